@@ -1,0 +1,8 @@
+"""Fine-tune text classifiers that lean less on their dataset's shortcuts."""
+
+from unshortcut.api.inference import evaluate, predict
+from unshortcut.api.inspection import inspect
+from unshortcut.api.training import Run, train
+from unshortcut.errors import InputError, UnshortcutError
+
+__all__ = ["InputError", "Run", "UnshortcutError", "evaluate", "inspect", "predict", "train"]

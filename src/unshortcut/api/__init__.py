@@ -1,0 +1,1 @@
+"""The public functions. Each imports torch only once its input has been checked."""

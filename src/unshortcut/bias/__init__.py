@@ -1,0 +1,1 @@
+"""Bias sources: frozen models that hold the shortcut, one to a file."""

@@ -1,0 +1,38 @@
+"""The `unshortcut` command: a thin layer over the Python API."""
+
+import io
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from cyclopts import CycloptsError
+
+from unshortcut import console
+from unshortcut.cli.commands import app
+from unshortcut.errors import InputError, UnshortcutError
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    try:
+        app(arguments, print_error=False, exit_on_error=False)
+        sys.stdout.flush()
+    except CycloptsError as error:
+        _fail(f"error: {' '.join(str(error).split())} See --help.", 2)
+    except UnshortcutError as error:
+        _fail(f"error: {error}", 2 if isinstance(error, InputError) else 1)
+    except MemoryError:
+        _fail("error: Out of memory. Use fewer rows, or a machine with more.", 1)
+    except KeyboardInterrupt as stop:
+        _fail(str(stop) or "Stopped.", 128 + getattr(stop, "number", 2))
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        _fail(f"error: {error}. Check that path, its permissions and the free space.", 1)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    console.say(message)
+    sys.exit(status)

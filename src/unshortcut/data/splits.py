@@ -1,0 +1,92 @@
+"""Seeded samples, and a held-out split that leaks no text and no group."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from unshortcut import console
+from unshortcut.data.rows import Indices, Rows
+from unshortcut.errors import InputError, shown
+
+MOST_HELD_OUT = 20_000  # enough to score to within 0.7 points
+
+
+def sample(labels: Indices, size: int, seed: int) -> Indices:
+    """A random sample in the table's order, with every class in it."""
+    order = np.random.default_rng(seed).permutation(len(labels))
+    is_first = np.zeros(len(labels), bool)
+    is_first[np.unique(labels[order], return_index=True)[1]] = True
+    return np.sort(order[np.argsort(~is_first, kind="stable")][: max(size, int(is_first.sum()))])
+
+
+def hold_out(rows: Rows, share: float, seed: int) -> tuple[Rows, Rows]:
+    """Split into train and dev, class by class. Rows that share a text or a group stay together."""
+    groups = [text_ids(rows.extra[rows.columns.group], exact=True)] if rows.columns.group else []
+    ids = text_ids(rows.texts + (rows.pairs or [])).reshape(-1, len(rows))
+    links = [(list(ids), "")]
+    if rows.pairs:
+        # A column with few values (a topic, a template) ties all rows together; then the other must do.
+        varied = int(len(np.unique(ids[1])) > len(np.unique(ids[0])))
+        links.append(([ids[varied]], rows.columns.texts[1 - varied]))
+    counts = np.bincount(rows.labels)
+    quota = counts * min(share, MOST_HELD_OUT / len(rows))
+    for position, (texts, shared) in enumerate(links, 1):
+        together = _components(texts, groups)
+        held = _fill(together, rows.labels, quota, seed, insist=position == len(links))
+        if held.any():
+            if shared:
+                console.warn(
+                    f"{rows.name}: too many rows share a {shown(shared)} to keep each on one side of the split."
+                )
+            return rows.take(np.flatnonzero(~held)), rows.take(np.flatnonzero(held))
+    raise InputError(
+        f"{rows.name}: no rows can be held out without splitting a shared text or --group, or emptying a class. "
+        "Give --dev, or more varied rows."
+    )
+
+
+def text_ids(texts: Sequence[str], *, exact: bool = False) -> Indices:
+    """Equal ids for texts that differ only in case and spacing. Each empty text gets its own."""
+    keys = texts if exact else (" ".join(text.casefold().split()) for text in texts)
+    hashes = np.fromiter((hash(key) if key else at for at, key in enumerate(keys)), np.int64, len(texts))
+    _, first, inverse = np.unique(hashes, return_index=True, return_inverse=True)
+    return np.asarray(first[inverse])  # Python's hashes differ between processes; first positions don't
+
+
+def _components(texts: list[Indices], groups: list[Indices]) -> Indices:
+    from scipy.sparse import coo_array, csgraph
+
+    size = len(texts[0])
+    # Nodes: the rows, then the texts of both columns, then the groups.
+    ends = np.concatenate([*(ids + size for ids in texts), *(ids + 3 * size for ids in groups)])
+    starts = np.tile(np.arange(size), len(texts) + len(groups))
+    graph = coo_array((np.ones(len(ends), bool), (starts, ends)), shape=(4 * size, 4 * size))
+    components = csgraph.connected_components(graph, directed=False)[1][:size]
+    return np.asarray(np.unique(components, return_inverse=True)[1])
+
+
+def _fill(together: Indices, labels: Indices, quota: np.ndarray, seed: int, *, insist: bool) -> np.ndarray:
+    """Take whole components, in random order, while each brings the class counts nearer to the quota."""
+    order = np.argsort(together, kind="stable")
+    bounds = np.concatenate([[0], np.cumsum(np.bincount(together))])
+    counts = np.bincount(labels)
+    quota = np.where(counts >= 4, np.maximum(quota, 1), quota)
+    taken, held = np.zeros(len(counts)), np.zeros(len(labels), bool)
+    smallest = None
+    for component in np.random.default_rng(seed).permutation(len(bounds) - 1)[: 50 * MOST_HELD_OUT]:
+        members = order[bounds[component] : bounds[component + 1]]
+        after = taken + np.bincount(labels[members], minlength=len(counts))
+        if (after >= counts).any():  # it would leave a class with no training row
+            continue
+        if np.abs(after - quota).sum() < np.abs(taken - quota).sum():
+            taken, held[members] = after, True
+            if (quota - taken <= 0.5).all():
+                break
+        elif len(members) <= len(labels) / 2 and (smallest is None or len(members) < len(smallest)):
+            smallest = members
+    if taken.sum() < quota.sum() / 2:
+        if not insist:
+            held[:] = False
+        elif smallest is not None and not held.any():
+            held[smallest] = True
+    return held

@@ -1,0 +1,59 @@
+"""What every reader gives: named columns, and records that can be streamed more than once."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+SAMPLE = 1000  # records looked at to find the columns
+
+
+@dataclass(frozen=True)
+class Malformed:
+    """Stands in for a record that could not be parsed."""
+
+    reason: str
+
+
+Record = dict[str, Any]
+Records = Iterator[tuple[int, Record | Malformed]]  # each with its line or row number, from 1
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    columns: Sequence[str]
+    records: Callable[[], Records]
+    unit: str = "line"
+    ragged: bool = False  # later records may bring more columns
+    class_names: Mapping[str, Sequence[str]] = field(default_factory=dict)  # of numbered label columns
+    arrow_types: Mapping[str, Any] = field(default_factory=dict)
+
+    def sample(self) -> list[Record]:
+        return [record for _, record in islice(self.records(), SAMPLE) if isinstance(record, dict)]
+
+    def every_column(self) -> list[str]:
+        return keys_of(self.records()) if self.ragged else list(self.columns)
+
+    def where(self, number: int) -> str:
+        return f"{self.name}, {self.unit} {number}"
+
+
+def keys_of(records: Records) -> list[str]:
+    return list({key: None for _, record in records if isinstance(record, dict) for key in record})
+
+
+def from_records(name: str, records: Callable[[], Records], unit: str) -> Table:
+    """A table whose records name their own columns."""
+    return Table(name, keys_of(islice(records(), SAMPLE)), records, unit, ragged=True)
+
+
+def unique_names(header: Iterable[object]) -> list[str]:
+    """Column names with none empty or repeated, so that no column hides another."""
+    names: dict[str, None] = {}
+    for position, cell in enumerate(header, 1):
+        name = ("" if cell is None else str(cell).strip()) or f"column {position}"
+        while name in names:
+            name = f"{name} (column {position})"
+        names[name] = None
+    return list(names)

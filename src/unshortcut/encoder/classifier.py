@@ -1,0 +1,159 @@
+"""A stock sequence classifier, opened at its last linear layer."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import xxhash
+from torch import Tensor, nn
+
+from unshortcut import console, files
+from unshortcut.data.rows import Indices
+from unshortcut.encoder import fast
+from unshortcut.encoder.architectures import Parts, parts_of
+from unshortcut.encoder.hardware import Hardware
+from unshortcut.encoder.silence import silenced
+from unshortcut.encoder.tokens import Tokens, tokenize
+from unshortcut.errors import InputError
+
+_PROBE = (
+    ["A first row, longer than the others are.", "Two", "The third."],
+    ["And its pair", "too", "It ends here!"],
+)
+
+
+class Classifier(nn.Module):
+    def __init__(self, name: str, model: Any, tokenizer: Any, hardware: Hardware, *, fast_path: bool) -> None:
+        super().__init__()
+        self.name, self.model, self.tokenizer, self.hardware = (
+            name,
+            model.to(hardware.device),
+            tokenizer,
+            hardware,
+        )
+        self.eval()
+        probe = tokenize(tokenizer, *_PROBE)
+        self._head_name = self._find_head(probe)
+        self.parts = self._checked_parts(probe) if fast_path else None
+
+    @property
+    def head(self) -> nn.Linear:
+        return self.model.get_submodule(self._head_name)  # type: ignore[no-any-return]
+
+    @property
+    def classes(self) -> list[str]:
+        return [str(self.model.config.id2label[at]) for at in range(self.head.out_features)]
+
+    @property
+    def path(self) -> str:
+        return "fast" if self.parts else "stock"
+
+    def forward(self, tokens: Tokens, rows: Indices, precision: str = "fp32") -> Tensor:
+        """h, the vector that the head reads: [rows, width], in fp32."""
+        with self.hardware.autocast(precision):
+            if self.parts:
+                return fast.encode(self.parts, tokens, rows, self.hardware, self.training).float()
+            return self._stock(tokens, rows).float()
+
+    @torch.no_grad()
+    def features(self, tokens: Tokens, title: str | None = None, precision: str | None = None) -> Tensor:
+        """h of every row, without dropout. The processes share the work, and each gets the whole."""
+        h = torch.zeros(len(tokens), self.head.in_features, device=self.hardware.device)
+        for rows, part in self._passes(tokens, title, precision or self.hardware.precision):
+            h[rows] = part
+        return self.hardware.sum(h)
+
+    @torch.no_grad()
+    def logits(self, tokens: Tokens, title: str | None = None, precision: str | None = None) -> Tensor:
+        logits = torch.zeros(len(tokens), self.head.out_features, device=self.hardware.device)
+        for rows, part in self._passes(tokens, title, precision or self.hardware.scoring_precision):
+            logits[rows] = self.head(part)
+        return self.hardware.sum(logits)
+
+    def fingerprint(self) -> str:
+        config = {key: value for key, value in self.model.config.to_dict().items() if not key.startswith("_")}
+        digest = xxhash.xxh3_128(repr(sorted(config.items())).encode())
+        for weight in self.model.state_dict().values():
+            digest.update(weight.cpu().contiguous().numpy().data)
+        return digest.hexdigest()
+
+    def save(self, folder: Path) -> None:
+        with files.writing(folder), silenced():
+            self.model.save_pretrained(folder)
+            if backend := getattr(self.tokenizer, "backend_tokenizer", None):
+                backend.no_truncation()  # or our last call's settings would be stored with it
+            self.tokenizer.save_pretrained(folder)
+
+    def _passes(self, tokens: Tokens, title: str | None, precision: str) -> Iterator[tuple[Tensor, Tensor]]:
+        """This process's share of the rows, in batches of like length."""
+        self.eval()
+        hardware = self.hardware
+        order = np.argsort(-tokens.lengths, kind="stable")[hardware.rank :: hardware.processes]
+        # On a CPU a batch should stay in the cache; a GPU wants to be filled.
+        budget = min(8192, 2**21 // self.head.in_features) if hardware.device.type == "cpu" else 2**14
+        with console.progress(title, len(order)) as advance:
+            while len(order):
+                rows, order = np.split(order, [max(1, budget // max(tokens.lengths[order[0]], 1))])
+                yield hardware.put(rows), self(tokens, rows, precision)
+                advance(len(rows))
+
+    def _padded(self, tokens: Tokens, rows: Indices) -> dict[str, Tensor]:
+        lengths = tokens.lengths[rows]
+        real = np.arange(lengths.max()) < lengths[:, None]
+        source, _ = tokens.places(rows)
+        inputs = {"attention_mask": real.astype(np.int64)}
+        for name, values, blank in (
+            ("input_ids", tokens.ids, self.tokenizer.pad_token_id or 0),
+            ("token_type_ids", tokens.segments, 0),
+        ):
+            if values is not None:
+                inputs[name] = np.full(real.shape, blank, np.int64)
+                inputs[name][real] = values[source]
+        return {name: self.hardware.put(values) for name, values in inputs.items()}
+
+    def _stock(self, tokens: Tokens, rows: Indices) -> Tensor:
+        seen: list[Tensor] = []
+        with self.head.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
+            self.model(**self._padded(tokens, rows))
+        return seen[-1]
+
+    @torch.no_grad()
+    def _find_head(self, probe: Tokens) -> str:
+        """By a trial pass, since the order of the modules doesn't tell."""
+        calls: list[tuple[str, Tensor]] = []
+        hooks = [
+            module.register_forward_hook(lambda _, __, output, name=name: calls.append((name, output)))
+            for name, module in self.model.named_modules()
+            if isinstance(module, nn.Linear)
+        ]
+        try:
+            logits = self.model(**self._padded(probe, np.arange(1))).logits
+        finally:
+            for hook in hooks:
+                hook.remove()
+        if not calls or calls[-1][1].shape != logits.shape or not torch.equal(calls[-1][1], logits):
+            raise InputError(
+                f"{self.name} ({self.model.config.model_type}) does not classify one pooled vector with a linear "
+                "layer. Use an encoder such as BERT, RoBERTa, DeBERTa or ModernBERT."
+            )
+        return calls[-1][0]
+
+    @torch.enable_grad()
+    def _checked_parts(self, probe: Tokens) -> Parts | None:
+        """The fast path runs only where a trial gives the stock model's h and gradient."""
+        rows = np.arange(len(probe))
+        stock = self._stock(probe, rows)
+        try:
+            if (parts := parts_of(self.model)) is None:
+                return None
+            ours = fast.encode(parts, probe, rows, self.hardware, training=False)
+            lowest = parts.embeddings.LayerNorm.weight  # its gradient has come through every layer
+            gradients = [torch.autograd.grad(h.square().sum(), lowest)[0] for h in (ours, stock)]
+        except (AttributeError, RuntimeError, TypeError, IndexError):  # a variant that is built differently
+            return None
+        same = all(
+            (mine - theirs).norm() <= 1e-3 * theirs.norm() for mine, theirs in ((ours, stock), gradients)
+        )
+        return parts if same else None

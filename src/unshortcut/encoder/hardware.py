@@ -1,0 +1,153 @@
+"""The device, the precision, and the other processes of a `torchrun` job."""
+
+import ctypes
+import os
+import platform
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, TypeVar, cast
+
+import numpy as np
+import torch
+import torch.distributed as dist
+from numpy.typing import NDArray
+from torch import Tensor
+
+from unshortcut.errors import InputError, UnshortcutError
+from unshortcut.settings import Machine
+
+T = TypeVar("T")
+
+_DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: torch.device
+    precision: str = "fp32"  # of training
+    scoring_precision: str = "fp32"
+    rank: int = 0
+    processes: int = 1
+
+    @classmethod
+    def choose(cls, machine: Machine, *, together: bool = False) -> "Hardware":
+        """With `together`, join the other processes that `torchrun` started."""
+        present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+        kind = next(name for name in present if present[name]) if machine.device == "auto" else machine.device
+        if not present[kind]:
+            raise InputError(f"--device {kind}: this torch build finds no such device. Leave the flag out.")
+        device, rank, processes = torch.device(kind), 0, 1
+        if together and int(os.environ.get("WORLD_SIZE", "1")) > 1:
+            from accelerate import PartialState
+
+            state = PartialState(cpu=kind != "cuda")  # without cpu=True each process would train alone
+            device, rank, processes = state.device, state.process_index, state.num_processes
+        if device.type == "cpu":
+            _keep_freed_memory()
+        # Scores stay in fp32 unless asked, so that they are what stock transformers gives.
+        auto = machine.precision == "auto"
+        precisions = (_fastest(device), "fp32") if auto else (machine.precision, machine.precision)
+        return cls(device, *precisions, rank, processes)
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "device": torch.cuda.get_device_name(self.device)
+            if self.device.type == "cuda"
+            else self.device.type,
+            "precision": self.precision,
+            "threads": torch.get_num_threads(),
+            "processes": self.processes,
+        }
+
+    def autocast(self, precision: str) -> torch.autocast:
+        half = precision != "fp32"
+        return torch.autocast(self.device.type, _DTYPES[precision] if half else None, enabled=half)
+
+    def put(self, values: NDArray[Any]) -> Tensor:
+        """To the device, without making the host wait for it."""
+        tensor = torch.from_numpy(np.ascontiguousarray(values))
+        if self.device.type == "cuda":
+            return tensor.pin_memory().to(self.device, non_blocking=True)
+        return tensor.to(self.device)
+
+    def seed(self, *keys: int) -> None:
+        """Randomness that follows from its keys needs no saving, and no stage can disturb another's."""
+        seed = int(np.random.SeedSequence(keys).generate_state(1)[0])
+        torch.default_generator.manual_seed(seed)
+        if self.device.type != "cpu":
+            torch.get_device_module(self.device).manual_seed(seed)
+
+    def sum(self, tensor: Tensor) -> Tensor:
+        """Add up over all processes, in place."""
+        if self.processes > 1:
+            dist.all_reduce(tensor)
+        return tensor
+
+    def share(self, tensor: Tensor, owner: int) -> Tensor:
+        """Give every process the owner's values, in place."""
+        if self.processes > 1:
+            dist.broadcast(tensor, owner)
+        return tensor
+
+    def anyone(self, flag: bool) -> bool:
+        """Whether any process raises the flag. This goes between hosts, so no GPU waits for it."""
+        if self.processes == 1:
+            return flag
+        votes = torch.tensor([int(flag)])
+        dist.all_reduce(votes, group=_hosts())
+        return bool(votes.item())
+
+    def first_does(self, action: Callable[[], T]) -> T:
+        """Only the first process touches the disk. The others get its result, or its error."""
+        if self.processes == 1:
+            return action()
+        outcome: list[Any] = [None]
+        if self.rank == 0:
+            try:
+                outcome[0] = action()
+            except UnshortcutError as error:
+                outcome[0] = error
+        dist.broadcast_object_list(outcome, 0, group=_hosts())
+        if isinstance(outcome[0], UnshortcutError):
+            raise outcome[0]
+        return cast(T, outcome[0])
+
+
+@contextmanager
+def explaining_memory(fix: str) -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        signs = ("out of memory", "can't allocate memory", "not enough memory", "bad_alloc")
+        if isinstance(error, RuntimeError) and not any(sign in str(error) for sign in signs):
+            raise
+        raise UnshortcutError(f"Out of memory. {fix}") from error
+
+
+def _fastest(device: torch.device) -> str:
+    if device.type == "cuda":
+        return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+    # Without these instructions bf16 is emulated, and several times slower than fp32.
+    features = getattr(torch.cpu, "get_capabilities", dict)()
+    return (
+        "bf16"
+        if device.type == "cpu" and (features.get("amx_bf16") or features.get("avx512_bf16"))
+        else "fp32"
+    )
+
+
+@cache
+def _hosts() -> Any:
+    return dist.new_group(backend="gloo")
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """glibc hands large blocks back at once, so every step would fault the same pages in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        libc = ctypes.CDLL("libc.so.6")
+        libc.mallopt(trim_threshold, 2**31 - 1)
+        libc.mallopt(mmap_threshold, 2**25)

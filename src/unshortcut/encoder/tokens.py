@@ -1,0 +1,111 @@
+"""Tokenised rows, held in flat arrays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from unshortcut import console
+from unshortcut.data.rows import Indices, Rows
+from unshortcut.errors import shown
+
+_CHUNK = 1024
+_SAMPLE = 2000
+_LONGEST_CHOSEN = 512
+
+
+@dataclass(frozen=True)
+class Tokens:
+    ids: NDArray[np.int32]
+    segments: NDArray[np.int8] | None  # which text each token is from, for models that take it
+    starts: Indices
+    lengths: Indices
+    truncated: int = 0
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def places(self, rows: Indices) -> tuple[Indices, Indices]:
+        """For every token of the rows, in order: its place in `ids`, and its position in its row."""
+        lengths = self.lengths[rows]
+        positions = np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+        return np.repeat(self.starts[rows], lengths) + positions, positions
+
+    def fingerprint(self) -> str:
+        digest = xxhash.xxh3_128()
+        for values in (self.ids, self.lengths, self.segments):
+            digest.update(b"" if values is None else values.data)
+        return digest.hexdigest()
+
+
+def tokenize(
+    tokenizer: Any, texts: Sequence[str], pairs: Sequence[str] | None, title: str | None = None
+) -> Tokens:
+    """Cut each row to the tokenizer's `model_max_length`, as `truncation=True` does."""
+    limit = tokenizer.model_max_length
+    ids, segments, lengths, truncated = [], [], [], 0
+    with console.progress(title, len(texts)) as advance:
+        for start in range(0, len(texts), _CHUNK):
+            chunk = [list(column[start : start + _CHUNK]) for column in (texts, pairs) if column is not None]
+            encoded = _encode(tokenizer, chunk, limit)
+            lengths.append(np.array([len(row) for row in encoded["input_ids"]]))
+            ids.append(np.fromiter(chain.from_iterable(encoded["input_ids"]), np.int32))
+            if "token_type_ids" in encoded:
+                segments.append(np.fromiter(chain.from_iterable(encoded["token_type_ids"]), np.int8))
+            if (full := np.flatnonzero(lengths[-1] == limit)).size:
+                longer = _encode(tokenizer, [[column[at] for at in full] for column in chunk], limit + 1)
+                truncated += sum(len(row) > limit for row in longer["input_ids"])
+            advance(len(chunk[0]))
+    sizes = np.concatenate(lengths)
+    return Tokens(
+        np.concatenate(ids),
+        np.concatenate(segments) if segments else None,
+        np.cumsum(sizes) - sizes,
+        sizes,
+        truncated,
+    )
+
+
+def choose_length(tokenizer: Any, rows: Rows, limit: int) -> int:
+    """Room for 99.5% of the rows and for somewhat longer ones later. Short rows don't pay for it."""
+    some = _spread(rows)
+    encoded = _encode(tokenizer, [column for column in (some.texts, some.pairs) if column], _LONGEST_CHOSEN)
+    needed = np.quantile([len(row) for row in encoded["input_ids"]], 0.995)
+    return min(limit, _LONGEST_CHOSEN, 64 * int(np.ceil(needed / 64)))
+
+
+def report_truncation(name: str, truncated: int, rows: int, length: int, fix: str = "") -> None:
+    message = f"{name}: {truncated:,} of {rows:,} rows are truncated to {length} tokens."
+    if truncated > 0.1 * rows:
+        console.warn(f"{message} The model never sees the rest. {fix}".strip())
+    elif truncated or fix:
+        console.notice(message)
+
+
+def warn_of_shredding(tokenizer: Any, rows: Rows, model: str) -> None:
+    """A vocabulary made for another language gives unknown tokens, or pieces of a letter or two."""
+    texts = [text[:500] for text in _spread(rows).texts[::4]]
+    pieces = tokenizer(texts, add_special_tokens=False, truncation=False, verbose=False)["input_ids"]
+    count = max(sum(map(len, pieces)), 1)
+    unknown = sum(row.count(tokenizer.unk_token_id) for row in pieces) / count
+    characters = "".join("".join(texts).split())
+    # In Chinese, Japanese and Korean one character is a syllable or a word.
+    size = sum(3 if ord(character) >= 0x2E80 else 1 for character in characters) / count
+    if unknown > 0.05 or size < 2.5:
+        console.warn(
+            f"{rows.name}: the tokenizer of {shown(model)} shreds this text ({unknown:.0%} unknown tokens, "
+            f"{len(characters) / count:.1f} characters a token). If it is not in the model's language, "
+            "use a multilingual encoder: --model FacebookAI/xlm-roberta-base."
+        )
+
+
+def _spread(rows: Rows) -> Rows:
+    return rows.take(np.linspace(0, len(rows) - 1, min(len(rows), _SAMPLE)).astype(np.int64))
+
+
+def _encode(tokenizer: Any, columns: list[list[str]], length: int) -> Any:
+    return tokenizer(*columns, truncation=True, max_length=length, return_attention_mask=False)

@@ -1,0 +1,37 @@
+"""The errors that users see, and helpers that word them."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class UnshortcutError(Exception):
+    """A fault whose message gives the cause and the fix. The command exits with 1."""
+
+
+class InputError(UnshortcutError, ValueError):
+    """A table, setting, model or folder that can't be used as given. The command exits with 2."""
+
+
+def shown(value: object, width: int = 60) -> str:
+    """A user's value, quoted and cut to fit in a message."""
+    text = repr(value)
+    return text if len(text) <= width else text[: width - 3] + "..."
+
+
+def listed(values: Iterable[object], most: int = 12) -> str:
+    names = list(values)
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(shown(name) for name in names[:most]) + rest
+
+
+def suggestion(name: str, valid: Iterable[str]) -> str:
+    """The nearest valid name, or all of them where none is near."""
+    names = {option.casefold(): option for option in valid}
+    near = difflib.get_close_matches(name.casefold(), names, n=1)
+    return f"Did you mean {names[near[0]]!r}?" if near else f"Choose from {listed(names.values())}."
+
+
+def first_line(error: BaseException) -> str:
+    """Another library's error, cut to what fits in one of ours."""
+    lines = str(error).strip().splitlines()
+    return lines[0][:200].rstrip(". ") if lines else type(error).__name__

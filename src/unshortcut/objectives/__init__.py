@@ -1,0 +1,1 @@
+"""Objectives: how a bias enters the loss, one to a file."""

@@ -1,0 +1,1 @@
+"""Results for people to read. Users' text stays text in all of them."""

@@ -1,0 +1,58 @@
+"""Small tables of text, for the terminal, Markdown and LaTeX. The first row is the header."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from rich.cells import cell_len
+
+from unshortcut import console
+
+Cells = list[list[str]]
+
+
+def percent(share: float | None) -> str:
+    return "-" if share is None else f"{100 * share:.1f}"
+
+
+def scores_table(metrics: Mapping[str, Any], most_classes: int = 12) -> Cells:
+    """Each set's scores, and under them each class's (the weakest, where there are many)."""
+    cells = [["set", "rows", "accuracy", "F1", "AUROC", "precision", "recall"]]
+    for name, scores in metrics.items():
+        overall = (percent(scores[key]) for key in ("accuracy", "macro_f1", "auroc"))
+        cells.append([name, f"{scores['rows']:,}", *overall, "", ""])
+        if "accuracy_summed" in scores:
+            cells.append(
+                ["  by summed probabilities", "", percent(scores["accuracy_summed"]), "", "", "", ""]
+            )
+        classes = list(scores["classes"].items())
+        if len(classes) > most_classes:
+            cells.append([f"  the weakest {most_classes} of {len(classes)} classes:", *[""] * 6])
+            classes = sorted(classes, key=lambda item: item[1]["f1"])[:most_classes]
+        for label, own in classes:
+            shares = percent(own["f1"]), "", percent(own["precision"]), percent(own["recall"])
+            cells.append([f"  {label}", f"{own['rows']:,}", "", *shares])
+    return cells
+
+
+def plain(cells: Cells, text_columns: int = 1) -> str:
+    """The first `text_columns` are aligned left, and the rest right."""
+    rows = [[console.printable(cell) for cell in row] for row in cells]
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+
+    def padded(cell: str, at: int) -> str:
+        space = " " * (widths[at] - cell_len(cell))
+        return cell + space if at < text_columns else space + cell
+
+    return "\n".join("  ".join(padded(cell, at) for at, cell in enumerate(row)).rstrip() for row in rows)
+
+
+def markdown(cells: Cells) -> str:
+    header, *rows = ([escape_markdown(cell.strip()) for cell in row] for row in cells)
+    rule = ["---", *["---:"] * (len(header) - 1)]
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
+
+
+def escape_markdown(text: str) -> str:
+    text = re.sub(r"[\\`*_|~$]|\](?=[(\[:])|(?<=\w):(?=//)", r"\\\g<0>", console.printable(text))
+    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")

@@ -1,0 +1,1 @@
+"""Counter-pair search and the update of g: tensors in, tensors out."""

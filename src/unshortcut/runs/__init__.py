@@ -1,0 +1,1 @@
+"""A run: its inputs, its stages, its folder, and what is done with a finished one."""

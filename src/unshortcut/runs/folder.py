@@ -1,0 +1,166 @@
+"""A run's folder: who may write to it, whether it can resume, and how it is finished."""
+
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from unshortcut import console, files
+from unshortcut.errors import InputError, first_line, shown
+from unshortcut.settings import flag
+
+FORMAT = 1
+
+_RESULTS = ("model", "bias_model", "predictions.safetensors", "report.html", "counter_pairs.csv")
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.record = path / "run.json"  # written last, so its presence means "finished"
+        self.resume = path / "resume"
+        self.staging = self.resume / "results"
+        self._started = self.resume / "started.json"
+
+    def check_free(self, overwrite: bool) -> None:
+        if self.path.exists() and not self.path.is_dir():
+            raise InputError(f"--out {self.path} is a file. Give a folder.")
+        if self.resume.exists() and not (self.resume / "lock").exists() and not self._started.exists():
+            if not self.resume.is_dir() or any(self.resume.iterdir()):
+                raise InputError(
+                    f"{self.resume} is not a run's saved state. Move it, or choose another --out."
+                )
+        if overwrite:
+            return
+        if self.record.exists():
+            raise InputError(
+                f"{self.path} already holds a finished run. Choose another --out, or give --overwrite."
+            )
+        if not self._started.exists() and (
+            taken := [name for name in _RESULTS if (self.path / name).exists()]
+        ):
+            raise InputError(
+                f"{self.path / taken[0]} is in the way. Choose another --out, or give --overwrite."
+            )
+
+    @contextmanager
+    def claimed(self, settings: dict[str, Any], data: dict[str, str], overwrite: bool) -> Iterator[None]:
+        """Hold the folder for one run. Saved state is kept if it was made from these settings and data."""
+        is_new = not self.path.exists()
+        lock = FileLock(self.resume / "lock")
+        with files.writing(self.path):
+            self.resume.mkdir(parents=True, exist_ok=True)
+            try:
+                lock.acquire(blocking=False)
+            except Timeout:
+                raise InputError(
+                    f"Another run is using {self.path}. Wait for it, or choose another --out."
+                ) from None
+        try:
+            self.check_free(overwrite)  # again: another run may have finished since
+            self._begin(
+                json.loads(json.dumps({"format": FORMAT, "settings": settings, "data": data})), overwrite
+            )
+            yield
+        finally:
+            lock.release()
+            if not self._has_state():
+                shutil.rmtree(self.resume, ignore_errors=True)
+                if is_new:
+                    with suppress(OSError):
+                        self.path.rmdir()
+
+    def finish(self, record: dict[str, Any]) -> None:
+        """Move the staged results in. An overwritten run stays whole until here."""
+        with files.writing(self.path):
+            files.write_json(self.staging / self.record.name, {"format": FORMAT, **record})
+            for path in self.staging.rglob("*"):
+                if path.is_file():
+                    files.sync(path)
+            self.record.unlink(missing_ok=True)
+            for name in (*_RESULTS, self.record.name):
+                _remove(self.path / name)
+                if (self.staging / name).exists():
+                    (self.staging / name).rename(self.path / name)
+            self._clear()
+
+    def read(self) -> dict[str, Any]:
+        if not self.record.is_file():
+            why = (
+                "is not finished: run its train command again"
+                if self._started.exists()
+                else "holds no run. Check the path"
+            )
+            raise InputError(f"{self.path} {why}.")
+        return _read_versioned(
+            self.record, ("settings", "classes", "columns", "metrics"), "Copy the run again."
+        )
+
+    def _begin(self, started: dict[str, Any], overwrite: bool) -> None:
+        if self._has_state():
+            try:
+                before = _read_versioned(
+                    self._started, ("settings", "data"), "Give --overwrite to start again."
+                )
+                if changes := _changes(before, started):
+                    raise InputError(
+                        f"{self.path} holds an unfinished run, and {'; '.join(changes)}. "
+                        "Undo that to resume it, choose another --out, or give --overwrite to start again."
+                    )
+            except InputError:
+                if not overwrite:
+                    raise
+            else:
+                console.notice(f"Resuming the unfinished run in {self.path}.")
+                for leftover in (self.staging, *self.resume.glob(".*")):
+                    _remove(leftover)
+                return
+        self._clear()
+        files.write_json(self._started, started)
+
+    def _has_state(self) -> bool:
+        return any(self.resume.glob("[!.]*.safetensors"))
+
+    def _clear(self) -> None:
+        for path in self.resume.iterdir():
+            if path.name != "lock":
+                _remove(path)
+
+
+def _changes(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
+    changes = [
+        f"{flag(name)} was {shown(old)} and is now {shown(now['settings'].get(name))}"
+        for name, old in before["settings"].items()
+        if old != now["settings"].get(name)
+    ]
+    # Other settings can give another sample or split, so the data is only blamed when they are the same.
+    names = before["data"] | now["data"]
+    return changes or [
+        f"the {name} data has changed" for name in names if before["data"].get(name) != now["data"].get(name)
+    ]
+
+
+def _read_versioned(path: Path, keys: tuple[str, ...], fix: str) -> dict[str, Any]:
+    try:
+        content: dict[str, Any] = json.loads(path.read_bytes())
+        is_newer = content["format"] > FORMAT
+        if not is_newer and (missing := [key for key in keys if key not in content]):
+            raise ValueError(f"it has no {missing[0]}")
+    except (OSError, ValueError, TypeError, KeyError) as error:
+        raise InputError(f"{path} is damaged ({first_line(error)}). {fix}") from None
+    if is_newer:
+        raise InputError(
+            f"{path} has format {content['format']}, from a newer unshortcut. Upgrade to open it."
+        )
+    return content
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)

@@ -1,0 +1,138 @@
+"""What a bias source or an objective may use: the training rows, and the means to train helper models."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+import xxhash
+from torch import Tensor
+
+from unshortcut import console
+from unshortcut.data.rows import Indices, Rows
+from unshortcut.encoder.classifier import Classifier
+from unshortcut.encoder.hardware import Hardware
+from unshortcut.encoder.loading import default_rate, load_encoder, position_limit
+from unshortcut.encoder.tokens import Tokens, tokenize
+from unshortcut.settings import Training
+from unshortcut.training.cache import Cache
+from unshortcut.training.checkpoints import Checkpoints
+from unshortcut.training.estimate import Estimate
+from unshortcut.training.loop import Loop, Plan
+from unshortcut.training.objective import Objective
+from unshortcut.training.storage import Saved
+
+
+@dataclass(frozen=True)
+class Job:
+    rows: Rows
+    tokens: Tokens  # of `rows`, for the main encoder
+    width: int  # of the main model's h
+    settings: Training  # with the rate and the length filled in
+    hardware: Hardware
+    cache: Cache
+    estimate: Estimate
+
+    @property
+    def labels(self) -> Tensor:
+        return self.hardware.put(self.rows.labels)
+
+    def load(self, model: str | None = None) -> Classifier:
+        """A pretrained encoder, the main one by default, with a head for this table's classes."""
+        settings = self.settings
+        classifier = load_encoder(
+            model or settings.model, self.rows.classes, self.hardware, settings, settings.seed
+        )
+        classifier.tokenizer.model_max_length = min(
+            settings.max_length or 512, position_limit(classifier.model)
+        )
+        return classifier
+
+    def tokens_for(self, classifier: Classifier) -> Tokens:
+        if classifier.name == self.settings.model:
+            return self.tokens
+        return tokenize(classifier.tokenizer, self.rows.texts, self.rows.pairs, "Tokenising")
+
+    def plan(self, title: str, classifier: Classifier, tokens: Tokens) -> Plan:
+        """Training on every row with the run's settings."""
+        settings = self.settings
+        return Plan(
+            title,
+            tokens,
+            self.rows.labels,
+            np.arange(len(tokens)),
+            epochs=settings.epochs,
+            lr=(settings.lr if classifier.name == settings.model else None) or default_rate(classifier),
+            batch_size=settings.batch_size,
+            seed=settings.seed,
+            accumulation=settings.accumulation,
+            balanced=settings.class_weight == "balanced",
+        )
+
+    def checkpoints(self, stage: str) -> Checkpoints:
+        return Checkpoints(self.cache.own, stage, self.hardware, self.settings.checkpoint_seconds)
+
+    def train(
+        self,
+        stage: str,
+        classifier: Classifier,
+        tokens: Tokens,
+        *,
+        rows: Indices | None = None,
+        epochs: int | None = None,
+        objective: Objective | None = None,
+    ) -> None:
+        """Train a helper model in place, or take its weights from the cache. `stage` is its one-word name."""
+        plan = self.plan(f"Training the {stage} model", classifier, tokens)
+        plan = replace(plan, rows=plan.rows if rows is None else rows, epochs=epochs or plan.epochs)
+        learner = objective or Objective()
+
+        def train() -> Saved:
+            timed = self.estimate.step if classifier.name == self.settings.model else lambda rows: None
+            Loop(classifier, learner, plan, self.checkpoints(stage)).run(timed)
+            return Saved(classifier.state_dict() | learner.state_dict(prefix="objective."))
+
+        recipe = [value for name, value in vars(plan).items() if name not in ("title", "tokens")]
+        saved = self.remember(stage, [classifier, tokens, type(learner).__qualname__, *recipe], train)
+        classifier.load_state_dict({name: saved.tensors[name] for name in classifier.state_dict()})
+        learner.load_state_dict(saved.under("objective."))
+        self.checkpoints(stage).clear()
+
+    def features(self, stage: str, classifier: Classifier, tokens: Tokens) -> Tensor:
+        """Every row's h under a helper model."""
+        title = f"Reading the rows with the {stage} model"
+        saved = self.remember(
+            f"{stage}-features",
+            [classifier, tokens],
+            lambda: Saved({"h": classifier.features(tokens, title)}),
+        )
+        return saved.tensors["h"].to(self.hardware.device)
+
+    def logits(self, stage: str, classifier: Classifier, tokens: Tokens) -> Tensor:
+        title, precision = f"Reading the rows with the {stage} model", self.hardware.precision
+        saved = self.remember(
+            f"{stage}-logits",
+            [classifier, tokens, "logits"],
+            lambda: Saved({"logits": classifier.logits(tokens, title, precision)}),
+        )
+        return saved.tensors["logits"].to(self.hardware.device)
+
+    def remember(self, stage: str, inputs: list[Any], compute: Callable[[], Saved]) -> Saved:
+        """The result of `compute`, which must follow from `inputs` alone."""
+        # The hardware sways the rounding, and a hit must give what a miss would.
+        setting = [self.hardware.summary(), self.settings.fast_path, version("unshortcut"), version("torch")]
+        key = xxhash.xxh3_128_hexdigest(json.dumps([*inputs, *setting], default=_fingerprint).encode())
+        if (saved := self.hardware.first_does(lambda: self.cache.get(stage, key))) is not None:
+            console.notice(f"Reusing the stored result of the stage '{stage}'.")
+            return saved
+        fresh = compute()
+        self.hardware.first_does(lambda: self.cache.put(stage, key, fresh))
+        return fresh
+
+
+def _fingerprint(value: Classifier | Tokens | Rows | np.ndarray) -> str:
+    return (
+        xxhash.xxh3_128_hexdigest(value.tobytes()) if isinstance(value, np.ndarray) else value.fingerprint()
+    )
