@@ -2,7 +2,18 @@
 
 from unshortcut.api.inference import evaluate, predict
 from unshortcut.api.inspection import inspect
+from unshortcut.api.studies import compare, reproduce
 from unshortcut.api.training import Run, train
 from unshortcut.errors import InputError, UnshortcutError
 
-__all__ = ["InputError", "Run", "UnshortcutError", "evaluate", "inspect", "predict", "train"]
+__all__ = [
+    "InputError",
+    "Run",
+    "UnshortcutError",
+    "compare",
+    "evaluate",
+    "inspect",
+    "predict",
+    "reproduce",
+    "train",
+]

@@ -12,6 +12,10 @@ class InputError(UnshortcutError, ValueError):
     """A table, setting, model or folder that can't be used as given. The command exits with 2."""
 
 
+class Busy(InputError):
+    """Another process is working on this run."""
+
+
 def shown(value: object, width: int = 60) -> str:
     """A user's value, quoted and cut to fit in a message."""
     text = repr(value)

@@ -12,6 +12,7 @@ from typing import Any, Literal, Self, get_args, get_origin
 from unshortcut.errors import InputError, shown, suggestion
 
 DEFAULT_MODEL = "distilbert/distilroberta-base"
+PAPER_MODEL = "google-bert/bert-base-uncased"
 TINY_MODEL = "google/bert_uncased_L-2_H-128_A-2"
 
 LabelMap = dict[str, list[str]]
@@ -83,12 +84,13 @@ class Machine(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Matching(Options):
-    """Labels"""
+class Scoring(Options):
+    """Scores"""
 
     label_map: LabelMap | None = _option(
         None, "What a scored table's label means to the model: THEIRS=OURS or THEIRS=OURS+OURS. Repeatable."
     )
+    slice: tuple[str, ...] = _option((), "Also score by group: a COLUMN, or @terms.txt. Repeatable.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,7 +103,7 @@ class Predicting(Machine, Reading):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Evaluating(Predicting, Matching):
+class Evaluating(Predicting, Scoring):
     pass
 
 
@@ -138,7 +140,7 @@ class Debiasing(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Training(Machine, Debiasing, Matching, Reading):
+class Training(Machine, Debiasing, Scoring, Reading):
     """Training"""
 
     method: str = _option("ci-snlu", "One that `unshortcut methods` lists, or FILE.py:NAME for your own.")

@@ -14,6 +14,7 @@ from unshortcut.errors import InputError
 from unshortcut.runs import prediction
 from unshortcut.runs.inputs import Scored, named, read_labelled
 from unshortcut.runs.located import Located, locate
+from unshortcut.scoring.slices import named_slices
 from unshortcut.settings import Evaluating, Predicting
 
 if TYPE_CHECKING:
@@ -31,20 +32,21 @@ class Model:
         self, tables: Source, *, config: PathLike | None = None, **settings: Any
     ) -> list[dict[str, Any]]:
         """See `unshortcut.evaluate`."""
-        options, _ = resolve(Evaluating, config, settings)
+        options = resolve(Evaluating, config, settings)
         with console.reporting(quiet=options.quiet):
             model = locate(self._model, with_bias=options.with_bias)
             if not (sources := named(tables)):
                 raise InputError("Give at least one table to score.")
             classes = model.record.get("classes") or self._predictor(model, options).classifier.classes
             found = {
-                name: read_labelled(table, options, name, model.columns, classes)
+                name: read_labelled(table, options, name, model.columns, classes, options.slice)
                 for name, table in sources.items()
             }
             matching.check_map_is_used(options.label_map, list(found.values()))
+            slices = named_slices(list(found.values()), options.slice)
             scored = {
-                name: Scored(rows, matching.match(rows, classes, options.label_map))
-                for name, rows in found.items()
+                name: Scored(rows, matching.match(rows, classes, options.label_map), groups)
+                for (name, rows), groups in zip(found.items(), slices, strict=True)
             }
             outcomes = {name: self._predictor(model, options).assess(table) for name, table in scored.items()}
         return [
@@ -75,7 +77,7 @@ class Model:
         config: PathLike | None,
         settings: dict[str, Any],
     ) -> Iterator[Record]:
-        options, _ = resolve(Predicting, config, settings)
+        options = resolve(Predicting, config, settings)
         if out is not None:
             output.format_of(out := Path(out))
             if out.exists() and not overwrite:

@@ -19,7 +19,7 @@ def inspect(table: Source, *, config: PathLike | None = None, **settings: Any) -
 
 
 def read(table: Source, config: PathLike | None, settings: dict[str, Any]) -> Rows:
-    reading, _ = resolve(Reading, config, settings)
+    reading = resolve(Reading, config, settings)
     with console.reporting(quiet=reading.quiet):
         rows = read_rows(open_table(table, reading, splits=TRAIN_SPLITS + TEST_SPLITS), reading)
         checks.warn_of_swallowed_rows(rows)

@@ -1,14 +1,13 @@
 """`train`, and the run that it gives."""
 
-import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from unshortcut import console
 from unshortcut.api.inference import Model
-from unshortcut.api.options import PathLike, resolve
+from unshortcut.api.options import PathLike, folder_for, given
 from unshortcut.data.sources import Source
-from unshortcut.errors import InputError, shown
 from unshortcut.runs.folder import RunFolder
 from unshortcut.runs.inputs import read_inputs
 from unshortcut.settings import Training
@@ -51,16 +50,19 @@ def train(
     `settings` are the command's flags with underscores, such as `method="plain"` or `max_rows=5000`.
     After an interruption, the same call resumes.
     """
-    options, stored = resolve(Training, config, settings)
-    out = stored.get("out") if out is None else out
-    if not isinstance(out, str | os.PathLike) or out == "":
-        raise InputError(f"--out must name a folder for the run, such as --out run/, not {shown(out)}.")
-    folder = RunFolder(Path(out).expanduser())
+    values, stored = given(Training, config, settings)
+    own_method = None if isinstance(values.get("method", ""), str) else values.pop("method")
+    options = Training.of(values)
+    folder = RunFolder(folder_for(out, stored))
     if console.is_first_process():
         folder.check_free(options.overwrite)
     with console.reporting(quiet=options.quiet) as warnings:
         dev = stored.get("dev") if dev is None else dev
         inputs = read_inputs(table, dev, stored.get("challenge") if challenge is None else challenge, options)
+        from unshortcut.methods import choice, custom
         from unshortcut.runs import stages
 
-        return Run(folder.path, _record=stages.train(inputs, folder, options, warnings))
+        if own_method is not None:
+            options = replace(options, method=custom.name_of(own_method))
+        method = choice.configure(choice.find(own_method or options.method), inputs.train, options)
+        return Run(folder.path, _record=stages.train(inputs, folder, method, options, warnings))

@@ -33,6 +33,7 @@ class Bias:
     features: Features | None = None
     model: Classifier | None = None  # gives the features of new rows
     notes: dict[str, Any] = field(default_factory=dict)
+    is_model: bool = True  # False where b is made from the labels, so that it has no accuracy
 
     @property
     def log_b(self) -> Tensor:
@@ -59,7 +60,8 @@ class Bias:
 class Source:
     """Builds a bias model for a job, and gives its view of every training row."""
 
-    needs = "nothing"
+    needs = ""
+    always_calibrated = False
 
     def __call__(self, job: Job) -> Bias:
         raise NotImplementedError
@@ -78,6 +80,8 @@ class Source:
 
 def assess(bias: Bias, labels: Tensor) -> dict[str, Any]:
     """Accuracy and confidence, which decide what debiasing can do."""
+    if not bias.is_model:
+        return bias.notes
     unseen = bias.unseen()
     judged = unseen if unseen.any() else ~unseen
     confidence, predicted = bias.log_b[judged].exp().max(1)

@@ -9,6 +9,7 @@ import unshortcut
 from unshortcut import console
 from unshortcut.api import inspection
 from unshortcut.api.inference import Model
+from unshortcut.cli import studies
 from unshortcut.cli.flags import flags
 from unshortcut.data.output import json_line
 from unshortcut.report import tables
@@ -127,3 +128,7 @@ def predict(
     """
     for row in Model(model)._stream(table, out, overwrite, config, settings):
         print(json_line(row))
+
+
+for command in (studies.methods, studies.compare, studies.reproduce):
+    app.command(command)

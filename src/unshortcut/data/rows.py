@@ -41,12 +41,20 @@ class Rows:
     labels: Indices  # positions in `classes`; -1 throughout an unlabelled table
     classes: tuple[str, ...]
     lines: Indices
+    positions: Indices  # among all of the table's records, skipped ones too
+    records: int
     unit: str = "line"
     extra: dict[str, list[str]] = field(default_factory=dict)  # other columns that were asked for
     skipped: tuple[Skipped, ...] = ()
+    others: tuple[str, ...] = ()  # the names of all columns but the texts and the label
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    @property
+    def sides(self) -> list[list[str]]:
+        """The texts, then the second texts if there are any."""
+        return [self.texts] if self.pairs is None else [self.texts, self.pairs]
 
     def take(self, indices: Indices) -> Self:
         def pick(values: list[str] | None) -> Any:
@@ -59,19 +67,24 @@ class Rows:
             extra={column: pick(values) for column, values in self.extra.items()},
             labels=self.labels[indices],
             lines=self.lines[indices],
+            positions=self.positions[indices],
         )
 
     def column(self, name: str) -> list[str]:
         return {**self.extra, self.columns.pair: self.pairs or [], self.columns.text: self.texts}[name]
+
+    def find_extra(self, name: str) -> list[str] | None:
+        found = (values for column, values in self.extra.items() if names.key(column) == names.key(name))
+        return self.extra.get(name) or next(found, None)
 
     def counts(self) -> dict[str, int]:
         counts = np.bincount(self.labels[self.labels >= 0], minlength=len(self.classes))
         return dict(zip(self.classes, counts.tolist(), strict=True))
 
     def fingerprint(self) -> str:
-        """Changes with any text, any label or their order, but not with the file's name or format."""
+        """Changes with any cell that was read, or their order, but not with the file's name or format."""
         digest = xxhash.xxh3_128(self.labels.astype("<i8").tobytes())
-        for texts in (self.classes, self.texts, self.pairs or []):
+        for texts in (self.classes, *self.sides, *self.extra.values()):
             for text in texts:
                 digest.update(text.encode() + b"\xff")  # no UTF-8 text has this byte
         return digest.hexdigest()
@@ -112,11 +125,11 @@ class Rows:
 
 
 def read_rows(
-    table: Table, reading: Reading, like: Columns | None = None, keep: Collection[str] = ()
+    table: Table, reading: Reading, like: Columns | None = None, keep: Collection[str] | None = ()
 ) -> Rows:
-    """`keep` names other columns to read, where the table has them."""
+    """`keep` names other columns to read, where the table has them; None reads them all."""
     columns = choose(table, reading, like)
-    rows, spellings = _collect(table, columns, [c for c in table.columns if c in keep or c == columns.group])
+    rows, spellings = _collect(table, columns, keep)
     classes = labels.resolve(
         table.name,
         dict(zip(spellings, np.bincount(rows.labels).tolist(), strict=True)),
@@ -155,19 +168,24 @@ def warn_skipped(table: Table, skipped: tuple[Skipped, ...], outcome: str) -> No
         console.warn(f"{table.name}: {len(skipped):,} rows {outcome} in all; `inspect --json` lists them.")
 
 
-def _collect(table: Table, columns: Columns, others: list[str]) -> tuple[Rows, list[str]]:
+def _collect(table: Table, columns: Columns, keep: Collection[str] | None) -> tuple[Rows, list[str]]:
     """One pass over the records. The rows' labels are positions in the spellings that come with them."""
     first = TextColumn(table, columns.text)
     second = None if columns.pair is None else TextColumn(table, columns.pair)
     label_column, pair = columns.label or "", ""
     texts: list[str] = []
     pairs: list[str] = []
-    extra: dict[str, list[str]] = {column: [] for column in others}
-    lines, found = array("q"), array("q")
+    unused = tuple(column for column in table.columns if column not in (*columns.texts, columns.label))
+    wanted = set(map(names.key, unused if keep is None else keep))
+    extra: dict[str, list[str]] = {column: [] for column in unused if names.key(column) in wanted}
+    if columns.group:
+        extra[columns.group] = []
+    lines, positions, found = array("q"), array("q"), array("q")
     spellings: dict[str, int] = {}
     typed: dict[str, int] = {}  # saves working out the spelling of every cell
     malformed, empty = [], []
-    for number, record in table.records():
+    position = -1
+    for position, (number, record) in enumerate(table.records()):
         if isinstance(record, Malformed):
             malformed.append(Skipped(number, record.reason))
             continue
@@ -192,6 +210,7 @@ def _collect(table: Table, columns: Columns, others: list[str]) -> tuple[Rows, l
                 )
         found.append(at)
         lines.append(number)
+        positions.append(position)
         texts.append(text)
         if second:
             pairs.append(pair)
@@ -212,9 +231,12 @@ def _collect(table: Table, columns: Columns, others: list[str]) -> tuple[Rows, l
         labels=np.array(found),
         classes=(),
         lines=np.array(lines),
+        positions=np.array(positions),
+        records=position + 1,
         unit=table.unit,
         extra=extra,
         skipped=skipped,
+        others=unused,
     )
     return rows, list(spellings)
 

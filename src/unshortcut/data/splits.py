@@ -1,6 +1,6 @@
 """Seeded samples, and a held-out split that leaks no text and no group."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -21,18 +21,9 @@ def sample(labels: Indices, size: int, seed: int) -> Indices:
 
 def hold_out(rows: Rows, share: float, seed: int) -> tuple[Rows, Rows]:
     """Split into train and dev, class by class. Rows that share a text or a group stay together."""
-    groups = [text_ids(rows.extra[rows.columns.group], exact=True)] if rows.columns.group else []
-    ids = text_ids(rows.texts + (rows.pairs or [])).reshape(-1, len(rows))
-    links = [(list(ids), "")]
-    if rows.pairs:
-        # A column with few values (a topic, a template) ties all rows together; then the other must do.
-        varied = int(len(np.unique(ids[1])) > len(np.unique(ids[0])))
-        links.append(([ids[varied]], rows.columns.texts[1 - varied]))
-    counts = np.bincount(rows.labels)
-    quota = counts * min(share, MOST_HELD_OUT / len(rows))
-    for position, (texts, shared) in enumerate(links, 1):
-        together = _components(texts, groups)
-        held = _fill(together, rows.labels, quota, seed, insist=position == len(links))
+    quota = np.bincount(rows.labels) * min(share, MOST_HELD_OUT / len(rows))
+    for components, shared in _linkings(rows):
+        held = _fill(components, rows.labels, quota, seed, insist=bool(shared) or rows.pairs is None)
         if held.any():
             if shared:
                 console.warn(
@@ -43,6 +34,33 @@ def hold_out(rows: Rows, share: float, seed: int) -> tuple[Rows, Rows]:
         f"{rows.name}: no rows can be held out without splitting a shared text or --group, or emptying a class. "
         "Give --dev, or more varied rows."
     )
+
+
+def together(rows: Rows) -> Indices:
+    """A number for each row, shared by rows that aren't independent. Folds and resamples keep them together."""
+    for components, _ in _linkings(rows):
+        if np.bincount(components).max() <= len(rows) / 3:
+            return components
+    return np.arange(len(rows))
+
+
+def folds(rows: Rows, count: int) -> Indices:
+    """Each row's fold. Large components are dealt out first, so that the folds come out even."""
+    components = together(rows)
+    sizes = np.bincount(components)
+    dealt = np.argsort(-sizes - np.random.default_rng(0).random(len(sizes)))
+    return np.asarray(np.argsort(dealt)[components] % count)
+
+
+def _linkings(rows: Rows) -> Iterator[tuple[Indices, str]]:
+    """Ways to tie rows into components, strictest first, each with the column that it gives up on."""
+    groups = [text_ids(rows.extra[rows.columns.group], exact=True)] if rows.columns.group else []
+    ids = text_ids(rows.texts + (rows.pairs or [])).reshape(-1, len(rows))
+    yield _components(list(ids), groups), ""
+    if rows.pairs:
+        # A column with few values (a topic, a template) ties all rows together; then the other must do.
+        varied = int(len(np.unique(ids[1])) > len(np.unique(ids[0])))
+        yield _components([ids[varied]], groups), rows.columns.texts[1 - varied]
 
 
 def text_ids(texts: Sequence[str], *, exact: bool = False) -> Indices:
@@ -65,10 +83,10 @@ def _components(texts: list[Indices], groups: list[Indices]) -> Indices:
     return np.asarray(np.unique(components, return_inverse=True)[1])
 
 
-def _fill(together: Indices, labels: Indices, quota: np.ndarray, seed: int, *, insist: bool) -> np.ndarray:
+def _fill(components: Indices, labels: Indices, quota: np.ndarray, seed: int, *, insist: bool) -> np.ndarray:
     """Take whole components, in random order, while each brings the class counts nearer to the quota."""
-    order = np.argsort(together, kind="stable")
-    bounds = np.concatenate([[0], np.cumsum(np.bincount(together))])
+    order = np.argsort(components, kind="stable")
+    bounds = np.concatenate([[0], np.cumsum(np.bincount(components))])
     counts = np.bincount(labels)
     quota = np.where(counts >= 4, np.maximum(quota, 1), quota)
     taken, held = np.zeros(len(counts)), np.zeros(len(labels), bool)

@@ -55,21 +55,22 @@ class Classifier(nn.Module):
         with self.hardware.autocast(precision):
             if self.parts:
                 return fast.encode(self.parts, tokens, rows, self.hardware, self.training).float()
-            return self._stock(tokens, rows).float()
+            return self.stock(tokens, rows).float()
 
     @torch.no_grad()
     def features(self, tokens: Tokens, title: str | None = None, precision: str | None = None) -> Tensor:
         """h of every row, without dropout. The processes share the work, and each gets the whole."""
         h = torch.zeros(len(tokens), self.head.in_features, device=self.hardware.device)
-        for rows, part in self._passes(tokens, title, precision or self.hardware.precision):
-            h[rows] = part
+        for rows in self.batches(tokens, title):
+            h[self.hardware.put(rows)] = self(tokens, rows, precision or self.hardware.precision)
         return self.hardware.sum(h)
 
     @torch.no_grad()
     def logits(self, tokens: Tokens, title: str | None = None, precision: str | None = None) -> Tensor:
         logits = torch.zeros(len(tokens), self.head.out_features, device=self.hardware.device)
-        for rows, part in self._passes(tokens, title, precision or self.hardware.scoring_precision):
-            logits[rows] = self.head(part)
+        for rows in self.batches(tokens, title):
+            h = self(tokens, rows, precision or self.hardware.scoring_precision)
+            logits[self.hardware.put(rows)] = self.head(h)
         return self.hardware.sum(logits)
 
     def fingerprint(self) -> str:
@@ -86,17 +87,17 @@ class Classifier(nn.Module):
                 backend.no_truncation()  # or our last call's settings would be stored with it
             self.tokenizer.save_pretrained(folder)
 
-    def _passes(self, tokens: Tokens, title: str | None, precision: str) -> Iterator[tuple[Tensor, Tensor]]:
-        """This process's share of the rows, in batches of like length."""
+    def batches(self, tokens: Tokens, title: str | None) -> Iterator[Indices]:
+        """This process's share of the rows, in batches of like length, with dropout off."""
         self.eval()
         hardware = self.hardware
         order = np.argsort(-tokens.lengths, kind="stable")[hardware.rank :: hardware.processes]
         # On a CPU a batch should stay in the cache; a GPU wants to be filled.
-        budget = min(8192, 2**21 // self.head.in_features) if hardware.device.type == "cpu" else 2**14
+        budget = 2048 if hardware.device.type == "cpu" else 2**14
         with console.progress(title, len(order)) as advance:
             while len(order):
                 rows, order = np.split(order, [max(1, budget // max(tokens.lengths[order[0]], 1))])
-                yield hardware.put(rows), self(tokens, rows, precision)
+                yield rows
                 advance(len(rows))
 
     def _padded(self, tokens: Tokens, rows: Indices) -> dict[str, Tensor]:
@@ -113,7 +114,8 @@ class Classifier(nn.Module):
                 inputs[name][real] = values[source]
         return {name: self.hardware.put(values) for name, values in inputs.items()}
 
-    def _stock(self, tokens: Tokens, rows: Indices) -> Tensor:
+    def stock(self, tokens: Tokens, rows: Indices) -> Tensor:
+        """h by the model's own forward pass, with the rows padded on the right."""
         seen: list[Tensor] = []
         with self.head.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
             self.model(**self._padded(tokens, rows))
@@ -144,7 +146,7 @@ class Classifier(nn.Module):
     def _checked_parts(self, probe: Tokens) -> Parts | None:
         """The fast path runs only where a trial gives the stock model's h and gradient."""
         rows = np.arange(len(probe))
-        stock = self._stock(probe, rows)
+        stock = self.stock(probe, rows)
         try:
             if (parts := parts_of(self.model)) is None:
                 return None

@@ -12,6 +12,7 @@ from huggingface_hub import errors as hub_errors
 from huggingface_hub import hf_hub_download
 from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTokenizer
 
+from unshortcut import console
 from unshortcut.data import labels
 from unshortcut.encoder.classifier import Classifier
 from unshortcut.encoder.hardware import Hardware
@@ -59,6 +60,12 @@ def load_encoder(
             else:
                 parameter.copy_(torch.randn(parameter.shape) * getattr(config, "initializer_range", 0.02))
     return classifier
+
+
+def stage_model(name: str, machine: Machine) -> None:
+    """Download all that a run needs of a model, by loading it."""
+    load_encoder(name, ("a", "b"), Hardware(torch.device("cpu")), machine, 0)
+    console.notice(f"{name} is in the Hugging Face cache.")
 
 
 def is_fine_tuned(name: str) -> bool:

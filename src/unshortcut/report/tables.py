@@ -56,3 +56,36 @@ def markdown(cells: Cells) -> str:
 def escape_markdown(text: str) -> str:
     text = re.sub(r"[\\`*_|~$]|\](?=[(\[:])|(?<=\w):(?=//)", r"\\\g<0>", console.printable(text))
     return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def latex(cells: Cells, caption: str) -> str:
+    header, *rows = (" & ".join(map(escape_latex, row)) + r" \\" for row in cells)
+    columns = "l" + "r" * (len(cells[0]) - 1)
+    body = [
+        rf"\begin{{tabular}}{{{columns}}}",
+        r"\toprule",
+        header,
+        r"\midrule",
+        *rows,
+        r"\bottomrule",
+        r"\end{tabular}",
+    ]
+    return "\n".join(
+        [r"\begin{table}", r"\centering", *body, rf"\caption{{{escape_latex(caption)}}}", r"\end{table}"]
+    )
+
+
+def escape_latex(text: str) -> str:
+    named = {
+        "\\": "textbackslash",
+        "~": "textasciitilde",
+        "^": "textasciicircum",
+        "<": "textless",
+        ">": "textgreater",
+        "|": "textbar",
+    }
+    special = {mark: f"\\{name}{{}}" for mark, name in named.items()} | {
+        mark: f"\\{mark}" for mark in "#$%&_{}"
+    }
+    special |= {"±": r"$\pm$", "†": r"$^\dagger$", "[": "{[}", "*": "{*}"}
+    return "".join(special.get(character, character) for character in console.printable(text))

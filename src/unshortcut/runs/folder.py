@@ -10,7 +10,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from unshortcut import console, files
-from unshortcut.errors import InputError, first_line, shown
+from unshortcut.errors import Busy, InputError, first_line, shown
 from unshortcut.settings import flag
 
 FORMAT = 1
@@ -27,8 +27,6 @@ class RunFolder:
         self._started = self.resume / "started.json"
 
     def check_free(self, overwrite: bool) -> None:
-        if self.path.exists() and not self.path.is_dir():
-            raise InputError(f"--out {self.path} is a file. Give a folder.")
         if self.resume.exists() and not (self.resume / "lock").exists() and not self._started.exists():
             if not self.resume.is_dir() or any(self.resume.iterdir()):
                 raise InputError(
@@ -57,7 +55,7 @@ class RunFolder:
             try:
                 lock.acquire(blocking=False)
             except Timeout:
-                raise InputError(
+                raise Busy(
                     f"Another run is using {self.path}. Wait for it, or choose another --out."
                 ) from None
         try:

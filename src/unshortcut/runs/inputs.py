@@ -2,26 +2,38 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
-import numpy as np
+from numpy.typing import NDArray
 
 from unshortcut import console
 from unshortcut.data import checks, matching, splits
 from unshortcut.data.columns import Columns
 from unshortcut.data.matching import Meanings
-from unshortcut.data.rows import Rows, read_rows
+from unshortcut.data.rows import Indices, Rows, read_rows
 from unshortcut.data.sources import TEST_SPLITS, TRAIN_SPLITS, Source, is_named, open_table
 from unshortcut.errors import InputError
+from unshortcut.scoring.answers import Answers
+from unshortcut.scoring.slices import Slices, named_slices
 from unshortcut.settings import Reading, Training
 
 
 @dataclass(frozen=True)
 class Scored:
-    """A table to score, and what its labels mean to the model."""
+    """A table to score, what its labels mean to the model, and its groups."""
 
     rows: Rows
     meanings: Meanings
+    slices: Slices
+
+    def answers(self, probabilities: NDArray[Any]) -> Answers:
+        return Answers(probabilities, self.rows.labels, self.rows.classes, self.meanings, self._groups)
+
+    @cached_property
+    def _groups(self) -> Indices:
+        return splits.together(self.rows)
 
 
 @dataclass(frozen=True)
@@ -36,34 +48,45 @@ class Inputs:
 
 
 def read_inputs(table: Source, dev: Source | None, challenge: Source | None, settings: Training) -> Inputs:
-    train = read_labelled(table, settings, "the training table", hub_splits=TRAIN_SPLITS)
+    keep = other_columns(settings)
+    train = read_labelled(table, settings, "the training table", keep=keep, hub_splits=TRAIN_SPLITS)
     checks.check_targets(train)
-    if settings.max_rows and settings.max_rows < len(train):
-        console.notice(f"Using a random sample of {settings.max_rows:,} of {len(train):,} rows.")
-        train = train.take(splits.sample(train.labels, settings.max_rows, settings.seed))
-
     # Other tables may name their columns otherwise, so the flags are only a preference there.
     elsewhere = replace(settings, text=None, pair=None, label=None, group=None)
     sources = ({} if dev is None else {"dev": dev}) | named(challenge, taken=("dev", "train"))
     tables = {
-        name: read_labelled(source, elsewhere, name, train.columns, train.classes)
+        name: read_labelled(source, elsewhere, name, train.columns, train.classes, keep)
         for name, source in sources.items()
     }
+    return assemble(train, tables, settings)
+
+
+def assemble(train: Rows, tables: Mapping[str, Rows], settings: Training) -> Inputs:
+    """Sample, hold out a dev set if `tables` has none, and match the labels."""
     matching.check_map_is_used(settings.label_map, list(tables.values()))
-    if dev is None:
+    if settings.max_rows and settings.max_rows < len(train):
+        console.notice(f"Using a random sample of {settings.max_rows:,} of {len(train):,} rows.")
+        train = train.take(splits.sample(train.labels, settings.max_rows, settings.seed))
+    if "dev" not in tables:
         train, held = splits.hold_out(train, settings.dev_share, settings.seed)
         console.notice(f"Held out {len(held):,} rows as dev; {len(train):,} are left to train on.")
-        tables = {"dev": replace(held, name=f"{held.name} (held out)", skipped=())} | tables
-
+        tables = {"dev": replace(held, name=f"{held.name} (held out)", skipped=()), **tables}
     scored = {}
-    for name, rows in tables.items():
+    for (name, rows), slices in zip(
+        tables.items(), named_slices(list(tables.values()), settings.slice), strict=True
+    ):
         label_map = settings.label_map or {}
         if name == "dev":  # a map made for a challenge set must not rename what dev shares with train
             label_map = {theirs: ours for theirs, ours in label_map.items() if theirs not in train.classes}
-        scored[name] = Scored(rows, matching.match(rows, train.classes, label_map))
+        scored[name] = Scored(rows, matching.match(rows, train.classes, label_map), slices)
         checks.warn_of_leak(train, rows)
     checks.warn_of_rows(train)
     return Inputs(train, scored)
+
+
+def other_columns(settings: Training) -> tuple[str, ...]:
+    avoided = (cue.removeprefix("column:") for cue in settings.avoid if cue.startswith("column:"))
+    return (*avoided, *settings.slice, *([settings.group] if settings.group else []))
 
 
 def read_labelled(
@@ -72,13 +95,14 @@ def read_labelled(
     name: str,
     like: Columns | None = None,
     classes: Collection[str] = (),
+    keep: Collection[str] | None = (),
     hub_splits: Sequence[str] = TEST_SPLITS,
 ) -> Rows:
-    if isinstance(source, Rows):
-        return source.take(np.arange(len(source)))
     reading = replace(reading, keep_minus_one=reading.keep_minus_one or "-1" in classes)
-    rows = read_rows(open_table(source, reading, name, hub_splits), reading, like).require_labels()
+    rows = read_rows(open_table(source, reading, name, hub_splits), reading, like, keep).require_labels()
     checks.warn_of_swallowed_rows(rows)
+    if like and like.group and like.group in rows.extra:
+        return replace(rows, columns=replace(rows.columns, group=like.group))
     return rows
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from unshortcut.data.rows import Rows
 from unshortcut.encoder.classifier import Classifier
 from unshortcut.encoder.hardware import Hardware
 from unshortcut.encoder.loading import load_trained
@@ -16,7 +17,9 @@ from unshortcut.encoder.tokens import Tokens, report_truncation, tokenize
 from unshortcut.errors import InputError
 from unshortcut.runs.inputs import Scored
 from unshortcut.runs.located import Located
+from unshortcut.scoring.answers import Answers
 from unshortcut.scoring.metrics import score, warn_of_renumbering
+from unshortcut.scoring.slices import score_slices
 from unshortcut.settings import Predicting
 
 Probabilities = NDArray[np.float64]
@@ -24,7 +27,8 @@ Probabilities = NDArray[np.float64]
 
 @dataclass(frozen=True)
 class Outcome:
-    probabilities: Probabilities
+    rows: Rows
+    answers: Answers
     scores: dict[str, Any]
     truncated: int
 
@@ -77,5 +81,7 @@ class Predictor:
         report_truncation(
             rows.name, tokens[0].truncated, len(rows), self.classifier.tokenizer.model_max_length
         )
-        warn_of_renumbering(probabilities, rows, table.meanings, self.classifier.classes)
-        return Outcome(probabilities, score(probabilities, rows, table.meanings), tokens[0].truncated)
+        answers = table.answers(probabilities)
+        warn_of_renumbering(rows.name, answers)
+        scores = score(answers) | ({"slices": score_slices(answers, table.slices)} if table.slices else {})
+        return Outcome(rows, answers, scores, tokens[0].truncated)

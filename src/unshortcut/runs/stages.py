@@ -9,14 +9,14 @@ from typing import Any
 
 import torch
 
-from unshortcut import console, methods
+from unshortcut import console
 from unshortcut.bias.calibration import calibrate
 from unshortcut.bias.source import assess
 from unshortcut.encoder import loading, tokens
 from unshortcut.encoder.classifier import Classifier
 from unshortcut.encoder.hardware import Hardware, explaining_memory
 from unshortcut.errors import InputError
-from unshortcut.methods import Method
+from unshortcut.methods.method import Method
 from unshortcut.runs import results
 from unshortcut.runs.folder import RunFolder
 from unshortcut.runs.inputs import Inputs
@@ -34,10 +34,10 @@ _LESS_MEMORY = (
 )
 
 
-def train(inputs: Inputs, folder: RunFolder, settings: Training, warnings: list[str]) -> dict[str, Any]:
+def train(
+    inputs: Inputs, folder: RunFolder, method: Method, settings: Training, warnings: list[str]
+) -> dict[str, Any]:
     """Returns the run's record."""
-    method = methods.resolve(settings)
-    method.check(inputs.train, settings)
     hardware = Hardware.choose(settings, together=True)
     identity = settings.shaping_result(), inputs.fingerprints() | method.fingerprints(settings)
     with ExitStack() as stack:
@@ -69,7 +69,7 @@ def _run(
 
     def after_epoch(entry: dict[str, Any]) -> None:
         last_dev[:] = [predictor.probabilities(dev_tokens, "Scoring dev")]
-        entry["dev"] = scores = score(last_dev[0], dev.rows, dev.meanings)
+        entry["dev"] = scores = score(dev.answers(last_dev[0]))
         console.notice(
             f"Epoch {entry['epoch']}: loss {entry['loss']:.4f}, dev accuracy {scores['accuracy']:.1%}, "
             f"macro-F1 {scores['macro_f1']:.1%}."
@@ -87,7 +87,7 @@ def _run(
     for name, table in inputs.scored.items():
         known = (dev_tokens, last_dev[0]) if name == "dev" and last_dev else None
         outcomes[name] = predictor.assess(table, known)
-    with_bias = bias_model and Predictor(classifier, bias_model, bias_notes.get("calibration"))
+    with_bias = bias_model and Predictor(classifier, bias_model, bias_notes.get("calibration")).assess(dev)
     record = {
         "settings": asdict(settings),
         "classes": list(inputs.train.classes),
@@ -106,13 +106,13 @@ def _run(
         "epochs": epochs,
         "diagnostics": diagnostics,
         "metrics": {name: outcome.scores for name, outcome in outcomes.items()},
-        "metrics_with_bias": with_bias and {"dev": with_bias.assess(dev).scores},
+        "metrics_with_bias": with_bias and {"dev": with_bias.scores},
         "warnings": warnings,
+        "reused": job.reused,
         "seconds": round(time.monotonic() - started, 1),
     }
-    return hardware.first_does(
-        lambda: results.write(folder, record, classifier, bias_model, inputs, outcomes)
-    )
+    kept = outcomes | ({"dev +bias": with_bias} if with_bias else {})
+    return hardware.first_does(lambda: results.write(folder, record, classifier, bias_model, kept))
 
 
 def _prepare(
@@ -165,11 +165,11 @@ def _prepare(
 
 def _objective(job: Job, method: Method) -> tuple[Objective, dict[str, Any], Classifier | None]:
     """The objective, what to record of its bias model, and that model if the run is to keep it."""
-    if method.source is None:
-        return Objective(), {}, None
     job.hardware.seed(job.settings.seed)
+    if method.source is None:
+        return method.objective(), {}, None
     bias = method.source(job).checked(job)
-    if job.settings.calibrate:
+    if job.settings.calibrate or method.source.always_calibrated:
         bias = calibrate(bias, job.labels)
     notes = assess(bias, job.labels)
     job.hardware.seed(job.settings.seed)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from typing import Any
 
@@ -11,7 +11,7 @@ import xxhash
 from torch import Tensor
 
 from unshortcut import console
-from unshortcut.data.rows import Indices, Rows
+from unshortcut.data.rows import Rows
 from unshortcut.encoder.classifier import Classifier
 from unshortcut.encoder.hardware import Hardware
 from unshortcut.encoder.loading import default_rate, load_encoder, position_limit
@@ -34,6 +34,7 @@ class Job:
     hardware: Hardware
     cache: Cache
     estimate: Estimate
+    reused: list[str] = field(default_factory=list)  # stages that took no time in this run
 
     @property
     def labels(self) -> Tensor:
@@ -74,30 +75,20 @@ class Job:
     def checkpoints(self, stage: str) -> Checkpoints:
         return Checkpoints(self.cache.own, stage, self.hardware, self.settings.checkpoint_seconds)
 
-    def train(
-        self,
-        stage: str,
-        classifier: Classifier,
-        tokens: Tokens,
-        *,
-        rows: Indices | None = None,
-        epochs: int | None = None,
-        objective: Objective | None = None,
-    ) -> None:
-        """Train a helper model in place, or take its weights from the cache. `stage` is its one-word name."""
-        plan = self.plan(f"Training the {stage} model", classifier, tokens)
-        plan = replace(plan, rows=plan.rows if rows is None else rows, epochs=epochs or plan.epochs)
-        learner = objective or Objective()
+    def train(self, stage: str, classifier: Classifier, tokens: Tokens, **changes: Any) -> None:
+        """Train a plain helper model in place, or take its weights from the cache.
+
+        `stage` is its one-word name. `changes` are to the run's `Plan`, such as `rows` and `epochs`.
+        """
+        plan = replace(self.plan(f"Training the {stage} model", classifier, tokens), **changes)
 
         def train() -> Saved:
             timed = self.estimate.step if classifier.name == self.settings.model else lambda rows: None
-            Loop(classifier, learner, plan, self.checkpoints(stage)).run(timed)
-            return Saved(classifier.state_dict() | learner.state_dict(prefix="objective."))
+            Loop(classifier, Objective(), plan, self.checkpoints(stage)).run(timed)
+            return Saved(classifier.state_dict())
 
-        recipe = [value for name, value in vars(plan).items() if name not in ("title", "tokens")]
-        saved = self.remember(stage, [classifier, tokens, type(learner).__qualname__, *recipe], train)
-        classifier.load_state_dict({name: saved.tensors[name] for name in classifier.state_dict()})
-        learner.load_state_dict(saved.under("objective."))
+        recipe = [value for name, value in vars(plan).items() if name != "title"]
+        classifier.load_state_dict(self.remember(stage, [classifier, *recipe], train).tensors)
         self.checkpoints(stage).clear()
 
     def features(self, stage: str, classifier: Classifier, tokens: Tokens) -> Tensor:
@@ -126,6 +117,7 @@ class Job:
         key = xxhash.xxh3_128_hexdigest(json.dumps([*inputs, *setting], default=_fingerprint).encode())
         if (saved := self.hardware.first_does(lambda: self.cache.get(stage, key))) is not None:
             console.notice(f"Reusing the stored result of the stage '{stage}'.")
+            self.reused.append(stage)
             return saved
         fresh = compute()
         self.hardware.first_does(lambda: self.cache.put(stage, key, fresh))

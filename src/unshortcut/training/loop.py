@@ -38,6 +38,7 @@ class Plan:
     seed: int
     accumulation: int = 1
     balanced: bool = False
+    stop_after: int | None = None  # epochs, to see a model part of the way through its schedule
 
 
 @dataclass
@@ -72,7 +73,7 @@ class Loop:
         """Train from wherever the checkpoints left off. `after_epoch` may add to the epoch's entry."""
         self._restore()
         plan, position = self.plan, self.position
-        while position.epoch < plan.epochs:
+        while position.epoch < (plan.stop_after or plan.epochs):
             notes = {}
             if len(position.history) == position.epoch:
                 self.hardware.seed(plan.seed, position.epoch)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
 from unshortcut import console
 from unshortcut.data.formats.memory import from_dataset
@@ -12,6 +13,10 @@ ID = re.compile(r"\w[\w.-]*/\w[\w.-]*(:[\w.-]+){0,2}")
 
 
 def read(name: str, preferred_splits: Sequence[str]) -> Table:
+    return from_dataset(load(name, preferred_splits), name)
+
+
+def load(name: str, preferred_splits: Sequence[str]) -> Any:
     try:
         import datasets
     except ImportError:
@@ -35,4 +40,4 @@ def read(name: str, preferred_splits: Sequence[str]) -> Table:
             f"{name} has the splits {listed(splits)}. Name one, as in {name}:{next(iter(splits))}."
         )
     console.notice(f"{name}: using the split {usable[0]}.")
-    return from_dataset(splits[usable[0]], name)
+    return splits[usable[0]]

@@ -1,0 +1,58 @@
+"""The shortcuts that the user names with --avoid, and each row's label as far as they tell it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from unshortcut.audit import linear, views
+from unshortcut.audit.views import View
+from unshortcut.data import names, splits
+from unshortcut.data.rows import Rows
+from unshortcut.data.terms import read_terms
+from unshortcut.errors import InputError, listed, shown, suggestion
+
+RESERVED = ("overlap", "length", "style")
+
+
+def avoided_logits(rows: Rows, cues: Sequence[str]) -> NDArray[np.float64]:
+    """Out of fold, from one linear model of all the cues."""
+    matrix = sparse.hstack([view_of(rows, cue).matrix for cue in cues], format="csr")
+    return linear.out_of_fold(matrix, rows.labels, len(rows.classes), splits.folds(rows, 5))
+
+
+def view_of(rows: Rows, cue: str) -> View:
+    kind, _, name = cue.partition(":")
+    if cue == "overlap" and rows.pairs is None:
+        raise InputError(
+            f"--avoid overlap needs pairs, and {rows.name} has one text a row. For the word: word:overlap."
+        )
+    if cue in RESERVED:
+        view = {"overlap": views.overlap_view, "length": views.length_view, "style": views.style_view}[cue](
+            rows
+        )
+    elif kind == "only" and name:
+        keys = list(map(names.key, rows.columns.texts))
+        if rows.pairs is None or names.key(name) not in keys:
+            raise InputError(
+                f"--avoid {cue} must name one text of a pair; {rows.name} has {listed(rows.columns.texts)}."
+            )
+        view = views.text_view(rows, keys.index(names.key(name)))
+    elif kind == "column" and name:
+        if rows.find_extra(name) is None:
+            fix = suggestion(name, rows.others) if rows.others else "It has only its texts and label."
+            raise InputError(f"--avoid {cue}: {rows.name} has no other column {shown(name)}. {fix}")
+        view = views.column_view(rows, name)
+    else:
+        terms = (
+            read_terms(cue)
+            if cue.startswith("@") and len(cue) > 1
+            else [name if kind == "word" and name.strip() else cue]
+        )
+        view = views.terms_view(rows, cue, terms)
+    if view.matrix.nnz == 0:
+        raise InputError(
+            f"--avoid {shown(cue)} matches no row of {rows.name}. Check its spelling, or leave it out."
+        )
+    return view

@@ -1,0 +1,1 @@
+"""Methods: a bias source and an objective, with or without retrospection."""

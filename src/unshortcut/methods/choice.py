@@ -1,0 +1,60 @@
+"""From the settings to the method that will run. Options that it would ignore are refused."""
+
+from dataclasses import replace
+from typing import Any
+
+from unshortcut.bias.attribution import Attribution
+from unshortcut.bias.given import Given
+from unshortcut.bias.known import Known
+from unshortcut.bias.shallow import Shallow
+from unshortcut.data.rows import Rows
+from unshortcut.errors import InputError, shown, suggestion
+from unshortcut.methods import custom
+from unshortcut.methods.method import Method
+from unshortcut.methods.table import METHODS
+from unshortcut.objectives.add import Add
+from unshortcut.objectives.poe import ProductOfExperts, ProductOfFeatures
+from unshortcut.settings import Training, flag
+
+
+def find(method: Any) -> Method:
+    """By name, from FILE.py:NAME, or from a user's object."""
+    if not isinstance(method, str):
+        return custom.from_object(method)
+    if ".py:" in method:
+        return custom.from_file(method)
+    if method not in METHODS:
+        raise InputError(f"There is no method {shown(method)}. {suggestion(method, METHODS)}")
+    return METHODS[method]
+
+
+def unused_options(method: Method, settings: Training) -> list[str]:
+    has_model = method.source is not None and not isinstance(method.source, Attribution)
+    usable = {
+        "avoid": has_model,
+        "bias_probabilities": has_model,
+        "calibrate": has_model,
+        "anneal": method.source is not None,
+        "retrospection": method.objective is ProductOfExperts or issubclass(method.objective, Add),
+        "keep_bias_model": isinstance(method.source, Shallow)
+        and method.objective is Add
+        and not (settings.avoid or settings.bias_probabilities),
+    }
+    return [name for name, can in usable.items() if getattr(settings, name) and not can]
+
+
+def configure(method: Method, rows: Rows, settings: Training) -> Method:
+    if unused := unused_options(method, settings):
+        raise InputError(
+            f"{flag(unused[0])} does not apply to --method {settings.method} here. Leave one of them out."
+        )
+    if settings.avoid and settings.bias_probabilities:
+        raise InputError("--avoid and --bias-probabilities each set the bias source. Give one of them.")
+    if settings.avoid or settings.bias_probabilities:
+        method = replace(method, source=Known() if settings.avoid else Given())
+    if settings.retrospection:
+        objective = ProductOfFeatures if method.objective is ProductOfExperts else method.objective
+        method = replace(method, objective=objective, retrospection=True)
+    if method.source:
+        method.source.check(rows, settings)
+    return method

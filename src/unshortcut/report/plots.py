@@ -1,0 +1,110 @@
+"""A study's figure."""
+
+import io
+import warnings
+from itertools import cycle, product
+from typing import Any
+
+from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from unshortcut.console import printable
+
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#8b6bb1")
+_STYLE: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False, "font.size": 9}
+
+
+def study_figure(study: dict[str, Any]) -> bytes:
+    """As PNG: scores along the swept setting, or else dev against the first challenge set."""
+    tables = [table for table in study["tables"] if table["methods"]]
+    with rc_context(_STYLE), warnings.catch_warnings(action="ignore"):  # of glyphs that the font lacks
+        figure = Figure(layout="constrained")
+        if study["name"] == "size":
+            panels = [
+                _size(axes, tables, name)
+                for axes, name in zip(_row(figure, 2), tables[0]["sets"], strict=True)
+            ]
+        else:
+            draw = _sweep if tables[0]["x"] else _scatter
+            styles: dict[str, Any] = {}
+            panels = [
+                draw(axes, table, styles)
+                for axes, table in zip(_row(figure, len(tables)), tables, strict=True)
+            ]
+        legend = {
+            label: handle
+            for axes in panels
+            for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
+        }
+        figure.legend(
+            legend.values(), legend, loc="outside right upper", frameon=False, ncols=1 + len(legend) // 20
+        )
+        figure.set_figwidth(figure.get_figwidth() + 2.2 * (len(legend) // 20))
+        picture = io.BytesIO()
+        figure.savefig(picture, format="png", dpi=110)
+    return picture.getvalue()
+
+
+def _row(figure: Figure, panels: int) -> list[Axes]:
+    figure.set_size_inches(3.6 * panels + 2.4, 3.9)
+    return list(figure.subplots(1, panels, squeeze=False)[0])
+
+
+def _point(row: dict[str, Any], name: str) -> tuple[float, float]:
+    found = row["sets"][name]["score"]
+    return 100 * found["mean"], 100 * (found["spread"] or 0)
+
+
+def _scatter(axes: Axes, table: dict[str, Any], styles: dict[str, Any]) -> Axes:
+    across, up = table["sets"][0], table["sets"][min(1, len(table["sets"]) - 1)]
+    looks = list(product("os^DvP", _COLOURS))
+    for row in table["methods"]:
+        if up in row["sets"]:
+            marker, colour = (
+                ("X", "black")
+                if row["method"] == "plain"
+                else styles.setdefault(row["method"], looks[len(styles) % len(looks)])
+            )
+            (x, wide), (y, high) = _point(row, across), _point(row, up)
+            axes.errorbar(
+                x, y, high, wide, marker=marker, color=colour, linestyle="", label=printable(row["method"])
+            )
+    axes.set(
+        title=printable(table["title"]),
+        xlabel=printable(f"{across} {table['score']} (%)"),
+        ylabel=printable(f"{up} {table['score']} (%)"),
+    )
+    return axes
+
+
+def _sweep(axes: Axes, table: dict[str, Any], _: dict[str, Any]) -> Axes:
+    rows = {row["method"]: row for row in table["methods"]}
+    for name, colour in zip(table["sets"], _COLOURS, strict=False):
+        _line(
+            axes,
+            [(x, *_point(rows[label], name)) for label, x in table["x"].items() if label in rows],
+            colour,
+            f"ci-snlu, {name}",
+        )
+        if "plain" in rows:
+            axes.axhline(_point(rows["plain"], name)[0], color=colour, linestyle=":", label=f"plain, {name}")
+    axes.set(xlabel=table["title"], ylabel="accuracy (%)")
+    return axes
+
+
+def _size(axes: Axes, tables: list[dict[str, Any]], name: str) -> Axes:
+    points: dict[str, list[tuple[float, float, float]]] = {}
+    for table in tables:
+        for row in table["methods"]:
+            if row["runs"]:
+                points.setdefault(row["method"], []).append((table["rows"], *_point(row, name)))
+    for (method, own), colour in zip(points.items(), cycle(_COLOURS), strict=False):
+        _line(axes, own, colour, method)
+    axes.set(xlabel="training rows", ylabel=f"{name} accuracy (%)")
+    return axes
+
+
+def _line(axes: Axes, points: list[tuple[float, float, float]], colour: str, label: str) -> None:
+    if points:
+        axes.errorbar(*zip(*points, strict=True), marker="o", color=colour, label=label)

@@ -1,0 +1,40 @@
+"""A study's results as Markdown, LaTeX, CSV and a figure."""
+
+from pathlib import Path
+from typing import Any
+
+from unshortcut import console, files
+from unshortcut.data import output
+from unshortcut.report import study_tables, tables
+
+
+def for_terminal(study: dict[str, Any]) -> str:
+    parts = [
+        part
+        for table in study["tables"]
+        if table["methods"]
+        for part in (
+            console.printable(study_tables.caption(table)),
+            *map(tables.plain, study_tables.tables_of(table)),
+        )
+    ]
+    return "\n\n".join([*parts, "\n".join(study_tables.notes(study))])
+
+
+def write(study: dict[str, Any], out: Path) -> None:
+    from unshortcut.report import plots  # matplotlib is slow to import
+
+    markdown, latex = [], []
+    for table in (table for table in study["tables"] if table["methods"]):
+        caption, parts = study_tables.caption(table), study_tables.tables_of(table)
+        markdown += [tables.escape_markdown(caption), *map(tables.markdown, parts)]
+        latex += [tables.latex(part, caption) for part in parts]
+    notes = study_tables.notes(study)
+    markdown.append("\n".join(f"- {tables.escape_markdown(note)}" for note in notes))
+    latex.append("\n".join(f"% {note}" for note in ["Needs the booktabs package.", *notes]))
+    for ending, parts in ((".md", markdown), (".tex", latex)):
+        files.write_text(out / (study["name"] + ending), "\n\n".join(parts) + "\n")
+    records = study_tables.long_form(study)
+    output.write(out / f"{study['name']}.csv", records, dict.fromkeys(records[0]))
+    with files.replacing(out / f"{study['name']}.png") as partial:
+        partial.write_bytes(plots.study_figure(study))

@@ -1,0 +1,160 @@
+"""A study's summary as tables and notes."""
+
+from collections.abc import Callable
+from typing import Any
+
+from unshortcut.console import duration
+from unshortcut.report.tables import Cells, percent
+
+
+def tables_of(table: dict[str, Any]) -> list[Cells]:
+    """A table for every two sets, so that each fits a page."""
+    methods = [row for row in table["methods"] if row["sets"]]
+    if any("planted" in row for row in methods):
+        return [_planted([row for row in methods if "planted" in row])]
+    found = []
+    for start in range(0, len(table["sets"]), 2):
+        columns = [
+            column
+            for name in table["sets"][start : start + 2]
+            for column in _set_columns(name, table, methods)
+        ]
+        if start == 0:
+            if any(row["pairs"] is not None for row in methods):
+                columns.append(("pairs", lambda row: "" if row["pairs"] is None else f"{row['pairs']:,.0f}"))
+            columns.append(("time", _time))
+        rows = [[row["method"], *(cell(row) for _, cell in columns)] for row in methods]
+        found.append(
+            [["method", *(heading for heading, _ in columns)], *(row for row in rows if any(row[1:]))]
+        )
+    return found
+
+
+def caption(table: dict[str, Any]) -> str:
+    seeds = sorted({seed for row in table["methods"] for seed in row["seeds"]})
+    seeds_text = f"seed{'s' if len(seeds) > 1 else ''} {', '.join(map(str, seeds))}"
+    return f"{table['title']}: {table['model']}, {table['rows']:,} training rows, {seeds_text}"
+
+
+def notes(study: dict[str, Any]) -> list[str]:
+    rows = [row for table in study["tables"] for row in table["methods"]]
+    found = [
+        "Scores are in percent: mean ± standard deviation over seeds. 'vs plain' has a paired 95% interval."
+    ]
+    if any(len(row["seeds"]) < 3 for row in rows):
+        found.append(
+            "With fewer than three seeds, a difference speaks of these models only, not of the methods."
+        )
+    if any(row["reused"] for row in rows):
+        found.append("* This time leaves out a bias model or teacher that came from the cache.")
+    if any(_only_accuracy_moved(scores) for row in rows for scores in row["sets"].values()):
+        found.append(
+            "† The score rose but AUROC did not clearly rise: this may be only a shift of threshold."
+        )
+    if any(scores.get("paper") is not None for row in rows for scores in row["sets"].values()):
+        found.append(
+            "'paper' is the CI-sNLU paper's figure, for BERT-base on the full data; it was not measured here."
+        )
+    if any("planted" in row for row in rows):
+        found.append(
+            "'score' is the lower class-balanced accuracy of the sets where the cue points against and with the label. "
+            "'recovery' is its share of the way from plain to the oracle, where those are 10 points apart or more."
+        )
+    if missing := sum(table["missing"] for table in study["tables"]):
+        found.append(
+            f"{missing} runs are not finished, and are left out. Run the command again when they are."
+        )
+    return found + ([study["paper"]] if study["paper"] else [])
+
+
+def long_form(study: dict[str, Any]) -> list[dict[str, Any]]:
+    """A record for each method, set and seed, with shares from 0 to 1."""
+    return [
+        {"table": table["title"], "method": row["method"], "set": name, "seed": seed}
+        | {kind: scores[kind] and scores[kind]["by_seed"][at] for kind in ("score", "accuracy", "auroc")}
+        | {"mean": scores["score"]["mean"], "spread": scores["score"]["spread"]}
+        | {f"difference_{end}": scores.get("difference", {}).get(end) for end in ("mean", "low", "high")}
+        | {"mean_seconds": row["seconds"]}
+        for table in study["tables"]
+        for row in table["methods"]
+        for name, scores in row["sets"].items()
+        for at, seed in enumerate(row["seeds"])
+    ]
+
+
+def interval(found: dict[str, Any] | None) -> str:
+    return (
+        "{:+.1f} [{:+.1f}, {:+.1f}]".format(*(100 * found[end] for end in ("mean", "low", "high")))
+        if found
+        else ""
+    )
+
+
+def _set_columns(
+    name: str, table: dict[str, Any], methods: list[dict[str, Any]]
+) -> list[tuple[str, Callable[[Any], str]]]:
+    def of_set(cell: Callable[[Any], str]) -> Callable[[Any], str]:
+        return lambda row: cell(row["sets"][name]) if name in row["sets"] else ""
+
+    columns: list[tuple[str, Callable[[Any], str]]] = [
+        (name + (" F1" if table["score"] == "F1" else ""), lambda scores: _spread(scores["score"])),
+        ("vs plain", lambda scores: interval(scores.get("difference")) + "†" * _only_accuracy_moved(scores)),
+        *([("accuracy", lambda scores: _spread(scores["accuracy"]))] if table["score"] == "F1" else []),
+        ("AUROC", lambda scores: _spread(scores["auroc"])),
+        ("paper", lambda scores: "" if scores.get("paper") is None else f"{scores['paper']:.1f}"),
+    ]
+    return [(heading, of_set(cell)) for heading, cell in columns if any(map(of_set(cell), methods))]
+
+
+def _planted(methods: list[dict[str, Any]]) -> Cells:
+    cells = [
+        [
+            "method",
+            "dev",
+            "against",
+            "vs plain",
+            "AUROC",
+            "with",
+            "score",
+            "chance",
+            "recovery",
+            "worst group",
+            "time",
+        ]
+    ]
+    for row in methods:
+        sets, planted = row["sets"], row["planted"]
+        recovery = "-" if planted["recovery"] is None else f"{100 * planted['recovery']:.0f}"
+        against = (
+            _spread(sets["against"]["score"]),
+            interval(sets["against"].get("difference")),
+            _spread(sets["against"]["auroc"]),
+        )
+        own = _spread(planted["score"]), percent(planted["chance"]), recovery, percent(planted["worst_group"])
+        cells.append(
+            [
+                row["method"],
+                _spread(sets["dev"]["score"]),
+                *against,
+                _spread(sets["with"]["score"]),
+                *own,
+                _time(row),
+            ]
+        )
+    return cells
+
+
+def _only_accuracy_moved(scores: dict[str, Any]) -> bool:
+    return (
+        "auroc_difference" in scores and scores["difference"]["low"] > 0 >= scores["auroc_difference"]["low"]
+    )
+
+
+def _spread(found: dict[str, Any] | None) -> str:
+    if found is None:
+        return "-"
+    return percent(found["mean"]) + ("" if found["spread"] is None else f" ± {percent(found['spread'])}")
+
+
+def _time(row: dict[str, Any]) -> str:
+    return duration(row["seconds"]) + "*" * bool(row["reused"]) if row["runs"] else ""

@@ -1,0 +1,137 @@
+"""A study's runs, summed up by method."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from statistics import mean, stdev
+from typing import Any
+
+from unshortcut.runs.kept import read_answers
+from unshortcut.scoring import measures
+from unshortcut.scoring.answers import Answers
+from unshortcut.scoring.intervals import difference
+from unshortcut.scoring.measures import Measure, measure
+from unshortcut.studies.arena import Arena
+from unshortcut.studies.runner import Entry
+
+PRIOR_CORRECTED = "plain, prior-corrected"
+_IMBALANCE = 1.2  # the largest class against the smallest
+
+
+@dataclass(frozen=True)
+class Finished:
+    record: dict[str, Any]
+    answers: dict[str, Answers]
+
+
+def finished(entries: Sequence[Entry]) -> dict[int, Finished]:
+    """By seed."""
+    return {
+        entry.settings.seed: Finished(entry.folder.read(), read_answers(entry.folder.path))
+        for entry in entries
+        if entry.is_done
+    }
+
+
+def summarise(
+    arena: Arena, entries: dict[str, list[Entry]], sets: Sequence[str] | None = None
+) -> dict[str, Any]:
+    """Each label's scores by set, with the differences from "plain" where the study has it."""
+    runs = {label: done for label, own in entries.items() if (done := finished(own))}
+    counts = list(arena.inputs.train.counts().values())
+    plain = runs.get("plain", {})
+    if plain and max(counts) > _IMBALANCE * min(counts):
+        corrected = {
+            seed: Finished(run.record, {name: own.without_prior(counts) for name, own in run.answers.items()})
+            for seed, run in plain.items()
+        }
+        runs = {"plain": plain, PRIOR_CORRECTED: corrected} | runs
+    for label in [
+        label for label, own in runs.items() if all("dev +bias" in run.answers for run in own.values())
+    ]:
+        runs[f"{label} +bias"] = {
+            seed: replace(run, answers={"dev": run.answers["dev +bias"]}) for seed, run in runs[label].items()
+        }
+    how = measures.f1_of(arena.positive) if arena.positive else measures.accuracy
+    names = [name for name in arena.inputs.scored if sets is None or name in sets]
+    methods = [
+        {
+            "method": label,
+            "seeds": list(own),
+            "seconds": mean(run.record["seconds"] for run in own.values()),
+            "reused": sorted({stage for run in own.values() for stage in run.record["reused"]}),
+            "pairs": _pairs(own),
+            "runs": [str(entry.folder.path) for entry in entries.get(label, []) if entry.is_done],
+            "sets": {
+                name: scores
+                for name in names
+                if (scores := _scores(name, own, {} if own is plain else plain, how))
+            },
+        }
+        for label, own in runs.items()
+    ]
+    if arena.oracle:
+        _add_recovery(methods, runs, len(counts))
+    return {
+        "name": arena.name,
+        "model": arena.settings.model,
+        "rows": len(arena.inputs.train),
+        "score": "F1" if arena.positive else "accuracy",
+        "sets": names,
+        "methods": methods,
+        "missing": sum(not entry.is_done for own in entries.values() for entry in own),
+    }
+
+
+def _scores(name: str, own: dict[int, Finished], plain: dict[int, Finished], how: Measure) -> dict[str, Any]:
+    if any(name not in run.answers for run in own.values()):
+        return {}
+    kinds = {"score": how, "accuracy": measures.accuracy, "auroc": measures.auroc}
+    scores: dict[str, Any] = {
+        kind: _spread([measure(by, run.answers[name]) for run in own.values()]) for kind, by in kinds.items()
+    }
+    if seeds := [seed for seed in own if seed in plain]:
+        ours, theirs = ([runs[seed].answers[name] for seed in seeds] for runs in (own, plain))
+        scores["difference"] = asdict(difference(ours, theirs, how))
+        if scores["auroc"]:
+            scores["auroc_difference"] = asdict(difference(ours, theirs, measures.auroc))
+    return scores
+
+
+def _spread(values: list[float]) -> dict[str, Any] | None:
+    if any(value != value for value in values):  # AUROC of a set with one class
+        return None
+    return {"mean": mean(values), "spread": stdev(values) if len(values) > 1 else None, "by_seed": values}
+
+
+def _pairs(own: dict[int, Finished]) -> float | None:
+    found = [
+        [epoch["retrospection"]["pairs"] for epoch in run.record["epochs"] if "retrospection" in epoch]
+        for run in own.values()
+    ]
+    return mean(map(sum, found)) if any(found) else None
+
+
+def _add_recovery(methods: list[dict[str, Any]], runs: dict[str, dict[int, Finished]], classes: int) -> None:
+    """The score is the lower balanced accuracy of the two sets, so that an inverted cue doesn't win."""
+    for row in methods:
+        own = [run.answers for run in runs[row["method"]].values() if "against" in run.answers]
+        if own:
+            sides = [[answers[name] for name in ("against", "with")] for answers in own]
+            score = _spread(
+                [min(measure(measures.balanced_accuracy, side) for side in both) for both in sides]
+            )
+            worst = mean(
+                min(s.correct[s.gold == label].mean() for s in both for label in set(s.gold.tolist()))
+                for both in sides
+            )
+            row["planted"] = {
+                "score": score,
+                "chance": 1 / classes,
+                "worst_group": float(worst),
+                "recovery": None,
+            }
+    score = {row["method"]: row["planted"]["score"]["mean"] for row in methods if "planted" in row}
+    if {"plain", "oracle"} <= score.keys() and (gap := score["oracle"] - score["plain"]) >= 0.1:
+        for row in methods:
+            if "planted" in row:
+                row["planted"]["recovery"] = (score[row["method"]] - score["plain"]) / gap
