@@ -1,5 +1,6 @@
 """Fine-tune text classifiers that lean less on their dataset's shortcuts."""
 
+from unshortcut.api.auditing import audit
 from unshortcut.api.inference import evaluate, predict
 from unshortcut.api.inspection import inspect
 from unshortcut.api.studies import compare, reproduce
@@ -10,6 +11,7 @@ __all__ = [
     "InputError",
     "Run",
     "UnshortcutError",
+    "audit",
     "compare",
     "evaluate",
     "inspect",

@@ -108,6 +108,14 @@ class Evaluating(Predicting, Scoring):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Auditing(Machine, Scoring, Reading):
+    """Audit"""
+
+    avoid: tuple[str, ...] = _option((), "With --export: the cues that the file is about, as for train.")
+    overwrite: bool = _option(False, "Replace an earlier audit or export.")
+
+
+@dataclass(frozen=True, kw_only=True)
 class Debiasing(Options):
     """Debiasing"""
 
@@ -162,11 +170,21 @@ class Training(Machine, Debiasing, Scoring, Reading):
     seed: int = _option(
         0, "Seeds the sample, the split, the head and the training.", within="[0, 4294967295]"
     )
+    baseline: str | None = _option(
+        None,
+        "End with a verdict against plain training or, given a MODEL, against that.",
+        shapes_result=False,
+    )
     checkpoint_seconds: float = _option(
         300.0, "Save the state this often, besides after each stage.", within="[0, inf)", shapes_result=False
     )
     cache: bool = _option(True, "Share trained bias models between runs.", shapes_result=False)
     overwrite: bool = _option(False, "Replace the run that --out holds.", shapes_result=False)
+
+    def __post_init__(self) -> None:
+        if isinstance(self.baseline, bool):
+            object.__setattr__(self, "baseline", "plain" if self.baseline else None)
+        super().__post_init__()
 
     def shaping_result(self) -> dict[str, Any]:
         return {

@@ -27,6 +27,11 @@ class Run(Model):
         """The scores on "dev" and on each challenge set."""
         return dict(self.record["metrics"])
 
+    @property
+    def verdict(self) -> str:
+        """One sentence on whether the run beat its baseline. `record["verdict"]` has the figures."""
+        return str(self.record["verdict"]["sentence"])
+
     def __fspath__(self) -> str:
         return str(self.path)
 

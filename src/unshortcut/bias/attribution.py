@@ -24,7 +24,7 @@ class Attribution(Source):
 
     def __call__(self, job: Job) -> Bias:
         early, final = (
-            _attributions(job, stage, stop) for stage, stop in (("early-teacher", 1), ("teacher", None))
+            _attributions(job, stage, stop) for stage, stop in (("early-plain", 1), ("plain", None))
         )
         special = np.isin(job.tokens.ids, job.load().tokenizer.all_special_ids)
         s = job.hardware.put(shortcut_degree(job.tokens, job.rows.labels, special, early, final))[:, None]

@@ -3,12 +3,12 @@
 import numpy as np
 import xxhash
 
-from unshortcut.audit.avoided import avoided_logits, view_of
 from unshortcut.bias.source import Bias, Source
 from unshortcut.data.rows import Rows
 from unshortcut.data.terms import read_terms
 from unshortcut.errors import InputError
 from unshortcut.settings import Training
+from unshortcut.shortcuts.avoided import avoided_logits, view_of
 from unshortcut.training.job import Job
 
 

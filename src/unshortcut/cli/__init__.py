@@ -17,7 +17,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     try:
-        app(arguments, print_error=False, exit_on_error=False)
+        app(
+            _with_baseline(sys.argv[1:] if arguments is None else arguments),
+            print_error=False,
+            exit_on_error=False,
+        )
         sys.stdout.flush()
     except CycloptsError as error:
         _fail(f"error: {' '.join(str(error).split())} See --help.", 2)
@@ -31,6 +35,15 @@ def main(arguments: Sequence[str] | None = None) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
         _fail(f"error: {error}. Check that path, its permissions and the free space.", 1)
+
+
+def _with_baseline(arguments: Sequence[str]) -> list[str]:
+    """--baseline may come without a value, which the parser has no form for."""
+    following = [*arguments[1:], "-"]
+    return [
+        "--baseline=plain" if word == "--baseline" and after.startswith("-") else word
+        for word, after in zip(arguments, following, strict=False)
+    ]
 
 
 def _fail(message: str, status: int) -> NoReturn:

@@ -10,10 +10,11 @@ from unshortcut import console
 from unshortcut.api import inspection
 from unshortcut.api.inference import Model
 from unshortcut.cli import studies
+from unshortcut.cli.demo import demo
 from unshortcut.cli.flags import flags
 from unshortcut.data.output import json_line
-from unshortcut.report import tables
-from unshortcut.settings import Evaluating, Predicting, Reading, Training
+from unshortcut.report import audit_text, tables
+from unshortcut.settings import Auditing, Evaluating, Predicting, Reading, Training
 
 app = App(
     name="unshortcut",
@@ -55,6 +56,34 @@ def inspect(
 
 
 @app.command
+@flags(Auditing, without=["slice"])
+def audit(
+    table: str,
+    /,
+    *,
+    out: str | None = None,
+    model: str | None = None,
+    export: str | None = None,
+    config: str | None = None,
+    **settings: Any,
+) -> None:
+    """Find the shortcuts in a labelled table. Trains no encoder.
+
+    Args:
+        table: A CSV, TSV, JSON Lines, JSON, Parquet or xlsx file, or a Hub id.
+        out: A folder for audit.json and report.html.
+        model: A run or any Hugging Face classifier, to measure how much it relies on each cue.
+        export: A file for each row's out-of-fold bias probabilities and weight. Needs --avoid.
+        config: A TOML file of settings. Flags win.
+    """
+    print(
+        audit_text.for_terminal(
+            unshortcut.audit(table, out=out, model=model, export=export, config=config, **settings)
+        )
+    )
+
+
+@app.command
 @flags(Training)
 def train(
     table: str,
@@ -81,7 +110,13 @@ def train(
             f"{name}, +bias": scores for name, scores in (run.record["metrics_with_bias"] or {}).items()
         }
         print(tables.plain(tables.scores_table(run.metrics | with_bias)))
-        print(console.printable(f"The model is in {run.path / 'model'}"))
+        print(f"\n{tables.plain(tables.slices_table(run.metrics, run.record['baseline_metrics']))}\n")
+        print(
+            console.printable(
+                f"The model is in {run.path / 'model'}, and the report in {run.path / 'report.html'}"
+            )
+        )
+        print(console.printable(run.verdict))
 
 
 @app.command
@@ -98,11 +133,9 @@ def evaluate(
         config: A TOML file of settings. Flags win.
     """
     results = unshortcut.evaluate(model, table, config=config, **settings)
-    print(
-        json_line(results)
-        if json
-        else tables.plain(tables.scores_table({row["name"]: row for row in results}))
-    )
+    metrics = {row["name"]: row for row in results}
+    parts = (tables.scores_table(metrics), tables.slices_table(metrics))
+    print(json_line(results) if json else "\n\n".join(tables.plain(part) for part in parts if part[1:]))
 
 
 @app.command
@@ -130,5 +163,5 @@ def predict(
         print(json_line(row))
 
 
-for command in (studies.methods, studies.compare, studies.reproduce):
+for command in (demo, studies.methods, studies.compare, studies.reproduce):
     app.command(command)

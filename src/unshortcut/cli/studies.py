@@ -54,7 +54,7 @@ def compare(
     Args:
         table: Your own training table.
         out: The study's folder. Runs that it already holds are not made again.
-        methods: Names, separated by commas. plain is always among them.
+        methods: Names separated by commas, or all. plain is always among them.
         seeds: How many seeds, counted from --seed.
         task: mnli, fever or qqp; or planted, to plant a shortcut in TABLE.
         data_dir: Where the task's files are. Default: downloaded to the cache.
@@ -149,5 +149,5 @@ def _show(study: dict[str, Any], out: str | None) -> None:
     if any(table["methods"] for table in study.get("tables", [])):
         print(study_files.for_terminal(study))
         console.notice(
-            f"Wrote {Path(out or '') / study['name']}.md, with .tex, .csv, .json and .png beside it."
+            f"Wrote {Path(out or '') / study['name']}.md, with .tex, .csv, .json, .png and a page beside it."
         )

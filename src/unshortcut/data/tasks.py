@@ -73,8 +73,16 @@ TASKS = {
         settings={"slice": ("heuristic",)},
     ),
     "fever": Task(
-        Part("fever/train", ("fever.train.jsonl",), "https://www.dropbox.com/s/v1a0depfg7jp90f/fever.train.jsonl?dl=1"),
-        Part("fever/dev", ("fever.dev.jsonl",), "https://www.dropbox.com/s/bdwf46sa2gcuf6j/fever.dev.jsonl?dl=1"),
+        Part(
+            "fever/train",
+            ("fever.train.jsonl",),
+            "https://www.dropbox.com/s/v1a0depfg7jp90f/fever.train.jsonl?dl=1",
+        ),
+        Part(
+            "fever/dev",
+            ("fever.dev.jsonl",),
+            "https://www.dropbox.com/s/bdwf46sa2gcuf6j/fever.dev.jsonl?dl=1",
+        ),
         {
             "Symmetric v0.1": Part(
                 "fever/symmetric_v0.1",

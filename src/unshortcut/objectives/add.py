@@ -65,9 +65,9 @@ class Add(Debiased):
             return {}
         h = classifier.features(self.tokens, "Retrospection: reading the rows")
         logits = classifier.head(h)
-        return {
-            "retrospection": retrospect(self.g, h, logits, self.labels, self.settings, classifier.hardware)
-        }
+        counts, pairs = retrospect(self.g, h, logits, self.labels, self.settings, classifier.hardware)
+        self.found["pairs"] = pairs or self.found.get("pairs", [])
+        return {"retrospection": counts}
 
     def after_training(self, classifier: Classifier) -> dict[str, Any]:
         size = len(self.tokens)

@@ -19,8 +19,8 @@ class ConfidenceRegularisation(Debiased):
     def __init__(self, job: Job, bias: Bias) -> None:
         super().__init__(job, bias)
         teacher = job.load()
-        job.train("teacher", teacher, job.tokens)
-        self.register_buffer("teacher", job.logits("teacher", teacher, job.tokens))
+        job.train("plain", teacher, job.tokens)
+        self.register_buffer("teacher", job.logits("plain", teacher, job.tokens))
 
     def forward(self, step: Step) -> Tensor:
         b = (self.strength(step.progress) * self.log_b[step.rows]).softmax(1)

@@ -30,8 +30,7 @@ classify({example})
 
 {scores}
 
-These are one seed's scores, in percent. By themselves they don't show that debiasing helped:
-that takes a plain model's scores on the same rows.
+In percent, from one seed. {verdict}
 """
 
 
@@ -51,6 +50,7 @@ def model_card(record: dict[str, Any]) -> str:
             "example": '{"text": "First text.", "text_pair": "Second text."}'
             if columns["pair"]
             else '"Some text."',
+            "verdict": escape_markdown(record["verdict"]["sentence"]),
             "scores": markdown(scores_table(record["metrics"])),
         }
     )

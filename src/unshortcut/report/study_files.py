@@ -1,4 +1,4 @@
-"""A study's results as Markdown, LaTeX, CSV and a figure."""
+"""A study's results as Markdown, LaTeX, CSV, a figure and a page."""
 
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,7 @@ def for_terminal(study: dict[str, Any]) -> str:
 
 
 def write(study: dict[str, Any], out: Path) -> None:
-    from unshortcut.report import plots  # matplotlib is slow to import
+    from unshortcut.report import pages, plots  # matplotlib is slow to import
 
     markdown, latex = [], []
     for table in (table for table in study["tables"] if table["methods"]):
@@ -36,5 +36,8 @@ def write(study: dict[str, Any], out: Path) -> None:
         files.write_text(out / (study["name"] + ending), "\n\n".join(parts) + "\n")
     records = study_tables.long_form(study)
     output.write(out / f"{study['name']}.csv", records, dict.fromkeys(records[0]))
+    figure = plots.study_figure(study)
     with files.replacing(out / f"{study['name']}.png") as partial:
-        partial.write_bytes(plots.study_figure(study))
+        partial.write_bytes(figure)
+    page = "report.html" if study["name"] == "compare" else f"{study['name']}.html"
+    files.write_text(out / page, pages.study_page(study, figure))

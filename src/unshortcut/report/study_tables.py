@@ -67,6 +67,38 @@ def notes(study: dict[str, Any]) -> list[str]:
     return found + ([study["paper"]] if study["paper"] else [])
 
 
+def findings(table: dict[str, Any]) -> list[str]:
+    """Which methods the first challenge set tells from plain."""
+    name = next((name for name in table["sets"] if name != "dev"), "dev")
+    groups: dict[str, list[str]] = {}
+    for row in table["methods"]:
+        if row["runs"] and "difference" in (scores := row["sets"].get(name, {})):
+            found = scores["difference"]
+            kind = (
+                "Higher than plain"
+                if found["low"] > 0
+                else "Lower than plain"
+                if found["high"] < 0
+                else "No clear difference"
+            )
+            kind = (
+                "Higher, but perhaps only by a shift of threshold" if _only_accuracy_moved(scores) else kind
+            )
+            groups.setdefault(kind, []).append(f"{row['method']} ({100 * found['mean']:+.1f})")
+    few = any(len(row["seeds"]) < 3 for row in table["methods"])
+    scope = (
+        "With fewer than three seeds, this speaks of these models only."
+        if few
+        else "The intervals cover both seeds and rows."
+    )
+    lines = [f"{kind} on {name}: {', '.join(methods)}." for kind, methods in sorted(groups.items())]
+    return (
+        [*lines, f"Read each gain beside its cost on dev. {scope}"]
+        if lines
+        else ["There is no method yet to compare with plain."]
+    )
+
+
 def long_form(study: dict[str, Any]) -> list[dict[str, Any]]:
     """A record for each method, set and seed, with shares from 0 to 1."""
     return [

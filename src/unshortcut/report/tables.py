@@ -35,6 +35,37 @@ def scores_table(metrics: Mapping[str, Any], most_classes: int = 12) -> Cells:
     return cells
 
 
+def slices_table(
+    metrics: Mapping[str, Any], baseline: Mapping[str, Any] | None = None, most: int = 12
+) -> Cells:
+    """Each slicing's groups (the worst, where there are many); with the classes of those that are few."""
+    cells = [["slice", "rows", "error rate", *(["baseline's"] if baseline else [])]]
+    for name, scores in metrics.items():
+        for by, sliced in scores.get("slices", {}).items():
+            groups = [group for group, own in sliced["groups"].items() if own["rows"]]
+            if len(groups) > most:
+                groups = sorted(
+                    groups,
+                    key=lambda group: (group != sliced["worst"], -sliced["groups"][group]["error_rate"]),
+                )[:most]
+            for group in groups:
+                found = [own[name]["slices"][by]["groups"][group] for own in (metrics, baseline) if own]
+                worst = " (worst)" if group == sliced["worst"] and by != "difficulty" else ""
+                title = f"{name}, {group} rows" if by == "difficulty" else f"{name}, {by}: {group}{worst}"
+                cells.append([title, f"{found[0]['rows']:,}", *(percent(own["error_rate"]) for own in found)])
+                for label, own in (
+                    found[0]["classes"].items() if len(groups) * len(scores["classes"]) <= most else ()
+                ):
+                    cells.append(
+                        [
+                            f"  {label}",
+                            f"{own['rows']:,}",
+                            *(percent(each["classes"][label]["error_rate"]) for each in found),
+                        ]
+                    )
+    return cells
+
+
 def plain(cells: Cells, text_columns: int = 1) -> str:
     """The first `text_columns` are aligned left, and the rest right."""
     rows = [[console.printable(cell) for cell in row] for row in cells]

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from unshortcut import console
 from unshortcut.encoder.hardware import Hardware
-from unshortcut.retrospect import search
+from unshortcut.retrospect import nearest, search
 from unshortcut.settings import Debiasing
 
 
@@ -19,8 +19,8 @@ def retrospect(
     labels: Tensor,
     settings: Debiasing,
     hardware: Hardware | None = None,
-) -> dict[str, Any]:
-    """Update g in place, and return the counts that a run stores."""
+) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+    """Update g in place. Returns the counts that a run stores, and some pairs for its report."""
     confidence, predicted = logits.softmax(1).max(1)
     if settings.tau_p_share is None:
         tau_p, confident = settings.tau_p, confidence > settings.tau_p
@@ -48,7 +48,25 @@ def retrospect(
         console.warn(
             f"Retrospection found no counter pair and changed nothing: {_advice(counts, confidence, settings)}"
         )
-    return counts
+    is_paired, is_right = partners > 0, predicted == labels
+    wrong = (is_paired & ~is_right).nonzero()[:, 0]
+    wrong = wrong[confidence[wrong].argsort(descending=True, stable=True)[: nearest.ROWS]]
+    if not len(wrong):
+        return counts, []
+    others, cosines = nearest.nearest_partners(
+        h, labels, wrong, (is_paired & is_right).nonzero()[:, 0], settings.tau
+    )
+    columns = (values.tolist() for values in (wrong, predicted[wrong], confidence[wrong], others, cosines))
+    return counts, [
+        {
+            "row": row,
+            "predicted": said,
+            "confidence": sure,
+            "partners": [pair for pair in zip(rows, near, strict=True) if pair[1]],
+        }
+        for row, said, sure, rows, near in zip(*columns, strict=True)
+        if near[0]
+    ]
 
 
 def _advice(counts: dict[str, Any], confidence: Tensor, settings: Debiasing) -> str:

@@ -19,6 +19,8 @@ from unshortcut.scoring.answers import Answers
 from unshortcut.scoring.slices import Slices, named_slices
 from unshortcut.settings import Reading, Training
 
+_SURVEYED_ROWS = 20_000
+
 
 @dataclass(frozen=True)
 class Scored:
@@ -40,6 +42,19 @@ class Scored:
 class Inputs:
     train: Rows
     scored: dict[str, Scored]  # "dev", then the challenge sets
+
+    @cached_property
+    def surveyed(self) -> tuple["Inputs", dict[str, Any]]:
+        """With dev sliced into easy and hard rows; and the cues in the training rows."""
+        from unshortcut.shortcuts.survey import Survey  # scikit-learn is slow to import
+
+        survey, dev = Survey.of(self.train, _SURVEYED_ROWS, other_columns=False), self.scored["dev"]
+        sliced = replace(
+            dev,
+            slices={"difficulty": survey.difficulty(dev.rows, dev.meanings)}
+            | {name + " (column)" * (name == "difficulty"): groups for name, groups in dev.slices.items()},
+        )
+        return Inputs(self.train, self.scored | {"dev": sliced}), survey.shortcuts()
 
     def fingerprints(self) -> dict[str, str]:
         return {"train": self.train.fingerprint()} | {

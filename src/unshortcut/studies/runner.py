@@ -14,7 +14,7 @@ from unshortcut.bias.known import Known
 from unshortcut.errors import Busy, InputError, shown
 from unshortcut.methods import choice, custom
 from unshortcut.methods.method import Method
-from unshortcut.methods.table import SOURCES
+from unshortcut.methods.table import METHODS, SOURCES
 from unshortcut.runs import stages
 from unshortcut.runs.folder import RunFolder
 from unshortcut.runs.inputs import Inputs
@@ -39,6 +39,8 @@ class Entry:
 
 def choose(methods: str | Sequence[Any], *, planted: bool) -> list[Any]:
     """The methods to run: plain first, since the others are compared with it."""
+    if methods == "all":  # that need no file of the user's
+        methods = [name for name in METHODS if not name.startswith("given-")]
     named = (
         [name.strip() for name in methods.split(",") if name.strip()] if isinstance(methods, str) else methods
     )

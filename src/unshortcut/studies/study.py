@@ -30,6 +30,7 @@ def conduct(
         tables.append(table)
     study = {"format": FORMAT, "name": name, "tables": tables, "paper": paper.FINDINGS.get(name)}
     if any(table["methods"] for table in tables):
+        study["audit"] = blocks[0].arena.inputs.surveyed[1] if name == "compare" else None
         files.write_json(out / f"{name}.json", study)
         study_files.write(study, out)
     return study

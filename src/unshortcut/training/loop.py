@@ -175,7 +175,12 @@ class Loop:
             **prefixed("objective.", self.objective.state_dict()),
             **prefixed("optimizer.", optimizer),
         }
-        self.checkpoints.save(Saved(tensors, {"position": asdict(self.position), "optimizer": notes}))
+        self.checkpoints.save(
+            Saved(
+                tensors,
+                {"position": asdict(self.position), "optimizer": notes, "found": self.objective.found},
+            )
+        )
 
     def _restore(self) -> None:
         if self.checkpoints is None or (saved := self.checkpoints.latest()) is None:
@@ -184,6 +189,7 @@ class Loop:
         self.classifier.load_state_dict(saved.under("classifier."))
         self.objective.load_state_dict(saved.under("objective."))
         self.optimizer.load(saved.under("optimizer."), saved.notes["optimizer"])
+        self.objective.found = saved.notes["found"]
         self.position = _Position(**saved.notes["position"])
         console.notice(
             f"{self.plan.title}: resuming after step {self.optimizer.steps:,} of {len(self.optimizer.rates):,}."

@@ -33,6 +33,10 @@ class Objective(nn.Module):
     Parameters are trained with the model. Buffers move to its device and are part of each checkpoint.
     """
 
+    def __init__(self) -> None:
+        super().__init__()
+        self.found: dict[str, Any] = {}  # anything else to checkpoint, as long as JSON can hold it
+
     def forward(self, step: Step) -> Tensor:
         """Each row's loss: [rows]."""
         return functional.cross_entropy(step.logits, step.labels, reduction="none")

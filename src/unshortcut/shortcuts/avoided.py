@@ -5,15 +5,30 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+from scipy.special import softmax
 
-from unshortcut.audit import linear, views
-from unshortcut.audit.views import View
 from unshortcut.data import names, splits
 from unshortcut.data.rows import Rows
 from unshortcut.data.terms import read_terms
 from unshortcut.errors import InputError, listed, shown, suggestion
+from unshortcut.scoring.calibration import fit_calibration
+from unshortcut.shortcuts import linear, views
+from unshortcut.shortcuts.views import View
 
 RESERVED = ("overlap", "length", "style")
+
+
+def spelled(phrase: str) -> str:
+    """A word or phrase as --avoid must be given it, so that it is not taken for something else."""
+    return f"word:{phrase}" if phrase in RESERVED or not phrase[0].isalnum() else phrase
+
+
+def avoided_probabilities(rows: Rows, cues: Sequence[str]) -> NDArray[np.float64]:
+    """Out of fold and calibrated; never quite 0 or 1."""
+    logits = avoided_logits(rows, cues)
+    scale, intercepts = fit_calibration(logits, rows.labels)
+    floored = np.maximum(softmax(scale * logits + intercepts, axis=1), 1e-6)
+    return np.asarray(floored / floored.sum(1, keepdims=True))
 
 
 def avoided_logits(rows: Rows, cues: Sequence[str]) -> NDArray[np.float64]:

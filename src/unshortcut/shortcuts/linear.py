@@ -9,8 +9,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
-from unshortcut.audit.views import Matrix
 from unshortcut.data.rows import Indices
+from unshortcut.shortcuts.views import Matrix
 
 FOLDS = 3
 
