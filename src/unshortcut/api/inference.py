@@ -37,13 +37,14 @@ class Model:
             model = locate(self._model, with_bias=options.with_bias)
             if not (sources := named(tables)):
                 raise InputError("Give at least one table to score.")
-            classes = model.record.get("classes") or self._predictor(model, options).classifier.classes
+            classes = model.record.get("classes", ())
             found = {
                 name: read_labelled(table, options, name, model.columns, classes, options.slice)
                 for name, table in sources.items()
             }
             matching.check_map_is_used(options.label_map, list(found.values()))
             slices = named_slices(list(found.values()), options.slice)
+            classes = classes or self._predictor(model, options).classifier.classes
             scored = {
                 name: Scored(rows, matching.match(rows, classes, options.label_map), groups)
                 for (name, rows), groups in zip(found.items(), slices, strict=True)

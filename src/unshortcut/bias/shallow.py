@@ -19,7 +19,7 @@ class Shallow(Source):
         rows = splits.sample(job.rows.labels, _size(len(job.rows), settings), settings.seed)
         console.notice(f"Shallow model: {len(rows):,} rows, {settings.shallow_epochs} epochs.")
         classifier = job.load(settings.bias_model)
-        tokens = job.tokens_for(classifier)
+        tokens = classifier.tokens_of(job.rows)
         job.train("shallow", classifier, tokens, rows=rows, epochs=settings.shallow_epochs)
         notes = {"shallow_rows": len(rows), "shallow_epochs": settings.shallow_epochs}
         return bias_of(classifier, job.features("shallow", classifier, tokens), rows, notes, keep=True)

@@ -12,7 +12,7 @@ class Weak(Source):
 
     def __call__(self, job: Job) -> Bias:
         classifier = job.load(job.settings.bias_model or TINY_MODEL)
-        tokens, rows = job.tokens_for(classifier), rows_to_fit(job)
+        tokens, rows = classifier.tokens_of(job.rows), rows_to_fit(job)
         job.train("weak", classifier, tokens, rows=rows)
         return Bias(job.logits("weak", classifier, tokens), rows)
 

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -55,6 +56,11 @@ class Rows:
     def sides(self) -> list[list[str]]:
         """The texts, then the second texts if there are any."""
         return [self.texts] if self.pairs is None else [self.texts, self.pairs]
+
+    @cached_property
+    def memo(self) -> dict[Any, Any]:
+        """For what follows from these rows alone, such as tokens: a study's runs share one table."""
+        return {}
 
     def take(self, indices: Indices) -> Self:
         def pick(values: list[str] | None) -> Any:

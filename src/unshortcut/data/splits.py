@@ -1,6 +1,7 @@
 """Seeded samples, and a held-out split that leaks no text and no group."""
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 
 import numpy as np
 
@@ -91,12 +92,14 @@ def _fill(components: Indices, labels: Indices, quota: np.ndarray, seed: int, *,
     quota = np.where(counts >= 4, np.maximum(quota, 1), quota)
     taken, held = np.zeros(len(counts)), np.zeros(len(labels), bool)
     smallest = None
-    for component in np.random.default_rng(seed).permutation(len(bounds) - 1)[: 50 * MOST_HELD_OUT]:
+    shuffled = np.random.default_rng(seed).permutation(len(bounds) - 1)[: 10 * MOST_HELD_OUT]
+    for may_overshoot, component in product((False, True), shuffled):
         members = order[bounds[component] : bounds[component + 1]]
         after = taken + np.bincount(labels[members], minlength=len(counts))
-        if (after >= counts).any():  # it would leave a class with no training row
+        if held[members[0]] or (after >= counts).any():  # that would leave a class with no training row
             continue
-        if np.abs(after - quota).sum() < np.abs(taken - quota).sum():
+        nearer = np.abs(after - quota).sum() < np.abs(taken - quota).sum()
+        if nearer and (may_overshoot or (after <= quota + 0.5).all()):
             taken, held[members] = after, True
             if (quota - taken <= 0.5).all():
                 break

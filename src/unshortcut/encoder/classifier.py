@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -10,7 +10,7 @@ import xxhash
 from torch import Tensor, nn
 
 from unshortcut import console, files
-from unshortcut.data.rows import Indices
+from unshortcut.data.rows import Indices, Rows
 from unshortcut.encoder import fast
 from unshortcut.encoder.architectures import Parts, parts_of
 from unshortcut.encoder.hardware import Hardware
@@ -72,6 +72,11 @@ class Classifier(nn.Module):
             h = self(tokens, rows, precision or self.hardware.scoring_precision)
             logits[self.hardware.put(rows)] = self.head(h)
         return self.hardware.sum(logits)
+
+    def tokens_of(self, rows: Rows) -> Tokens:
+        if (key := (self.name, self.tokenizer.model_max_length)) not in rows.memo:
+            rows.memo[key] = tokenize(self.tokenizer, rows.texts, rows.pairs, "Tokenising")
+        return cast(Tokens, rows.memo[key])
 
     def fingerprint(self) -> str:
         config = {key: value for key, value in self.model.config.to_dict().items() if not key.startswith("_")}

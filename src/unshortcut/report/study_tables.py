@@ -46,7 +46,7 @@ def notes(study: dict[str, Any]) -> list[str]:
             "With fewer than three seeds, a difference speaks of these models only, not of the methods."
         )
     if any(row["reused"] for row in rows):
-        found.append("* This time leaves out a bias model or teacher that came from the cache.")
+        found.append("* This time leaves out work that came from the cache or a checkpoint.")
     if any(_only_accuracy_moved(scores) for row in rows for scores in row["sets"].values()):
         found.append(
             "† The score rose but AUROC did not clearly rise: this may be only a shift of threshold."

@@ -48,15 +48,13 @@ class Predictor:
         bias_model = load_trained(str(Path(model.name).with_name("bias_model")), hardware, settings)
         return cls(classifier, bias_model, model.record["bias"].get("calibration"))
 
-    def tokenize(
-        self, texts: Sequence[str], pairs: Sequence[str] | None, title: str | None = None
-    ) -> list[Tokens]:
+    @property
+    def models(self) -> list[Classifier]:
+        return [model for model in (self.classifier, self.bias_model) if model]
+
+    def tokenize(self, texts: Sequence[str], pairs: Sequence[str] | None) -> list[Tokens]:
         """For the main model, then for the bias model if there is one."""
-        return [
-            tokenize(model.tokenizer, texts, pairs, title)
-            for model in (self.classifier, self.bias_model)
-            if model
-        ]
+        return [tokenize(model.tokenizer, texts, pairs) for model in self.models]
 
     @torch.no_grad()
     def probabilities(self, tokens: list[Tokens], title: str | None = None) -> Probabilities:
@@ -73,11 +71,11 @@ class Predictor:
             )
         return logits.cpu().double().softmax(1).numpy()
 
-    def assess(self, table: Scored, known: tuple[list[Tokens], Probabilities] | None = None) -> Outcome:
+    def assess(self, table: Scored, known: Probabilities | None = None) -> Outcome:
         """`known` saves the pass where it has just been made."""
         rows = table.rows
-        tokens = known[0] if known else self.tokenize(rows.texts, rows.pairs, "Tokenising")
-        probabilities = known[1] if known else self.probabilities(tokens, f"Scoring {rows.name}")
+        tokens = [model.tokens_of(rows) for model in self.models]
+        probabilities = self.probabilities(tokens, f"Scoring {rows.name}") if known is None else known
         report_truncation(
             rows.name, tokens[0].truncated, len(rows), self.classifier.tokenizer.model_max_length
         )

@@ -41,7 +41,7 @@ def prepare(
     )
     _warn_of_method(method, settings)
     tokens.warn_of_shredding(classifier.tokenizer, rows, settings.model)
-    encoded = tokens.tokenize(classifier.tokenizer, rows.texts, rows.pairs, "Tokenising")
+    encoded = classifier.tokens_of(rows)
     fix = "Raise --max-length." if length < limit else "Shorten them, or use a long-context --model."
     tokens.report_truncation(rows.name, encoded.truncated, len(rows), length, fix)
     store = cache.Cache(folder.resume, cache.shared_folder() if settings.cache else None)

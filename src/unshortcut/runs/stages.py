@@ -118,14 +118,15 @@ def _objective(job: Job, method: Method) -> tuple[Objective, dict[str, Any], Cla
 
 def _fit(classifier: Classifier, objective: Objective, job: Job, dev: Scored) -> tuple[History, Outcome]:
     """Train the main model, scoring dev after each epoch."""
+    if job.checkpoints("main").exist():
+        job.reused.append("main")
     predictor = Predictor(classifier)
-    tokens = predictor.tokenize(dev.rows.texts, dev.rows.pairs, "Tokenising")
     last = None
 
     def after_epoch(entry: dict[str, Any]) -> None:
         nonlocal last
-        last = tokens, predictor.probabilities(tokens, "Scoring dev")
-        entry["dev"] = scores = score(dev.answers(last[1]))
+        last = predictor.probabilities([classifier.tokens_of(dev.rows)], "Scoring dev")
+        entry["dev"] = scores = score(dev.answers(last))
         console.notice(
             f"Epoch {entry['epoch']}: loss {entry['loss']:.4f}, dev accuracy {scores['accuracy']:.1%}, "
             f"macro-F1 {scores['macro_f1']:.1%}."

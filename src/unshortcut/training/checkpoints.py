@@ -17,6 +17,9 @@ class Checkpoints:
     def due(self) -> bool:
         return time.monotonic() - self._saved_at >= self.seconds
 
+    def exist(self) -> bool:
+        return bool(self._paths())
+
     def save(self, state: Saved) -> None:
         self.hardware.first_does(lambda: self._write(state))
         self._saved_at = time.monotonic()

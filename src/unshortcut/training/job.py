@@ -15,7 +15,7 @@ from unshortcut.data.rows import Rows
 from unshortcut.encoder.classifier import Classifier
 from unshortcut.encoder.hardware import Hardware
 from unshortcut.encoder.loading import default_rate, load_encoder, position_limit
-from unshortcut.encoder.tokens import Tokens, tokenize
+from unshortcut.encoder.tokens import Tokens
 from unshortcut.settings import Training
 from unshortcut.training.cache import Cache
 from unshortcut.training.checkpoints import Checkpoints
@@ -50,11 +50,6 @@ class Job:
             settings.max_length or 512, position_limit(classifier.model)
         )
         return classifier
-
-    def tokens_for(self, classifier: Classifier) -> Tokens:
-        if classifier.name == self.settings.model:
-            return self.tokens
-        return tokenize(classifier.tokenizer, self.rows.texts, self.rows.pairs, "Tokenising")
 
     def plan(self, title: str, classifier: Classifier, tokens: Tokens) -> Plan:
         """Training on every row with the run's settings."""

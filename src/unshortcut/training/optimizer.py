@@ -68,13 +68,17 @@ class Optimizer:
             words, self.words.weight.grad = self.words.weight.grad.coalesce(), None
             gradients.append(words.values())
         norm = torch.stack(torch._foreach_norm(gradients)).norm()
-        torch._foreach_mul_(gradients, (LARGEST_NORM / (norm + 1e-6)).clamp(max=1))
+        excess = ((norm + 1e-6) / LARGEST_NORM).clamp(min=1)
+        if self.scaler.is_enabled() or self.hardware.device.type == "mps":
+            torch._foreach_div_(gradients, excess)
+        else:  # the fused kernel divides as it reads, which saves a pass over every gradient
+            self.adam.grad_scale = excess  # type: ignore[attr-defined]
         self.adam.param_groups[0]["lr"] = float(self.rates[self.steps])
         self.scaler.step(self.adam)
         self.scaler.update()
         self.steps += 1
         if self.deferred:
-            self.deferred.step(words.indices()[0], gradients[-1], self.steps)
+            self.deferred.step(words.indices()[0], gradients[-1] / excess, self.steps)
         if self.shared is None:
             self.adam.zero_grad()
         else:

@@ -1,0 +1,48 @@
+"""The `Trainer` script that a user would write."""
+
+import tempfile
+from typing import Any
+
+import torch
+import transformers
+
+from benchmarks.common import BATCH, LENGTH
+from unshortcut.data.rows import Rows
+
+
+def examples(tokenizer: Any, rows: Rows) -> list[dict[str, Any]]:
+    encoded = tokenizer(rows.texts, rows.pairs, truncation=True, max_length=LENGTH)
+    return [
+        {key: values[at] for key, values in encoded.items()} | {"labels": label}
+        for at, label in enumerate(rows.labels.tolist())
+    ]
+
+
+def classifier(name: str, classes: int) -> tuple[Any, Any]:
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(
+        name, num_labels=classes, ignore_mismatched_sizes=True, dtype=torch.float32
+    )
+    return model, transformers.AutoTokenizer.from_pretrained(name)
+
+
+def trainer(name: str, rows: Rows, seed: int = 0, **arguments: Any) -> Any:
+    """Dynamic padding; everything else is `Trainer`'s default unless given."""
+    transformers.set_seed(seed)
+    model, tokenizer = classifier(name, len(rows.classes))
+    options = transformers.TrainingArguments(
+        tempfile.gettempdir(),
+        per_device_train_batch_size=BATCH,
+        per_device_eval_batch_size=BATCH,
+        save_strategy="no",
+        logging_strategy="no",
+        report_to="none",
+        disable_tqdm=True,
+        use_cpu=not torch.accelerator.is_available(),
+        seed=seed,
+        **arguments,
+    )
+    return transformers.Trainer(
+        model, options, train_dataset=examples(tokenizer, rows), processing_class=tokenizer
+    )

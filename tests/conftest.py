@@ -1,0 +1,80 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.helpers import QUICK, build_encoder, reviews, write_csv
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+# One thread is quickest for models this small, and child processes must round as this one does.
+os.environ["OMP_NUM_THREADS"] = "1"
+os.environ["TOKENIZERS_PARALLELISM"] = "false"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    os.environ["UNSHORTCUT_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def encoders(tmp_path_factory):
+    """Gives the folder of a small random encoder of any architecture."""
+    folder = tmp_path_factory.mktemp("encoders")
+    return lambda kind="bert", **config: build_encoder(folder, kind, **config)
+
+
+@pytest.fixture(scope="session")
+def quick(encoders):
+    """Settings for a run of about a second."""
+    return {**QUICK, "model": encoders()}
+
+
+@pytest.fixture(scope="session")
+def table(tmp_path_factory):
+    return write_csv(tmp_path_factory.mktemp("tables") / "reviews.csv", reviews(200))
+
+
+@pytest.fixture(scope="session")
+def run(tmp_path_factory, table, quick):
+    """A finished ci-snlu run that tests only read."""
+    import unshortcut
+
+    out = tmp_path_factory.mktemp("runs") / "run"
+    return unshortcut.train(
+        table, out=out, challenge={"hard": reviews(60, 0.0, 1)}, keep_bias_model=True, baseline=True, **quick
+    )
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs the command in this process. Gives its status, output and messages."""
+    from unshortcut.cli import main
+
+    def call(*arguments):
+        capsys.readouterr()
+        try:
+            main([str(argument) for argument in arguments])
+            status = 0
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    return call
+
+
+@pytest.fixture(scope="session")
+def public():
+    """Gives a path among the public data sets, which are not part of the repository."""
+    root = Path(os.environ.get("UNSHORTCUT_TEST_DATA", Path(__file__).parents[2] / "shared"))
+
+    def find(name):
+        if not (root / name).exists():
+            pytest.skip(f"needs {name} under UNSHORTCUT_TEST_DATA")
+        return root / name
+
+    return find

@@ -1,0 +1,197 @@
+import csv
+import functools
+import http.server
+import json
+import threading
+from dataclasses import replace
+
+import pytest
+
+import unshortcut
+from tests.helpers import as_flags, pairs, reviews
+from unshortcut import InputError
+from unshortcut.data import fetching, tasks
+from unshortcut.settings import PAPER_MODEL, TINY_MODEL
+from unshortcut.studies import arena
+
+
+def made(folder):
+    """When each finished run was written."""
+    return {path.parent.name: path.stat().st_mtime_ns for path in folder.glob("runs/*/*/run.json")}
+
+
+def test_a_study_makes_only_what_is_new(tmp_path, table, quick):
+    (source := tmp_path / "mine.py").write_text(
+        "from unshortcut.extend import Objective\nclass Mine(Objective):\n    pass\n"
+    )
+    compare = functools.partial(
+        unshortcut.compare, table, out=tmp_path, challenge={"hard": reviews(40, 0.0)}, **quick
+    )
+    assert compare(seeds=1, dry_run=True)["tables"] == [] and not made(tmp_path)
+    assert compare(seeds=1, shard="2/2")["tables"][0]["missing"] == 1
+    (first,) = made(tmp_path).items()
+    assert first[0].startswith("ci-snlu-seed0")
+    study = compare(seeds=2, methods=f"ci-snlu,{source}:Mine")
+    assert len(made(tmp_path)) == 6 and first in made(tmp_path).items()
+    source.write_text(source.read_text() + "# edited\n")
+    before = made(tmp_path)
+    compare(seeds=1, methods=f"{source}:Mine")
+    assert [name[:10] for name in made(tmp_path).keys() - before.keys()] == [
+        "Mine-seed0"
+    ] and before.items() < made(tmp_path).items()
+
+    plain, ours, mine = study["tables"][0]["methods"]
+    stored = [
+        [unshortcut.Run(tmp_path / path).metrics["hard"]["accuracy"] for path in row["runs"]]
+        for row in (plain, ours)
+    ]
+    assert ours["sets"]["hard"]["score"]["by_seed"] == stored[1]
+    assert ours["sets"]["hard"]["difference"]["mean"] == pytest.approx((sum(stored[1]) - sum(stored[0])) / 2)
+    assert mine["sets"]["hard"]["difference"] == {"mean": 0, "low": 0, "high": 0, "seeds": 2}
+    assert {path.name for path in tmp_path.glob("*.*")} >= {
+        f"compare.{ending}" for ending in ("md", "tex", "csv", "json", "png")
+    }
+    assert len(list(csv.DictReader((tmp_path / "compare.csv").read_text().splitlines()))) == 4
+
+
+def test_the_planted_task_measures_recovery(tmp_path, quick):
+    rows = [{"text": row["text"].rpartition(" Sent")[0], "label": row["label"]} for row in reviews(900)]
+    study = unshortcut.compare(
+        rows,
+        task="planted",
+        methods="known-poe",
+        seeds=1,
+        out=tmp_path,
+        dev_share=0.3,
+        **quick | {"epochs": 4},
+    )
+    plain, oracle, known = (row["planted"] for row in study["tables"][0]["methods"] if row["runs"])
+    low, high, own = (row["score"]["mean"] for row in (plain, oracle, known))
+    assert low < plain["chance"] == 0.5 < high and own > low + 0.2
+    assert (plain["recovery"], oracle["recovery"], known["recovery"]) == (
+        0,
+        1,
+        pytest.approx((own - low) / (high - low)),
+    )
+
+
+@pytest.fixture(scope="module")
+def published(tmp_path_factory):
+    """Small made-up files with the names and columns that the tasks are published with."""
+    folder = tmp_path_factory.mktemp("published")
+
+    def write(name, count, columns, labels, **more):
+        rows = [
+            dict(zip(columns, (row["premise"], row["hypothesis"], labels[at % len(labels)]), strict=True))
+            | more
+            for at, row in enumerate(pairs(count, len(name)))
+        ]
+        lines = (
+            map(json.dumps, rows)
+            if name.endswith("jsonl")
+            else ["\t".join(cells) for cells in (rows[0], *(row.values() for row in rows))]
+        )
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text("\n".join(lines))
+
+    nli, verdicts = ("sentence1", "sentence2", "gold_label"), ["SUPPORTS", "REFUTES"]
+    for split, count in (("train", 160), ("dev_matched", 12), ("dev_mismatched", 12)):
+        write(f"MNLI/{split}.tsv", count, nli, ["entailment", "neutral", "contradiction"])
+    write("heuristics_evaluation_set.txt", 12, nli, ["entailment", "non-entailment"], heuristic="subsequence")
+    for number in (1, 2, 3):
+        write(f"R{number}/test.jsonl", 6, ("context", "hypothesis", "label"), "enc")
+    for split, count in (("train", 64), ("dev", 12)):
+        write(
+            f"fever.{split}.jsonl", count, ("claim", "evidence", "gold_label"), [*verdicts, "NOT ENOUGH INFO"]
+        )
+        write(f"QQP/{split}.tsv", count, ("question1", "question2", "is_duplicate"), "001")
+    write("fever_symmetric_generated.jsonl", 8, ("claim", "evidence_sentence", "label"), verdicts)
+    write("fever_symmetric_test.jsonl", 8, ("claim", "evidence", "label"), verdicts)
+    write("dev_and_test.tsv", 8, ("sentence1", "sentence2", "label"), "01")
+    return folder
+
+
+def test_every_experiment_runs_and_they_share_their_runs(tmp_path, command, published, encoders):
+    flags = as_flags(
+        {
+            "model": encoders(),
+            "bias_model": encoders(),
+            "epochs": 1,
+            "shallow_epochs": 1,
+            "shallow_rows": 6,
+            "gradient_steps": 1,
+            "scale": "small",
+        }
+    )
+    for name, runs, new in (
+        ("table1", 28, 28),
+        ("table2", 5, 3),
+        ("table3", 3, 0),
+        ("sensitivity", 8, 6),
+        ("size", 12, 12),
+    ):
+        status, printed, said = command(
+            "reproduce", name, "--data-dir", published, "--out", tmp_path, "--quiet", *flags
+        )
+        assert (
+            status == 0 and f"has {runs} runs: {runs - new} are done, and this command makes {new}." in said
+        ), said
+        assert "paper" in printed and (tmp_path / f"{name}.png").read_bytes().startswith(b"\x89PNG")
+    mnli, fever, qqp = (
+        {row["method"]: row for row in table["methods"]}
+        for table in json.loads((tmp_path / "table1.json").read_text())["tables"]
+    )
+    assert mnli["ci-snlu"]["sets"]["HANS"]["paper"] == 73.1 and list(mnli["ci-snlu +bias"]["sets"]) == ["dev"]
+    assert unshortcut.Run(tmp_path / fever["known-poe"]["runs"][0]).record["bias"]["column"] == "claim"
+    plain = unshortcut.Run(tmp_path / qqp["plain"]["runs"][0]).metrics["PAWS"]
+    assert (
+        qqp["plain"]["sets"]["PAWS"]["score"]["mean"] == plain["classes"]["duplicate"]["f1"]
+        and "plain, prior-corrected" in qqp
+    )
+    hans = unshortcut.Run(tmp_path / mnli["plain"]["runs"][0]).metrics["HANS"]
+    assert (
+        "accuracy_summed" in hans
+        and len(hans["slices"]["heuristic"]["groups"]["subsequence"]["classes"]) == 2
+    )
+
+
+def test_the_papers_rate_goes_with_its_encoder():
+    assert [
+        (own.model, own.lr)
+        for own in (arena.task_settings("fever", given) for given in ({}, {"model": TINY_MODEL}))
+    ] == [(PAPER_MODEL, 2e-5), (TINY_MODEL, None)]
+
+
+def test_a_missing_file_says_where_to_get_it_and_where_to_put_it(tmp_path):
+    with pytest.raises(InputError, match=r"google-research-datasets/paws.*put it at .*qqp_dev_and_test\.tsv"):
+        unshortcut.compare(task="qqp", data_dir=tmp_path, out=tmp_path)
+
+
+def test_download_only_stages_files_from_addresses_and_the_hub(tmp_path, published, quick, monkeypatch):
+    import datasets
+
+    hub = datasets.Dataset.from_list([row | {"label": at % 3} for at, row in enumerate(pairs(9))])
+    hub = hub.cast_column("label", datasets.ClassLabel(names=["entailment", "neutral", "contradiction"]))
+    monkeypatch.setattr(datasets, "load_dataset", lambda *_: {"train": hub, "validation_matched": hub})
+    monkeypatch.setattr(arena, "TINY_MODEL", quick["model"])
+    with http.server.HTTPServer(
+        ("127.0.0.1", 0), functools.partial(http.server.SimpleHTTPRequestHandler, directory=published)
+    ) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        address = f"http://127.0.0.1:{server.server_port}"
+        hans = replace(
+            tasks.TASKS["mnli"].challenges["HANS"], origin=f"{address}/heuristics_evaluation_set.txt"
+        )
+        monkeypatch.setitem(tasks.TASKS, "mnli", replace(tasks.TASKS["mnli"], challenges={"HANS": hans}))
+        unshortcut.compare(task="mnli", data_dir=tmp_path, download_only=True, model=quick["model"])
+        for wrong in ("absent.txt", "MNLI/"):
+            with pytest.raises(InputError, match="could not be downloaded"):
+                fetching.fetch(
+                    replace(hans, stem="other", published=(), origin=f"{address}/{wrong}"),
+                    tmp_path,
+                    download=True,
+                )
+        server.shutdown()
+    tables = arena.read_task("mnli", tmp_path, arena.task_settings("mnli", {}))
+    assert tables["train"].classes[tables["train"].labels[0]] == "entailment" and len(tables["HANS"]) == 12
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["hans", "mnli"]

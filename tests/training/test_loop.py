@@ -1,0 +1,131 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from tests.helpers import NO_DROPOUT, job_of, pairs
+from unshortcut.bias.source import Bias
+from unshortcut.encoder.hardware import Hardware
+from unshortcut.objectives.add import Add
+from unshortcut.training.deferred import DeferredAdam
+from unshortcut.training.loop import Loop
+from unshortcut.training.objective import Objective
+from unshortcut.training.optimizer import schedule
+
+
+class Uneven(Objective):
+    def weights(self, rows, progress):
+        return 1.0 + rows % 5
+
+
+def distance(first, second):
+    return (
+        sum((a - b).square().sum() for a, b in zip(first.parameters(), second.parameters(), strict=True))
+        .sqrt()
+        .item()
+    )
+
+
+@pytest.mark.parametrize(
+    "changes", [{}, {"accumulation": 3}, {"fast_path": False}, {"class_weight": "balanced"}]
+)
+def test_the_loop_equals_a_textbook_one(tmp_path, encoders, changes):
+    records = pairs(45) + pairs(30, 1)[::3]
+    classifier, job = job_of(
+        tmp_path,
+        records,
+        model=encoders(**NO_DROPOUT),
+        epochs=2,
+        batch_size=8,
+        lr=1e-3,
+        precision="fp32",
+        **changes,
+    )
+    Loop(classifier, Uneven(), job.plan("", classifier, job.tokens)).run()
+
+    start, reference = job.load(), job.load()
+    adam, rates = torch.optim.Adam(reference.parameters()), iter(schedule(1e-3, 14))
+    by_class = 1 / job.labels.bincount() if "class_weight" in changes else torch.ones(3)
+    for epoch in range(2):
+        for rows in torch.tensor(np.random.default_rng([0, epoch]).permutation(55)).split(8):
+            batch = job.rows.take(rows.numpy())
+            logits = reference.model(
+                **reference.tokenizer(*batch.sides, padding=True, return_tensors="pt")
+            ).logits
+            weights = (1.0 + rows % 5) * by_class[job.labels[rows]]
+            adam.zero_grad()
+            (
+                torch.nn.functional.cross_entropy(logits, job.labels[rows], reduction="none")
+                @ weights
+                / weights.sum()
+            ).backward()
+            torch.nn.utils.clip_grad_norm_(reference.parameters(), 1.0)
+            adam.param_groups[0]["lr"] = float(next(rates))
+            adam.step()
+    assert distance(classifier, reference) < 0.005 * distance(start, reference)
+
+
+def test_the_schedule_by_hand():
+    assert schedule(1.0, 20).tolist() == pytest.approx([0.5, 1, *(np.arange(18, 0, -1) / 19)])
+    assert schedule(1.0, 1).tolist() == [1]
+
+
+def test_deferred_adam_equals_dense_adam_for_rare_words():
+    torch.manual_seed(0)
+    rates, dense, late = schedule(1e-2, 400), torch.zeros(50, 4, requires_grad=True), torch.zeros(50, 4)
+    adam, deferred = torch.optim.Adam([dense]), DeferredAdam(late, rates)
+    for step, rate in enumerate(rates):
+        rows, gradient = (torch.rand(3) ** 3 * 50).long().unique(), torch.zeros(50, 4)
+        deferred.catch_up(rows, step)
+        torch.testing.assert_close(late[rows], dense.detach()[rows], atol=1e-4, rtol=1e-3)
+        gradient[rows] = 0.1 * torch.randn(len(rows), 4).sign()
+        dense.grad, adam.param_groups[0]["lr"] = gradient, float(rate)
+        adam.step()
+        deferred.step(rows, gradient[rows], step + 1)
+    deferred.catch_up(torch.arange(50), 400)
+    torch.testing.assert_close(late, dense.detach(), atol=1e-4, rtol=1e-3)
+
+
+@pytest.mark.parametrize("before", [True, False])
+def test_a_checkpoint_resumes_with_or_without_the_fast_path(tmp_path, encoders, before):
+    def loop(folder, fast_path):
+        classifier, job = job_of(
+            tmp_path / folder,
+            pairs(48),
+            model=encoders(**NO_DROPOUT),
+            batch_size=8,
+            precision="fp32",
+            fast_path=fast_path,
+            checkpoint_seconds=0,
+        )
+        return Loop(classifier, Objective(), job.plan("", classifier, job.tokens), job.checkpoints("main"))
+
+    def stop(rows):
+        if first.optimizer.steps == 5:
+            raise InterruptedError
+
+    start, whole, first, second = loop("a", True), loop("b", before), loop("c", before), loop("c", not before)
+    whole.run()
+    with pytest.raises(InterruptedError):
+        first.run(stop)
+    second.run()
+    assert distance(second.classifier, whole.classifier) < 0.005 * distance(
+        start.classifier, whole.classifier
+    )
+
+
+def test_a_step_reads_no_value_back_from_the_device(tmp_path, encoders, monkeypatch):
+    """The meta device holds no values, so anything that would make a GPU wait raises there."""
+    classifier, job = job_of(tmp_path, pairs(16), model=encoders(), precision="fp32")
+    objective = Add(job, Bias(torch.zeros(16, 3)))
+    classifier.hardware = replace(job.hardware, device=torch.device("meta"))
+    # Autocast, generators, loss scaling and Adam's fused kernel have no meta form.
+    monkeypatch.setattr(torch, "is_autocast_enabled", lambda kind: False)
+    monkeypatch.setattr(torch, "GradScaler", lambda *_, **__: torch.amp.GradScaler("cpu", enabled=False))
+    monkeypatch.setattr(Hardware, "autocast", lambda *_: torch.enable_grad())
+    monkeypatch.setattr(Hardware, "seed", lambda *_: None)
+    loop = Loop(classifier.to("meta").train(), objective, job.plan("", classifier, job.tokens))
+    monkeypatch.setattr(loop.optimizer.adam, "step", lambda: None)
+    loop._step(np.arange(16))
+    assert loop.optimizer.steps == 1 and loop.loss.is_meta
