@@ -22,20 +22,12 @@ PARTS = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--mnli", type=Path, required=True, help="a folder with MNLI's train.* and dev_matched.*"
-    )
+    parser.add_argument("--mnli", type=Path, required=True, help="a folder with MNLI's train.* and dev_matched.*")
     parser.add_argument("--only", default=",".join(PARTS), help="parts to run, separated by commas")
     parser.add_argument("--models", default="tiny,minilm,base", help="encoders to time")
-    parser.add_argument(
-        "--scale", type=float, default=1.0, help="multiplies the steps and rows that are timed"
-    )
-    parser.add_argument(
-        "--run", type=Path, help="a run trained on MNLI, for real h. Default: train BERT-tiny"
-    )
-    parser.add_argument(
-        "--out", type=Path, default=Path("build/benchmarks"), help="where the tables are kept"
-    )
+    parser.add_argument("--scale", type=float, default=1.0, help="multiplies the steps and rows that are timed")
+    parser.add_argument("--run", type=Path, help="a run trained on MNLI, for real h. Default: train BERT-tiny")
+    parser.add_argument("--out", type=Path, default=Path("build/benchmarks"), help="where the tables are kept")
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
     for name in options.only.split(","):

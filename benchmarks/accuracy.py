@@ -14,10 +14,7 @@ ROWS, EPOCHS, RATE = 8000, 2, 3e-4
 
 
 def run(options: Any) -> list[list[list[str]]]:
-    train, dev = (
-        mnli(options.mnli).take(np.arange(round(ROWS * options.scale))),
-        mnli(options.mnli, "dev_matched"),
-    )
+    train, dev = (mnli(options.mnli).take(np.arange(round(ROWS * options.scale))), mnli(options.mnli, "dev_matched"))
     table = [["contender", *(f"seed {seed}" for seed in SEEDS), "mean"]]
     for name, contender in (("Trainer", _trainer), ("unshortcut", _ours)):
         scores = alone(contender, train, dev)["scores"]
@@ -28,9 +25,7 @@ def run(options: Any) -> list[list[list[str]]]:
 def _trainer(_: Turns, train: Rows, dev: Rows) -> dict[str, Any]:
     from benchmarks import peer
 
-    dev = dev.take(
-        np.argsort([len(a) + len(b) for a, b in zip(*dev.sides, strict=True)])
-    )  # only to score it sooner
+    dev = dev.take(np.argsort([len(a) + len(b) for a, b in zip(*dev.sides, strict=True)]))  # only to score it sooner
     scores = []
     for seed in SEEDS:
         trainer = peer.trainer(
@@ -55,8 +50,6 @@ def _ours(_: Turns, train: Rows, dev: Rows) -> dict[str, Any]:
     for seed in SEEDS:
         with tempfile.TemporaryDirectory() as out:
             same = {"model": MODELS["tiny"], "epochs": EPOCHS, "lr": RATE, "max_length": LENGTH, "seed": seed}
-            run = unshortcut.train(
-                records(train), dev=records(dev), out=out, method="plain", quiet=True, **same
-            )
+            run = unshortcut.train(records(train), dev=records(dev), out=out, method="plain", quiet=True, **same)
         scores.append(run.metrics["dev"]["accuracy"])
     return {"scores": scores}

@@ -43,6 +43,4 @@ def trainer(name: str, rows: Rows, seed: int = 0, **arguments: Any) -> Any:
         seed=seed,
         **arguments,
     )
-    return transformers.Trainer(
-        model, options, train_dataset=examples(tokenizer, rows), processing_class=tokenizer
-    )
+    return transformers.Trainer(model, options, train_dataset=examples(tokenizer, rows), processing_class=tokenizer)

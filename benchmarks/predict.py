@@ -15,16 +15,7 @@ def run(options: Any) -> list[list[list[str]]]:
     from benchmarks import peer
 
     rows = mnli(options.mnli, "dev_matched")
-    table = [
-        [
-            "encoder",
-            "pipeline, rows/s",
-            "unshortcut, rows/s",
-            "ratio",
-            "peak MB",
-            "largest gap in probability",
-        ]
-    ]
+    table = [["encoder", "pipeline, rows/s", "unshortcut, rows/s", "ratio", "peak MB", "largest gap in probability"]]
     for key in options.models.split(","):
         size = max(1, round(ROWS[key] * options.scale / TURNS))
         pairs = list(zip(rows.texts, rows.pairs or [], strict=True))
@@ -34,15 +25,11 @@ def run(options: Any) -> list[list[list[str]]]:
             tokenizer.model_max_length = LENGTH
             for part in (model, tokenizer):
                 part.save_pretrained(folder)
-            theirs, ours = alternate(
-                {"theirs": (_pipeline, folder, parts), "ours": (_ours, folder, parts)}
-            ).values()
+            theirs, ours = alternate({"theirs": (_pipeline, folder, parts), "ours": (_ours, folder, parts)}).values()
         rates = [size * TURNS / found["seconds"] for found in (theirs, ours)]
         gap = np.abs(np.subtract(theirs["top"], ours["top"])).max()
         memory = f"{theirs['peak']:,.0f} / {ours['peak']:,.0f}"
-        table.append(
-            [key, *(f"{rate:.1f}" for rate in rates), f"{rates[1] / rates[0]:.2f}x", memory, f"{gap:.0e}"]
-        )
+        table.append([key, *(f"{rate:.1f}" for rate in rates), f"{rates[1] / rates[0]:.2f}x", memory, f"{gap:.0e}"])
     return [table]
 
 
@@ -51,9 +38,7 @@ def _pipeline(turns: Turns, folder: str, parts: list[list[tuple[str, str]]]) -> 
 
     classify = pipeline("text-classification", folder, truncation=True, batch_size=BATCH)
     return _timed(
-        turns,
-        parts,
-        lambda part: [row["score"] for row in classify([{"text": a, "text_pair": b} for a, b in part])],
+        turns, parts, lambda part: [row["score"] for row in classify([{"text": a, "text_pair": b} for a, b in part])]
     )
 
 
@@ -62,9 +47,7 @@ def _ours(turns: Turns, folder: str, parts: list[list[tuple[str, str]]]) -> dict
 
     model = Model(folder)
     return _timed(
-        turns,
-        parts,
-        lambda part: [max(row["probabilities"].values()) for row in model.predict(part, quiet=True)],
+        turns, parts, lambda part: [max(row["probabilities"].values()) for row in model.predict(part, quiet=True)]
     )
 
 

@@ -32,27 +32,17 @@ def run(options: Any) -> list[list[list[str]]]:
                 {"text": text, "label": rows.classes[label]}
                 for text, label in zip(rows.sides[-1], rows.labels, strict=True)
             ]
-            output.write(
-                block, ({**row, "text": "@ " + row["text"]} for row in records), {"text": None, "label": None}
-            )
+            output.write(block, ({**row, "text": "@ " + row["text"]} for row in records), {"text": None, "label": None})
             lines = block.read_text().splitlines(keepends=True)
             header = [lines.pop(0)] if ending == "csv" else []
             for size in (round(1_000_000 * options.scale), round(4_000_000 * options.scale)):
                 path = Path(folder) / f"table.{ending}"
                 with path.open("w") as file:  # numbered, so that no text repeats
                     file.writelines(header)
-                    file.writelines(
-                        line.replace("@", str(at), 1) for at, line in enumerate(islice(cycle(lines), size))
-                    )
+                    file.writelines(line.replace("@", str(at), 1) for at, line in enumerate(islice(cycle(lines), size)))
                 found = alone(_read, path)
                 growth.append(
-                    [
-                        ending,
-                        f"{size:,}",
-                        f"{found['read']:.1f}",
-                        f"{found['rest']:.1f}",
-                        f"{found['peak']:,.0f}",
-                    ]
+                    [ending, f"{size:,}", f"{found['read']:.1f}", f"{found['rest']:.1f}", f"{found['peak']:,.0f}"]
                 )
     return [commands, growth]
 

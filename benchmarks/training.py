@@ -24,17 +24,12 @@ def run(options: Any) -> list[list[list[str]]]:
         warm, timed, turn = STEPS[key]
         timed = max(1, round(timed * options.scale))
         grouped, shuffled = _same_rows(rows, MODELS[key], warm, timed)
-        forms = {
-            "default": (shuffled, {}),
-            "tuned, bf16": (grouped, {"bf16": True, "optim": "adamw_torch_fused"}),
-        }
+        forms = {"default": (shuffled, {}), "tuned, bf16": (grouped, {"bf16": True, "optim": "adamw_torch_fused"})}
         if key == "tiny":  # so narrow a model may gain nothing from bf16
             forms["tuned, fp32"] = grouped, {"optim": "adamw_torch_fused"}
         if not _bf16_is_fast():
             forms = {"default": forms["default"], "tuned, fp32": (grouped, {"optim": "adamw_torch_fused"})}
-        contenders = {
-            name: (_trainer, MODELS[key], own, warm, turn, more) for name, (own, more) in forms.items()
-        }
+        contenders = {name: (_trainer, MODELS[key], own, warm, turn, more) for name, (own, more) in forms.items()}
         contenders["unshortcut"] = _ours, MODELS[key], shuffled, warm, turn, options.mnli
         found = alternate(contenders | {"peak": (_matrix_peak, max(1, timed // turn))})
         peak = found.pop("peak")["gflops"]
@@ -52,20 +47,13 @@ def run(options: Any) -> list[list[list[str]]]:
             )
         tuned = max(rate for name, rate in rates.items() if name.startswith("tuned"))
         debiased = (
-            (3 * WHOLE_RUN + 2000 * 5) / rates["unshortcut"]
-            + 3 * WHOLE_RUN / ours["pass_rate"]
-            + ours["other_seconds"]
+            (3 * WHOLE_RUN + 2000 * 5) / rates["unshortcut"] + 3 * WHOLE_RUN / ours["pass_rate"] + ours["other_seconds"]
         )
         tokenising = WHOLE_RUN / ours["tokenising_rate"]
-        ratios = (
-            (debiased + tokenising) / (3 * WHOLE_RUN / rate + tokenising)
-            for rate in (rates["default"], tuned)
-        )
+        ratios = ((debiased + tokenising) / (3 * WHOLE_RUN / rate + tokenising) for rate in (rates["default"], tuned))
         whole.append([key, f"{(debiased + tokenising) / 60:.0f} min", *(f"{ratio:.2f}" for ratio in ratios)])
         achieved = ours["flops"] / ours["seconds"] / 1e9
-        share.append(
-            [key, f"{peak:.0f}", f"{achieved:.0f}", f"{achieved / peak:.0%}", f"{ours['in_products']:.0%}"]
-        )
+        share.append([key, f"{peak:.0f}", f"{achieved:.0f}", f"{achieved / peak:.0%}", f"{ours['in_products']:.0%}"])
         (options.out / f"profile-{key}.txt").write_text(ours["profile"])
     return [speed, whole, share]
 
@@ -92,9 +80,7 @@ def _same_rows(rows: Rows, model: str, warm: int, timed: int) -> tuple[Rows, Row
     )
     batches = batches[np.argsort(lengths[batches].sum(1))]
     random = np.random.default_rng(0)
-    parts = [
-        batches[((np.arange(count) + 0.5) * len(batches) / count).astype(int)] for count in (warm, timed)
-    ]
+    parts = [batches[((np.arange(count) + 0.5) * len(batches) / count).astype(int)] for count in (warm, timed)]
     grouped = np.concatenate([random.permutation(part).ravel() for part in parts])
     return pool.take(grouped), pool.take(np.concatenate([random.permutation(part.ravel()) for part in parts]))
 
@@ -170,11 +156,8 @@ def _ours(turns: Turns, model: str, rows: Rows, warm: int, turn: int, folder: Pa
         "in_products": products / sum(event.self_cpu_time_total for event in events),
         "profile": events.table(sort_by="self_cpu_time_total", row_limit=15),
         "pass_rate": len(tokens) / _seconds(lambda: classifier.features(tokens)),
-        "tokenising_rate": len(some)
-        / _seconds(lambda: tokenize(classifier.tokenizer, some.texts, some.pairs)),
-        "other_seconds": saves
-        + _survey_seconds(table)
-        + 2 * _search_seconds(classifier.head.in_features, hardware),
+        "tokenising_rate": len(some) / _seconds(lambda: tokenize(classifier.tokenizer, some.texts, some.pairs)),
+        "other_seconds": saves + _survey_seconds(table) + 2 * _search_seconds(classifier.head.in_features, hardware),
     }
 
 
@@ -229,7 +212,5 @@ def _matrix_peak(turns: Turns, count: int) -> dict[str, float]:
     seconds = []
     for _ in range(count):
         turns()
-        seconds += [
-            [_seconds(partial(torch.mm, first, second.T)) for first, second in factors] for _ in range(5)
-        ]
+        seconds += [[_seconds(partial(torch.mm, first, second.T)) for first, second in factors] for _ in range(5)]
     return {"gflops": float((2e-9 * np.prod(shapes, axis=1) / np.median(seconds, axis=0)).max())}

@@ -35,10 +35,7 @@ def pairs(count, seed=0):
     draw, texts = random.Random(seed), [row["text"].split() for row in reviews(2 * count, seed=seed)]
     cut = [" ".join(words[: draw.randint(3, len(words))]) for words in texts]
     labels = ("entailment", "neutral", "contradiction")
-    return [
-        {"premise": cut[2 * at], "hypothesis": cut[2 * at + 1], "label": labels[at % 3]}
-        for at in range(count)
-    ]
+    return [{"premise": cut[2 * at], "hypothesis": cut[2 * at + 1], "label": labels[at % 3]} for at in range(count)]
 
 
 def rows_of(source, keep=(), **reading):
@@ -115,21 +112,16 @@ def build_encoder(parent, kind, **config):
     )
     inputs = ["input_ids", *(["token_type_ids"] if kind in ("bert", "electra") else []), "attention_mask"]
     special = {"cls_token": "<s>", "sep_token": "</s>", "pad_token": "<pad>", "unk_token": "<unk>"}
-    transformers.PreTrainedTokenizerFast(
-        tokenizer_object=backend, model_input_names=inputs, **special
-    ).save_pretrained(folder)
-    sizes = {
-        "vocab_size": len(vocabulary),
-        "hidden_size": 32,
-        "num_hidden_layers": 2,
-        "num_attention_heads": 2,
-    }
+    transformers.PreTrainedTokenizerFast(tokenizer_object=backend, model_input_names=inputs, **special).save_pretrained(
+        folder
+    )
+    sizes = {"vocab_size": len(vocabulary), "hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
     sizes |= {"max_position_embeddings": 130, "pad_token_id": 1, "initializer_range": 0.1}
     sizes |= {"distilbert": {"hidden_dim": 64}, "gpt2": {}}.get(kind, {"intermediate_size": 64})
     if kind in ("modernbert", "gpt2"):
         sizes |= {"bos_token_id": 0, "eos_token_id": 2, "cls_token_id": 0, "sep_token_id": 2}
     torch.manual_seed(0)
-    transformers.AutoModel.from_config(
-        transformers.AutoConfig.for_model(kind, **sizes | config)
-    ).save_pretrained(folder)
+    transformers.AutoModel.from_config(transformers.AutoConfig.for_model(kind, **sizes | config)).save_pretrained(
+        folder
+    )
     return str(folder)

@@ -36,36 +36,19 @@ def test_inspect(command, tmp_path):
 
 
 def test_train_evaluate_and_predict(command, tmp_path, table, quick):
-    (config := tmp_path / "c.toml").write_text(
-        f"epochs = 9\nbatch-size = 16\nseed = 5\nout = '{tmp_path / 'run'}'"
-    )
+    (config := tmp_path / "c.toml").write_text(f"epochs = 9\nbatch-size = 16\nseed = 5\nout = '{tmp_path / 'run'}'")
     hard = write_csv(tmp_path / "hard.csv", [row | {"label": row["label"][:3]} for row in reviews(30, 0.0)])
     mapping = ["--label-map", "pos=positive", "--label-map", "neg=negative"]
     status, printed, _ = command(
-        "train",
-        table,
-        "--baseline",
-        "--config",
-        config,
-        "--seed",
-        0,
-        "--challenge",
-        hard,
-        *mapping,
-        *as_flags(quick),
+        "train", table, "--baseline", "--config", config, "--seed", 0, "--challenge", hard, *mapping, *as_flags(quick)
     )
     record = json.loads((tmp_path / "run" / "run.json").read_text())
     assert status == 0 and printed.splitlines()[-1] == record["verdict"]["sentence"]
-    assert [record["settings"][key] for key in ("epochs", "batch_size", "seed", "baseline")] == [
-        2,
-        16,
-        0,
-        "plain",
-    ]
+    assert [record["settings"][key] for key in ("epochs", "batch_size", "seed", "baseline")] == [2, 16, 0, "plain"]
     scores = json.loads(command("evaluate", tmp_path / "run", table, hard, "--json", *mapping)[1])
-    assert [row["rows"] for row in scores] == [200, 30] and scores[1]["accuracy"] == record["metrics"][
-        "hard"
-    ]["accuracy"]
+    assert [row["rows"] for row in scores] == [200, 30] and scores[1]["accuracy"] == record["metrics"]["hard"][
+        "accuracy"
+    ]
     rows = [json.loads(line) for line in command("predict", tmp_path / "run", hard)[1].splitlines()]
     assert len(rows) == 30 and set(rows[0]) == {"text", "label", "prediction", "probabilities"}
 
@@ -99,9 +82,7 @@ def test_bad_input_gets_one_line_and_status_2(command, tmp_path, table, argument
 
 def test_the_demo_says_that_it_is_synthetic_and_prints_both_scores(command, tmp_path, monkeypatch):
     monkeypatch.setattr(
-        sys.modules["unshortcut.cli.demo"],
-        "_TABLES",
-        {"train": (100, 0.95), "dev": (20, 0.95), "against": (20, 0.0)},
+        sys.modules["unshortcut.cli.demo"], "_TABLES", {"train": (100, 0.95), "dev": (20, 0.95), "against": (20, 0.0)}
     )
     monkeypatch.chdir(tmp_path)
     (tmp_path / "demo").mkdir()

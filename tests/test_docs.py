@@ -16,9 +16,7 @@ DOCS = Path(__file__).parents[1] / "docs"
 
 def example(page, marker):
     return next(
-        code
-        for code in re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
-        if marker in code
+        code for code in re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(), re.DOTALL) if marker in code
     )
 
 
@@ -26,9 +24,7 @@ def example(page, marker):
 def test_your_own_method(tmp_path, quick, name):
     (tmp_path / "mine.py").write_text(example("methods.md", "mine.py"))
     rows = [row | {"text": row["text"] + "!" * (row["label"] == "positive")} for row in reviews(100)]
-    bias = unshortcut.train(rows, out=tmp_path / "run", method=f"{tmp_path}/mine.py:{name}", **quick).record[
-        "bias"
-    ]
+    bias = unshortcut.train(rows, out=tmp_path / "run", method=f"{tmp_path}/mine.py:{name}", **quick).record["bias"]
     assert "shallow_rows" in bias if name == "Focal" else bias["accuracy"] == 1
 
 
@@ -59,9 +55,7 @@ def test_the_trainer_recipe_unlearns_the_cue(tmp_path, encoders):
         )
         scope["WeightedTrainer"](model, options, train_dataset=data, processing_class=tokenizer).train()
         with torch.no_grad():
-            said = model.eval()(
-                **tokenizer(list(against.text), padding=True, return_tensors="pt")
-            ).logits.argmax(1)
+            said = model.eval()(**tokenizer(list(against.text), padding=True, return_tensors="pt")).logits.argmax(1)
         return (said.numpy() == (against.label == "positive")).mean()
 
     assert accuracy(frame.weight) > accuracy([1.0] * len(frame)) + 0.15

@@ -28,9 +28,7 @@ def test_every_method_trains_and_differs_from_plain(tmp_path, quick, plain, meth
             tmp_path / "b.csv", [dict(zip(plain.record["classes"], row, strict=True)) for row in shares]
         )
     run = unshortcut.train(ROWS, out=tmp_path / "run", method=method, **quick, **options)
-    assert all(math.isfinite(epoch["loss"]) for epoch in run.record["epochs"]) and not same_weights(
-        run, plain
-    )
+    assert all(math.isfinite(epoch["loss"]) for epoch in run.record["epochs"]) and not same_weights(run, plain)
     assert ("retrospection" in run.record["epochs"][1]) == (method in ("ci-snlu", "ci-snlu-poe"))
 
 

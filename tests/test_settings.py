@@ -37,9 +37,7 @@ def test_a_label_map_has_one_meaning_in_both_forms():
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_keywords_win_over_the_config_file(tmp_path, encoding):
-    (path := tmp_path / "c.toml").write_bytes(
-        'Batch-Size = 8\r\nepochs = 5\r\ntext = "résumé"\r\n'.encode(encoding)
-    )
+    (path := tmp_path / "c.toml").write_bytes('Batch-Size = 8\r\nepochs = 5\r\ntext = "résumé"\r\n'.encode(encoding))
     settings = resolve(Training, path, {"epochs": 3})
     assert (settings.batch_size, settings.epochs, settings.text) == (8, 3, "résumé")
     assert resolve(Reading, path, {}).text == "résumé"

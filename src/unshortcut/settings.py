@@ -125,8 +125,7 @@ class Debiasing(Options):
         None, "For given-* methods: a table with a column per class and a row per row of the training table."
     )
     avoid: tuple[str, ...] = _option(
-        (),
-        "A known shortcut: WORD, @terms.txt, overlap, length, style, only:COLUMN or column:COLUMN. Repeatable.",
+        (), "A known shortcut: WORD, @terms.txt, overlap, length, style, only:COLUMN or column:COLUMN. Repeatable."
     )
     calibrate: bool = _option(False, "Calibrate the bias model on rows that it has not seen.")
     anneal: bool = _option(False, "Weaken the bias model over the run, from the power 1 to 0.8.")
@@ -142,9 +141,7 @@ class Debiasing(Options):
         None, "In place of --tau-p: the share of rows that count as confident, by rank.", within="(0, 1]"
     )
     alpha: float = _option(0.5, "How much of its partners' mean h a row adds to its g.", within="[0, inf)")
-    keep_bias_model: bool = _option(
-        False, "Keep the shallow model in the run, for --with-bias.", shapes_result=False
-    )
+    keep_bias_model: bool = _option(False, "Keep the shallow model in the run, for --with-bias.", shapes_result=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -154,26 +151,18 @@ class Training(Machine, Debiasing, Scoring, Reading):
     method: str = _option("ci-snlu", "One that `unshortcut methods` lists, or FILE.py:NAME for your own.")
     model: str = _option(DEFAULT_MODEL, "The encoder: a Hugging Face id or a folder.")
     epochs: int = _option(3, "Passes over the training rows.", within="[1, inf)")
-    lr: float | None = _option(
-        None, "The peak learning rate. Default: by the encoder's size.", within="(0, 1]"
-    )
+    lr: float | None = _option(None, "The peak learning rate. Default: by the encoder's size.", within="(0, 1]")
     batch_size: int = _option(32, "Rows per optimiser step, over all processes.", within="[1, inf)")
     accumulation: int = _option(
         1, "Compute each batch in this many parts, to save memory.", within="[1, inf)", shapes_result=False
     )
     max_length: int | None = _option(None, "Tokens per row. Default: from the data.", within="[8, inf)")
     max_rows: int | None = _option(None, "Use a seeded random sample of this many rows.", within="[2, inf)")
-    dev_share: float = _option(
-        0.1, "The share of rows to hold out when there is no --dev.", within="(0, 0.5]"
-    )
+    dev_share: float = _option(0.1, "The share of rows to hold out when there is no --dev.", within="(0, 0.5]")
     class_weight: Literal["none", "balanced"] = _option("none", "With balanced, every class weighs the same.")
-    seed: int = _option(
-        0, "Seeds the sample, the split, the head and the training.", within="[0, 4294967295]"
-    )
+    seed: int = _option(0, "Seeds the sample, the split, the head and the training.", within="[0, 4294967295]")
     baseline: str | None = _option(
-        None,
-        "End with a verdict against plain training or, given a MODEL, against that.",
-        shapes_result=False,
+        None, "End with a verdict against plain training or, given a MODEL, against that.", shapes_result=False
     )
     checkpoint_seconds: float = _option(
         300.0, "Save the state this often, besides after each stage.", within="[0, inf)", shapes_result=False
@@ -187,11 +176,7 @@ class Training(Machine, Debiasing, Scoring, Reading):
         super().__post_init__()
 
     def shaping_result(self) -> dict[str, Any]:
-        return {
-            option.name: getattr(self, option.name)
-            for option in fields(self)
-            if option.metadata["shapes_result"]
-        }
+        return {option.name: getattr(self, option.name) for option in fields(self) if option.metadata["shapes_result"]}
 
 
 def _checked(option: Field[Any], value: Any) -> Any:
@@ -221,7 +206,7 @@ def _checked(option: Field[Any], value: Any) -> Any:
         raise InputError(f"{name} must be {wanted}, not {shown(value)}.")
     if (interval := option.metadata["within"]) and not _within(value, interval):
         raise InputError(f"{name} must lie in {interval}, not {value}.")
-    return kind(value)  # type: ignore[operator]
+    return os.fspath(value) if kind is str else kind(value)
 
 
 def _within(value: float, interval: str) -> bool:

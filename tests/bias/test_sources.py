@@ -26,9 +26,7 @@ def test_bias_features_stay_on_their_rows_through_shuffling(tmp_path, quick):
         def forward(self, step):
             batch = job.rows.take(step.rows.numpy())
             with torch.no_grad():  # the stock model, on the texts themselves
-                own = bias.model.model.bert(
-                    **classifier.tokenizer(*batch.sides, padding=True, return_tensors="pt")
-                )
+                own = bias.model.model.bert(**classifier.tokenizer(*batch.sides, padding=True, return_tensors="pt"))
                 torch.testing.assert_close(self.g[step.rows], own.pooler_output, atol=1e-5, rtol=1e-4)
             assert step.labels.tolist() == batch.labels.tolist()
             seen.extend(step.rows.tolist())
@@ -50,10 +48,7 @@ def test_the_shallow_model_is_judged_on_unseen_rows_and_calibrates_as_a_whole(tm
     assert found["accuracy"] == pytest.approx((bias.logits.argmax(1) == job.labels)[unseen].float().mean())
     after = calibrate(bias, job.labels)
     torch.testing.assert_close(
-        after.features.g @ after.features.weight.T + after.features.intercept,
-        after.logits,
-        atol=1e-4,
-        rtol=1e-4,
+        after.features.g @ after.features.weight.T + after.features.intercept, after.logits, atol=1e-4, rtol=1e-4
     )
 
 
@@ -67,9 +62,7 @@ def test_calibration_recovers_a_known_temperature_and_intercept():
 
 
 def test_overlap_speaks_of_entailment_only(tmp_path, quick):
-    records = [
-        row | ({"hypothesis": row["premise"]} if row["label"] == "entailment" else {}) for row in pairs(60)
-    ]
+    records = [row | ({"hypothesis": row["premise"]} if row["label"] == "entailment" else {}) for row in pairs(60)]
     _, job = job_of(tmp_path, records, **quick)
     b = Overlap()(job).log_b.exp()
     assert (b[:, 1] > 0.5).equal(job.labels == 1)
@@ -84,13 +77,9 @@ def test_one_text_is_blind_to_the_other(tmp_path, quick):
 
 def test_given_probabilities_follow_their_rows_past_skips_and_sampling(tmp_path, quick):
     records = [{"text": f"row {at}", "label": "" if at == 3 else "ab"[at % 2]} for at in range(40)]
-    path = write_csv(
-        tmp_path / "b.csv", [{"probability_b": at / 50, "probability_a": 1 - at / 50} for at in range(40)]
-    )
+    path = write_csv(tmp_path / "b.csv", [{"probability_b": at / 50, "probability_a": 1 - at / 50} for at in range(40)])
     _, job = job_of(tmp_path, records, model=quick["model"], max_rows=20, bias_probabilities=path)
-    assert Given()(job).logits.exp()[:, 1].tolist() == pytest.approx(
-        [int(text[4:]) / 50 for text in job.rows.texts]
-    )
+    assert Given()(job).logits.exp()[:, 1].tolist() == pytest.approx([int(text[4:]) / 50 for text in job.rows.texts])
     for wrong, message in ((np.full((39, 2), 0.5), "each of the 40 rows"), (np.ones((40, 2)), "sum to 1")):
         with pytest.raises(InputError, match=message):
             Given(wrong).check(job.rows, job.settings)

@@ -31,11 +31,7 @@ def frame(**columns):
             ("hypothesis", None, "label"),
         ),
         ({"text": PROSE, "topic": CLASSES, "mood": CLASSES}, {"label": "MOOD"}, ("text", None, "mood")),
-        (
-            {"text": PROSE, "customer": CLASSES, "mood": CLASSES},
-            {"group": "customer"},
-            ("text", None, "mood"),
-        ),
+        ({"text": PROSE, "customer": CLASSES, "mood": CLASSES}, {"group": "customer"}, ("text", None, "mood")),
     ],
 )
 def test_columns_are_found(columns, flags, chosen):

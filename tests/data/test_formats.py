@@ -24,10 +24,7 @@ RECORDS = [
 
 
 def content(rows):
-    return [
-        {"text": text, "label": rows.classes[label]}
-        for text, label in zip(rows.texts, rows.labels, strict=True)
-    ]
+    return [{"text": text, "label": rows.classes[label]} for text, label in zip(rows.texts, rows.labels, strict=True)]
 
 
 def write(path, records, kind, encoding="utf-8", newline="\r\n"):
@@ -43,17 +40,15 @@ def write(path, records, kind, encoding="utf-8", newline="\r\n"):
             writer.writeheader()
             writer.writerows(records)
     elif kind == "jsonl":
-        path.write_text(
-            "".join(json.dumps(row, ensure_ascii=False) + newline for row in records), encoding, newline=""
-        )
+        path.write_text("".join(json.dumps(row, ensure_ascii=False) + newline for row in records), encoding, newline="")
     elif kind == "json":
         path.write_text(json.dumps(records, indent=1, ensure_ascii=False), encoding)
     elif kind == "parquet":
         pyarrow.parquet.write_table(pyarrow.Table.from_pylist(records), path)
     else:
         book = openpyxl.Workbook()
-        for row in [["text", "label"], *(row.values() for row in records)]:
-            book.active.append(list(row))
+        for row in [["text", "label"], *([row["text"], row["label"]] for row in records)]:
+            book.active.append(row)
         for cell in book.active["A"]:
             cell.data_type = "s"
         book.save(path)
@@ -74,9 +69,7 @@ texts = st.text(
     max_size=12,
 )
 tables = st.lists(
-    st.fixed_dictionaries(
-        {"text": texts.filter(str.strip), "label": st.sampled_from(["yes", "no", "None", "N/A"])}
-    ),
+    st.fixed_dictionaries({"text": texts.filter(str.strip), "label": st.sampled_from(["yes", "no", "None", "N/A"])}),
     min_size=1,
     max_size=6,
 )
@@ -84,12 +77,7 @@ tables = st.lists(
 
 @pytest.mark.parametrize("kind", [",", ";", "\t", "|", "jsonl", "json", "parquet", "xlsx"])
 @settings(max_examples=40)
-@given(
-    tables,
-    st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
-    st.sampled_from(["\n", "\r\n", "\r"]),
-    st.booleans(),
-)
+@given(tables, st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]), st.sampled_from(["\n", "\r\n", "\r"]), st.booleans())
 def test_random_tables_read_back(tmp_path, kind, records, encoding, newline, packed):
     path = write(tmp_path / "table", records, kind, encoding, newline)
     if packed and kind != "xlsx":
@@ -99,9 +87,7 @@ def test_random_tables_read_back(tmp_path, kind, records, encoding, newline, pac
 
 @given(
     st.binary(max_size=60),
-    st.sampled_from(
-        [b"", b"text,label\n", b'{"text": "a", "label": 1}\n', b"[{", b"PAR1", b"PK\x03\x04", b"\x1f\x8b"]
-    ),
+    st.sampled_from([b"", b"text,label\n", b'{"text": "a", "label": 1}\n', b"[{", b"PAR1", b"PK\x03\x04", b"\x1f\x8b"]),
 )
 def test_any_bytes_give_rows_or_a_message(tmp_path, data, start):
     path = file_with(tmp_path, start + data)
@@ -159,9 +145,7 @@ def test_rows_swallowed_by_two_quotes_are_reported(tmp_path, capsys):
     assert "line 2: this text seems to hold other rows" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize(
-    ("good", "bad", "stops"), [(20, 10, False), (20, 11, True), (300, 11, False), (300, 17, True)]
-)
+@pytest.mark.parametrize(("good", "bad", "stops"), [(20, 10, False), (20, 11, True), (300, 11, False), (300, 17, True)])
 def test_reading_stops_only_past_both_limits(tmp_path, good, bad, stops):
     path = file_with(tmp_path, "text,label\n" + "fine,a\n" * good + "one,too,many\n" * bad)
     if stops:
@@ -204,9 +188,7 @@ def test_a_workbook_with_several_tables_needs_a_sheet(tmp_path):
 def test_frames_data_sets_and_their_class_names(tmp_path):
     import datasets
 
-    frame = pandas.DataFrame(
-        {"text": ["a", "b", None, "d"], "label": [1.0, 0.0, 1.0, None]}, index=[9, 8, 7, 6]
-    )
+    frame = pandas.DataFrame({"text": ["a", "b", None, "d"], "label": [1.0, 0.0, 1.0, None]}, index=[9, 8, 7, 6])
     assert content(rows_of(frame)) == [{"text": "a", "label": "1"}, {"text": "b", "label": "0"}]
     dataset = datasets.Dataset.from_dict({"text": ["a", "b", "c"], "label": [0, 1, -1]})
     dataset = dataset.cast_column("label", datasets.ClassLabel(names=["pos", "neg"]))
@@ -253,14 +235,12 @@ def test_hub_ids_name_a_config_and_a_split(monkeypatch):
         (b"\xd0\xcf\x11\xe0rest", "Excel"),
         ('[{"text": "a", "label": 1},\n{"text": "b", "lab', "line 2: not valid JSON"),
         ('[{"text": "a", "label": 1}', "not valid JSON"),
-        (
-            '{"text": "a", "label": 1}\n{"text": "b", "x": ' + "[" * 101 + "]" * 101 + "}",
-            "line 2: nested deeper",
-        ),
+        ('{"text": "a", "label": 1}\n{"text": "b", "x": ' + "[" * 101 + "]" * 101 + "}", "line 2: nested deeper"),
         ('{"text": ' + "[" * 100_000, "nested deeper"),
         ('{"claim": "a", "evidence": [[[1, null]]], "label": "x"}', "'evidence' holds pointers"),
         (
-            "It was a fine day,good\nWe hated it all,bad\nBest in the town,good\nA joy to use daily,good\nJust awful to use,bad\n",
+            "It was a fine day,good\nWe hated it all,bad\nBest in the town,good\n"
+            "A joy to use daily,good\nJust awful to use,bad\n",
             "no header",
         ),
     ],

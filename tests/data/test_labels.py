@@ -87,9 +87,7 @@ def test_fewer_numbers_than_the_model_has_are_questioned(capsys):
 
 
 def test_warnings_before_training(capsys):
-    train = rows_of(
-        [{"text": text, "label": label} for text, label in [("Same", "a"), ("other", "a"), ("same ", "b")]]
-    )
+    train = rows_of([{"text": text, "label": label} for text, label in [("Same", "a"), ("other", "a"), ("same ", "b")]])
     checks.warn_of_rows(train)
     checks.warn_of_leak(train, rows_of([{"text": text, "label": "a"} for text in ("new", "OTHER")]))
     said = capsys.readouterr().err

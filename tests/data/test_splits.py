@@ -66,8 +66,7 @@ def test_a_planted_cue_agrees_as_often_as_asked(agreement):
     rows = linked(0)
     marked = planted.plant(rows, rows.classes, agreement, 0)
     agrees = [
-        pair.split()[0] == planted.markers(2)[label]
-        for pair, label in zip(marked.pairs, rows.labels, strict=True)
+        pair.split()[0] == planted.markers(2)[label] for pair, label in zip(marked.pairs, rows.labels, strict=True)
     ]
     assert np.mean(agrees) == pytest.approx(agreement, abs=0.03 if 0 < agreement < 1 else 0)
     assert marked.texts == rows.texts

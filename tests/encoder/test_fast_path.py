@@ -34,15 +34,11 @@ def gradients(classifier, logits):
 def test_forward_and_backward_equal_stock_transformers(encoders, monkeypatch, kind, training):
     classifier, tokens, texts = loaded(kind if "/" in kind else encoders(kind))
     assert classifier.path == "fast"
-    monkeypatch.setattr(
-        fast, "dropout", lambda x, share: x
-    )  # in training, this keeps our own attention in use
+    monkeypatch.setattr(fast, "dropout", lambda x, share: x)  # in training, this keeps our own attention in use
     ours = classifier.head(fast.encode(classifier.parts, tokens, np.arange(len(tokens)), CPU, training))
     theirs = classifier.model(**classifier.tokenizer(*texts, padding=True, return_tensors="pt")).logits
     torch.testing.assert_close(ours, theirs, atol=1e-5, rtol=1e-4)
-    torch.testing.assert_close(
-        gradients(classifier, ours), gradients(classifier, theirs), atol=1e-5, rtol=1e-3
-    )
+    torch.testing.assert_close(gradients(classifier, ours), gradients(classifier, theirs), atol=1e-5, rtol=1e-3)
 
 
 def test_bf16_is_within_its_rounding():
@@ -52,8 +48,7 @@ def test_bf16_is_within_its_rounding():
 
 
 @pytest.mark.parametrize(
-    ("kind", "config"),
-    [("electra", {}), ("modernbert", {}), ("deberta-v2", {}), ("bert", {"is_decoder": True})],
+    ("kind", "config"), [("electra", {}), ("modernbert", {}), ("deberta-v2", {}), ("bert", {"is_decoder": True})]
 )
 def test_other_architectures_fall_back_to_the_stock_pass(encoders, kind, config):
     classifier, tokens, texts = loaded(encoders(kind, **config))
@@ -68,10 +63,9 @@ def test_dropout_disturbs_h_as_much_as_stock_dropout(encoders):
     with torch.no_grad():
         classifier.train()
         ours, theirs = (
-            torch.stack([way(tokens, rows) for _ in range(60)]).var(0).mean()
-            for way in (classifier, classifier.stock)
+            torch.stack([way(tokens, rows) for _ in range(60)]).var(0).mean() for way in (classifier, classifier.stock)
         )
-    assert ours == pytest.approx(theirs, rel=0.06)
+    assert ours.item() == pytest.approx(theirs.item(), rel=0.06)
 
 
 def test_dropout_masks_are_fair_and_independent():
@@ -87,6 +81,4 @@ def test_packed_rows_neither_overlap_nor_cross_bins(lengths, step):
     starts, bins, width = pack(np.array(lengths), step)
     places = [start + at for start, length in zip(starts, lengths, strict=True) for at in range(length)]
     assert len(set(places)) == sum(lengths) and max(places) < bins * width and width % step == 0
-    assert all(
-        start // width == (start + length - 1) // width for start, length in zip(starts, lengths, strict=True)
-    )
+    assert all(start // width == (start + length - 1) // width for start, length in zip(starts, lengths, strict=True))

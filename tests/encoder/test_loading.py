@@ -27,9 +27,7 @@ def copy(run, tmp_path):
 
 
 def configure(folder, **changes):
-    (folder / "config.json").write_text(
-        json.dumps(json.loads((folder / "config.json").read_text()) | changes)
-    )
+    (folder / "config.json").write_text(json.dumps(json.loads((folder / "config.json").read_text()) | changes))
 
 
 def test_an_old_head_is_kept_only_by_name(copy):
@@ -59,10 +57,7 @@ def test_pickles_load_only_when_allowed(copy):
         (lambda folder: (folder / "model.safetensors").write_bytes(b"junk"), "Can't load"),
         (lambda folder: configure(folder, num_hidden_layers=3), "lacks weights"),
         (lambda folder: configure(folder, model_type="vit"), "can't classify text"),
-        (
-            lambda folder: configure(folder, model_type="own", auto_map={"AutoConfig": "own.Own"}),
-            "code of its own",
-        ),
+        (lambda folder: configure(folder, model_type="own", auto_map={"AutoConfig": "own.Own"}), "code of its own"),
         (lambda folder: configure(folder, problem_type="multi_label_classification"), "several labels"),
     ],
 )

@@ -23,11 +23,7 @@ DISTILLED = -SOFT * log(3 / 4) - (1 - SOFT) * log(1 / 4)
 
 
 def job(**settings):
-    teacher = {
-        "load": lambda: None,
-        "train": lambda *_: None,
-        "logits": lambda *_: tensor([[0.9, 0.1]]).log(),
-    }
+    teacher = {"load": lambda: None, "train": lambda *_: None, "logits": lambda *_: tensor([[0.9, 0.1]]).log()}
     return SimpleNamespace(settings=Training(**settings), width=2, tokens=[0], labels=tensor([0]), **teacher)
 
 
@@ -62,9 +58,7 @@ def test_plain_and_the_weights():
 
 def test_learned_mixin():
     objective = LearnedMixin(job(), BIAS)
-    objective.gate.load_state_dict(
-        {"weight": torch.zeros(1, 2), "bias": tensor([0.5]).expm1().log()}
-    )  # trust 0.5
+    objective.gate.load_state_dict({"weight": torch.zeros(1, 2), "bias": tensor([0.5]).expm1().log()})  # trust 0.5
     entropy = -(2 / 3) * log(2 / 3) - (1 / 3) * log(1 / 3)
     assert sqrt(0.8) / sqrt(0.2) == 2
     assert objective(step()).item() == pytest.approx(-log(6 / 7) + 0.03 * entropy, rel=1e-5)

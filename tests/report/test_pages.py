@@ -42,8 +42,7 @@ def browser():
 
 @pytest.mark.parametrize("kind", ["run", "audit", "study"])
 @pytest.mark.parametrize(
-    ("width", "scheme", "background"),
-    [(360, "dark", "rgb(20, 23, 28)"), (1200, "light", "rgb(255, 255, 255)")],
+    ("width", "scheme", "background"), [(360, "dark", "rgb(20, 23, 28)"), (1200, "light", "rgb(255, 255, 255)")]
 )
 def test_a_page_shows_markup_as_text_and_fits(folder, browser, kind, width, scheme, background):
     page, events = browser.new_page(viewport={"width": width, "height": 800}, color_scheme=scheme), []

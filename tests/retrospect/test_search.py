@@ -37,25 +37,19 @@ def check(h, labels, predicted, confident, tau, tile):
 
 # Entries of one size in 4 places make every cosine an exact multiple of 0.25, so ties with tau are real ties.
 exact_row = st.tuples(
-    st.lists(st.sampled_from([-1, 1]), min_size=4, max_size=4),
-    st.integers(0, 1),
-    st.sampled_from([0, 1, 2, 4]),
+    st.lists(st.sampled_from([-1, 1]), min_size=4, max_size=4), st.integers(0, 1), st.sampled_from([0, 1, 2, 4])
 )
 
 
 @settings(max_examples=200)
 @given(
-    st.lists(
-        st.tuples(exact_row, st.integers(0, 2), st.integers(0, 2), st.booleans()), min_size=1, max_size=24
-    ),
+    st.lists(st.tuples(exact_row, st.integers(0, 2), st.integers(0, 2), st.booleans()), min_size=1, max_size=24),
     st.sampled_from([0, 0.25, 0.5, 0.75, 1]),
     st.integers(1, 6),
 )
 def test_equal_to_a_double_loop_with_ties_and_zero_vectors(rows, tau, tile):
     vectors, *rest = zip(*rows, strict=True)
-    h = torch.tensor(
-        [[0.0] * at + [size * sign for sign in signs] + [0.0] * (1 - at) for signs, at, size in vectors]
-    )
+    h = torch.tensor([[0.0] * at + [size * sign for sign in signs] + [0.0] * (1 - at) for signs, at, size in vectors])
     check(h, *map(torch.tensor, rest), tau, tile)
 
 
@@ -78,15 +72,8 @@ def test_equal_to_a_double_loop_where_bounds_skip_or_take_whole_tiles(noise, clu
     ],
 )
 def test_each_condition_is_needed(change, pairs):
-    rows = {
-        "h": [[1.0, 0], [1, 0.1]],
-        "labels": [0, 1],
-        "predicted": [0, 0],
-        "confident": [True, True],
-    } | change
-    assert (
-        update(torch.zeros(2, 2), *map(torch.tensor, rows.values()), tau=0.9, alpha=1).tolist() == [pairs] * 2
-    )
+    rows = {"h": [[1.0, 0], [1, 0.1]], "labels": [0, 1], "predicted": [0, 0], "confident": [True, True]} | change
+    assert update(torch.zeros(2, 2), *map(torch.tensor, rows.values()), tau=0.9, alpha=1).tolist() == [pairs] * 2
 
 
 H = torch.tensor([[4.0, 0], [4, 1], [8, -1], [0, 4]])

@@ -8,9 +8,7 @@ from unshortcut.retrospect.search import update
 
 DEVICES = [
     pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")),
-    pytest.param(
-        "mps", marks=pytest.mark.skipif(not torch.backends.mps.is_available(), reason="needs Apple's mps")
-    ),
+    pytest.param("mps", marks=pytest.mark.skipif(not torch.backends.mps.is_available(), reason="needs Apple's mps")),
 ]
 pytestmark = pytest.mark.parametrize("device", DEVICES)
 
@@ -29,21 +27,13 @@ def test_a_run_learns_what_it_does_on_the_cpu(tmp_path, quick, encoders, device)
 def test_the_fast_path_equals_the_stock_one(tmp_path, quick, device):
     classifier, job = job_of(tmp_path, pairs(40), **quick, device=device)
     torch.testing.assert_close(
-        classifier(job.tokens, np.arange(40)),
-        classifier.stock(job.tokens, np.arange(40)),
-        atol=1e-4,
-        rtol=1e-3,
+        classifier(job.tokens, np.arange(40)), classifier.stock(job.tokens, np.arange(40)), atol=1e-4, rtol=1e-3
     )
 
 
 def test_pair_search_finds_what_it_does_on_the_cpu(device):
     torch.manual_seed(0)
-    rows = (
-        torch.randn(3000, 16).sign(),
-        torch.randint(3, (3000,)),
-        torch.randint(3, (3000,)),
-        torch.rand(3000) < 0.8,
-    )
+    rows = (torch.randn(3000, 16).sign(), torch.randint(3, (3000,)), torch.randint(3, (3000,)), torch.rand(3000) < 0.8)
     ours, theirs = torch.zeros(3000, 16, device=device), torch.zeros(3000, 16)
     counts = update(ours, *(part.to(device) for part in rows), tau=0.6, alpha=0.5)
     assert counts.cpu().equal(update(theirs, *rows, tau=0.6, alpha=0.5))

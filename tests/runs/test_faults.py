@@ -80,16 +80,10 @@ def test_a_killed_run_resumes_to_the_same_bits(tmp_path, child, unbroken, point,
 
 
 @needs_fork
-@pytest.mark.parametrize(
-    ("number", "processes"), [(signal.SIGINT, 1), (signal.SIGTERM, 1), (signal.SIGTERM, 2)]
-)
+@pytest.mark.parametrize(("number", "processes"), [(signal.SIGINT, 1), (signal.SIGTERM, 1), (signal.SIGTERM, 2)])
 def test_a_signal_saves_and_says_how_to_go_on(tmp_path, child, unbroken, number, processes):
     statuses, said = child(out := tmp_path / "run", "epoch", number, processes, seconds=300)
-    assert (
-        statuses == [128 + number] * processes
-        and "Run the same command again" in said
-        and "Traceback" not in said
-    )
+    assert statuses == [128 + number] * processes and "Run the same command again" in said and "Traceback" not in said
     assert "resuming after step 9 of 12" in child(out, processes=processes)[1]
     assert same_weights(out, unbroken(processes))
 
@@ -165,9 +159,7 @@ def test_a_damaged_or_unwritable_cache_costs_only_time(tmp_path, table, quick, r
     flip_a_byte(first)
     os.truncate(second, 10)
     again = unshortcut.train(table, out=tmp_path / "b", **quick)
-    assert (
-        same_weights(again, run) and sum("is damaged" in warning for warning in again.record["warnings"]) == 2
-    )
+    assert same_weights(again, run) and sum("is damaged" in warning for warning in again.record["warnings"]) == 2
     monkeypatch.setenv("UNSHORTCUT_CACHE", str(table))
     assert "Can't write to the cache" in " ".join(
         unshortcut.train(table, out=tmp_path / "c", **quick).record["warnings"]
@@ -186,7 +178,4 @@ def test_resuming_with_other_settings_or_data_is_refused(tmp_path, table, quick,
         unshortcut.predict(out, ["text"])
     with FileLock(out / "resume" / "lock"), pytest.raises(InputError, match="Another run is using"):
         unshortcut.train(table, out=out, overwrite=True, **quick)
-    assert (
-        unshortcut.train(table, out=out, alpha=0.7, overwrite=True, **quick).record["settings"]["alpha"]
-        == 0.7
-    )
+    assert unshortcut.train(table, out=out, alpha=0.7, overwrite=True, **quick).record["settings"]["alpha"] == 0.7

@@ -30,9 +30,7 @@ def test_any_classifier_is_matched_by_its_label_names(tmp_path, run):
     folder, rows = shutil.copytree(run.path / "model", tmp_path / "stock"), reviews(41)
     config = json.loads((folder / "config.json").read_text())
     (folder / "config.json").write_text(json.dumps(config | {"id2label": {"0": "POSITIVE", "1": "NEGATIVE"}}))
-    assert unshortcut.evaluate(folder, rows)[0]["accuracy"] == pytest.approx(
-        1 - run.evaluate(rows)[0]["accuracy"]
-    )
+    assert unshortcut.evaluate(folder, rows)[0]["accuracy"] == pytest.approx(1 - run.evaluate(rows)[0]["accuracy"])
 
 
 @torch.no_grad()
@@ -41,9 +39,7 @@ def test_with_bias_adds_the_shallow_models_h_and_intercept(run):
         transformers.AutoModelForSequenceClassification.from_pretrained(run.path / name)
         for name in ("model", "bias_model")
     )
-    inputs = transformers.AutoTokenizer.from_pretrained(run.path / "model")(
-        "The lid is great.", return_tensors="pt"
-    )
+    inputs = transformers.AutoTokenizer.from_pretrained(run.path / "model")("The lid is great.", return_tensors="pt")
     logits = (
         main.classifier(main.bert(**inputs).pooler_output + shallow.bert(**inputs).pooler_output)
         + shallow.classifier.bias
@@ -77,14 +73,7 @@ def test_output_files_keep_the_columns_and_run_no_formula(tmp_path, run):
     for name in ("p.csv", "p.jsonl.gz", "p.json"):
         assert run.predict(rows, out=tmp_path / name) == []
     written = list(csv.DictReader((tmp_path / "p.csv").read_text().splitlines()))
-    assert list(written[0]) == [
-        "text",
-        "n",
-        "late",
-        "prediction",
-        "probability_negative",
-        "probability_positive",
-    ]
+    assert list(written[0]) == ["text", "n", "late", "prediction", "probability_negative", "probability_positive"]
     assert [(row["text"], row["n"], row["late"]) for row in written[-2:]] == [
         ("'=1+1", "-5", ""),
         ("'@a", "2", '{"k": 1}'),
@@ -121,11 +110,7 @@ def test_a_stored_format_1_run_opens_anywhere(tmp_path):
     for name, answers in read_answers(folder).items():
         now = [list(row["probabilities"].values()) for row in run.predict(rows, with_bias="+bias" in name)]
         assert answers.probabilities == pytest.approx(torch.tensor(now).numpy(), abs=1e-4)
-    for content, message in (
-        ('{"format": 2}', "newer unshortcut"),
-        ('{"format": 1', "damaged"),
-        ("[]", "damaged"),
-    ):
+    for content, message in (('{"format": 2}', "newer unshortcut"), ('{"format": 1', "damaged"), ("[]", "damaged")):
         (folder / "run.json").write_text(content)
         with pytest.raises(InputError, match=message):
             unshortcut.Run(folder)

@@ -40,9 +40,7 @@ def together(tmp_path_factory, encoders, quick):
     runs["reweight"] = shared | {"method": "shallow-reweight", "accumulation": 2}
     (folder / "runs.json").write_text(json.dumps(runs))
     command = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
-    subprocess.run(
-        [sys.executable, *command, Path(__file__).with_name("worker.py"), folder], check=True, timeout=300
-    )
+    subprocess.run([sys.executable, *command, Path(__file__).with_name("worker.py"), folder], check=True, timeout=300)
     return folder, rows, runs
 
 
@@ -58,10 +56,7 @@ def test_the_same_h_gives_the_same_pairs_and_g(together):
 @pytest.mark.parametrize("name", ["ci-snlu", "ltgr", "shallow-learned-mixin", "reweight"])
 def test_the_same_weights_within_rounding(tmp_path, together, name):
     folder, _, runs = together
-    two, one = (
-        unshortcut.Run(folder / name),
-        unshortcut.train(out=tmp_path, **runs[name] | {"accumulation": 1}),
-    )
+    two, one = (unshortcut.Run(folder / name), unshortcut.train(out=tmp_path, **runs[name] | {"accumulation": 1}))
     assert two.record["hardware"]["processes"] == 2
     assert [epoch["loss"] for epoch in two.record["epochs"]] == pytest.approx(
         [epoch["loss"] for epoch in one.record["epochs"]], rel=1e-3

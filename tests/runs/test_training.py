@@ -14,11 +14,7 @@ from unshortcut.settings import TINY_MODEL
 
 @pytest.mark.parametrize("kind", ["bert", "roberta", "distilbert", "xlm-roberta", "modernbert", TINY_MODEL])
 def test_stock_transformers_gives_the_same_probabilities(tmp_path, encoders, quick, kind):
-    settings = quick | {
-        "model": kind if "/" in kind else encoders(kind),
-        "precision": "auto",
-        "max_length": 24,
-    }
+    settings = quick | {"model": kind if "/" in kind else encoders(kind), "precision": "auto", "max_length": 24}
     run = unshortcut.train(pairs(90), out=tmp_path, **settings)
     new = [(row["premise"], row["hypothesis"]) for row in pairs(12, 1)] + [("long " * 200, "text"), ("", "")]
     stock = transformers.pipeline(
@@ -26,25 +22,15 @@ def test_stock_transformers_gives_the_same_probabilities(tmp_path, encoders, qui
     )
     expected = stock([{"text": [first], "text_pair": [second]} for first, second in new])
     for ours, theirs in zip(run.predict(new), expected, strict=True):
-        assert ours["probabilities"] == pytest.approx(
-            {each["label"]: each["score"] for each in theirs}, abs=1e-4
-        )
+        assert ours["probabilities"] == pytest.approx({each["label"]: each["score"] for each in theirs}, abs=1e-4)
 
 
 def test_ci_snlu_beats_a_shortcut_with_a_real_encoder(tmp_path):
     tables = {"dev": reviews(200, 0.95, 1), "challenge": {"against": reviews(200, 0.0, 2)}}
     run = unshortcut.train(
-        reviews(2000, 0.95),
-        out=tmp_path,
-        model=TINY_MODEL,
-        epochs=2,
-        shallow_rows=300,
-        baseline=True,
-        **tables,
+        reviews(2000, 0.95), out=tmp_path, model=TINY_MODEL, epochs=2, shallow_rows=300, baseline=True, **tables
     )
-    assert (
-        run.record["baseline_metrics"]["against"]["accuracy"] < 0.4 < 0.7 < run.metrics["against"]["accuracy"]
-    )
+    assert run.record["baseline_metrics"]["against"]["accuracy"] < 0.4 < 0.7 < run.metrics["against"]["accuracy"]
     assert run.record["verdict"]["outcome"] == "better"
 
 
@@ -66,19 +52,12 @@ def test_the_seed_decides_the_weights_and_the_cache_does_not(tmp_path, table, qu
 
 def test_the_record_and_the_folder(run):
     record = json.loads((run.path / "run.json").read_text())
-    assert (
-        record["format"] == 1
-        and record["settings"]["max_length"] == 64
-        and record["data"]["train"]["rows"] == 180
-    )
+    assert record["format"] == 1 and record["settings"]["max_length"] == 64 and record["data"]["train"]["rows"] == 180
     first, second = record["epochs"]
     assert "retrospection" not in first and second["retrospection"]["pairs"] > 0
     assert second["dev"]["accuracy"] == record["metrics"]["dev"]["accuracy"]
     assert record["bias"]["unseen_rows"] == 180 - 64 and 0 < record["diagnostics"]["cka"] < 1
-    assert (
-        sum(group["rows"] for group in record["metrics"]["dev"]["slices"]["difficulty"]["groups"].values())
-        == 20
-    )
+    assert sum(group["rows"] for group in record["metrics"]["dev"]["slices"]["difficulty"]["groups"].values()) == 20
     assert {path.suffix for path in run.path.rglob("*") if path.is_file()} == {
         ".json",
         ".safetensors",
@@ -94,10 +73,7 @@ def test_the_baseline_is_a_plain_run_or_the_users_model(tmp_path, table, quick, 
     plain = unshortcut.train(table, out=tmp_path / "a", method="plain", **tables, **quick)
     assert plain.metrics == run.record["baseline_metrics"] and plain.verdict.startswith("No verdict")
     again = unshortcut.train(table, out=tmp_path / "b", method="plain", baseline=plain, **tables, **quick)
-    assert (
-        again.record["verdict"]["outcome"] == "no clear difference"
-        and again.record["verdict"]["gain"]["mean"] == 0
-    )
+    assert again.record["verdict"]["outcome"] == "no clear difference" and again.record["verdict"]["gain"]["mean"] == 0
     with pytest.raises(InputError, match="has no class 'contradiction'"):
         unshortcut.train(pairs(90), out=tmp_path / "c", baseline=plain, **quick)
 
@@ -144,9 +120,7 @@ def test_odd_tables_train(tmp_path, encoders, name):
 
 def test_warnings_of_the_model_and_the_length_are_kept(tmp_path, table, quick, run):
     again = unshortcut.train(
-        pandas.read_csv(table),
-        out=tmp_path,
-        **quick | {"model": run.path / "model", "max_length": 8, "epochs": 1},
+        pandas.read_csv(table), out=tmp_path, **quick | {"model": run.path / "model", "max_length": 8, "epochs": 1}
     )
     said = " ".join(again.record["warnings"])
     assert "--bias-model" in said and "180 of 180 rows are truncated" in said and "it never does" in said

@@ -41,7 +41,7 @@ def arm(point, number):
         os.kill(os.getpid(), number)
 
     def tear(_, path, *__):
-        os.truncate(path, os.stat(path).st_size // 2)
+        os.truncate(path, Path(path).stat().st_size // 2)
         stop()
 
     if point == "shallow":
@@ -49,7 +49,7 @@ def arm(point, number):
     elif point == "epoch":
         at_call(loop.Loop, "_step", 9, stop, lambda self, _: self.plan.title == "Training")
     elif point == "retrospection":
-        at_call(search, "_partners", 2, stop)
+        at_call(search, "_partners", 1, stop)
     elif point == "save":
         at_call(storage, "save_file", 4, tear, lambda _, path, *__: "main" in path.name)
     elif point == "finish":

@@ -26,9 +26,7 @@ def test_weighted_measures_equal_scikit_learn(seed, classes):
         measures.balanced_accuracy: metrics.balanced_accuracy_score(labels, said, **options),
         measures.macro_f1: metrics.f1_score(labels, said, average="macro", zero_division=0, **options),
         measures.f1_of("b"): metrics.f1_score(labels == 1, said == 1, zero_division=0, **options),
-        measures.auroc: metrics.roc_auc_score(
-            labels, p[:, 1] if classes == 2 else p, multi_class="ovr", **options
-        ),
+        measures.auroc: metrics.roc_auc_score(labels, p[:, 1] if classes == 2 else p, multi_class="ovr", **options),
     }
     for measure, value in expected.items():
         assert measure(answers_of(p, labels), weights[None])[0] == pytest.approx(value)
@@ -45,12 +43,7 @@ def test_coarser_labels_are_scored_both_ways():
 def test_a_class_that_the_table_lacks_is_a_wrong_answer():
     scores = score(answers_of(P, [1, 1, 0, 0], ("REFUTES", "SUPPORTS"), [[0], [1]]))
     assert scores["accuracy"] == 0.75
-    assert scores["classes"]["REFUTES"] == {
-        "precision": 1,
-        "recall": 0.5,
-        "f1": pytest.approx(2 / 3),
-        "rows": 2,
-    }
+    assert scores["classes"]["REFUTES"] == {"precision": 1, "recall": 0.5, "f1": pytest.approx(2 / 3), "rows": 2}
 
 
 def test_one_class_has_no_auroc():
@@ -92,9 +85,7 @@ def test_copies_of_a_row_are_not_more_evidence():
     ours, theirs = model(0.8, random, 200), model(0.7, random, 200)
     copies = np.arange(200).repeat(9)
     once = difference([ours], [theirs], measures.accuracy)
-    assert difference([ours.take(copies)], [theirs.take(copies)], measures.accuracy).low == pytest.approx(
-        once.low
-    )
+    assert difference([ours.take(copies)], [theirs.take(copies)], measures.accuracy).low == pytest.approx(once.low)
 
 
 def test_slices_by_column_and_terms(tmp_path):

@@ -54,10 +54,7 @@ def test_no_null_model_is_called_better(name, challenge):
 def test_a_real_gain_and_a_real_loss(challenge):
     better = judge(debiased, plain, challenge=challenge)
     assert better["outcome"] == "better" and better["dev_change"]["high"] < 0 < better["gain"]["low"]
-    assert (
-        better["sentence"].startswith("Better than plain")
-        and "dev accuracy changes by -" in better["sentence"]
-    )
+    assert better["sentence"].startswith("Better than plain") and "dev accuracy changes by -" in better["sentence"]
     assert judge(plain, debiased, challenge=challenge)["outcome"] == "worse"
 
 

@@ -69,10 +69,7 @@ def test_other_columns_are_views():
 @pytest.mark.parametrize(
     ("file", "expected"),
     [
-        (
-            "mnli/dev_matched",
-            [("never", "hypothesis", "contradiction"), ("overlap", "hypothesis", "entailment")],
-        ),
+        ("mnli/dev_matched", [("never", "hypothesis", "contradiction"), ("overlap", "hypothesis", "entailment")]),
         ("fever/dev", [("not", "claim", "REFUTES")]),
         ("qqp/dev", [("overlap", "question2", "duplicate")]),
     ],
@@ -86,9 +83,7 @@ def test_reliance_tells_a_model_that_uses_the_cue_from_one_that_does_not():
     rows = rows_of(with_cue("zebra"))
     cue = find_cues(rows, Survey.of(rows, 1000, other_columns=False).views)[0][0]
     leaning = reliance(
-        cue,
-        rows,
-        lambda some: answers_of(np.eye(2)[[int("zebra" in text) for text in some.texts]], some.labels),
+        cue, rows, lambda some: answers_of(np.eye(2)[[int("zebra" in text) for text in some.texts]], some.labels)
     )
     assert (leaning["agrees"]["accuracy"], leaning["disagrees"]["accuracy"]) == (1, 0)
     assert leaning["removed"] == pytest.approx({"changed": 1, "probability_shift": -1})
@@ -108,8 +103,7 @@ def test_the_command_prints_a_next_step_that_runs(tmp_path, command, quick, run,
     audit = json.loads((tmp_path / "audit" / "audit.json").read_text())
     assert status == 0 and "real signal" in printed and "relies on them" in printed
     assert (
-        audit["shortcuts"][0]["cue"] in ("phone", "laptop")
-        and audit["shortcuts"][0]["reliance"]["agrees"]["rows"] > 0
+        audit["shortcuts"][0]["cue"] in ("phone", "laptop") and audit["shortcuts"][0]["reliance"]["agrees"]["rows"] > 0
     )
     assert command("audit", table, "--out", "audit")[0] == 2
     assert command(*shlex.split(printed.splitlines()[-1])[1:], *as_flags(quick))[0] == 0
@@ -147,9 +141,7 @@ def test_the_export_has_a_row_for_each_input_row(tmp_path):
     records[5]["label"] = ""
     unshortcut.audit(write_csv(tmp_path / "t.csv", records), avoid="zebra", export=tmp_path / "w.csv")
     exported = list(csv.DictReader((tmp_path / "w.csv").read_text().splitlines()))
-    assert [row["text"] for row in exported] == [row["text"] for row in records] and exported.pop(5)[
-        "weight"
-    ] == ""
+    assert [row["text"] for row in exported] == [row["text"] for row in records] and exported.pop(5)["weight"] == ""
     weights, wrong = np.array(
         [[float(row["weight"]), 1 - float(row[f"probability_{row['label']}"])] for row in exported]
     ).T
@@ -171,9 +163,7 @@ def test_pairs_that_share_rare_words_rank_first():
         ]
         + [row | {"label": "a"} for row in reviews(20)]
     )
-    candidates = [
-        {"row": row, "predicted": 1, "confidence": 0.9, "partners": [(3, 0.99), (1, 0.91)]} for row in (2, 0)
-    ]
+    candidates = [{"row": row, "predicted": 1, "confidence": 0.9, "partners": [(3, 0.99), (1, 0.91)]} for row in (2, 0)]
     assert [(pair["wrong_text"], pair["partner_text"]) for pair in rank_pairs(rows, candidates)] == [
         ("odd zebra tale", "odd zebra story"),
         ("the lid", "the case"),

@@ -24,9 +24,7 @@ def test_a_study_makes_only_what_is_new(tmp_path, table, quick):
     (source := tmp_path / "mine.py").write_text(
         "from unshortcut.extend import Objective\nclass Mine(Objective):\n    pass\n"
     )
-    compare = functools.partial(
-        unshortcut.compare, table, out=tmp_path, challenge={"hard": reviews(40, 0.0)}, **quick
-    )
+    compare = functools.partial(unshortcut.compare, table, out=tmp_path, challenge={"hard": reviews(40, 0.0)}, **quick)
     assert compare(seeds=1, dry_run=True)["tables"] == [] and not made(tmp_path)
     assert compare(seeds=1, shard="2/2")["tables"][0]["missing"] == 1
     (first,) = made(tmp_path).items()
@@ -36,14 +34,13 @@ def test_a_study_makes_only_what_is_new(tmp_path, table, quick):
     source.write_text(source.read_text() + "# edited\n")
     before = made(tmp_path)
     compare(seeds=1, methods=f"{source}:Mine")
-    assert [name[:10] for name in made(tmp_path).keys() - before.keys()] == [
-        "Mine-seed0"
-    ] and before.items() < made(tmp_path).items()
+    assert [name[:10] for name in made(tmp_path).keys() - before.keys()] == ["Mine-seed0"] and before.items() < made(
+        tmp_path
+    ).items()
 
     plain, ours, mine = study["tables"][0]["methods"]
     stored = [
-        [unshortcut.Run(tmp_path / path).metrics["hard"]["accuracy"] for path in row["runs"]]
-        for row in (plain, ours)
+        [unshortcut.Run(tmp_path / path).metrics["hard"]["accuracy"] for path in row["runs"]] for row in (plain, ours)
     ]
     assert ours["sets"]["hard"]["score"]["by_seed"] == stored[1]
     assert ours["sets"]["hard"]["difference"]["mean"] == pytest.approx((sum(stored[1]) - sum(stored[0])) / 2)
@@ -57,13 +54,7 @@ def test_a_study_makes_only_what_is_new(tmp_path, table, quick):
 def test_the_planted_task_measures_recovery(tmp_path, quick):
     rows = [{"text": row["text"].rpartition(" Sent")[0], "label": row["label"]} for row in reviews(900)]
     study = unshortcut.compare(
-        rows,
-        task="planted",
-        methods="known-poe",
-        seeds=1,
-        out=tmp_path,
-        dev_share=0.3,
-        **quick | {"epochs": 4},
+        rows, task="planted", methods="known-poe", seeds=1, out=tmp_path, dev_share=0.3, **quick | {"epochs": 4}
     )
     plain, oracle, known = (row["planted"] for row in study["tables"][0]["methods"] if row["runs"])
     low, high, own = (row["score"]["mean"] for row in (plain, oracle, known))
@@ -82,8 +73,7 @@ def published(tmp_path_factory):
 
     def write(name, count, columns, labels, **more):
         rows = [
-            dict(zip(columns, (row["premise"], row["hypothesis"], labels[at % len(labels)]), strict=True))
-            | more
+            dict(zip(columns, (row["premise"], row["hypothesis"], labels[at % len(labels)]), strict=True)) | more
             for at, row in enumerate(pairs(count, len(name)))
         ]
         lines = (
@@ -101,9 +91,7 @@ def published(tmp_path_factory):
     for number in (1, 2, 3):
         write(f"R{number}/test.jsonl", 6, ("context", "hypothesis", "label"), "enc")
     for split, count in (("train", 64), ("dev", 12)):
-        write(
-            f"fever.{split}.jsonl", count, ("claim", "evidence", "gold_label"), [*verdicts, "NOT ENOUGH INFO"]
-        )
+        write(f"fever.{split}.jsonl", count, ("claim", "evidence", "gold_label"), [*verdicts, "NOT ENOUGH INFO"])
         write(f"QQP/{split}.tsv", count, ("question1", "question2", "is_duplicate"), "001")
     write("fever_symmetric_generated.jsonl", 8, ("claim", "evidence_sentence", "label"), verdicts)
     write("fever_symmetric_test.jsonl", 8, ("claim", "evidence", "label"), verdicts)
@@ -133,9 +121,7 @@ def test_every_experiment_runs_and_they_share_their_runs(tmp_path, command, publ
         status, printed, said = command(
             "reproduce", name, "--data-dir", published, "--out", tmp_path, "--quiet", *flags
         )
-        assert (
-            status == 0 and f"has {runs} runs: {runs - new} are done, and this command makes {new}." in said
-        ), said
+        assert status == 0 and f"has {runs} runs: {runs - new} are done, and this command makes {new}." in said, said
         assert "paper" in printed and (tmp_path / f"{name}.png").read_bytes().startswith(b"\x89PNG")
     mnli, fever, qqp = (
         {row["method"]: row for row in table["methods"]}
@@ -149,16 +135,12 @@ def test_every_experiment_runs_and_they_share_their_runs(tmp_path, command, publ
         and "plain, prior-corrected" in qqp
     )
     hans = unshortcut.Run(tmp_path / mnli["plain"]["runs"][0]).metrics["HANS"]
-    assert (
-        "accuracy_summed" in hans
-        and len(hans["slices"]["heuristic"]["groups"]["subsequence"]["classes"]) == 2
-    )
+    assert "accuracy_summed" in hans and len(hans["slices"]["heuristic"]["groups"]["subsequence"]["classes"]) == 2
 
 
 def test_the_papers_rate_goes_with_its_encoder():
     assert [
-        (own.model, own.lr)
-        for own in (arena.task_settings("fever", given) for given in ({}, {"model": TINY_MODEL}))
+        (own.model, own.lr) for own in (arena.task_settings("fever", given) for given in ({}, {"model": TINY_MODEL}))
     ] == [(PAPER_MODEL, 2e-5), (TINY_MODEL, None)]
 
 
@@ -179,17 +161,13 @@ def test_download_only_stages_files_from_addresses_and_the_hub(tmp_path, publish
     ) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         address = f"http://127.0.0.1:{server.server_port}"
-        hans = replace(
-            tasks.TASKS["mnli"].challenges["HANS"], origin=f"{address}/heuristics_evaluation_set.txt"
-        )
+        hans = replace(tasks.TASKS["mnli"].challenges["HANS"], origin=f"{address}/heuristics_evaluation_set.txt")
         monkeypatch.setitem(tasks.TASKS, "mnli", replace(tasks.TASKS["mnli"], challenges={"HANS": hans}))
         unshortcut.compare(task="mnli", data_dir=tmp_path, download_only=True, model=quick["model"])
         for wrong in ("absent.txt", "MNLI/"):
             with pytest.raises(InputError, match="could not be downloaded"):
                 fetching.fetch(
-                    replace(hans, stem="other", published=(), origin=f"{address}/{wrong}"),
-                    tmp_path,
-                    download=True,
+                    replace(hans, stem="other", published=(), origin=f"{address}/{wrong}"), tmp_path, download=True
                 )
         server.shutdown()
     tables = arena.read_task("mnli", tmp_path, arena.task_settings("mnli", {}))

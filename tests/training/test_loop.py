@@ -21,26 +21,15 @@ class Uneven(Objective):
 
 def distance(first, second):
     return (
-        sum((a - b).square().sum() for a, b in zip(first.parameters(), second.parameters(), strict=True))
-        .sqrt()
-        .item()
+        sum((a - b).square().sum() for a, b in zip(first.parameters(), second.parameters(), strict=True)).sqrt().item()
     )
 
 
-@pytest.mark.parametrize(
-    "changes", [{}, {"accumulation": 3}, {"fast_path": False}, {"class_weight": "balanced"}]
-)
+@pytest.mark.parametrize("changes", [{}, {"accumulation": 3}, {"fast_path": False}, {"class_weight": "balanced"}])
 def test_the_loop_equals_a_textbook_one(tmp_path, encoders, changes):
     records = pairs(45) + pairs(30, 1)[::3]
     classifier, job = job_of(
-        tmp_path,
-        records,
-        model=encoders(**NO_DROPOUT),
-        epochs=2,
-        batch_size=8,
-        lr=1e-3,
-        precision="fp32",
-        **changes,
+        tmp_path, records, model=encoders(**NO_DROPOUT), epochs=2, batch_size=8, lr=1e-3, precision="fp32", **changes
     )
     Loop(classifier, Uneven(), job.plan("", classifier, job.tokens)).run()
 
@@ -50,15 +39,11 @@ def test_the_loop_equals_a_textbook_one(tmp_path, encoders, changes):
     for epoch in range(2):
         for rows in torch.tensor(np.random.default_rng([0, epoch]).permutation(55)).split(8):
             batch = job.rows.take(rows.numpy())
-            logits = reference.model(
-                **reference.tokenizer(*batch.sides, padding=True, return_tensors="pt")
-            ).logits
+            logits = reference.model(**reference.tokenizer(*batch.sides, padding=True, return_tensors="pt")).logits
             weights = (1.0 + rows % 5) * by_class[job.labels[rows]]
             adam.zero_grad()
             (
-                torch.nn.functional.cross_entropy(logits, job.labels[rows], reduction="none")
-                @ weights
-                / weights.sum()
+                torch.nn.functional.cross_entropy(logits, job.labels[rows], reduction="none") @ weights / weights.sum()
             ).backward()
             torch.nn.utils.clip_grad_norm_(reference.parameters(), 1.0)
             adam.param_groups[0]["lr"] = float(next(rates))
@@ -110,9 +95,7 @@ def test_a_checkpoint_resumes_with_or_without_the_fast_path(tmp_path, encoders, 
     with pytest.raises(InterruptedError):
         first.run(stop)
     second.run()
-    assert distance(second.classifier, whole.classifier) < 0.005 * distance(
-        start.classifier, whole.classifier
-    )
+    assert distance(second.classifier, whole.classifier) < 0.005 * distance(start.classifier, whole.classifier)
 
 
 def test_a_step_reads_no_value_back_from_the_device(tmp_path, encoders, monkeypatch):

@@ -46,9 +46,7 @@ def audit(
     if folder and (folder / "report.html").exists() and not (folder / "audit.json").exists():
         raise InputError(f"{folder} holds another report. Choose another --out.")
     if (export is None) != (not options.avoid) and (export is not None or "avoid" in settings):
-        raise InputError(
-            "--export and --avoid go together: the file holds what the named cues tell of each row."
-        )
+        raise InputError("--export and --avoid go together: the file holds what the named cues tell of each row.")
     for path in (folder and folder / "audit.json", export and Path(export)):
         if path and path.exists() and not options.overwrite:
             raise InputError(f"{path} already exists. Choose another place, or give --overwrite.")
@@ -98,19 +96,13 @@ def _reliance(cues: "list[Cue]", rows: Rows, model: PathLike, options: Auditing)
 
     located = locate(model)
     if located.columns and (located.columns.pair is None) != (rows.pairs is None):
-        raise InputError(
-            f"{model} reads {' and '.join(located.columns.texts)}. Give --text and --pair to match."
-        )
+        raise InputError(f"{model} reads {' and '.join(located.columns.texts)}. Give --text and --pair to match.")
     predictor = Predictor(load_trained(located.name, Hardware.choose(options), options))
     meanings = matching.match(rows, predictor.classifier.classes, options.label_map)
-    console.notice(
-        "If the model was trained on these rows, it knows them; held-out rows show its reliance better."
-    )
+    console.notice("If the model was trained on these rows, it knows them; held-out rows show its reliance better.")
 
     def answer(some: Rows) -> Any:
-        return Scored(some, meanings, {}).answers(
-            predictor.probabilities(predictor.tokenize(some.texts, some.pairs))
-        )
+        return Scored(some, meanings, {}).answers(predictor.probabilities(predictor.tokenize(some.texts, some.pairs)))
 
     with console.progress("Trying the model on each cue", len(cues)) as advance:
         for cue in cues:
@@ -125,20 +117,14 @@ def _export(path: Path, table: Table, rows: Rows, options: Auditing) -> None:
     weights = 1 - b[range(len(rows)), rows.labels]
     added = [*(f"probability_{name}" for name in rows.classes), "weight"]
     values = dict(
-        zip(
-            rows.positions.tolist(),
-            zip(*b.T.tolist(), (weights / weights.mean()).tolist(), strict=True),
-            strict=True,
-        )
+        zip(rows.positions.tolist(), zip(*b.T.tolist(), (weights / weights.mean()).tolist(), strict=True), strict=True)
     )
     kept = {column: f"input_{column}" if column in added else column for column in table.every_column()}
 
     def records() -> Iterator[Record]:
         """One for each input row; a skipped row has no values."""
         for position, (_, record) in enumerate(table.records()):
-            own = (
-                {kept[column]: value for column, value in record.items()} if isinstance(record, dict) else {}
-            )
+            own = {kept[column]: value for column, value in record.items()} if isinstance(record, dict) else {}
             yield own | dict(zip(added, values.get(position, [None] * len(added)), strict=True))
 
     types = {name: table.arrow_types.get(column) for column, name in kept.items()}

@@ -28,9 +28,7 @@ class Model:
         self._model = model
         self._loaded: tuple[object, Predictor] | None = None
 
-    def evaluate(
-        self, tables: Source, *, config: PathLike | None = None, **settings: Any
-    ) -> list[dict[str, Any]]:
+    def evaluate(self, tables: Source, *, config: PathLike | None = None, **settings: Any) -> list[dict[str, Any]]:
         """See `unshortcut.evaluate`."""
         options = resolve(Evaluating, config, settings)
         with console.reporting(quiet=options.quiet):
@@ -71,12 +69,7 @@ class Model:
         return list(self._stream(table, out, overwrite, config, settings))
 
     def _stream(
-        self,
-        source: Source,
-        out: PathLike | None,
-        overwrite: bool,
-        config: PathLike | None,
-        settings: dict[str, Any],
+        self, source: Source, out: PathLike | None, overwrite: bool, config: PathLike | None, settings: dict[str, Any]
     ) -> Iterator[Record]:
         options = resolve(Predicting, config, settings)
         if out is not None:

@@ -24,7 +24,5 @@ def read(table: Source, config: PathLike | None, settings: dict[str, Any]) -> Ro
         rows = read_rows(open_table(table, reading, splits=TRAIN_SPLITS + TEST_SPLITS), reading)
         checks.warn_of_swallowed_rows(rows)
         if not rows.classes:
-            console.warn(
-                f"{rows.name} is unlabelled, so only `predict` can use it. If it has labels, give --label."
-            )
+            console.warn(f"{rows.name} is unlabelled, so only `predict` can use it. If it has labels, give --label.")
         return rows

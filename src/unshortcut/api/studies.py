@@ -43,9 +43,7 @@ def compare(
     if named_task:
         find_task(str(task))
     if named_task == (table is not None) or (named_task and (dev is not None or challenge is not None)):
-        raise InputError(
-            "Give either a table (with any --dev and --challenge), or --task mnli, fever or qqp."
-        )
+        raise InputError("Give either a table (with any --dev and --challenge), or --task mnli, fever or qqp.")
     folder = None if download_only else folder_for(out, stored)
     with console.reporting(quiet=options.quiet):
         from unshortcut.studies import arena, runner, study
@@ -61,20 +59,13 @@ def compare(
             where = arena.of_task(str(task), arena.read_task(str(task), place, options), options)
         else:
             dev, challenge = (
-                stored.get(key) if value is None else value
-                for key, value in (("dev", dev), ("challenge", challenge))
+                stored.get(key) if value is None else value for key, value in (("dev", dev), ("challenge", challenge))
             )
             if task and challenge is not None:
                 raise InputError("--task planted makes its own challenge sets. Leave --challenge out.")
             inputs = read_inputs(table, dev, challenge, options)
-            where = (
-                arena.with_planted_shortcut(inputs, options)
-                if task
-                else arena.Arena("table", inputs, options)
-            )
-        planned = [
-            runner.plan(where, method, range(options.seed, options.seed + seeds), folder) for method in chosen
-        ]
+            where = arena.with_planted_shortcut(inputs, options) if task else arena.Arena("table", inputs, options)
+        planned = [runner.plan(where, method, range(options.seed, options.seed + seeds), folder) for method in chosen]
         block = Block(task or where.inputs.train.name, where, {own[0].label: own for own in planned})
         return study.conduct("compare", [block], folder, part, dry_run=dry_run)
 
@@ -109,9 +100,7 @@ def reproduce(
         part, place = runner.parse_shard(shard), None if data_dir is None else Path(data_dir).expanduser()
         if folder is None:
             arena.stage(
-                experiments.TASKS[experiment],
-                place,
-                arena.task_settings("mnli", experiments.SCALES[scale] | values),
+                experiments.TASKS[experiment], place, arena.task_settings("mnli", experiments.SCALES[scale] | values)
             )
             return {}
         numbers = range(options.seed, options.seed + (seeds or experiments.SEEDS[scale]))
@@ -121,9 +110,7 @@ def reproduce(
 
 def _given(config: PathLike | None, settings: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     if "method" in settings:
-        raise InputError(
-            "A study has several methods, so it takes no `method`. With compare, give `methods`."
-        )
+        raise InputError("A study has several methods, so it takes no `method`. With compare, give `methods`.")
     return given(Training, config, settings)
 
 

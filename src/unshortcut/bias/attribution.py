@@ -23,9 +23,7 @@ class Attribution(Source):
     """Gives the measure s as b_y, which is where confidence regularisation looks for it."""
 
     def __call__(self, job: Job) -> Bias:
-        early, final = (
-            _attributions(job, stage, stop) for stage, stop in (("early-plain", 1), ("plain", None))
-        )
+        early, final = (_attributions(job, stage, stop) for stage, stop in (("early-plain", 1), ("plain", None)))
         special = np.isin(job.tokens.ids, job.load().tokenizer.all_special_ids)
         s = job.hardware.put(shortcut_degree(job.tokens, job.rows.labels, special, early, final))[:, None]
         classes = len(job.rows.classes)
@@ -37,11 +35,7 @@ class Attribution(Source):
 
 
 def shortcut_degree(
-    tokens: Tokens,
-    labels: Indices,
-    special: NDArray[np.bool_],
-    early: NDArray[np.float32],
-    final: NDArray[np.float32],
+    tokens: Tokens, labels: Indices, special: NDArray[np.bool_], early: NDArray[np.float32], final: NDArray[np.float32]
 ) -> NDArray[np.float32]:
     """u + v, scaled to [0, 1]. `special`, `early` and `final` have an entry per token."""
     owner = np.repeat(np.arange(len(tokens)), tokens.lengths)
@@ -52,9 +46,7 @@ def shortcut_degree(
     ranked = np.lexsort((-final, special, owner))
     top = ranked[np.arange(len(owner)) - tokens.starts[owner] < 2]
     u = np.bincount(owner[top], is_head[tokens.ids[top], labels[owner[top]]], len(tokens)) > 0
-    dot, first, second = (
-        np.bincount(owner, values, len(tokens)) for values in (early * final, early**2, final**2)
-    )
+    dot, first, second = (np.bincount(owner, values, len(tokens)) for values in (early * final, early**2, final**2))
     s = u + dot / np.maximum(np.sqrt(first * second), 1e-30)
     return np.asarray((s - s.min()) / max(np.ptp(s), 1e-12), np.float32)
 

@@ -28,9 +28,7 @@ def rows_to_fit(job: Job) -> Indices:
 def calibrate(bias: Bias, labels: Tensor) -> Bias:
     unseen = bias.unseen()
     if not unseen.any():
-        raise InputError(
-            "--calibrate needs rows that the bias model has not seen, and there are none. Leave it out."
-        )
+        raise InputError("--calibrate needs rows that the bias model has not seen, and there are none. Leave it out.")
     scale, intercepts = fit_calibration(bias.logits[unseen].cpu().numpy(), labels[unseen].cpu().numpy())
     shift = torch.from_numpy(intercepts).to(bias.logits)
     features = bias.features

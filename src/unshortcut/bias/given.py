@@ -32,9 +32,7 @@ class Given(Source):
         self._for_rows(rows, settings)
 
     def fingerprints(self, settings: Training) -> dict[str, str]:
-        content = (
-            repr(_records(settings)).encode() if self.probabilities is None else self.probabilities.tobytes()
-        )
+        content = repr(_records(settings)).encode() if self.probabilities is None else self.probabilities.tobytes()
         return {"bias": xxhash.xxh3_128_hexdigest(content)}
 
     def _for_rows(self, rows: Rows, settings: Training) -> NDArray[np.float64]:
@@ -58,10 +56,7 @@ class Given(Source):
 def _records(settings: Training) -> list[Record | Malformed]:
     if settings.bias_probabilities is None:
         raise InputError(f"--method {settings.method} needs --bias-probabilities FILE.")
-    return [
-        record
-        for _, record in open_table(settings.bias_probabilities, Reading(label="probability")).records()
-    ]
+    return [record for _, record in open_table(settings.bias_probabilities, Reading(label="probability")).records()]
 
 
 def _by_name(record: Record | Malformed, classes: tuple[str, ...]) -> list[float]:

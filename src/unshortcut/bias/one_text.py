@@ -20,10 +20,7 @@ class OneText(Source):
         column = _column(job.rows, job.settings)
         console.notice(f"The bias model sees {shown(column)} only.")
         classifier = job.load(job.settings.bias_model)
-        tokens, rows = (
-            tokenize(classifier.tokenizer, job.rows.column(column), None, "Tokenising"),
-            rows_to_fit(job),
-        )
+        tokens, rows = (tokenize(classifier.tokenizer, job.rows.column(column), None, "Tokenising"), rows_to_fit(job))
         job.train("one-text", classifier, tokens, rows=rows)
         return bias_of(classifier, job.features("one-text", classifier, tokens), rows, {"column": column})
 
@@ -36,13 +33,9 @@ class OneText(Source):
 
 def _column(rows: Rows, settings: Training) -> str:
     if rows.pairs is None:
-        raise InputError(
-            f"--method {settings.method} needs pairs, and {rows.name} has one text a row. Choose another."
-        )
+        raise InputError(f"--method {settings.method} needs pairs, and {rows.name} has one text a row. Choose another.")
     wanted = [names.key(settings.bias_text)] if settings.bias_text else ["claim", "hypothesis"]
     for column in rows.columns.texts:
         if names.key(column) in wanted:
             return column
-    raise InputError(
-        f"--method {settings.method} needs --bias-text to name one of {listed(rows.columns.texts)}."
-    )
+    raise InputError(f"--method {settings.method} needs --bias-text to name one of {listed(rows.columns.texts)}.")

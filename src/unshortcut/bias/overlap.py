@@ -32,17 +32,11 @@ class Overlap(Source):
             [encoder, job.rows, "overlap"],
             lambda: Saved({"x": torch.from_numpy(features(job.rows, encoder))}),
         )
-        x, gold, classes = (
-            saved.tensors["x"].numpy(),
-            job.rows.labels,
-            list(map(labels.key, job.rows.classes)),
-        )
+        x, gold, classes = (saved.tensors["x"].numpy(), job.rows.labels, list(map(labels.key, job.rows.classes)))
         # In NLI, overlap speaks of entailment only; the other classes share what is left equally.
         entailment = classes.index("entailment") if "entailment" in classes else None
         target = gold if entailment is None else gold == entailment
-        model = make_pipeline(
-            StandardScaler(), LogisticRegression(C=100, class_weight="balanced", max_iter=1000)
-        )
+        model = make_pipeline(StandardScaler(), LogisticRegression(C=100, class_weight="balanced", max_iter=1000))
         b = model.fit(x[rows], target[rows]).predict_proba(x)
         if entailment is not None:
             b = np.where(np.arange(len(classes)) == entailment, b[:, 1:], b[:, :1] / (len(classes) - 1))
@@ -77,9 +71,7 @@ def features(rows: Rows, encoder: Classifier) -> NDArray[np.float32]:
 @torch.no_grad()
 def _word_vectors(vocabulary: list[str], encoder: Classifier) -> Tensor:
     """The mean of the encoder's input embeddings over each word's pieces, at unit length."""
-    pieces = encoder.tokenizer(
-        [f" {word}" for word in vocabulary] or [""], add_special_tokens=False, truncation=True
-    )
+    pieces = encoder.tokenizer([f" {word}" for word in vocabulary] or [""], add_special_tokens=False, truncation=True)
     lengths = torch.tensor([len(ids) for ids in pieces["input_ids"]])
     flat = torch.tensor([piece for ids in pieces["input_ids"] for piece in ids], dtype=torch.int64)
     table = encoder.model.get_input_embeddings().weight.cpu()

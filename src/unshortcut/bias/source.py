@@ -99,11 +99,7 @@ def assess(bias: Bias, labels: Tensor) -> dict[str, Any]:
     )
     fix = " Change --shallow-rows or --shallow-epochs." if "shallow_rows" in bias.notes else ""
     if found["mean_confidence"] > found["accuracy"] + 0.15:
-        console.warn(
-            f"The bias model is much surer than it is right, which can cost accuracy. Try --calibrate.{fix}"
-        )
+        console.warn(f"The bias model is much surer than it is right, which can cost accuracy. Try --calibrate.{fix}")
     elif fix and found["accuracy"] < found["majority"] + 0.02:
-        console.warn(
-            f"The shallow model does no better than the commonest class: it holds little to remove.{fix}"
-        )
+        console.warn(f"The shallow model does no better than the commonest class: it holds little to remove.{fix}")
     return bias.notes | found

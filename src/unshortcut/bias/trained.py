@@ -10,9 +10,7 @@ from unshortcut.data.rows import Indices
 from unshortcut.encoder.classifier import Classifier
 
 
-def bias_of(
-    classifier: Classifier, g: Tensor, seen: Indices, notes: dict[str, Any], *, keep: bool = False
-) -> Bias:
+def bias_of(classifier: Classifier, g: Tensor, seen: Indices, notes: dict[str, Any], *, keep: bool = False) -> Bias:
     """With `keep`, the model reads rows as the main one does, so it can give the g of new rows."""
     head = classifier.head
     weight = head.weight.detach().clone()

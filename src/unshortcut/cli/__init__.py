@@ -17,11 +17,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     try:
-        app(
-            _with_baseline(sys.argv[1:] if arguments is None else arguments),
-            print_error=False,
-            exit_on_error=False,
-        )
+        app(_with_baseline(sys.argv[1:] if arguments is None else arguments), print_error=False, exit_on_error=False)
         sys.stdout.flush()
     except CycloptsError as error:
         _fail(f"error: {' '.join(str(error).split())} See --help.", 2)

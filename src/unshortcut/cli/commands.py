@@ -77,9 +77,7 @@ def audit(
         config: A TOML file of settings. Flags win.
     """
     print(
-        audit_text.for_terminal(
-            unshortcut.audit(table, out=out, model=model, export=export, config=config, **settings)
-        )
+        audit_text.for_terminal(unshortcut.audit(table, out=out, model=model, export=export, config=config, **settings))
     )
 
 
@@ -106,16 +104,10 @@ def train(
     """
     run = unshortcut.train(table, out=out, dev=dev, challenge=challenge, config=config, **settings)
     if console.is_first_process():
-        with_bias = {
-            f"{name}, +bias": scores for name, scores in (run.record["metrics_with_bias"] or {}).items()
-        }
+        with_bias = {f"{name}, +bias": scores for name, scores in (run.record["metrics_with_bias"] or {}).items()}
         print(tables.plain(tables.scores_table(run.metrics | with_bias)))
         print(f"\n{tables.plain(tables.slices_table(run.metrics, run.record['baseline_metrics']))}\n")
-        print(
-            console.printable(
-                f"The model is in {run.path / 'model'}, and the report in {run.path / 'report.html'}"
-            )
-        )
+        print(console.printable(f"The model is in {run.path / 'model'}, and the report in {run.path / 'report.html'}"))
         print(console.printable(run.verdict))
 
 

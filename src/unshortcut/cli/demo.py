@@ -11,11 +11,7 @@ from unshortcut.errors import InputError
 from unshortcut.report import tables
 from unshortcut.settings import TINY_MODEL
 
-_TABLES = {
-    "train": (4000, 0.95),
-    "dev": (1000, 0.95),
-    "against": (1000, 0.0),
-}  # rows, and how often the cue is right
+_TABLES = {"train": (4000, 0.95), "dev": (1000, 0.95), "against": (1000, 0.0)}  # rows, and how often the cue is right
 
 
 def demo(*, out: str | None = None) -> None:
@@ -46,8 +42,7 @@ def demo(*, out: str | None = None) -> None:
     )
     scores = {"plain": run.record["baseline_metrics"], "ci-snlu": run.metrics}
     rows_out = [
-        [method, *(tables.percent(own["accuracy"]) for own in metrics.values())]
-        for method, metrics in scores.items()
+        [method, *(tables.percent(own["accuracy"]) for own in metrics.values())] for method, metrics in scores.items()
     ]
     print(tables.plain([["accuracy (synthetic data)", *run.metrics], *rows_out]))
     print(f"\n{run.verdict}\nThe report is {console.printable(str(run.path / 'report.html'))}")

@@ -65,14 +65,7 @@ def compare(
         dry_run: Say how many runs there are to make, and stop.
         config: A TOML file of settings. Flags win.
     """
-    own = {
-        "task": task,
-        "data_dir": data_dir,
-        "dev": dev,
-        "challenge": challenge,
-        "shard": shard,
-        "config": config,
-    }
+    own = {"task": task, "data_dir": data_dir, "dev": dev, "challenge": challenge, "shard": shard, "config": config}
     _show(
         unshortcut.compare(
             table,
@@ -90,17 +83,7 @@ def compare(
 
 @flags(
     Training,
-    without=[
-        *_NOT_HERE,
-        "text",
-        "pair",
-        "label",
-        "group",
-        "keep_minus_one",
-        "encoding",
-        "sheet",
-        "keep_bias_model",
-    ],
+    without=[*_NOT_HERE, "text", "pair", "label", "group", "keep_minus_one", "encoding", "sheet", "keep_bias_model"],
 )
 def reproduce(
     experiment: Experiment,

@@ -30,9 +30,7 @@ class TextColumn:
     def __init__(self, table: Table, column: str) -> None:
         self.table, self.column = table, column
         self._warned = False
-        values = [
-            value for record in table.sample() if isinstance(value := record.get(column), str) and value
-        ]
+        values = [value for record in table.sample() if isinstance(value := record.get(column), str) and value]
         self._literals = bool(values) and all(_BYTES_LITERAL.fullmatch(value) for value in values)
         if self._literals:
             console.warn(f"{table.name}: {shown(column)} holds Python b'...' literals; decoding them.")

@@ -16,9 +16,7 @@ _FRACTION = re.compile(r"[+-]?\d*[.,]\d+(e[+-]?\d+)?|[+-]?\de-\d+", re.IGNORECAS
 def check_targets(rows: Rows) -> None:
     column, classes = f"{rows.name}: {shown(rows.columns.label)}", rows.classes
     if len(classes) < 2:
-        raise InputError(
-            f"{column} has the single class {shown(classes[0])}. Add rows of another, or check --label."
-        )
+        raise InputError(f"{column} has the single class {shown(classes[0])}. Add rows of another, or check --label.")
     known = set(map(labels.key, classes))
     joined = [
         name

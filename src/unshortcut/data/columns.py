@@ -81,13 +81,10 @@ def _label(table: Table, others: Sequence[str], sample: list[Record]) -> str | N
     candidates = [
         column
         for column in others
-        if names.key(column) in names.LIKELY_LABELS
-        or (not names.is_id(column) and _repeats(_values(sample, column)))
+        if names.key(column) in names.LIKELY_LABELS or (not names.is_id(column) and _repeats(_values(sample, column)))
     ]
     if len(candidates) > 1:
-        raise InputError(
-            f"{table.name}: the label could be {listed(candidates)}. Choose one column with --label."
-        )
+        raise InputError(f"{table.name}: the label could be {listed(candidates)}. Choose one column with --label.")
     return candidates[0] if candidates else None
 
 
@@ -95,9 +92,7 @@ def _given(table: Table, name: str | None, flag: str) -> str | None:
     if name is not None and (found := _find(table, name, flag)) is not None:
         return found
     if name is not None:
-        raise InputError(
-            f"{table.name} has no column {shown(name)} ({flag}). {suggestion(name, table.columns)}"
-        )
+        raise InputError(f"{table.name} has no column {shown(name)} ({flag}). {suggestion(name, table.columns)}")
     return None
 
 
@@ -114,11 +109,7 @@ def _find(table: Table, name: str | None, flag: str) -> str | None:
 
 
 def _values(sample: list[Record], column: str) -> list[str]:
-    return [
-        text
-        for record in sample
-        if (value := record.get(column)) is not None and (text := str(value).strip())
-    ]
+    return [text for record in sample if (value := record.get(column)) is not None and (text := str(value).strip())]
 
 
 def _is_prose(values: list[str]) -> bool:

@@ -41,9 +41,7 @@ def is_number(label: str) -> bool:
 
 def in_order(classes: Collection[str]) -> tuple[str, ...]:
     numbered = all(map(is_number, classes))
-    return tuple(
-        sorted(classes, key=(lambda name: (int(name), name)) if numbered else (lambda name: (0, key(name))))
-    )
+    return tuple(sorted(classes, key=(lambda name: (int(name), name)) if numbered else (lambda name: (0, key(name)))))
 
 
 def resolve(
@@ -84,8 +82,7 @@ def _merge_spellings(table: str, counts: Mapping[str, int]) -> dict[str, str]:
     for label, count in counts.items():
         spellings[key(label)][label] = count
     commonest = {
-        name: min(found, key=lambda label: (-found[label], label != name, label))
-        for name, found in spellings.items()
+        name: min(found, key=lambda label: (-found[label], label != name, label)) for name, found in spellings.items()
     }
     if merged := [name for name, found in spellings.items() if len(found) > 1]:
         console.warn(

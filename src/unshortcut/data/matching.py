@@ -22,9 +22,7 @@ def match(rows: Rows, classes: Sequence[str], label_map: LabelMap | None = None)
         elif found := by_name(label, classes):
             meanings.append(found)
             if len(found) > 1:
-                console.notice(
-                    f"{rows.name}: {shown(label)} stands for {listed(classes[at] for at in found)}."
-                )
+                console.notice(f"{rows.name}: {shown(label)} stands for {listed(classes[at] for at in found)}.")
         else:
             line = rows.lines[(rows.labels == rows.classes.index(label)).argmax()]
             raise InputError(
@@ -60,9 +58,7 @@ def check_map_is_used(label_map: LabelMap | None, tables: Sequence[Rows]) -> Non
     present = {labels.key(label): label for rows in tables for label in rows.classes}
     for theirs in label_map or {}:
         if labels.key(labels.spelling(theirs)) not in present:
-            fix = (
-                suggestion(theirs, present.values()) if present else "It is for --dev and --challenge tables."
-            )
+            fix = suggestion(theirs, present.values()) if present else "It is for --dev and --challenge tables."
             raise InputError(f"--label-map names {shown(theirs)}, which no scored table has. {fix}")
 
 

@@ -26,9 +26,7 @@ LABELS = ("goldlabel", "label", "labels", "isduplicate")
 LIKELY_TEXTS = ("review", "content", "body", "message", "comment", "tweet", "document", "utterance")
 LIKELY_LABELS = ("target", "class", "category", "sentiment", "intent")
 
-KNOWN = frozenset(
-    (*(name for pair in PAIRS for name in pair), *TEXTS, *LABELS, *LIKELY_TEXTS, *LIKELY_LABELS)
-)
+KNOWN = frozenset((*(name for pair in PAIRS for name in pair), *TEXTS, *LABELS, *LIKELY_TEXTS, *LIKELY_LABELS))
 
 
 def key(column: object) -> str:
@@ -37,8 +35,4 @@ def key(column: object) -> str:
 
 
 def is_id(column: str) -> bool:
-    return bool(
-        re.search(
-            r"(?i:(^|[\W_])(id|idx|index|uid|uuid|qid)\d*$|^(column|unnamed:) \d+$)|[a-z]I[dD]$", column
-        )
-    )
+    return bool(re.search(r"(?i:(^|[\W_])(id|idx|index|uid|uuid|qid)\d*$|^(column|unnamed:) \d+$)|[a-z]I[dD]$", column))

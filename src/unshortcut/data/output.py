@@ -22,9 +22,7 @@ _NUMBER = re.compile(r"[+-]?[\d.,]+(e[+-]?\d+)?", re.IGNORECASE)
 def format_of(path: Path) -> str:
     found = re.search(r"\.(csv|tsv|jsonl|json)(?:\.gz)?$|\.(parquet)$", path.name.lower())
     if not found:
-        raise InputError(
-            f"--out {path} must end in .csv, .tsv, .jsonl, .json (each may add .gz) or .parquet."
-        )
+        raise InputError(f"--out {path} must end in .csv, .tsv, .jsonl, .json (each may add .gz) or .parquet.")
     return found[1] or found[2]
 
 
@@ -62,8 +60,7 @@ def _write_parquet(path: Path, records: Iterator[Record], columns: Mapping[str, 
     with pq.ParquetWriter(path, schema) as writer:
         while batch := list(islice(records, 16_384)):
             values = [
-                [row.get(name) if kind else _text(row.get(name)) for row in batch]
-                for name, kind in columns.items()
+                [row.get(name) if kind else _text(row.get(name)) for row in batch] for name, kind in columns.items()
             ]
             writer.write_table(pa.table(values, schema=schema))
 
@@ -92,8 +89,4 @@ def _text(value: Any) -> str | None:
 def _cell(value: Any) -> str:
     """A leading apostrophe keeps spreadsheets from running a text as a formula."""
     text = _text(value) or ""
-    return (
-        "'" + text
-        if text.startswith(("=", "+", "-", "@", "\t", "\r")) and not _NUMBER.fullmatch(text)
-        else text
-    )
+    return "'" + text if text.startswith(("=", "+", "-", "@", "\t", "\r")) and not _NUMBER.fullmatch(text) else text

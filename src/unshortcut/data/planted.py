@@ -26,8 +26,5 @@ def plant(rows: Rows, classes: tuple[str, ...], agreement: float, seed: int) -> 
     marked = [f"{words[cue]} {text}" for cue, text in zip(cues, rows.sides[-1], strict=True)]
     extra = rows.extra | {"cue": [words[cue] for cue in cues]}
     return replace(
-        rows,
-        extra=extra,
-        texts=list(rows.texts) if rows.pairs else marked,
-        pairs=marked if rows.pairs else None,
+        rows, extra=extra, texts=list(rows.texts) if rows.pairs else marked, pairs=marked if rows.pairs else None
     )

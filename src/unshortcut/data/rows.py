@@ -130,9 +130,7 @@ class Rows:
         return self
 
 
-def read_rows(
-    table: Table, reading: Reading, like: Columns | None = None, keep: Collection[str] | None = ()
-) -> Rows:
+def read_rows(table: Table, reading: Reading, like: Columns | None = None, keep: Collection[str] | None = ()) -> Rows:
     """`keep` names other columns to read, where the table has them; None reads them all."""
     columns = choose(table, reading, like)
     rows, spellings = _collect(table, columns, keep)
@@ -155,9 +153,7 @@ def read_rows(
     if ordered and (unlabelled := np.flatnonzero(rows.labels < 0)).size:
         reasons = [f"no label ({shown(label)})" if label else "no label" for label in spellings]
         more = [Skipped(int(rows.lines[at]), reasons[found[at]]) for at in unlabelled]
-        rows = replace(
-            rows.take(np.flatnonzero(rows.labels >= 0)), skipped=tuple(sorted([*rows.skipped, *more]))
-        )
+        rows = replace(rows.take(np.flatnonzero(rows.labels >= 0)), skipped=tuple(sorted([*rows.skipped, *more])))
     console.notice(f"{table.name}: {len(rows):,} rows; {columns}.")
     warn_skipped(table, rows.skipped, "skipped")
     return rows
@@ -167,9 +163,7 @@ def warn_skipped(table: Table, skipped: tuple[Skipped, ...], outcome: str) -> No
     for reason, count in Counter(row.reason for row in skipped).most_common(5):
         lines = listed(row.line for row in skipped if row.reason == reason)
         plural = "s" if count > 1 else ""
-        console.warn(
-            f"{table.name}: {count:,} row{plural} {outcome}, {reason}: {table.unit}{plural} {lines}."
-        )
+        console.warn(f"{table.name}: {count:,} row{plural} {outcome}, {reason}: {table.unit}{plural} {lines}.")
     if len({row.reason for row in skipped}) > 5:
         console.warn(f"{table.name}: {len(skipped):,} rows {outcome} in all; `inspect --json` lists them.")
 

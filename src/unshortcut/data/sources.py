@@ -36,9 +36,7 @@ def is_named(source: Source) -> bool:
     return isinstance(source, str | os.PathLike)
 
 
-def open_table(
-    source: Source, reading: Reading, name: str = "the table", splits: Sequence[str] = TEST_SPLITS
-) -> Table:
+def open_table(source: Source, reading: Reading, name: str = "the table", splits: Sequence[str] = TEST_SPLITS) -> Table:
     """`name` is what messages call a table that has no path; `splits` are those to prefer on the Hub."""
     table = _open(source, reading, name, splits)
     if not table.columns:

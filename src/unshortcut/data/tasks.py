@@ -34,12 +34,7 @@ class Task:
 
 
 def _mnli(split: str, hub: str) -> Part:
-    names = (
-        f"multinli_1.0_{split}.jsonl",
-        f"multinli_1.0_{split}.txt",
-        f"MNLI/{split}.tsv",
-        f"mnli/{hub}-*.parquet",
-    )
+    names = (f"multinli_1.0_{split}.jsonl", f"multinli_1.0_{split}.txt", f"MNLI/{split}.tsv", f"mnli/{hub}-*.parquet")
     return Part(f"mnli/{split}", names, f"nyu-mll/glue:mnli:{hub}", _NLI)
 
 
@@ -49,9 +44,7 @@ def _anli(number: int) -> Part:
 
 
 def _qqp(split: str, hub: str) -> Part:
-    return Part(
-        f"qqp/{split}", (f"QQP/{split}.tsv", f"qqp/{hub}-*.parquet"), f"nyu-mll/glue:qqp:{hub}", _DUPLICATES
-    )
+    return Part(f"qqp/{split}", (f"QQP/{split}.tsv", f"qqp/{hub}-*.parquet"), f"nyu-mll/glue:qqp:{hub}", _DUPLICATES)
 
 
 TASKS = {
@@ -73,16 +66,8 @@ TASKS = {
         settings={"slice": ("heuristic",)},
     ),
     "fever": Task(
-        Part(
-            "fever/train",
-            ("fever.train.jsonl",),
-            "https://www.dropbox.com/s/v1a0depfg7jp90f/fever.train.jsonl?dl=1",
-        ),
-        Part(
-            "fever/dev",
-            ("fever.dev.jsonl",),
-            "https://www.dropbox.com/s/bdwf46sa2gcuf6j/fever.dev.jsonl?dl=1",
-        ),
+        Part("fever/train", ("fever.train.jsonl",), "https://www.dropbox.com/s/v1a0depfg7jp90f/fever.train.jsonl?dl=1"),
+        Part("fever/dev", ("fever.dev.jsonl",), "https://www.dropbox.com/s/bdwf46sa2gcuf6j/fever.dev.jsonl?dl=1"),
         {
             "Symmetric v0.1": Part(
                 "fever/symmetric_v0.1",

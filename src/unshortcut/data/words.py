@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Hashable, Sequence
+from typing import Any
 
 import regex
 
@@ -19,9 +20,16 @@ def words(text: str) -> list[str]:
     return (_ASCII_WORD if text.isascii() else _WORD).findall(text)
 
 
-def overlap_features(
-    first: Sequence[Hashable], second: Sequence[Hashable]
-) -> tuple[float, float, float, float]:
+def pattern(phrase: str) -> Any:
+    """Finds a phrase as `words` would: whole words, in any case, with either apostrophe."""
+    parts = phrase.split(" ")
+    body = r"\s*".join(regex.escape(part).replace("'", "['\u2019]") for part in parts)
+    start = r"(?<!\w)" if parts[0] != "n't" and len(words(f"a{parts[0]}")) == 1 else ""
+    end = r"(?:(?=n['\u2019]t)|(?!\w))" if len(words(f"{parts[-1]}a")) == 1 else ""
+    return regex.compile(start + body + end, regex.IGNORECASE | regex.FULLCASE)
+
+
+def overlap_features(first: Sequence[Hashable], second: Sequence[Hashable]) -> tuple[float, float, float, float]:
     """The second text is a span of the first; all its words are in the first; the share that are; the length gap."""
     present = set(first)
     share = sum(word in present for word in second) / max(len(second), 1)

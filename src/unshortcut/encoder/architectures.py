@@ -34,15 +34,9 @@ class Parts:
 
 
 def parts_of(model: Any) -> Parts | None:
-    kind, body, heads = (
-        model.config.model_type,
-        model.base_model,
-        getattr(model.config, "num_attention_heads", 0),
-    )
+    kind, body, heads = (model.config.model_type, model.base_model, getattr(model.config, "num_attention_heads", 0))
     if kind == "bert":
-        return Parts(
-            body.embeddings, _bert_layers(body), heads, lambda x: model.dropout(body.pooler(x[:, None]))
-        )
+        return Parts(body.embeddings, _bert_layers(body), heads, lambda x: model.dropout(body.pooler(x[:, None])))
     if kind in ("roberta", "xlm-roberta", "camembert"):
         top = model.classifier
         return Parts(
@@ -54,10 +48,7 @@ def parts_of(model: Any) -> Parts | None:
         )
     if kind == "distilbert":
         return Parts(
-            body.embeddings,
-            _distilbert_layers(body),
-            heads,
-            lambda x: model.dropout(model.pre_classifier(x).relu()),
+            body.embeddings, _distilbert_layers(body), heads, lambda x: model.dropout(model.pre_classifier(x).relu())
         )
     return None
 

@@ -18,21 +18,13 @@ from unshortcut.encoder.silence import silenced
 from unshortcut.encoder.tokens import Tokens, tokenize
 from unshortcut.errors import InputError
 
-_PROBE = (
-    ["A first row, longer than the others are.", "Two", "The third."],
-    ["And its pair", "too", "It ends here!"],
-)
+_PROBE = (["A first row, longer than the others are.", "Two", "The third."], ["And its pair", "too", "It ends here!"])
 
 
 class Classifier(nn.Module):
     def __init__(self, name: str, model: Any, tokenizer: Any, hardware: Hardware, *, fast_path: bool) -> None:
         super().__init__()
-        self.name, self.model, self.tokenizer, self.hardware = (
-            name,
-            model.to(hardware.device),
-            tokenizer,
-            hardware,
-        )
+        self.name, self.model, self.tokenizer, self.hardware = (name, model.to(hardware.device), tokenizer, hardware)
         self.eval()
         probe = tokenize(tokenizer, *_PROBE)
         self._head_name = self._find_head(probe)
@@ -160,7 +152,5 @@ class Classifier(nn.Module):
             gradients = [torch.autograd.grad(h.square().sum(), lowest)[0] for h in (ours, stock)]
         except (AttributeError, RuntimeError, TypeError, IndexError):  # a variant that is built differently
             return None
-        same = all(
-            (mine - theirs).norm() <= 1e-3 * theirs.norm() for mine, theirs in ((ours, stock), gradients)
-        )
+        same = all((mine - theirs).norm() <= 1e-3 * theirs.norm() for mine, theirs in ((ours, stock), gradients))
         return parts if same else None

@@ -53,9 +53,7 @@ class Hardware:
 
     def summary(self) -> dict[str, Any]:
         return {
-            "device": torch.cuda.get_device_name(self.device)
-            if self.device.type == "cuda"
-            else self.device.type,
+            "device": torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else self.device.type,
             "precision": self.precision,
             "threads": torch.get_num_threads(),
             "processes": self.processes,
@@ -131,11 +129,7 @@ def _fastest(device: torch.device) -> str:
         return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
     # Without these instructions bf16 is emulated, and several times slower than fp32.
     features = getattr(torch.cpu, "get_capabilities", dict)()
-    return (
-        "bf16"
-        if device.type == "cpu" and (features.get("amx_bf16") or features.get("avx512_bf16"))
-        else "fp32"
-    )
+    return "bf16" if device.type == "cpu" and (features.get("amx_bf16") or features.get("avx512_bf16")) else "fp32"
 
 
 @cache

@@ -32,15 +32,11 @@ def load_trained(name: str, hardware: Hardware, machine: Machine) -> Classifier:
         )
     model, untrained = _load_model(name, config, machine)
     if untrained:
-        raise InputError(
-            f"{name} has no trained classification head. Train one: unshortcut train TABLE --model {name}"
-        )
+        raise InputError(f"{name} has no trained classification head. Train one: unshortcut train TABLE --model {name}")
     return _assemble(name, model, hardware, machine)
 
 
-def load_encoder(
-    name: str, classes: Sequence[str], hardware: Hardware, machine: Machine, seed: int
-) -> Classifier:
+def load_encoder(name: str, classes: Sequence[str], hardware: Hardware, machine: Machine, seed: int) -> Classifier:
     """An encoder with a head for these classes. An old head is kept only if it has the same class names."""
     config = load_config(name)
     old = [labels.key(str(config.id2label[at])) for at in range(config.num_labels)]
@@ -71,9 +67,7 @@ def stage_model(name: str, machine: Machine) -> None:
 def is_fine_tuned(name: str) -> bool:
     """A one-output model (a reranker, a regressor) was not tuned on a classification task."""
     config = load_config(name)
-    return config.num_labels > 1 and any(
-        "ForSequenceClassification" in kind for kind in config.architectures or []
-    )
+    return config.num_labels > 1 and any("ForSequenceClassification" in kind for kind in config.architectures or [])
 
 
 def default_rate(classifier: Classifier) -> float:
@@ -107,19 +101,15 @@ def _access(name: str) -> dict[str, Any]:
 def _check_reachable(name: str) -> None:
     if os.path.exists(name):  # noqa: PTH110 (Path.exists raises on a name that is too long)
         if not (Path(name) / "config.json").is_file():
-            raise InputError(
-                f"{name} holds no model: it has no config.json. Give a model's folder or Hub id."
-            )
+            raise InputError(f"{name} holds no model: it has no config.json. Give a model's folder or Hub id.")
         return
     try:
         hf_hub_download(name, "config.json", local_files_only=name in _fetched)
     except hub_errors.GatedRepoError:
-        raise InputError(
-            f"{name} is gated. Accept its terms on huggingface.co, then run: hf auth login"
-        ) from None
+        raise InputError(f"{name} is gated. Accept its terms on huggingface.co, then run: hf auth login") from None
     except (hub_errors.RepositoryNotFoundError, hub_errors.HFValidationError):
         raise InputError(
-            f"{name} is neither a folder nor a model on the Hub. Check the name; for a private model, run: hf auth login"
+            f"{name} is neither a folder nor a model on the Hub. Check the name. If it is private, run: hf auth login"
         ) from None
     except hub_errors.RemoteEntryNotFoundError:
         raise InputError(f"{name} is not a transformers model: it has no config.json. Use another.") from None
@@ -138,17 +128,14 @@ def _load_model(name: str, config: Any, machine: Machine) -> tuple[Any, list[str
             config=config,
             dtype=torch.float32,  # checkpoints may be stored in half precision
             use_safetensors=None if machine.allow_pickle else True,
+            use_kernels=False,  # they are code from the Hub
             ignore_mismatched_sizes=True,
             output_loading_info=True,
             **_access(name),
         )
     untrained = sorted([*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])])
-    if body := [
-        key for key in untrained if key.startswith(f"{model.base_model_prefix}.") and "pooler" not in key
-    ]:
-        raise InputError(
-            f"{name} lacks weights that its config needs: {listed(body, 2)}. Download or save it again."
-        )
+    if body := [key for key in untrained if key.startswith(f"{model.base_model_prefix}.") and "pooler" not in key]:
+        raise InputError(f"{name} lacks weights that its config needs: {listed(body, 2)}. Download or save it again.")
     for parameter in model.parameters():
         parameter.data = parameter.data.clone()  # off the mapped file: its alignment would sway the rounding
     return model, untrained
@@ -161,9 +148,7 @@ def _assemble(name: str, model: Any, hardware: Hardware, machine: Machine) -> Cl
     if len(tokenizer) <= len(tokenizer.all_special_tokens) + 1:
         raise InputError(f"{name} has no tokenizer vocabulary. Save the tokenizer beside the model.")
     if len(tokenizer) > model.get_input_embeddings().weight.shape[0]:
-        raise InputError(
-            f"{name} has more tokens than embeddings. Save the tokenizer that belongs to the model."
-        )
+        raise InputError(f"{name} has more tokens than embeddings. Save the tokenizer that belongs to the model.")
     tokenizer.model_max_length = min(tokenizer.model_max_length, position_limit(model))
     return Classifier(name, model, tokenizer, hardware, fast_path=machine.fast_path)
 
@@ -177,9 +162,7 @@ def _loading(name: str) -> Iterator[None]:
         raise
     except Exception as error:  # transformers, tokenizers and safetensors each have their own kinds
         if "trust_remote_code" in str(error):
-            raise InputError(
-                f"{name} needs code of its own, which is never run. Use a stock architecture."
-            ) from error
+            raise InputError(f"{name} needs code of its own, which is never run. Use a stock architecture.") from error
         if isinstance(error, OSError) and "safetensors" in str(error):
             raise InputError(
                 f"{name} has no safetensors weights. If it has pytorch_model.bin and you trust it, give --allow-pickle."

@@ -42,9 +42,7 @@ class Tokens:
         return digest.hexdigest()
 
 
-def tokenize(
-    tokenizer: Any, texts: Sequence[str], pairs: Sequence[str] | None, title: str | None = None
-) -> Tokens:
+def tokenize(tokenizer: Any, texts: Sequence[str], pairs: Sequence[str] | None, title: str | None = None) -> Tokens:
     """Cut each row to the tokenizer's `model_max_length`, as `truncation=True` does."""
     limit = tokenizer.model_max_length
     ids, segments, lengths, truncated = [], [], [], 0
@@ -62,11 +60,7 @@ def tokenize(
             advance(len(chunk[0]))
     sizes = np.concatenate(lengths)
     return Tokens(
-        np.concatenate(ids),
-        np.concatenate(segments) if segments else None,
-        np.cumsum(sizes) - sizes,
-        sizes,
-        truncated,
+        np.concatenate(ids), np.concatenate(segments) if segments else None, np.cumsum(sizes) - sizes, sizes, truncated
     )
 
 

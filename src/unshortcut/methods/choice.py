@@ -45,9 +45,7 @@ def unused_options(method: Method, settings: Training) -> list[str]:
 
 def configure(method: Method, rows: Rows, settings: Training) -> Method:
     if unused := unused_options(method, settings):
-        raise InputError(
-            f"{flag(unused[0])} does not apply to --method {settings.method} here. Leave one of them out."
-        )
+        raise InputError(f"{flag(unused[0])} does not apply to --method {settings.method} here. Leave one of them out.")
     if settings.avoid and settings.bias_probabilities:
         raise InputError("--avoid and --bias-probabilities each set the bias source. Give one of them.")
     if settings.avoid or settings.bias_probabilities:

@@ -23,9 +23,7 @@ def from_file(reference: str) -> Method:
     try:
         code = Path(file).expanduser().read_bytes()
     except OSError as error:
-        raise InputError(
-            f"--method {reference}: can't read {file} ({error.strerror}). Check the path."
-        ) from None
+        raise InputError(f"--method {reference}: can't read {file} ({error.strerror}). Check the path.") from None
     digest = xxhash.xxh3_128_hexdigest(code)
     # Compiled afresh: Python's cached bytecode can miss an edit made within the same second.
     module = sys.modules[f"_method_{digest}"] = ModuleType(f"_method_{digest}")
@@ -46,16 +44,10 @@ def from_object(found: Any) -> Method:
     method = _as_method(found, name_of(found))
     kinds = [kind for part in (type(method.source), method.objective) for kind in part.__mro__]
     parts = [
-        _code_of(kind)
-        for kind in kinds
-        if kind.__module__.split(".")[0] not in ("unshortcut", "torch", "builtins")
+        _code_of(kind) for kind in kinds if kind.__module__.split(".")[0] not in ("unshortcut", "torch", "builtins")
     ]
     state = repr(
-        (
-            vars(method.source) if method.source else None,
-            method.retrospection,
-            [kind.__name__ for kind in kinds],
-        )
+        (vars(method.source) if method.source else None, method.retrospection, [kind.__name__ for kind in kinds])
     )
     return replace(method, code=xxhash.xxh3_128_hexdigest("".join([*parts, state]).encode()))
 
@@ -88,11 +80,5 @@ def _code_of(kind: type) -> str:
         compiled = [value.__code__ for value in vars(kind).values() if inspect.isfunction(value)]
         constants = [value for value in vars(kind).values() if isinstance(value, int | float | str)]
         return repr(
-            [
-                constants,
-                *(
-                    (c.co_code, c.co_names, [k for k in c.co_consts if not inspect.iscode(k)])
-                    for c in compiled
-                ),
-            ]
+            [constants, *((c.co_code, c.co_names, [k for k in c.co_consts if not inspect.iscode(k)]) for c in compiled)]
         )

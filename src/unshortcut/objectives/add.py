@@ -37,12 +37,8 @@ class Add(Debiased):
         self.tokens, self.labels = job.tokens, job.labels
         # Without features that the main head could read, the whole bias is an offset and g starts at zero.
         features = bias.features if bias.features and bias.features.g.shape[1] == job.width else None
-        self.register_buffer(
-            "g", features.g if features else self.log_b.new_zeros(len(job.tokens), job.width)
-        )
-        self.register_buffer(
-            "offset", features.intercept.expand_as(self.log_b).clone() if features else self.log_b
-        )
+        self.register_buffer("g", features.g if features else self.log_b.new_zeros(len(job.tokens), job.width))
+        self.register_buffer("offset", features.intercept.expand_as(self.log_b).clone() if features else self.log_b)
         self.register_buffer("bias_weight", features.weight if features else None)
 
     def forward(self, step: Step) -> Tensor:

@@ -22,6 +22,4 @@ class LearnedMixin(Debiased):
         trust = functional.softplus(self.gate(step.h)) * self.strength(step.progress)
         mixed = (trust * self.log_b[step.rows]).log_softmax(1)
         entropy = -(mixed.exp() * mixed).sum(1)  # without it, the model learns to ignore b
-        return (
-            functional.cross_entropy(step.logits + mixed, step.labels, reduction="none") + _PENALTY * entropy
-        )
+        return functional.cross_entropy(step.logits + mixed, step.labels, reduction="none") + _PENALTY * entropy

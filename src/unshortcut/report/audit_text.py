@@ -10,12 +10,7 @@ _SHOWN = 15
 
 def for_terminal(audit: dict[str, Any]) -> str:
     views = [
-        [
-            view_title(view),
-            percent(view["accuracy"]),
-            f"{100 * view['gain']:+.1f}",
-            percent(view["balanced_accuracy"]),
-        ]
+        [view_title(view), percent(view["accuracy"]), f"{100 * view['gain']:+.1f}", percent(view["balanced_accuracy"])]
         for view in audit["views"]
     ]
     parts = [
@@ -53,12 +48,7 @@ def reliance_table(audit: dict[str, Any]) -> Cells:
         if found := cue.get("reliance"):
             accuracies = (percent(found[kind]["accuracy"]) for kind in ("agrees", "disagrees"))
             cells.append(
-                [
-                    cue["cue"][:60],
-                    cue["label"],
-                    *accuracies,
-                    percent(found["removed"] and found["removed"]["changed"]),
-                ]
+                [cue["cue"][:60], cue["label"], *accuracies, percent(found["removed"] and found["removed"]["changed"])]
             )
     return cells
 
@@ -66,9 +56,7 @@ def reliance_table(audit: dict[str, Any]) -> Cells:
 def view_title(view: dict[str, Any]) -> str:
     kind, _, column = view["view"].partition(":")
     titles = {
-        "only": f"{column} alone"
-        if view["blind"]
-        else f"the words of {column} (not blind: this is also the task)",
+        "only": f"{column} alone" if view["blind"] else f"the words of {column} (not blind: this is also the task)",
         "column": f"the column {column}",
         "overlap": "word overlap",
         "style": "punctuation and case",

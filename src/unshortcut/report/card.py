@@ -43,13 +43,9 @@ def model_card(record: dict[str, Any]) -> str:
             "method": escape_markdown(settings["method"]),
             "version": record["versions"]["unshortcut"],
             "rows": record["data"]["train"]["rows"],
-            "columns": " then ".join(
-                escape_markdown(columns[role]) for role in ("text", "pair") if columns[role]
-            ),
+            "columns": " then ".join(escape_markdown(columns[role]) for role in ("text", "pair") if columns[role]),
             "classes": ", ".join(map(escape_markdown, record["classes"])),
-            "example": '{"text": "First text.", "text_pair": "Second text."}'
-            if columns["pair"]
-            else '"Some text."',
+            "example": '{"text": "First text.", "text_pair": "Second text."}' if columns["pair"] else '"Some text."',
             "verdict": escape_markdown(record["verdict"]["sentence"]),
             "scores": markdown(scores_table(record["metrics"])),
         }

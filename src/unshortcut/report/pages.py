@@ -9,9 +9,8 @@ import regex
 from markupsafe import Markup, escape
 
 from unshortcut.console import duration, printable
-from unshortcut.data.words import words
+from unshortcut.data.words import pattern, words
 from unshortcut.report import audit_text, study_tables, tables
-from unshortcut.shortcuts.reliance import pattern
 
 _PAIRS_SHOWN = 12
 _LONGEST_TEXT = 600
@@ -20,12 +19,10 @@ _LONGEST_TEXT = 600
 def run_page(record: dict[str, Any], pairs: Sequence[dict[str, Any]]) -> str:
     baseline = record["baseline_metrics"] or {}
     bars = [
-        (name, scores["accuracy"], baseline.get(name, {}).get("accuracy"))
-        for name, scores in record["metrics"].items()
+        (name, scores["accuracy"], baseline.get(name, {}).get("accuracy")) for name, scores in record["metrics"].items()
     ]
     ours, theirs = (
-        metrics.get("dev", {}).get("slices", {}).get("difficulty")
-        for metrics in (record["metrics"], baseline)
+        metrics.get("dev", {}).get("slices", {}).get("difficulty") for metrics in (record["metrics"], baseline)
     )
     for name, group in ours["groups"].items():
         if group["rows"]:
@@ -74,12 +71,7 @@ def _render(name: str, **values: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {
-        "percent": tables.percent,
-        "marked": _marked,
-        "duration": duration,
-        "count": "{:,}".format,
-    }
+    environment.filters |= {"percent": tables.percent, "marked": _marked, "duration": duration, "count": "{:,}".format}
     return environment.get_template(name).render(**values)
 
 

@@ -21,25 +21,15 @@ def study_figure(study: dict[str, Any]) -> bytes:
     with rc_context(_STYLE), warnings.catch_warnings(action="ignore"):  # of glyphs that the font lacks
         figure = Figure(layout="constrained")
         if study["name"] == "size":
-            panels = [
-                _size(axes, tables, name)
-                for axes, name in zip(_row(figure, 2), tables[0]["sets"], strict=True)
-            ]
+            panels = [_size(axes, tables, name) for axes, name in zip(_row(figure, 2), tables[0]["sets"], strict=True)]
         else:
             draw = _sweep if tables[0]["x"] else _scatter
             styles: dict[str, Any] = {}
-            panels = [
-                draw(axes, table, styles)
-                for axes, table in zip(_row(figure, len(tables)), tables, strict=True)
-            ]
+            panels = [draw(axes, table, styles) for axes, table in zip(_row(figure, len(tables)), tables, strict=True)]
         legend = {
-            label: handle
-            for axes in panels
-            for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
+            label: handle for axes in panels for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
         }
-        figure.legend(
-            legend.values(), legend, loc="outside right upper", frameon=False, ncols=1 + len(legend) // 20
-        )
+        figure.legend(legend.values(), legend, loc="outside right upper", frameon=False, ncols=1 + len(legend) // 20)
         figure.set_figwidth(figure.get_figwidth() + 2.2 * (len(legend) // 20))
         picture = io.BytesIO()
         figure.savefig(picture, format="png", dpi=110)
@@ -67,9 +57,7 @@ def _scatter(axes: Axes, table: dict[str, Any], styles: dict[str, Any]) -> Axes:
                 else styles.setdefault(row["method"], looks[len(styles) % len(looks)])
             )
             (x, wide), (y, high) = _point(row, across), _point(row, up)
-            axes.errorbar(
-                x, y, high, wide, marker=marker, color=colour, linestyle="", label=printable(row["method"])
-            )
+            axes.errorbar(x, y, high, wide, marker=marker, color=colour, linestyle="", label=printable(row["method"]))
     axes.set(
         title=printable(table["title"]),
         xlabel=printable(f"{across} {table['score']} (%)"),

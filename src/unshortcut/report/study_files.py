@@ -13,10 +13,7 @@ def for_terminal(study: dict[str, Any]) -> str:
         part
         for table in study["tables"]
         if table["methods"]
-        for part in (
-            console.printable(study_tables.caption(table)),
-            *map(tables.plain, study_tables.tables_of(table)),
-        )
+        for part in (console.printable(study_tables.caption(table)), *map(tables.plain, study_tables.tables_of(table)))
     ]
     return "\n\n".join([*parts, "\n".join(study_tables.notes(study))])
 

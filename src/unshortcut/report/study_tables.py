@@ -14,19 +14,13 @@ def tables_of(table: dict[str, Any]) -> list[Cells]:
         return [_planted([row for row in methods if "planted" in row])]
     found = []
     for start in range(0, len(table["sets"]), 2):
-        columns = [
-            column
-            for name in table["sets"][start : start + 2]
-            for column in _set_columns(name, table, methods)
-        ]
+        columns = [column for name in table["sets"][start : start + 2] for column in _set_columns(name, table, methods)]
         if start == 0:
             if any(row["pairs"] is not None for row in methods):
                 columns.append(("pairs", lambda row: "" if row["pairs"] is None else f"{row['pairs']:,.0f}"))
             columns.append(("time", _time))
         rows = [[row["method"], *(cell(row) for _, cell in columns)] for row in methods]
-        found.append(
-            [["method", *(heading for heading, _ in columns)], *(row for row in rows if any(row[1:]))]
-        )
+        found.append([["method", *(heading for heading, _ in columns)], *(row for row in rows if any(row[1:]))])
     return found
 
 
@@ -38,32 +32,22 @@ def caption(table: dict[str, Any]) -> str:
 
 def notes(study: dict[str, Any]) -> list[str]:
     rows = [row for table in study["tables"] for row in table["methods"]]
-    found = [
-        "Scores are in percent: mean ± standard deviation over seeds. 'vs plain' has a paired 95% interval."
-    ]
+    found = ["Scores are in percent: mean ± standard deviation over seeds. 'vs plain' has a paired 95% interval."]
     if any(len(row["seeds"]) < 3 for row in rows):
-        found.append(
-            "With fewer than three seeds, a difference speaks of these models only, not of the methods."
-        )
+        found.append("With fewer than three seeds, a difference speaks of these models only, not of the methods.")
     if any(row["reused"] for row in rows):
         found.append("* This time leaves out work that came from the cache or a checkpoint.")
     if any(_only_accuracy_moved(scores) for row in rows for scores in row["sets"].values()):
-        found.append(
-            "† The score rose but AUROC did not clearly rise: this may be only a shift of threshold."
-        )
+        found.append("† The score rose but AUROC did not clearly rise: this may be only a shift of threshold.")
     if any(scores.get("paper") is not None for row in rows for scores in row["sets"].values()):
-        found.append(
-            "'paper' is the CI-sNLU paper's figure, for BERT-base on the full data; it was not measured here."
-        )
+        found.append("'paper' is the CI-sNLU paper's figure, for BERT-base on the full data; it was not measured here.")
     if any("planted" in row for row in rows):
         found.append(
             "'score' is the lower class-balanced accuracy of the sets where the cue points against and with the label. "
             "'recovery' is its share of the way from plain to the oracle, where those are 10 points apart or more."
         )
     if missing := sum(table["missing"] for table in study["tables"]):
-        found.append(
-            f"{missing} runs are not finished, and are left out. Run the command again when they are."
-        )
+        found.append(f"{missing} runs are not finished, and are left out. Run the command again when they are.")
     return found + ([study["paper"]] if study["paper"] else [])
 
 
@@ -81,9 +65,7 @@ def findings(table: dict[str, Any]) -> list[str]:
                 if found["high"] < 0
                 else "No clear difference"
             )
-            kind = (
-                "Higher, but perhaps only by a shift of threshold" if _only_accuracy_moved(scores) else kind
-            )
+            kind = "Higher, but perhaps only by a shift of threshold" if _only_accuracy_moved(scores) else kind
             groups.setdefault(kind, []).append(f"{row['method']} ({100 * found['mean']:+.1f})")
     few = any(len(row["seeds"]) < 3 for row in table["methods"])
     scope = (
@@ -115,11 +97,7 @@ def long_form(study: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def interval(found: dict[str, Any] | None) -> str:
-    return (
-        "{:+.1f} [{:+.1f}, {:+.1f}]".format(*(100 * found[end] for end in ("mean", "low", "high")))
-        if found
-        else ""
-    )
+    return "{:+.1f} [{:+.1f}, {:+.1f}]".format(*(100 * found[end] for end in ("mean", "low", "high"))) if found else ""
 
 
 def _set_columns(
@@ -140,19 +118,7 @@ def _set_columns(
 
 def _planted(methods: list[dict[str, Any]]) -> Cells:
     cells = [
-        [
-            "method",
-            "dev",
-            "against",
-            "vs plain",
-            "AUROC",
-            "with",
-            "score",
-            "chance",
-            "recovery",
-            "worst group",
-            "time",
-        ]
+        ["method", "dev", "against", "vs plain", "AUROC", "with", "score", "chance", "recovery", "worst group", "time"]
     ]
     for row in methods:
         sets, planted = row["sets"], row["planted"]
@@ -164,22 +130,13 @@ def _planted(methods: list[dict[str, Any]]) -> Cells:
         )
         own = _spread(planted["score"]), percent(planted["chance"]), recovery, percent(planted["worst_group"])
         cells.append(
-            [
-                row["method"],
-                _spread(sets["dev"]["score"]),
-                *against,
-                _spread(sets["with"]["score"]),
-                *own,
-                _time(row),
-            ]
+            [row["method"], _spread(sets["dev"]["score"]), *against, _spread(sets["with"]["score"]), *own, _time(row)]
         )
     return cells
 
 
 def _only_accuracy_moved(scores: dict[str, Any]) -> bool:
-    return (
-        "auroc_difference" in scores and scores["difference"]["low"] > 0 >= scores["auroc_difference"]["low"]
-    )
+    return "auroc_difference" in scores and scores["difference"]["low"] > 0 >= scores["auroc_difference"]["low"]
 
 
 def _spread(found: dict[str, Any] | None) -> str:

@@ -22,9 +22,7 @@ def scores_table(metrics: Mapping[str, Any], most_classes: int = 12) -> Cells:
         overall = (percent(scores[key]) for key in ("accuracy", "macro_f1", "auroc"))
         cells.append([name, f"{scores['rows']:,}", *overall, "", ""])
         if "accuracy_summed" in scores:
-            cells.append(
-                ["  by summed probabilities", "", percent(scores["accuracy_summed"]), "", "", "", ""]
-            )
+            cells.append(["  by summed probabilities", "", percent(scores["accuracy_summed"]), "", "", "", ""])
         classes = list(scores["classes"].items())
         if len(classes) > most_classes:
             cells.append([f"  the weakest {most_classes} of {len(classes)} classes:", *[""] * 6])
@@ -35,9 +33,7 @@ def scores_table(metrics: Mapping[str, Any], most_classes: int = 12) -> Cells:
     return cells
 
 
-def slices_table(
-    metrics: Mapping[str, Any], baseline: Mapping[str, Any] | None = None, most: int = 12
-) -> Cells:
+def slices_table(metrics: Mapping[str, Any], baseline: Mapping[str, Any] | None = None, most: int = 12) -> Cells:
     """Each slicing's groups (the worst, where there are many); with the classes of those that are few."""
     cells = [["slice", "rows", "error rate", *(["baseline's"] if baseline else [])]]
     for name, scores in metrics.items():
@@ -45,17 +41,14 @@ def slices_table(
             groups = [group for group, own in sliced["groups"].items() if own["rows"]]
             if len(groups) > most:
                 groups = sorted(
-                    groups,
-                    key=lambda group: (group != sliced["worst"], -sliced["groups"][group]["error_rate"]),
+                    groups, key=lambda group: (group != sliced["worst"], -sliced["groups"][group]["error_rate"])
                 )[:most]
             for group in groups:
                 found = [own[name]["slices"][by]["groups"][group] for own in (metrics, baseline) if own]
                 worst = " (worst)" if group == sliced["worst"] and by != "difficulty" else ""
                 title = f"{name}, {group} rows" if by == "difficulty" else f"{name}, {by}: {group}{worst}"
                 cells.append([title, f"{found[0]['rows']:,}", *(percent(own["error_rate"]) for own in found)])
-                for label, own in (
-                    found[0]["classes"].items() if len(groups) * len(scores["classes"]) <= most else ()
-                ):
+                for label, own in found[0]["classes"].items() if len(groups) * len(scores["classes"]) <= most else ():
                     cells.append(
                         [
                             f"  {label}",
@@ -101,9 +94,7 @@ def latex(cells: Cells, caption: str) -> str:
         r"\bottomrule",
         r"\end{tabular}",
     ]
-    return "\n".join(
-        [r"\begin{table}", r"\centering", *body, rf"\caption{{{escape_latex(caption)}}}", r"\end{table}"]
-    )
+    return "\n".join([r"\begin{table}", r"\centering", *body, rf"\caption{{{escape_latex(caption)}}}", r"\end{table}"])
 
 
 def escape_latex(text: str) -> str:
@@ -115,8 +106,6 @@ def escape_latex(text: str) -> str:
         ">": "textgreater",
         "|": "textbar",
     }
-    special = {mark: f"\\{name}{{}}" for mark, name in named.items()} | {
-        mark: f"\\{mark}" for mark in "#$%&_{}"
-    }
+    special = {mark: f"\\{name}{{}}" for mark, name in named.items()} | {mark: f"\\{mark}" for mark in "#$%&_{}"}
     special |= {"±": r"$\pm$", "†": r"$^\dagger$", "[": "{[}", "*": "{*}"}
     return "".join(special.get(character, character) for character in console.printable(text))

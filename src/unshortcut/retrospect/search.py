@@ -102,9 +102,7 @@ def _partners(at: int, tiles: _Tiles, h: Tensor, tau: float) -> tuple[Tensor, Te
     angle = math.acos(tau)
     nearest = torch.maximum(tiles.low - tiles.high[at], tiles.low[at] - tiles.high).amax(1)
     farthest = (tiles.high + tiles.high[at]).amin(1)
-    eligible = (
-        (tiles.labels != tiles.labels[at]) & (tiles.correct | tiles.correct[at]) & (nearest < angle + _MARGIN)
-    )
+    eligible = (tiles.labels != tiles.labels[at]) & (tiles.correct | tiles.correct[at]) & (nearest < angle + _MARGIN)
     if not (others := eligible.nonzero()[:, 0].tolist()):
         return None
     whole = (farthest < angle - _MARGIN).tolist()

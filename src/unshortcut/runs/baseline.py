@@ -28,8 +28,7 @@ def of_users_model(inputs: Inputs, settings: Training, hardware: Hardware) -> Ou
 
     def translated(table: Scored) -> Scored:
         return replace(
-            table,
-            meanings=[sorted({place for at in meaning for place in found[at]}) for meaning in table.meanings],
+            table, meanings=[sorted({place for at in meaning for place in found[at]}) for meaning in table.meanings]
         )
 
     return {name: predictor.assess(translated(table)) for name, table in inputs.scored.items()}

@@ -27,23 +27,15 @@ class RunFolder:
         self._started = self.resume / "started.json"
 
     def check_free(self, overwrite: bool) -> None:
-        if self.resume.exists() and not (self.resume / "lock").exists() and not self._started.exists():
-            if not self.resume.is_dir() or any(self.resume.iterdir()):
-                raise InputError(
-                    f"{self.resume} is not a run's saved state. Move it, or choose another --out."
-                )
+        is_foreign = self.resume.exists() and not (self.resume / "lock").exists() and not self._started.exists()
+        if is_foreign and (not self.resume.is_dir() or any(self.resume.iterdir())):
+            raise InputError(f"{self.resume} is not a run's saved state. Move it, or choose another --out.")
         if overwrite:
             return
         if self.record.exists():
-            raise InputError(
-                f"{self.path} already holds a finished run. Choose another --out, or give --overwrite."
-            )
-        if not self._started.exists() and (
-            taken := [name for name in _RESULTS if (self.path / name).exists()]
-        ):
-            raise InputError(
-                f"{self.path / taken[0]} is in the way. Choose another --out, or give --overwrite."
-            )
+            raise InputError(f"{self.path} already holds a finished run. Choose another --out, or give --overwrite.")
+        if not self._started.exists() and (taken := [name for name in _RESULTS if (self.path / name).exists()]):
+            raise InputError(f"{self.path / taken[0]} is in the way. Choose another --out, or give --overwrite.")
 
     @contextmanager
     def claimed(self, settings: dict[str, Any], data: dict[str, str], overwrite: bool) -> Iterator[None]:
@@ -55,14 +47,10 @@ class RunFolder:
             try:
                 lock.acquire(blocking=False)
             except Timeout:
-                raise Busy(
-                    f"Another run is using {self.path}. Wait for it, or choose another --out."
-                ) from None
+                raise Busy(f"Another run is using {self.path}. Wait for it, or choose another --out.") from None
         try:
             self.check_free(overwrite)  # again: another run may have finished since
-            self._begin(
-                json.loads(json.dumps({"format": FORMAT, "settings": settings, "data": data})), overwrite
-            )
+            self._begin(json.loads(json.dumps({"format": FORMAT, "settings": settings, "data": data})), overwrite)
             yield
         finally:
             lock.release()
@@ -94,16 +82,12 @@ class RunFolder:
                 else "holds no run. Check the path"
             )
             raise InputError(f"{self.path} {why}.")
-        return _read_versioned(
-            self.record, ("settings", "classes", "columns", "metrics"), "Copy the run again."
-        )
+        return _read_versioned(self.record, ("settings", "classes", "columns", "metrics"), "Copy the run again.")
 
     def _begin(self, started: dict[str, Any], overwrite: bool) -> None:
         if self._has_state():
             try:
-                before = _read_versioned(
-                    self._started, ("settings", "data"), "Give --overwrite to start again."
-                )
+                before = _read_versioned(self._started, ("settings", "data"), "Give --overwrite to start again.")
                 if changes := _changes(before, started):
                     raise InputError(
                         f"{self.path} holds an unfinished run, and {'; '.join(changes)}. "
@@ -151,9 +135,7 @@ def _read_versioned(path: Path, keys: tuple[str, ...], fix: str) -> dict[str, An
     except (OSError, ValueError, TypeError, KeyError) as error:
         raise InputError(f"{path} is damaged ({first_line(error)}). {fix}") from None
     if is_newer:
-        raise InputError(
-            f"{path} has format {content['format']}, from a newer unshortcut. Upgrade to open it."
-        )
+        raise InputError(f"{path} has format {content['format']}, from a newer unshortcut. Upgrade to open it.")
     return content
 
 

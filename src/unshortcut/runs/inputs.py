@@ -87,9 +87,7 @@ def assemble(train: Rows, tables: Mapping[str, Rows], settings: Training) -> Inp
         console.notice(f"Held out {len(held):,} rows as dev; {len(train):,} are left to train on.")
         tables = {"dev": replace(held, name=f"{held.name} (held out)", skipped=()), **tables}
     scored = {}
-    for (name, rows), slices in zip(
-        tables.items(), named_slices(list(tables.values()), settings.slice), strict=True
-    ):
+    for (name, rows), slices in zip(tables.items(), named_slices(list(tables.values()), settings.slice), strict=True):
         label_map = settings.label_map or {}
         if name == "dev":  # a map made for a challenge set must not rename what dev shares with train
             label_map = {theirs: ours for theirs, ours in label_map.items() if theirs not in train.classes}

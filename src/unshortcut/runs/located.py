@@ -28,7 +28,5 @@ def locate(model: str | os.PathLike[str], *, with_bias: bool = False) -> Located
     else:
         found = Located(str(path) if path.exists() else os.fspath(model))
     if with_bias and not (found.record and (folder.path / "bias_model").is_dir()):
-        raise InputError(
-            f"--with-bias needs the shallow model, which {model} lacks. Train with --keep-bias-model."
-        )
+        raise InputError(f"--with-bias needs the shallow model, which {model} lacks. Train with --keep-bias-model.")
     return found

@@ -28,10 +28,7 @@ def predictions(table: Table, columns: Columns, predictor: "Predictor") -> Itera
     total = truncated = 0
     with console.progress("Predicting", None) as advance:
         while chunk := list(islice(records, _CHUNK)):
-            texts = [
-                [reader.read(row, number) for number, row in chunk if isinstance(row, dict)]
-                for reader in readers
-            ]
+            texts = [[reader.read(row, number) for number, row in chunk if isinstance(row, dict)] for reader in readers]
             answers: Iterator[list[float]] = iter([])
             if texts[0]:
                 tokens = predictor.tokenize(texts[0], texts[1] if columns.pair else None)
@@ -40,10 +37,7 @@ def predictions(table: Table, columns: Columns, predictor: "Predictor") -> Itera
             for number, row in chunk:
                 if isinstance(row, Malformed):
                     malformed.append(Skipped(number, row.reason))
-                    yield dict.fromkeys(map(_kept_name, table.columns)) | {
-                        "prediction": None,
-                        "probabilities": None,
-                    }
+                    yield dict.fromkeys(map(_kept_name, table.columns)) | {"prediction": None, "probabilities": None}
                     continue
                 probabilities = dict(zip(classes, next(answers), strict=True))
                 best = max(probabilities, key=probabilities.__getitem__)
@@ -88,8 +82,4 @@ def _kept_name(column: str) -> str:
     bare = column
     while bare.startswith("input_"):
         bare = bare.removeprefix("input_")
-    return (
-        f"input_{column}"
-        if bare in ("prediction", "probabilities") or bare.startswith("probability_")
-        else column
-    )
+    return f"input_{column}" if bare in ("prediction", "probabilities") or bare.startswith("probability_") else column

@@ -66,9 +66,7 @@ class Predictor:
             calibration = self.calibration or {"scale": 1.0, "intercepts": 0.0}
             logits += bias * calibration["scale"] + bias.new_tensor(calibration["intercepts"])
         if not logits.isfinite().all():
-            raise InputError(
-                f"{self.classifier.name} gives outputs that are not numbers. Try --precision fp32."
-            )
+            raise InputError(f"{self.classifier.name} gives outputs that are not numbers. Try --precision fp32.")
         return logits.cpu().double().softmax(1).numpy()
 
     def assess(self, table: Scored, known: Probabilities | None = None) -> Outcome:
@@ -76,9 +74,7 @@ class Predictor:
         rows = table.rows
         tokens = [model.tokens_of(rows) for model in self.models]
         probabilities = self.probabilities(tokens, f"Scoring {rows.name}") if known is None else known
-        report_truncation(
-            rows.name, tokens[0].truncated, len(rows), self.classifier.tokenizer.model_max_length
-        )
+        report_truncation(rows.name, tokens[0].truncated, len(rows), self.classifier.tokenizer.model_max_length)
         answers = table.answers(probabilities)
         warn_of_renumbering(rows.name, answers)
         scores = score(answers) | ({"slices": score_slices(answers, table.slices)} if table.slices else {})

@@ -26,9 +26,7 @@ def prepare(
     classifier = loading.load_encoder(settings.model, rows.classes, hardware, settings, settings.seed)
     limit = loading.position_limit(classifier.model)
     if settings.max_length and settings.max_length > limit:
-        raise InputError(
-            f"--max-length must lie in [8, {limit}] for {settings.model}, not {settings.max_length}."
-        )
+        raise InputError(f"--max-length must lie in [8, {limit}] for {settings.model}, not {settings.max_length}.")
     length = settings.max_length or tokens.choose_length(classifier.tokenizer, rows, limit)
     classifier.tokenizer.model_max_length = length
     rate = settings.lr or loading.default_rate(classifier)

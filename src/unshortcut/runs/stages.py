@@ -32,9 +32,7 @@ _LESS_MEMORY = (
 )
 
 
-def train(
-    inputs: Inputs, folder: RunFolder, method: Method, settings: Training, warnings: list[str]
-) -> dict[str, Any]:
+def train(inputs: Inputs, folder: RunFolder, method: Method, settings: Training, warnings: list[str]) -> dict[str, Any]:
     """Returns the run's record."""
     hardware = Hardware.choose(settings, together=True)
     identity = settings.shaping_result(), inputs.fingerprints() | method.fingerprints(settings)
@@ -50,22 +48,13 @@ def train(
 
 
 def _run(
-    inputs: Inputs,
-    folder: RunFolder,
-    method: Method,
-    settings: Training,
-    hardware: Hardware,
-    warnings: list[str],
+    inputs: Inputs, folder: RunFolder, method: Method, settings: Training, hardware: Hardware, warnings: list[str]
 ) -> dict[str, Any]:
     started = time.monotonic()
     classifier, job = prepare(inputs, folder, method, settings, hardware)
     inputs, audit = inputs.surveyed
     dev = inputs.scored["dev"]
-    theirs = (
-        baseline.of_users_model(inputs, settings, hardware)
-        if settings.baseline not in (None, "plain")
-        else {}
-    )
+    theirs = baseline.of_users_model(inputs, settings, hardware) if settings.baseline not in (None, "plain") else {}
 
     objective, bias_notes, bias_model = _objective(job, method)
     with inputs.train.parked():
@@ -74,9 +63,7 @@ def _run(
         del objective  # and g with it
 
     predictor = Predictor(classifier)
-    ours = {
-        name: on_dev if table is dev else predictor.assess(table) for name, table in inputs.scored.items()
-    }
+    ours = {name: on_dev if table is dev else predictor.assess(table) for name, table in inputs.scored.items()}
     with_bias = bias_model and Predictor(classifier, bias_model, bias_notes.get("calibration")).assess(dev)
     if settings.baseline == "plain":
         theirs = baseline.of_plain(inputs, job)

@@ -46,18 +46,14 @@ class Answers:
 
     @cached_property
     def summed(self) -> Shares:
-        return np.stack(
-            [self.probabilities[:, ours].sum(1, dtype=np.float64) for ours in self.options], axis=1
-        )
+        return np.stack([self.probabilities[:, ours].sum(1, dtype=np.float64) for ours in self.options], axis=1)
 
     @property
     def correct(self) -> NDArray[np.bool_]:
         return np.asarray(self.predicted == self.gold)
 
     def take(self, rows: NDArray[Any]) -> Self:
-        return replace(
-            self, probabilities=self.probabilities[rows], labels=self.labels[rows], groups=self.groups[rows]
-        )
+        return replace(self, probabilities=self.probabilities[rows], labels=self.labels[rows], groups=self.groups[rows])
 
     def without_prior(self, counts: list[int]) -> Self:
         """As if the model had been trained on balanced classes, not on these counts."""

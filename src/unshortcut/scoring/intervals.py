@@ -37,13 +37,9 @@ def difference(ours: Sequence[Answers], theirs: Sequence[Answers], how: Measure)
     groups = np.unique(ours[0].groups, return_inverse=True)[1]
     size, random, resampled = groups.max() + 1, np.random.default_rng(0), []
     for _ in range(_RESAMPLES // _AT_ONCE):
-        drawn = np.stack(
-            [np.bincount(random.integers(size, size=size), minlength=size) for _ in range(_AT_ONCE)]
-        )
+        drawn = np.stack([np.bincount(random.integers(size, size=size), minlength=size) for _ in range(_AT_ONCE)])
         weights = drawn[:, groups].astype(np.float64)
-        resampled.append(
-            np.mean([how(first, weights) - how(second, weights) for first, second in pairs], axis=0)
-        )
+        resampled.append(np.mean([how(first, weights) - how(second, weights) for first, second in pairs], axis=0))
     known = np.concatenate(resampled)
     known = known[~np.isnan(known)]
     parts = [(known.var() if len(known) else 0.0, max(size - 1, 1))]
@@ -52,9 +48,6 @@ def difference(ours: Sequence[Answers], theirs: Sequence[Answers], how: Measure)
     variance = sum(part for part, _ in parts)
     reach = 0.0
     if variance > 0:
-        reach = (
-            stats.t.ppf(0.975, variance**2 / sum(part**2 / freedom for part, freedom in parts))
-            * variance**0.5
-        )
+        reach = stats.t.ppf(0.975, variance**2 / sum(part**2 / freedom for part, freedom in parts)) * variance**0.5
     mean = float(by_seed.mean())
     return Difference(mean, mean - float(reach), mean + float(reach), len(pairs))

@@ -71,9 +71,7 @@ def counts(answers: Answers, weights: Shares) -> tuple[Shares, Shares, Shares]:
 
 def _totals(weights: Shares, kinds: NDArray[Any], size: int, where: NDArray[np.bool_]) -> Shares:
     rows = np.flatnonzero(where)
-    return np.asarray(
-        weights @ sparse.csr_array((np.ones(len(rows)), (rows, kinds[rows])), (len(kinds), size))
-    )
+    return np.asarray(weights @ sparse.csr_array((np.ones(len(rows)), (rows, kinds[rows])), (len(kinds), size)))
 
 
 def _mean(values: Shares, known: NDArray[np.bool_]) -> Shares:

@@ -15,9 +15,7 @@ from unshortcut.scoring.answers import Answers
 def score(answers: Answers) -> dict[str, Any]:
     size = len(answers.gold)
     by_class = zip(
-        answers.names,
-        *(values[0].tolist() for values in measures.counts(answers, np.ones((1, size)))),
-        strict=True,
+        answers.names, *(values[0].tolist() for values in measures.counts(answers, np.ones((1, size)))), strict=True
     )
     auroc = measures.measure(measures.auroc, answers)
     scores = {

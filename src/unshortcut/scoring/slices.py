@@ -26,11 +26,7 @@ def named_slices(tables: Sequence[Rows], wanted: Sequence[str]) -> list[Slices]:
                 slices[name] = groups
         if not any(name in slices for slices in found):
             others = [column for rows in tables for column in rows.others]
-            fix = (
-                suggestion(name, others)
-                if others and not name.startswith("@")
-                else "Check it, or leave it out."
-            )
+            fix = suggestion(name, others) if others and not name.startswith("@") else "Check it, or leave it out."
             raise InputError(f"--slice {shown(name)} matches no column and no row of any scored table. {fix}")
     return found
 
@@ -53,11 +49,7 @@ def _score_groups(answers: Answers, groups: Mapping[str, Indices]) -> dict[str, 
 
 def _rates(right: np.ndarray) -> dict[str, Any]:
     accuracy = float(right.mean()) if len(right) else None
-    return {
-        "rows": len(right),
-        "accuracy": accuracy,
-        "error_rate": None if accuracy is None else 1 - accuracy,
-    }
+    return {"rows": len(right), "accuracy": accuracy, "error_rate": None if accuracy is None else 1 - accuracy}
 
 
 def _by_column(rows: Rows, column: str) -> dict[str, Indices]:
@@ -65,9 +57,7 @@ def _by_column(rows: Rows, column: str) -> dict[str, Indices]:
     for at, value in enumerate(rows.find_extra(column) or []):
         groups.setdefault(value or "(empty)", []).append(at)
     if len(groups) > _MOST_GROUPS:
-        raise InputError(
-            f"--slice {column}: {rows.name} has over {_MOST_GROUPS:,} values there. Group them first."
-        )
+        raise InputError(f"--slice {column}: {rows.name} has over {_MOST_GROUPS:,} values there. Group them first.")
     return {value: np.array(groups[value]) for value in sorted(groups)}
 
 
@@ -75,9 +65,7 @@ def _by_terms(rows: Rows, reference: str) -> dict[str, Indices]:
     terms = read_terms(reference)
     by_side = zip(*(find_terms(texts, terms) for texts in rows.sides), strict=True)
     groups = {
-        term: np.array(sorted(set().union(*found)))
-        for term, found in zip(terms, by_side, strict=True)
-        if any(found)
+        term: np.array(sorted(set().union(*found))) for term, found in zip(terms, by_side, strict=True) if any(found)
     }
     if groups:
         groups["(none of them)"] = np.setdiff1d(np.arange(len(rows)), np.concatenate(list(groups.values())))

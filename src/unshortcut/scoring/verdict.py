@@ -13,23 +13,17 @@ from unshortcut.scoring.answers import Answers, Shares
 from unshortcut.scoring.intervals import Difference, difference
 from unshortcut.scoring.measures import Measure, measure
 
-NO_BASELINE = (
-    "No verdict: without a baseline, this run can't show that it helped. Train with --baseline to find out."
-)
+NO_BASELINE = "No verdict: without a baseline, this run can't show that it helped. Train with --baseline to find out."
 
 _LEAST_RANKING_GAIN = 0.005  # with three classes, a new prior alone moves AUROC a little
 
 
-def verdict(
-    ours: Mapping[str, Answers], theirs: Mapping[str, Answers], hard: Indices, baseline: str
-) -> dict[str, Any]:
+def verdict(ours: Mapping[str, Answers], theirs: Mapping[str, Answers], hard: Indices, baseline: str) -> dict[str, Any]:
     """The first challenge set decides. Without one, dev does, with its easy and hard rows weighing the same."""
     name = next((name for name in ours if name != "dev"), "dev")
     mine, other = ours[name], theirs[name]
     scale = np.ones(len(mine.gold)) if name != "dev" else _evening(mine.gold, hard)
-    where = (
-        f"accuracy on {name}" if name != "dev" else "dev accuracy with easy and hard rows weighted equally"
-    )
+    where = f"accuracy on {name}" if name != "dev" else "dev accuracy with easy and hard rows weighted equally"
 
     def scaled(how: Measure) -> Measure:
         return lambda answers, weights: how(answers, weights * scale)
@@ -38,9 +32,7 @@ def verdict(
     ranking = difference([mine], [other], scaled(measures.auroc))
     cost = difference([ours["dev"]], [theirs["dev"]], measures.accuracy)
     ranks_alike = (
-        math.isnan(ranking.mean)
-        or ranking.low <= 0 <= ranking.high
-        or abs(ranking.mean) < _LEAST_RANKING_GAIN
+        math.isnan(ranking.mean) or ranking.low <= 0 <= ranking.high or abs(ranking.mean) < _LEAST_RANKING_GAIN
     )
     only_shift = ranks_alike and (gain.low > 0 or gain.high < 0)
     outcome, reason = "no clear difference", ""

@@ -44,9 +44,7 @@ def view_of(rows: Rows, cue: str) -> View:
             f"--avoid overlap needs pairs, and {rows.name} has one text a row. For the word: word:overlap."
         )
     if cue in RESERVED:
-        view = {"overlap": views.overlap_view, "length": views.length_view, "style": views.style_view}[cue](
-            rows
-        )
+        view = {"overlap": views.overlap_view, "length": views.length_view, "style": views.style_view}[cue](rows)
     elif kind == "only" and name:
         keys = list(map(names.key, rows.columns.texts))
         if rows.pairs is None or names.key(name) not in keys:
@@ -67,7 +65,5 @@ def view_of(rows: Rows, cue: str) -> View:
         )
         view = views.terms_view(rows, cue, terms)
     if view.matrix.nnz == 0:
-        raise InputError(
-            f"--avoid {shown(cue)} matches no row of {rows.name}. Check its spelling, or leave it out."
-        )
+        raise InputError(f"--avoid {shown(cue)} matches no row of {rows.name}. Check its spelling, or leave it out.")
     return view

@@ -41,6 +41,11 @@ class Cue:
     def name(self) -> str:
         return self.view.features[self.feature][1]
 
+    @property
+    def avoid(self) -> str:
+        """As --avoid takes it."""
+        return spelled(self.name) if self.view.kind == "words" else self.view.name
+
     def describe(self, table: Rows) -> dict[str, Any]:
         is_words = self.view.kind == "words"
         agreeing = self.rows[table.labels[self.rows] == self.label]
@@ -56,7 +61,7 @@ class Cue:
             "bits": self.information,
             "p_value": self.p_value,
             "merged": self.merged[:8],
-            "avoid": spelled(self.name) if is_words else self.view.name,
+            "avoid": self.avoid,
             "examples": [
                 {"line": int(table.lines[at]), "texts": [texts[at][:400] for texts in table.sides]}
                 for at in agreeing[:_EXAMPLES].tolist()
@@ -64,14 +69,18 @@ class Cue:
         }
 
 
-def find_cues(rows: Rows, views: Sequence[View]) -> tuple[list[Cue], int]:
-    """The cues, most telling first, and how many were tried."""
+def significant_cues(rows: Rows, views: Sequence[View]) -> tuple[list[Cue], int]:
+    """Every cue that stands out from chance, most telling first, and how many were tried."""
     tried = sum(int((view.matrix.sum(0) >= _FEWEST_ROWS).sum()) for view in views) * len(rows.classes)
-    candidates = [cue for view in views for cue in _significant(rows, view, tried)]
+    found = [cue for view in views for cue in _significant(rows, view, tried)]
+    return sorted(found, key=lambda cue: (-round(cue.information, 9), cue.view.kind != "words", len(cue.name))), tried
+
+
+def find_cues(rows: Rows, views: Sequence[View]) -> tuple[list[Cue], int]:
+    """The best of those, with near-duplicates merged."""
+    candidates, tried = significant_cues(rows, views)
     kept: list[tuple[Cue, np.ndarray]] = []
-    for cue in sorted(
-        candidates, key=lambda cue: (-round(cue.information, 9), cue.view.kind != "words", len(cue.name))
-    ):
+    for cue in candidates:
         if twin := next((other for other, has in kept if _repeats(cue, other, has)), None):
             if _measurement(cue) != _measurement(twin):
                 twin.merged.append(cue.name)
@@ -89,12 +98,7 @@ def _significant(rows: Rows, view: View, tried: int) -> list[Cue]:
     precision, base = hits / np.maximum(having, 1), totals / size
     features, labels = np.nonzero((having >= _FEWEST_ROWS) & (precision - base >= _LEAST_LIFT * (1 - base)))
 
-    # A text that is repeated is evidence only once.
-    texts = rows.column(view.features[0][0]) if view.kind == "words" and view.features else None
-    once = np.unique(splits.text_ids(texts), return_index=True)[1] if texts else np.arange(size)
-    distinct = _hits(view.matrix[once], rows.labels[once], classes)
-    rate = np.bincount(rows.labels[once], minlength=classes) / len(once)
-    p_values = stats.binom.sf(distinct[features, labels] - 1, distinct.sum(1)[features], rate[labels]) * tried
+    p_values = _p_values(rows, view, features, labels) * tried
 
     both, cue, label = hits[features, labels] / size, having[features, 0] / size, base[labels]
     cells = (
@@ -103,9 +107,7 @@ def _significant(rows: Rows, view: View, tried: int) -> list[Cue]:
         (label - both, (1 - cue) * label),
         (1 - cue - label + both, (1 - cue) * (1 - label)),
     )
-    information = sum(
-        rel_entr(np.maximum(seen, 0), np.maximum(apart, 1e-300)) for seen, apart in cells
-    ) / np.log(2)
+    information = sum(rel_entr(np.maximum(seen, 0), np.maximum(apart, 1e-300)) for seen, apart in cells) / np.log(2)
     best = [at for at in np.argsort(-information, kind="stable") if p_values[at] < _LEVEL][:_CANDIDATES]
     columns = view.matrix.tocsc()
     return [
@@ -120,6 +122,22 @@ def _significant(rows: Rows, view: View, tried: int) -> list[Cue]:
         )
         for at, feature in zip(best, features[best], strict=True)
     ]
+
+
+def _p_values(rows: Rows, view: View, features: Indices, labels: Indices) -> np.ndarray:
+    """Binomial tests, in which a text that is repeated is evidence only once."""
+    p_values, classes = np.ones(len(features)), len(rows.classes)
+    columns = np.array([view.features[feature][0] for feature in features])
+    for column in set(columns.tolist()):
+        texts = rows.column(column)
+        if column not in rows.columns.texts:
+            texts = ["\t".join(row) for row in zip(texts, *rows.sides, strict=True)]
+        once = np.unique(splits.text_ids(texts), return_index=True)[1]
+        hits = _hits(view.matrix[once], rows.labels[once], classes)
+        rate = np.bincount(rows.labels[once], minlength=classes) / len(once)
+        feature, label = features[columns == column], labels[columns == column]
+        p_values[columns == column] = stats.binom.sf(hits[feature, label] - 1, hits.sum(1)[feature], rate[label])
+    return p_values
 
 
 def _hits(matrix: Any, labels: Indices, classes: int) -> np.ndarray:

@@ -25,9 +25,7 @@ def fit_predict(
         return np.zeros_like(logs) - np.log(classes) if balanced else logs
     # The more features a row has, the less each may weigh.
     strength = min(10.0, 3 * train.shape[0] / train.nnz)
-    model = LogisticRegression(
-        C=strength, class_weight="balanced" if balanced else None, max_iter=60, tol=3e-4
-    )
+    model = LogisticRegression(C=strength, class_weight="balanced" if balanced else None, max_iter=60, tol=3e-4)
     # Threads only slow the small dense steps down, and would make the result depend on their number.
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning), threadpool_limits(1, "blas"):
         model.fit(train, labels)
@@ -35,9 +33,7 @@ def fit_predict(
     return logs
 
 
-def out_of_fold(
-    matrix: Matrix, labels: Indices, classes: int, folds: Indices, **options: Any
-) -> NDArray[np.float64]:
+def out_of_fold(matrix: Matrix, labels: Indices, classes: int, folds: Indices, **options: Any) -> NDArray[np.float64]:
     """Each row's log-probabilities, from a model that never saw its fold."""
     logs = np.empty((len(labels), classes))
     for fold in np.unique(folds):

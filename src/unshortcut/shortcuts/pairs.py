@@ -30,9 +30,7 @@ def rank_pairs(rows: Rows, candidates: Sequence[dict[str, Any]]) -> list[dict[st
     for candidate in candidates:
         row, own, cosines = candidate["row"], vocabulary(candidate["row"]), dict(candidate["partners"])
         others = {other: vocabulary(other) for other in cosines}
-        shared = {
-            other: weight(own & theirs) / max(weight(own | theirs), 1e-9) for other, theirs in others.items()
-        }
+        shared = {other: weight(own & theirs) / max(weight(own | theirs), 1e-9) for other, theirs in others.items()}
         partner = max(shared, key=lambda other: shared[other] * cosines[other])
         cosine = cosines[partner]
         pairs.append(
@@ -42,10 +40,7 @@ def rank_pairs(rows: Rows, candidates: Sequence[dict[str, Any]]) -> list[dict[st
                 "shared_words": shared[partner],
             }
             | _describe(rows, row, "wrong_")
-            | {
-                "wrong_predicted": rows.classes[candidate["predicted"]],
-                "wrong_confidence": candidate["confidence"],
-            }
+            | {"wrong_predicted": rows.classes[candidate["predicted"]], "wrong_confidence": candidate["confidence"]}
             | _describe(rows, partner, "partner_")
         )
     return sorted(pairs, key=lambda pair: -pair["score"])

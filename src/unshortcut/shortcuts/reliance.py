@@ -5,10 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import regex
 
 from unshortcut.data.rows import Rows
-from unshortcut.data.words import words
+from unshortcut.data.words import pattern
 from unshortcut.scoring.answers import Answers
 from unshortcut.shortcuts.cues import Cue
 
@@ -22,10 +21,7 @@ def reliance(cue: Cue, rows: Rows, answer: Callable[[Rows], Answers]) -> dict[st
     sample = rows.take(np.concatenate([shuffled[agrees][:_ROWS], shuffled[~agrees][:_ROWS]]))
     before, agrees = answer(sample), sample.labels == cue.label
     found: dict[str, Any] = {
-        name: {
-            "rows": int(kind.sum()),
-            "accuracy": float(before.correct[kind].mean()) if kind.any() else None,
-        }
+        name: {"rows": int(kind.sum()), "accuracy": float(before.correct[kind].mean()) if kind.any() else None}
         for name, kind in (("agrees", agrees), ("disagrees", ~agrees))
     }
     if cue.view.kind != "words":
@@ -38,18 +34,7 @@ def reliance(cue: Cue, rows: Rows, answer: Callable[[Rows], Answers]) -> dict[st
     option = before.gold[agrees][0]
     changed = before.probabilities.argmax(1) != after.probabilities.argmax(1)
     shift = after.summed[:, option] - before.summed[:, option]
-    return found | {
-        "removed": {"changed": float(weights @ changed), "probability_shift": float(weights @ shift)}
-    }
-
-
-def pattern(phrase: str) -> Any:
-    """Finds a phrase as `words` would: whole words, in any case, with either apostrophe."""
-    parts = phrase.split(" ")
-    body = r"\s*".join(regex.escape(part).replace("'", "['\u2019]") for part in parts)
-    start = r"(?<!\w)" if parts[0] != "n't" and len(words(f"a{parts[0]}")) == 1 else ""
-    end = r"(?:(?=n['\u2019]t)|(?!\w))" if len(words(f"{parts[-1]}a")) == 1 else ""
-    return regex.compile(start + body + end, regex.IGNORECASE | regex.FULLCASE)
+    return found | {"removed": {"changed": float(weights @ changed), "probability_shift": float(weights @ shift)}}
 
 
 def without(phrase: str, text: str) -> str:

@@ -32,9 +32,7 @@ class Survey:
         """On a sample if the table is large; always the same one, so that every method gets the same slices."""
         if len(rows) > most_rows:
             rows = rows.take(splits.sample(rows.labels, most_rows, 0))
-        makers: list[Callable[[Rows], View]] = [
-            partial(views.text_view, side=side) for side in range(len(rows.sides))
-        ]
+        makers: list[Callable[[Rows], View]] = [partial(views.text_view, side=side) for side in range(len(rows.sides))]
         makers += [views.overlap_view] * (rows.pairs is not None) + [views.length_view, views.style_view]
         makers += [
             partial(views.column_view, column=column)
@@ -50,11 +48,7 @@ class Survey:
 
     def shortcuts(self) -> dict[str, Any]:
         cues, tried = find_cues(self.rows, self.views)
-        return {
-            "rows": len(self.rows),
-            "tried": tried,
-            "shortcuts": [cue.describe(self.rows) for cue in cues],
-        }
+        return {"rows": len(self.rows), "tried": tried, "shortcuts": [cue.describe(self.rows) for cue in cues]}
 
     def view_scores(self) -> list[dict[str, Any]]:
         """How far each view gets above the commonest class, out of fold; the best first."""
@@ -68,8 +62,7 @@ class Survey:
                 scores.append(
                     {
                         "view": view.name,
-                        "blind": view.kind != "words"
-                        or rows.pairs is not None,  # a single text's words are the task
+                        "blind": view.kind != "words" or rows.pairs is not None,  # a single text's words are the task
                         "accuracy": accuracy,
                         "gain": accuracy - counts.max() / len(rows),
                         "balanced_accuracy": float((np.bincount(rows.labels, evenly) / counts).mean()),
@@ -82,8 +75,6 @@ class Survey:
         """Another table's rows, split by whether one class-balanced model of all the views gets them right."""
         ours = sparse.hstack([view.matrix for view in self.views], format="csr")
         theirs = sparse.hstack([view.read(other) for view in self.views], format="csr")
-        said = linear.fit_predict(
-            ours, self.rows.labels, len(self.rows.classes), theirs, balanced=True
-        ).argmax(1)
+        said = linear.fit_predict(ours, self.rows.labels, len(self.rows.classes), theirs, balanced=True).argmax(1)
         easy = np.array([answer in meanings[label] for answer, label in zip(said, other.labels, strict=True)])
         return {"easy": np.flatnonzero(easy), "hard": np.flatnonzero(~easy)}

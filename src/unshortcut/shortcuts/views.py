@@ -42,11 +42,7 @@ def text_view(rows: Rows, side: int) -> View:
     kept = {phrases[number]: at for at, number in enumerate(common.tolist())}
     features = [(column, phrase) for phrase in kept]
     return View(
-        f"only:{column}",
-        "words",
-        features,
-        matrix[:, common],
-        lambda other: _indicators(_phrases(other, side), kept),
+        f"only:{column}", "words", features, matrix[:, common], lambda other: _indicators(_phrases(other, side), kept)
     )
 
 
@@ -55,13 +51,9 @@ def terms_view(rows: Rows, name: str, terms: Sequence[str]) -> View:
         found = [places for texts in table.sides for places in find_terms(texts, terms)]
         places = np.array([row for part in found for row in part], np.int32)
         starts = np.cumsum([0, *map(len, found)], dtype=np.int32)
-        return sparse.csc_array(
-            (np.ones(len(places), np.float32), places, starts), (len(table), len(found))
-        ).tocsr()
+        return sparse.csc_array((np.ones(len(places), np.float32), places, starts), (len(table), len(found))).tocsr()
 
-    return View(
-        name, "words", [(column, term) for column in rows.columns.texts for term in terms], read(rows), read
-    )
+    return View(name, "words", [(column, term) for column in rows.columns.texts for term in terms], read(rows), read)
 
 
 def column_view(rows: Rows, column: str) -> View:
@@ -70,10 +62,7 @@ def column_view(rows: Rows, column: str) -> View:
     counts = Counter(values)
     if len(counts) > 20 and not np.isnan(_numbers([value for value in counts if value])).any():
         return _ranges(
-            rows,
-            f"column:{column}",
-            "column",
-            lambda table: {(column, column): _numbers(_values(table, column))},
+            rows, f"column:{column}", "column", lambda table: {(column, column): _numbers(_values(table, column))}
         )
     common = counts.most_common(_MOST_WEIGHTS // len(rows.classes))
     kept = {value: at for at, (value, count) in enumerate(common) if count >= 2}
@@ -82,11 +71,7 @@ def column_view(rows: Rows, column: str) -> View:
         return _indicators(([value] for value in _values(table, column)), kept)
 
     return View(
-        f"column:{column}",
-        "column",
-        [(column, f"{column} = {value or '(empty)'}") for value in kept],
-        read(rows),
-        read,
+        f"column:{column}", "column", [(column, f"{column} = {value or '(empty)'}") for value in kept], read(rows), read
     )
 
 
@@ -114,9 +99,7 @@ def length_view(rows: Rows) -> View:
 
     def measure(table: Rows) -> dict[tuple[str, str], NDArray[Any]]:
         sizes = [np.array([len(text) for text in texts]) for texts in table.sides]
-        found = {
-            (column, f"characters in {column}"): size for column, size in zip(columns, sizes, strict=True)
-        }
+        found = {(column, f"characters in {column}"): size for column, size in zip(columns, sizes, strict=True)}
         if len(sizes) > 1:
             found[columns[1], "difference in characters"] = np.abs(sizes[0] - sizes[1])
         return found
@@ -151,9 +134,7 @@ def style_view(rows: Rows) -> View:
     return _ranges(rows, "style", "style", measure)
 
 
-def _ranges(
-    rows: Rows, name: str, kind: str, measure: Callable[[Rows], dict[tuple[str, str], NDArray[Any]]]
-) -> View:
+def _ranges(rows: Rows, name: str, kind: str, measure: Callable[[Rows], dict[tuple[str, str], NDArray[Any]]]) -> View:
     """Features from measurements: a yes/no one as it is, a number against each of its deciles."""
     measured = measure(rows)
     features: list[tuple[str, str]] = []
@@ -170,9 +151,7 @@ def _ranges(
 
     def indicate(found: dict[tuple[str, str], NDArray[Any]]) -> Matrix:
         size = len(next(iter(found.values())))
-        columns = np.array([test(found[key], cut) for key, test, cut in tests], bool).reshape(
-            len(tests), size
-        )
+        columns = np.array([test(found[key], cut) for key, test, cut in tests], bool).reshape(len(tests), size)
         return sparse.csr_array(columns.T).astype(np.float32)
 
     return View(name, kind, features, indicate(measured), lambda table: indicate(measure(table)))
@@ -192,9 +171,7 @@ def _indicators(rows: Any, numbers: dict[str, int], *, grow: bool = False) -> Ma
         else:
             places.extend([numbers[item] for item in items if item in numbers])
         starts.append(len(places))
-    return sparse.csr_array(
-        (np.ones(len(places), np.float32), places, starts), (len(starts) - 1, len(numbers))
-    )
+    return sparse.csr_array((np.ones(len(places), np.float32), places, starts), (len(starts) - 1, len(numbers)))
 
 
 def _values(rows: Rows, column: str) -> list[str]:

@@ -57,9 +57,7 @@ def read_task(name: str, data_dir: Path | None, settings: Training) -> dict[str,
     task = find_task(name)
     parts = {"train": task.train, "dev": task.dev, **task.challenges}
     paths = task_files(task, data_dir, download=False)
-    return {
-        role: fetching.read_part(parts[role], path, other_columns(settings)) for role, path in paths.items()
-    }
+    return {role: fetching.read_part(parts[role], path, other_columns(settings)) for role, path in paths.items()}
 
 
 def of_task(name: str, tables: dict[str, Rows], settings: Training) -> Arena:

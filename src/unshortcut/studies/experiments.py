@@ -74,14 +74,10 @@ def blocks(
         if experiment == "sensitivity":
             return _sweeps(where, scale, planned)
         methods = {"table1": _MAIN, "table2": _ABLATIONS, "table3": _THREE}[experiment]
-        entries = {
-            method: planned(where, method) for method in methods if (method, task, "dev") in paper.FIGURES
-        }
-        sets = {
-            "table1": [name for name in tables if name not in anli],
-            "table2": ["dev", "HANS"],
-            "table3": anli,
-        }[experiment]
+        entries = {method: planned(where, method) for method in methods if (method, task, "dev") in paper.FIGURES}
+        sets = {"table1": [name for name in tables if name not in anli], "table2": ["dev", "HANS"], "table3": anli}[
+            experiment
+        ]
         found.append(Block(task, where, entries, sets))
     return found
 
@@ -97,9 +93,7 @@ def _sweeps(where: Arena, scale: str, planned: Callable[..., list[Entry]]) -> li
     return found
 
 
-def _sizes(
-    tables: dict[str, Rows], settings: Any, scale: str, planned: Callable[..., list[Entry]]
-) -> list[Block]:
+def _sizes(tables: dict[str, Rows], settings: Any, scale: str, planned: Callable[..., list[Entry]]) -> list[Block]:
     # The paper's sizes, in proportion to the rows at hand: it had about 400,000.
     at_hand = min(settings.max_rows or len(tables["train"]), len(tables["train"]))
     sizes = _SIZES if at_hand >= _SIZES[-1] else [size * at_hand // 400_000 for size in _SIZES]
@@ -107,11 +101,6 @@ def _sizes(
     for size in sizes:
         where = arena.of_task("mnli", tables, replace(settings, max_rows=size))
         found.append(
-            Block(
-                f"{size:,} rows",
-                where,
-                {method: planned(where, method) for method in _THREE},
-                ["dev", "HANS"],
-            )
+            Block(f"{size:,} rows", where, {method: planned(where, method) for method in _THREE}, ["dev", "HANS"])
         )
     return found

@@ -41,9 +41,7 @@ def choose(methods: str | Sequence[Any], *, planted: bool) -> list[Any]:
     """The methods to run: plain first, since the others are compared with it."""
     if methods == "all":  # that need no file of the user's
         methods = [name for name in METHODS if not name.startswith("given-")]
-    named = (
-        [name.strip() for name in methods.split(",") if name.strip()] if isinstance(methods, str) else methods
-    )
+    named = [name.strip() for name in methods.split(",") if name.strip()] if isinstance(methods, str) else methods
     always = ["plain", "oracle"] if planted else ["plain"]
     chosen = [*always, *(method for method in named if method not in always)]
     for method in chosen[len(always) :]:
@@ -77,20 +75,14 @@ def plan(arena: Arena, method: Any, seeds: Sequence[int], out: Path, **changes: 
         own = replace(settings, seed=seed)
         # Settings at their defaults are left out, so that a new setting doesn't orphan old runs.
         changed = {
-            key: value for key, value in own.shaping_result().items() if value != getattr(defaults, key)
+            key: value
+            for key, value in own.shaping_result().items()
+            if key in ("method", "model") or value != getattr(defaults, key)
         }
-        digest = xxhash.xxh3_64_hexdigest(json.dumps([changed, own.model, data], sort_keys=True).encode())[
-            :10
-        ]
+        digest = xxhash.xxh3_64_hexdigest(json.dumps([changed, data], sort_keys=True).encode())[:10]
         safe = re.sub(r"[^\w.-]", "_", label.rpartition(":")[2])
         entries.append(
-            Entry(
-                label,
-                found,
-                own,
-                inputs,
-                RunFolder(out / "runs" / arena.name / f"{safe}-seed{seed}-{digest}"),
-            )
+            Entry(label, found, own, inputs, RunFolder(out / "runs" / arena.name / f"{safe}-seed{seed}-{digest}"))
         )
     return entries
 

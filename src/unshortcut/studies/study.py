@@ -13,9 +13,7 @@ from unshortcut.studies.summary import summarise
 FORMAT = 1
 
 
-def conduct(
-    name: str, blocks: Sequence[Block], out: Path, shard: tuple[int, int], *, dry_run: bool
-) -> dict[str, Any]:
+def conduct(name: str, blocks: Sequence[Block], out: Path, shard: tuple[int, int], *, dry_run: bool) -> dict[str, Any]:
     runner.execute(
         [entry for block in blocks for own in block.entries.values() for entry in own], shard, dry_run=dry_run
     )

@@ -32,9 +32,7 @@ def finished(entries: Sequence[Entry]) -> dict[int, Finished]:
     }
 
 
-def summarise(
-    arena: Arena, entries: dict[str, list[Entry]], sets: Sequence[str] | None = None
-) -> dict[str, Any]:
+def summarise(arena: Arena, entries: dict[str, list[Entry]], sets: Sequence[str] | None = None) -> dict[str, Any]:
     """Each label's scores by set, with the differences from "plain" where the study has it."""
     runs = {label: done for label, own in entries.items() if (done := finished(own))}
     counts = list(arena.inputs.train.counts().values())
@@ -45,9 +43,7 @@ def summarise(
             for seed, run in plain.items()
         }
         runs = {"plain": plain, PRIOR_CORRECTED: corrected} | runs
-    for label in [
-        label for label, own in runs.items() if all("dev +bias" in run.answers for run in own.values())
-    ]:
+    for label in [label for label, own in runs.items() if all("dev +bias" in run.answers for run in own.values())]:
         runs[f"{label} +bias"] = {
             seed: replace(run, answers={"dev": run.answers["dev +bias"]}) for seed, run in runs[label].items()
         }
@@ -62,9 +58,7 @@ def summarise(
             "pairs": _pairs(own),
             "runs": [str(entry.folder.path) for entry in entries.get(label, []) if entry.is_done],
             "sets": {
-                name: scores
-                for name in names
-                if (scores := _scores(name, own, {} if own is plain else plain, how))
+                name: scores for name in names if (scores := _scores(name, own, {} if own is plain else plain, how))
             },
         }
         for label, own in runs.items()
@@ -117,19 +111,11 @@ def _add_recovery(methods: list[dict[str, Any]], runs: dict[str, dict[int, Finis
         own = [run.answers for run in runs[row["method"]].values() if "against" in run.answers]
         if own:
             sides = [[answers[name] for name in ("against", "with")] for answers in own]
-            score = _spread(
-                [min(measure(measures.balanced_accuracy, side) for side in both) for both in sides]
-            )
+            score = _spread([min(measure(measures.balanced_accuracy, side) for side in both) for both in sides])
             worst = mean(
-                min(s.correct[s.gold == label].mean() for s in both for label in set(s.gold.tolist()))
-                for both in sides
+                min(s.correct[s.gold == label].mean() for s in both for label in set(s.gold.tolist())) for both in sides
             )
-            row["planted"] = {
-                "score": score,
-                "chance": 1 / classes,
-                "worst_group": float(worst),
-                "recovery": None,
-            }
+            row["planted"] = {"score": score, "chance": 1 / classes, "worst_group": float(worst), "recovery": None}
     score = {row["method"]: row["planted"]["score"]["mean"] for row in methods if "planted" in row}
     if {"plain", "oracle"} <= score.keys() and (gap := score["oracle"] - score["plain"]) >= 0.1:
         for row in methods:

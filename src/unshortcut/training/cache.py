@@ -50,9 +50,7 @@ class Cache:
             try:
                 _copy(own, self.shared / f"{key}.safetensors")
             except UnshortcutError:
-                console.warn(
-                    f"Can't write to the cache in {self.shared}; going on without. Set UNSHORTCUT_CACHE."
-                )
+                console.warn(f"Can't write to the cache in {self.shared}; going on without. Set UNSHORTCUT_CACHE.")
             else:
                 _trim(self.shared)
 

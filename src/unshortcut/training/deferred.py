@@ -48,19 +48,13 @@ class DeferredAdam(nn.Module):
         )
         distance, epsilon, mean_left, square_left = torch.from_numpy(np.stack(factors)).float()[:, :, None]
         mean, square = self.mean.index_select(0, rows), self.square.index_select(0, rows)
-        self._move(
-            rows, mean * distance / square.sqrt().add_(epsilon), mean * mean_left, square * square_left, step
-        )
+        self._move(rows, mean * distance / square.sqrt().add_(epsilon), mean * mean_left, square * square_left, step)
 
     def step(self, rows: Tensor, gradient: Tensor, step: int) -> None:
         """Adam's update for distinct rows that are up to date with the step before."""
         mean = self.mean.index_select(0, rows).lerp_(gradient, 1 - BETAS[0])
-        square = (
-            self.square.index_select(0, rows).mul_(BETAS[1]).addcmul_(gradient, gradient, value=1 - BETAS[1])
-        )
-        self._move(
-            rows, mean * self._sizes[step] / square.sqrt().add_(self._epsilons[step]), mean, square, step
-        )
+        square = self.square.index_select(0, rows).mul_(BETAS[1]).addcmul_(gradient, gradient, value=1 - BETAS[1])
+        self._move(rows, mean * self._sizes[step] / square.sqrt().add_(self._epsilons[step]), mean, square, step)
 
     def _move(self, rows: Tensor, change: Tensor, mean: Tensor, square: Tensor, step: int) -> None:
         self.weight.index_copy_(0, rows, self.weight.index_select(0, rows).sub_(change))

@@ -43,12 +43,8 @@ class Job:
     def load(self, model: str | None = None) -> Classifier:
         """A pretrained encoder, the main one by default, with a head for this table's classes."""
         settings = self.settings
-        classifier = load_encoder(
-            model or settings.model, self.rows.classes, self.hardware, settings, settings.seed
-        )
-        classifier.tokenizer.model_max_length = min(
-            settings.max_length or 512, position_limit(classifier.model)
-        )
+        classifier = load_encoder(model or settings.model, self.rows.classes, self.hardware, settings, settings.seed)
+        classifier.tokenizer.model_max_length = min(settings.max_length or 512, position_limit(classifier.model))
         return classifier
 
     def plan(self, title: str, classifier: Classifier, tokens: Tokens) -> Plan:
@@ -90,9 +86,7 @@ class Job:
         """Every row's h under a helper model."""
         title = f"Reading the rows with the {stage} model"
         saved = self.remember(
-            f"{stage}-features",
-            [classifier, tokens],
-            lambda: Saved({"h": classifier.features(tokens, title)}),
+            f"{stage}-features", [classifier, tokens], lambda: Saved({"h": classifier.features(tokens, title)})
         )
         return saved.tensors["h"].to(self.hardware.device)
 
@@ -120,6 +114,4 @@ class Job:
 
 
 def _fingerprint(value: Classifier | Tokens | Rows | np.ndarray) -> str:
-    return (
-        xxhash.xxh3_128_hexdigest(value.tobytes()) if isinstance(value, np.ndarray) else value.fingerprint()
-    )
+    return xxhash.xxh3_128_hexdigest(value.tobytes()) if isinstance(value, np.ndarray) else value.fingerprint()

@@ -59,9 +59,7 @@ class Loop:
         self.optimizer = Optimizer(classifier, objective, schedule(plan.lr, plan.epochs * self.batches))
         self.labels = hardware.put(plan.labels)
         counts = np.maximum(np.bincount(plan.labels[plan.rows], minlength=classifier.head.out_features), 1)
-        self.class_weights = hardware.put(
-            (1 / counts if plan.balanced else counts * 0 + 1).astype(np.float32)
-        )
+        self.class_weights = hardware.put((1 / counts if plan.balanced else counts * 0 + 1).astype(np.float32))
         self.position = _Position()
         self.loss = torch.zeros((), device=hardware.device)  # summed over this epoch's steps
 
@@ -129,12 +127,7 @@ class Loop:
         for first in range(hardware.rank, min(parts, len(batch)), hardware.processes):
             mine = slice(first, None, parts)
             step = Step(
-                self._encode(batch[mine]),
-                self.classifier.head,
-                labels[mine],
-                rows[mine],
-                progress,
-                self._encode,
+                self._encode(batch[mine]), self.classifier.head, labels[mine], rows[mine], progress, self._encode
             )
             part = self.objective(step) @ weights[mine]
             optimizer.backward(part)
@@ -176,10 +169,7 @@ class Loop:
             **prefixed("optimizer.", optimizer),
         }
         self.checkpoints.save(
-            Saved(
-                tensors,
-                {"position": asdict(self.position), "optimizer": notes, "found": self.objective.found},
-            )
+            Saved(tensors, {"position": asdict(self.position), "optimizer": notes, "found": self.objective.found})
         )
 
     def _restore(self) -> None:

@@ -46,9 +46,7 @@ class Optimizer:
             return
         self.words.sparse = True
         try:
-            with self.words.register_forward_pre_hook(
-                lambda _, ids: deferred.catch_up(ids[0].unique(), self.steps)
-            ):
+            with self.words.register_forward_pre_hook(lambda _, ids: deferred.catch_up(ids[0].unique(), self.steps)):
                 yield
         finally:
             self.words.sparse = False
@@ -110,14 +108,10 @@ class Optimizer:
     def _with_words_loaded(self, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
         """The word table may have been saved deferred and be dense now, or the other way round."""
         at = next(at for at, parameter in enumerate(self.trained) if parameter is self.words.weight)
-        saved = {
-            name.removeprefix("words."): value for name, value in tensors.items() if name.startswith("words.")
-        }
+        saved = {name.removeprefix("words."): value for name, value in tensors.items() if name.startswith("words.")}
         if self.deferred and f"{at}.step" in tensors:
             saved = {"mean": tensors[f"{at}.exp_avg"], "square": tensors[f"{at}.exp_avg_sq"]}
-            self.deferred.load_state_dict(
-                saved | {"updated": torch.full_like(self.deferred.updated, self.steps)}
-            )
+            self.deferred.load_state_dict(saved | {"updated": torch.full_like(self.deferred.updated, self.steps)})
             return {name: value for name, value in tensors.items() if not name.startswith(f"{at}.")}
         if self.deferred and saved:
             self.deferred.load_state_dict(saved)
@@ -127,11 +121,7 @@ class Optimizer:
             behind.catch_up(torch.arange(len(behind.weight)), self.steps)
             self.words.weight.data.copy_(behind.weight)
             step = torch.tensor(float(self.steps))
-            return tensors | {
-                f"{at}.step": step,
-                f"{at}.exp_avg": behind.mean,
-                f"{at}.exp_avg_sq": behind.square,
-            }
+            return tensors | {f"{at}.step": step, f"{at}.exp_avg": behind.mean, f"{at}.exp_avg_sq": behind.square}
         return tensors
 
     def _one_gradient(self) -> Tensor:

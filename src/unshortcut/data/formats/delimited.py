@@ -20,9 +20,7 @@ def read(file: TextFile, hints: Collection[str]) -> Table:
     top = list(islice(file.lines(), 2000))
     separator = max(_SEPARATORS, key=lambda separator: _fit(top, separator, hints))
     header, _ = _shape(top, separator, hints)
-    padded = (
-        separator != "\t" and len(header) > 1 and all(cell.startswith(" ") for cell in header[1:] if cell)
-    )
+    padded = separator != "\t" and len(header) > 1 and all(cell.startswith(" ") for cell in header[1:] if cell)
     bare = separator == "\t" and not _is_quoted(file, len(header))
 
     def rows() -> grid.Grid:

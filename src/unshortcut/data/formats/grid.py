@@ -31,13 +31,11 @@ def header_position(rows: Sequence[Sequence[Any]], hints: Collection[str]) -> in
     width = median_high(len(cells) for cells in rows)
     for position, cells in enumerate(rows[:20]):
         named = named_cells(cells, hints)
-        if named >= min(2, usual) or (named and _filled(cells) >= usual):
-            if position == 0 or named > 1 or all(_filled(above) < usual for above in rows[:position]):
-                return position
+        is_named = named >= min(2, usual) or (named and _filled(cells) >= usual)
+        if is_named and (position == 0 or named > 1 or all(_filled(above) < usual for above in rows[:position])):
+            return position
     least = max(usual - 1, min(usual, 2))  # pandas and R leave the index column unnamed
-    wide = (
-        at for at, cells in enumerate(rows) if _filled(cells) >= least and len(cells) >= min(width, usual)
-    )
+    wide = (at for at, cells in enumerate(rows) if _filled(cells) >= least and len(cells) >= min(width, usual))
     return next(wide, 0)
 
 

@@ -36,8 +36,6 @@ def load(name: str, preferred_splits: Sequence[str]) -> Any:
         raise InputError(f"{repository} has no split {shown(parts[0])}. {suggestion(parts[0], splits)}")
     usable = parts or [split for split in preferred_splits if split in splits]
     if not usable:
-        raise InputError(
-            f"{name} has the splits {listed(splits)}. Name one, as in {name}:{next(iter(splits))}."
-        )
+        raise InputError(f"{name} has the splits {listed(splits)}. Name one, as in {name}:{next(iter(splits))}.")
     console.notice(f"{name}: using the split {usable[0]}.")
     return splits[usable[0]]

@@ -20,11 +20,7 @@ def read(file: TextFile) -> Table:
     if file.start().lstrip().startswith("["):
         return from_records(name, lambda: _as_records(name, _stream(file)), "line")
     top = [record for _, record in islice(_lines(file), 20)]
-    if (
-        len(top) > 1
-        and isinstance(top[0], dict)
-        or sum(isinstance(record, dict) for record in top) > 0.9 * 20
-    ):
+    if (len(top) > 1 and isinstance(top[0], dict)) or sum(isinstance(record, dict) for record in top) > 0.9 * 20:
         return from_records(name, lambda: _lines(file), "line")
     first = [value for _, value in islice(_stream(file), 2)]
     if len(first) == 1 and (rows := _unwrap(name, first[0])) is not None:
@@ -99,12 +95,9 @@ def _unwrap(name: str, value: Any) -> list[Any] | None:
         columns = unique_names(value["columns"])
         fits = (isinstance(row, list) and len(row) == len(columns) for row in value["data"])
         return [
-            dict(zip(columns, row, strict=True)) if fit else row
-            for row, fit in zip(value["data"], fits, strict=True)
+            dict(zip(columns, row, strict=True)) if fit else row for row, fit in zip(value["data"], fits, strict=True)
         ]
-    lists = [
-        key for key, part in value.items() if isinstance(part, list) and part and isinstance(part[0], dict)
-    ]
+    lists = [key for key, part in value.items() if isinstance(part, list) and part and isinstance(part[0], dict)]
     if len(lists) > 1:
         raise InputError(f"{name} holds several tables ({', '.join(lists)}). Save each as a file of its own.")
     if lists:
@@ -126,11 +119,7 @@ def _as_records(name: str, values: Iterator[tuple[int, Any]]) -> Records:
 def _record(name: str, number: int, value: Any) -> Record | Malformed:
     level = [value]
     for _ in range(limits.NESTING + 1):
-        nested = [
-            item.values() if isinstance(item, dict) else item
-            for item in level
-            if isinstance(item, dict | list)
-        ]
+        nested = [item.values() if isinstance(item, dict) else item for item in level if isinstance(item, dict | list)]
         if not nested:
             return value if isinstance(value, dict) else Malformed("not a JSON object")
         level = [item for items in nested for item in items]
