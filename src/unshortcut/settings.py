@@ -127,6 +127,7 @@ class Debiasing(Options):
     avoid: tuple[str, ...] = _option(
         (), "A known shortcut: WORD, @terms.txt, overlap, length, style, only:COLUMN or column:COLUMN. Repeatable."
     )
+    keep: tuple[str, ...] = _option((), "For auto: a cue to leave alone, in any form that --avoid takes. Repeatable.")
     calibrate: bool = _option(False, "Calibrate the bias model on rows that it has not seen.")
     anneal: bool = _option(False, "Weaken the bias model over the run, from the power 1 to 0.8.")
     retrospection: bool = _option(False, "Add retrospection to an add or poe method. ci-snlu always has it.")

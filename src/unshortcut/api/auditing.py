@@ -1,9 +1,7 @@
 """`audit`: which shortcuts does a table have, and does a model take them?"""
 
 import os
-import shlex
 from collections.abc import Iterator
-from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +14,7 @@ from unshortcut.data.table import Record, Table
 from unshortcut.errors import InputError
 from unshortcut.runs.inputs import Scored, read_labelled
 from unshortcut.runs.located import locate
-from unshortcut.settings import Auditing, Reading, flag
+from unshortcut.settings import Auditing
 
 if TYPE_CHECKING:
     from unshortcut.shortcuts.cues import Cue
@@ -56,6 +54,7 @@ def audit(
         rows = read_labelled(table, options, "the table", keep=None, hub_splits=TRAIN_SPLITS)
         checks.check_targets(rows)
         from unshortcut.report import pages
+        from unshortcut.shortcuts.avoided import avoiding_command
         from unshortcut.shortcuts.cues import find_cues
         from unshortcut.shortcuts.survey import CAUTION, Survey
 
@@ -79,7 +78,7 @@ def audit(
             "shortcuts": shortcuts,
             "model": None if model is None else os.fspath(model),
             "caution": CAUTION,
-            "next": _next_command(table, options, shortcuts),
+            "next": avoiding_command(os.fspath(table) if is_named(table) else "TABLE", options, shortcuts),
         }
         if folder:
             files.write_text(folder / "report.html", pages.audit_page(result))
@@ -130,17 +129,3 @@ def _export(path: Path, table: Table, rows: Rows, options: Auditing) -> None:
     types = {name: table.arrow_types.get(column) for column, name in kept.items()}
     output.write(path, records(), types | dict.fromkeys(added, "float64"))
     console.notice(f"Wrote {path}.")
-
-
-def _next_command(table: Source, options: Auditing, shortcuts: list[dict[str, Any]]) -> str | None:
-    """Avoids the cues that are at least a fifth as telling as the best."""
-    if not shortcuts:
-        return None
-    strong = [cue["avoid"] for cue in shortcuts if cue["bits"] >= shortcuts[0]["bits"] / 5]
-    words = ["unshortcut", "train", os.fspath(table) if is_named(table) else "TABLE"]
-    for option in fields(Reading):
-        if (value := getattr(options, option.name)) and option.name != "quiet":
-            words += [flag(option.name)] if value is True else [flag(option.name), value]
-    for cue in list(dict.fromkeys(strong))[:5]:
-        words += ["--avoid", cue]
-    return shlex.join([*words, "--baseline", "--out", "run/"])

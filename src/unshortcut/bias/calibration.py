@@ -25,11 +25,13 @@ def rows_to_fit(job: Job) -> Indices:
 
 
 @torch.no_grad()
-def calibrate(bias: Bias, labels: Tensor) -> Bias:
+def calibrate(bias: Bias, labels: Tensor, *, balanced: bool = False) -> Bias:
     unseen = bias.unseen()
     if not unseen.any():
         raise InputError("--calibrate needs rows that the bias model has not seen, and there are none. Leave it out.")
     scale, intercepts = fit_calibration(bias.logits[unseen].cpu().numpy(), labels[unseen].cpu().numpy())
+    if balanced:  # the class weights take the prior away already, and it must not go twice
+        intercepts = intercepts - np.log(labels.bincount().cpu().numpy() / len(labels))
     shift = torch.from_numpy(intercepts).to(bias.logits)
     features = bias.features
     if features:

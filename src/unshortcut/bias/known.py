@@ -1,14 +1,12 @@
 """The shortcuts that the user names: a linear model that sees nothing else, out of fold and calibrated."""
 
 import numpy as np
-import xxhash
 
 from unshortcut.bias.source import Bias, Source
 from unshortcut.data.rows import Rows
-from unshortcut.data.terms import read_terms
 from unshortcut.errors import InputError
 from unshortcut.settings import Training
-from unshortcut.shortcuts.avoided import avoided_logits, view_of
+from unshortcut.shortcuts.avoided import avoided_logits, term_fingerprints, view_of
 from unshortcut.training.job import Job
 
 
@@ -29,5 +27,4 @@ class Known(Source):
             view_of(rows, cue)
 
     def fingerprints(self, settings: Training) -> dict[str, str]:
-        files = (cue for cue in settings.avoid if cue.startswith("@") and len(cue) > 1)
-        return {cue: xxhash.xxh3_128_hexdigest(repr(read_terms(cue)).encode()) for cue in files}
+        return term_fingerprints(settings.avoid)

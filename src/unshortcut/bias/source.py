@@ -34,6 +34,7 @@ class Bias:
     model: Classifier | None = None  # gives the features of new rows
     notes: dict[str, Any] = field(default_factory=dict)
     is_model: bool = True  # False where b is made from the labels, so that it has no accuracy
+    rows: Rows | None = None  # the training rows with their texts edited, for the main model to train on
 
     @property
     def log_b(self) -> Tensor:

@@ -20,13 +20,17 @@ def words(text: str) -> list[str]:
     return (_ASCII_WORD if text.isascii() else _WORD).findall(text)
 
 
-def pattern(phrase: str) -> Any:
-    """Finds a phrase as `words` would: whole words, in any case, with either apostrophe."""
+def pattern(*phrases: str) -> Any:
+    """Finds any of the phrases as `words` would: whole words, in any case, with either apostrophe."""
+    return regex.compile("|".join(map(_expression, phrases)), regex.IGNORECASE | regex.FULLCASE)
+
+
+def _expression(phrase: str) -> str:
     parts = phrase.split(" ")
     body = r"\s*".join(regex.escape(part).replace("'", "['\u2019]") for part in parts)
     start = r"(?<!\w)" if parts[0] != "n't" and len(words(f"a{parts[0]}")) == 1 else ""
     end = r"(?:(?=n['\u2019]t)|(?!\w))" if len(words(f"{parts[-1]}a")) == 1 else ""
-    return regex.compile(start + body + end, regex.IGNORECASE | regex.FULLCASE)
+    return f"{start}{body}{end}"
 
 
 def overlap_features(first: Sequence[Hashable], second: Sequence[Hashable]) -> tuple[float, float, float, float]:

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from unshortcut.bias.attribution import Attribution
+from unshortcut.bias.auto import Auto
 from unshortcut.bias.given import Given
 from unshortcut.bias.known import Known
 from unshortcut.bias.shallow import Shallow
@@ -13,6 +14,7 @@ from unshortcut.methods import custom
 from unshortcut.methods.method import Method
 from unshortcut.methods.table import METHODS
 from unshortcut.objectives.add import Add
+from unshortcut.objectives.interpoll import InterpoLL
 from unshortcut.objectives.poe import ProductOfExperts, ProductOfFeatures
 from unshortcut.settings import Training, flag
 
@@ -29,12 +31,14 @@ def find(method: Any) -> Method:
 
 
 def unused_options(method: Method, settings: Training) -> list[str]:
-    has_model = method.source is not None and not isinstance(method.source, Attribution)
+    has_model = method.source is not None and not isinstance(method.source, Attribution | Auto)
+    is_auto = isinstance(method.source, Auto)
     usable = {
-        "avoid": has_model,
+        "avoid": has_model or is_auto,
+        "keep": is_auto,
         "bias_probabilities": has_model,
         "calibrate": has_model,
-        "anneal": method.source is not None,
+        "anneal": method.source is not None and method.objective is not InterpoLL,
         "retrospection": method.objective is ProductOfExperts or issubclass(method.objective, Add),
         "keep_bias_model": isinstance(method.source, Shallow)
         and method.objective is Add
@@ -48,7 +52,7 @@ def configure(method: Method, rows: Rows, settings: Training) -> Method:
         raise InputError(f"{flag(unused[0])} does not apply to --method {settings.method} here. Leave one of them out.")
     if settings.avoid and settings.bias_probabilities:
         raise InputError("--avoid and --bias-probabilities each set the bias source. Give one of them.")
-    if settings.avoid or settings.bias_probabilities:
+    if (settings.avoid or settings.bias_probabilities) and not isinstance(method.source, Auto):
         method = replace(method, source=Known() if settings.avoid else Given())
     if settings.retrospection:
         objective = ProductOfFeatures if method.objective is ProductOfExperts else method.objective

@@ -19,8 +19,16 @@ class ProductOfExperts(Debiased):
 class ProductAndPlain(ProductOfExperts):
     """The weak learner's loss (Sanh et al. 2021)."""
 
+    plain_weight = 1.0
+
     def forward(self, step: Step) -> Tensor:
-        return super().forward(step) + Objective.forward(self, step)
+        return super().forward(step) + self.plain_weight * Objective.forward(self, step)
+
+
+class ProductAndSomePlain(ProductAndPlain):
+    """The main loss of Bias Experts (Jeon et al. 2023)."""
+
+    plain_weight = 0.3
 
 
 class ProductOfFeatures(Add):

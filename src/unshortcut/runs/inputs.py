@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from unshortcut import console
@@ -18,8 +19,6 @@ from unshortcut.errors import InputError
 from unshortcut.scoring.answers import Answers
 from unshortcut.scoring.slices import Slices, named_slices
 from unshortcut.settings import Reading, Training
-
-_SURVEYED_ROWS = 20_000
 
 
 @dataclass(frozen=True)
@@ -46,15 +45,22 @@ class Inputs:
     @cached_property
     def surveyed(self) -> tuple["Inputs", dict[str, Any]]:
         """With dev sliced into easy and hard rows; and the cues in the training rows."""
-        from unshortcut.shortcuts.survey import Survey  # scikit-learn is slow to import
+        from unshortcut.shortcuts.survey import SURVEYED_ROWS, Survey  # scikit-learn is slow to import
 
-        survey, dev = Survey.of(self.train, _SURVEYED_ROWS, other_columns=False), self.scored["dev"]
+        survey, dev = Survey.of(self.train, SURVEYED_ROWS, other_columns=False), self.scored["dev"]
         sliced = replace(
             dev,
             slices={"difficulty": survey.difficulty(dev.rows, dev.meanings)}
             | {name + " (column)" * (name == "difficulty"): groups for name, groups in dev.slices.items()},
         )
         return Inputs(self.train, self.scored | {"dev": sliced}), survey.shortcuts()
+
+    def dev_prior(self) -> NDArray[Any]:
+        """The classes' shares in dev, if its labels are the training table's; else their shares in that."""
+        dev, counts = self.scored["dev"], np.bincount(self.train.labels)
+        if sorted(dev.meanings) == [[at] for at in range(len(counts))]:
+            counts = np.bincount(np.ravel(dev.meanings)[dev.rows.labels], minlength=len(counts)) + 1
+        return np.asarray(counts / counts.sum())
 
     def fingerprints(self) -> dict[str, str]:
         return {"train": self.train.fingerprint()} | {
@@ -98,8 +104,8 @@ def assemble(train: Rows, tables: Mapping[str, Rows], settings: Training) -> Inp
 
 
 def other_columns(settings: Training) -> tuple[str, ...]:
-    avoided = (cue.removeprefix("column:") for cue in settings.avoid if cue.startswith("column:"))
-    return (*avoided, *settings.slice, *([settings.group] if settings.group else []))
+    cues = (cue.removeprefix("column:") for cue in (*settings.avoid, *settings.keep) if cue.startswith("column:"))
+    return (*cues, *settings.slice, *([settings.group] if settings.group else []))
 
 
 def read_labelled(

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from unshortcut import console
 from unshortcut.bias.one_text import OneText
 from unshortcut.bias.shallow import Shallow
@@ -44,7 +46,9 @@ def prepare(
     tokens.report_truncation(rows.name, encoded.truncated, len(rows), length, fix)
     store = cache.Cache(folder.resume, cache.shared_folder() if settings.cache else None)
     estimate = Estimate(_work(inputs, method, settings), hardware)
-    return classifier, Job(rows, encoded, classifier.head.in_features, settings, hardware, store, estimate)
+    # Balanced weights take the prior away themselves.
+    prior = np.bincount(rows.labels) / len(rows) if settings.class_weight == "balanced" else inputs.dev_prior()
+    return classifier, Job(rows, encoded, classifier.head.in_features, prior, settings, hardware, store, estimate)
 
 
 def _warn_of_method(method: Method, settings: Training) -> None:

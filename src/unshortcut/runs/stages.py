@@ -2,6 +2,7 @@
 
 import time
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -11,7 +12,9 @@ from unshortcut.bias.calibration import calibrate
 from unshortcut.bias.source import assess
 from unshortcut.encoder.classifier import Classifier
 from unshortcut.encoder.hardware import Hardware, explaining_memory
+from unshortcut.encoder.tokens import Tokens
 from unshortcut.methods.method import Method
+from unshortcut.objectives.poe import ProductOfExperts
 from unshortcut.runs import baseline, results
 from unshortcut.runs.folder import RunFolder
 from unshortcut.runs.inputs import Inputs, Scored
@@ -56,9 +59,9 @@ def _run(
     dev = inputs.scored["dev"]
     theirs = baseline.of_users_model(inputs, settings, hardware) if settings.baseline not in (None, "plain") else {}
 
-    objective, bias_notes, bias_model = _objective(job, method)
+    objective, tokens, bias_notes, bias_model = _objective(classifier, job, method)
     with inputs.train.parked():
-        epochs, on_dev = _fit(classifier, objective, job, dev)
+        epochs, on_dev = _fit(classifier, objective, replace(job, tokens=tokens), dev)
         diagnostics, candidates = objective.after_training(classifier), objective.found.get("pairs", [])
         del objective  # and g with it
 
@@ -89,18 +92,24 @@ def _run(
     return hardware.first_does(lambda: results.write(folder, record, classifier, bias_model, kept, pairs))
 
 
-def _objective(job: Job, method: Method) -> tuple[Objective, dict[str, Any], Classifier | None]:
-    """The objective, what to record of its bias model, and that model if the run is to keep it."""
+def _objective(
+    classifier: Classifier, job: Job, method: Method
+) -> tuple[Objective, Tokens, dict[str, Any], Classifier | None]:
+    """The objective, the tokens to train on, notes on the bias model, and that model if the run is to keep it."""
     build: Any = method.objective
     job.hardware.seed(job.settings.seed)
     if method.source is None:
-        return build(), {}, None
+        return build(), job.tokens, {}, None
     bias = method.source(job).checked(job)
     if job.settings.calibrate or method.source.always_calibrated:
-        bias = calibrate(bias, job.labels)
+        bias = calibrate(bias, job.labels, balanced=job.settings.class_weight == "balanced")
     notes = assess(bias, job.labels)
+    if bias.rows:
+        job = replace(job, tokens=classifier.tokens_of(bias.rows))
+    if build is ProductOfExperts and not bias.logits.any():  # plain training, to the last bit
+        return Objective(), job.tokens, notes, None
     job.hardware.seed(job.settings.seed)
-    return build(job, bias), notes, bias.model if job.settings.keep_bias_model else None
+    return build(job, bias), job.tokens, notes, bias.model if job.settings.keep_bias_model else None
 
 
 def _fit(classifier: Classifier, objective: Objective, job: Job, dev: Scored) -> tuple[History, Outcome]:

@@ -16,6 +16,7 @@ from unshortcut.shortcuts import linear, views
 from unshortcut.shortcuts.cues import find_cues
 from unshortcut.shortcuts.views import View
 
+SURVEYED_ROWS = 20_000  # in a run
 CAUTION = (
     "A cue that predicts the label may be real signal, as 'terrible' is in reviews. "
     "Only you can judge which ones the model should not lean on."

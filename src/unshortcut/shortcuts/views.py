@@ -21,7 +21,7 @@ Matrix = Any  # scipy's csr_array, [rows, features]
 _MOST_WEIGHTS = 300_000  # features x classes in one view, which bounds the time of a fit
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class View:
     name: str  # as --avoid takes it
     kind: str
@@ -53,7 +53,7 @@ def terms_view(rows: Rows, name: str, terms: Sequence[str]) -> View:
         starts = np.cumsum([0, *map(len, found)], dtype=np.int32)
         return sparse.csc_array((np.ones(len(places), np.float32), places, starts), (len(table), len(found))).tocsr()
 
-    return View(name, "words", [(column, term) for column in rows.columns.texts for term in terms], read(rows), read)
+    return View(name, "terms", [(column, term) for column in rows.columns.texts for term in terms], read(rows), read)
 
 
 def column_view(rows: Rows, column: str) -> View:

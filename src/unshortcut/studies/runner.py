@@ -10,6 +10,7 @@ from typing import Any
 import xxhash
 
 from unshortcut import console
+from unshortcut.bias.auto import Auto
 from unshortcut.bias.known import Known
 from unshortcut.errors import Busy, InputError, shown
 from unshortcut.methods import choice, custom
@@ -60,7 +61,7 @@ def plan(arena: Arena, method: Any, seeds: Sequence[int], out: Path, **changes: 
     # One set of options serves all of a study's methods, so each takes those that apply to it.
     defaults = Training()
     unused = choice.unused_options(found, settings)
-    if found.source and not isinstance(found.source, Known):
+    if found.source and not isinstance(found.source, Known | Auto):
         unused.append("avoid")
     if found.source is not SOURCES["given"]:
         unused.append("bias_probabilities")

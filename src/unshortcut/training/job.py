@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import xxhash
+from numpy.typing import NDArray
 from torch import Tensor
 
 from unshortcut import console
@@ -22,7 +23,7 @@ from unshortcut.training.checkpoints import Checkpoints
 from unshortcut.training.estimate import Estimate
 from unshortcut.training.loop import Loop, Plan
 from unshortcut.training.objective import Objective
-from unshortcut.training.storage import Saved
+from unshortcut.training.storage import Saved, prefixed
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Job:
     rows: Rows
     tokens: Tokens  # of `rows`, for the main encoder
     width: int  # of the main model's h
+    prior: NDArray[np.float64]  # the classes' shares in the rows that the model is meant for
     settings: Training  # with the rate and the length filled in
     hardware: Hardware
     cache: Cache
@@ -66,20 +68,26 @@ class Job:
     def checkpoints(self, stage: str) -> Checkpoints:
         return Checkpoints(self.cache.own, stage, self.hardware, self.settings.checkpoint_seconds)
 
-    def train(self, stage: str, classifier: Classifier, tokens: Tokens, **changes: Any) -> None:
-        """Train a plain helper model in place, or take its weights from the cache.
+    def train(
+        self, stage: str, classifier: Classifier, tokens: Tokens, objective: Objective | None = None, **changes: Any
+    ) -> None:
+        """Train a helper model in place (plainly, without an `objective`), or take its weights from the cache.
 
         `stage` is its one-word name. `changes` are to the run's `Plan`, such as `rows` and `epochs`.
         """
         plan = replace(self.plan(f"Training the {stage} model", classifier, tokens), **changes)
+        own = Objective() if objective is None else objective
 
         def train() -> Saved:
             timed = self.estimate.step if classifier.name == self.settings.model else lambda rows: None
-            Loop(classifier, Objective(), plan, self.checkpoints(stage)).run(timed)
-            return Saved(classifier.state_dict())
+            Loop(classifier, own, plan, self.checkpoints(stage)).run(timed)
+            return Saved(prefixed("classifier.", classifier.state_dict()) | prefixed("objective.", own.state_dict()))
 
         recipe = [value for name, value in vars(plan).items() if name != "title"]
-        classifier.load_state_dict(self.remember(stage, [classifier, *recipe], train).tensors)
+        recipe += [type(own).__qualname__, *(state.cpu().numpy() for state in own.state_dict().values())]
+        saved = self.remember(stage, [classifier, *recipe], train)
+        classifier.load_state_dict(saved.under("classifier."))
+        own.load_state_dict(saved.under("objective."))
         self.checkpoints(stage).clear()
 
     def features(self, stage: str, classifier: Classifier, tokens: Tokens) -> Tensor:
