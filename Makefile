@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint benchmarks
+.PHONY: demo test lint benchmarks robustness
 
 demo: $(VENV)/.product
 	$(BIN)/unshortcut demo
@@ -20,6 +20,10 @@ lint: $(VENV)/.dev
 # make benchmarks MNLI=folder [OPTIONS="--only training"]
 benchmarks: $(VENV)/.bench
 	$(BIN)/python -m benchmarks --mnli "$(MNLI)" $(OPTIONS)
+
+# make robustness DATA=folder [OPTIONS="--groups aside --seeds 1"]
+robustness: $(VENV)/.product
+	$(BIN)/python -m benchmarks.robustness --data "$(DATA)" $(OPTIONS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -183,7 +183,8 @@ class Training(Machine, Debiasing, Scoring, Reading):
 def _checked(option: Field[Any], value: Any) -> Any:
     """The value as the setting's type, or an error that says what is allowed."""
     name = flag(option.name)
-    kind, *others = get_args(option.type) if isinstance(option.type, UnionType) else [option.type]
+    kinds: tuple[Any, ...] = get_args(option.type) if isinstance(option.type, UnionType) else (option.type,)
+    kind, *others = kinds
     if value is None and NoneType in others:
         return None
     if kind == LabelMap:

@@ -45,7 +45,7 @@ def audit(
         raise InputError(f"{folder} holds another report. Choose another --out.")
     if (export is None) != (not options.avoid) and (export is not None or "avoid" in settings):
         raise InputError("--export and --avoid go together: the file holds what the named cues tell of each row.")
-    for path in (folder and folder / "audit.json", export and Path(export)):
+    for path in (folder and folder / "audit.json", Path(export) if export else None):
         if path and path.exists() and not options.overwrite:
             raise InputError(f"{path} already exists. Choose another place, or give --overwrite.")
     if export:

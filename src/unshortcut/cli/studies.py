@@ -65,7 +65,8 @@ def compare(
         dry_run: Say how many runs there are to make, and stop.
         config: A TOML file of settings. Flags win.
     """
-    own = {"task": task, "data_dir": data_dir, "dev": dev, "challenge": challenge, "shard": shard, "config": config}
+    own: dict[str, Any] = {"task": task, "data_dir": data_dir, "dev": dev, "challenge": challenge}
+    own |= {"shard": shard, "config": config}
     _show(
         unshortcut.compare(
             table,

@@ -29,9 +29,9 @@ def match(rows: Rows, classes: Sequence[str], label_map: LabelMap | None = None)
                 f"{rows.name}, {rows.unit} {line}: the model has no class {shown(label)}, only {listed(classes)}. "
                 f"Say what it means with --label-map {shown(label + '=CLASS')}, or remove those rows."
             )
-    for first, ours in enumerate(map(set, meanings)):
+    for first, meant in enumerate(map(set, meanings)):
         for second in range(first):
-            if ours & set(meanings[second]) and ours != set(meanings[second]):
+            if meant & set(meanings[second]) and meant != set(meanings[second]):
                 raise InputError(
                     f"{rows.name}: {shown(rows.classes[second])} and {shown(rows.classes[first])} overlap in the "
                     "model's classes. Give each its own with --label-map."

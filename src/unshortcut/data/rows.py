@@ -77,7 +77,7 @@ class Rows:
         )
 
     def column(self, name: str) -> list[str]:
-        return {**self.extra, self.columns.pair: self.pairs or [], self.columns.text: self.texts}[name]
+        return (self.extra | dict(zip(self.columns.texts, self.sides, strict=True)))[name]
 
     def find_extra(self, name: str) -> list[str] | None:
         found = (values for column, values in self.extra.items() if names.key(column) == names.key(name))

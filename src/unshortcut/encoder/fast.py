@@ -53,6 +53,7 @@ def _attend(layer: Layer, heads: int, asking: Tensor, x: Tensor, mask: Tensor, n
         for projected in (layer.query(asking), layer.key(x), layer.value(x))
     )
     share = noise * layer.attention_dropout
+    context: Tensor
     if share and x.device.type == "cpu":  # the CPU's fused kernel has no dropout
         scores = torch.add(mask, query @ key.transpose(2, 3), alpha=query.shape[3] ** -0.5)
         context = dropout(scores.softmax(3), share) @ value

@@ -128,7 +128,7 @@ def _fastest(device: torch.device) -> str:
     if device.type == "cuda":
         return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
     # Without these instructions bf16 is emulated, and several times slower than fp32.
-    features = getattr(torch.cpu, "get_capabilities", dict)()
+    features: dict[str, bool] = getattr(torch.cpu, "get_capabilities", dict)()
     return "bf16" if device.type == "cpu" and (features.get("amx_bf16") or features.get("avx512_bf16")) else "fp32"
 
 

@@ -95,4 +95,5 @@ def _size(axes: Axes, tables: list[dict[str, Any]], name: str) -> Axes:
 
 def _line(axes: Axes, points: list[tuple[float, float, float]], colour: str, label: str) -> None:
     if points:
-        axes.errorbar(*zip(*points, strict=True), marker="o", color=colour, label=label)
+        x, y, spread = zip(*points, strict=True)
+        axes.errorbar(x, y, spread, marker="o", color=colour, label=label)

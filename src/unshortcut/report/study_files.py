@@ -29,8 +29,8 @@ def write(study: dict[str, Any], out: Path) -> None:
     notes = study_tables.notes(study)
     markdown.append("\n".join(f"- {tables.escape_markdown(note)}" for note in notes))
     latex.append("\n".join(f"% {note}" for note in ["Needs the booktabs package.", *notes]))
-    for ending, parts in ((".md", markdown), (".tex", latex)):
-        files.write_text(out / (study["name"] + ending), "\n\n".join(parts) + "\n")
+    for ending, blocks in ((".md", markdown), (".tex", latex)):
+        files.write_text(out / (study["name"] + ending), "\n\n".join(blocks) + "\n")
     records = study_tables.long_form(study)
     output.write(out / f"{study['name']}.csv", records, dict.fromkeys(records[0]))
     figure = plots.study_figure(study)

@@ -19,14 +19,15 @@ def conduct(name: str, blocks: Sequence[Block], out: Path, shard: tuple[int, int
     )
     tables = []
     for block in [] if dry_run or not console.is_first_process() else blocks:
-        table = summarise(block.arena, block.entries, block.sets) | {"title": block.title, "x": block.x}
+        table = summarise(block.arena, block.entries, block.sets)
+        table.update(title=block.title, x=block.x)
         for row in table["methods"]:
             row["runs"] = [Path(path).relative_to(out).as_posix() for path in row["runs"]]
             for where, scores in row["sets"].items():
                 if name.startswith("table"):
                     scores["paper"] = paper.FIGURES.get((row["method"], block.arena.name, where))
         tables.append(table)
-    study = {"format": FORMAT, "name": name, "tables": tables, "paper": paper.FINDINGS.get(name)}
+    study: dict[str, Any] = {"format": FORMAT, "name": name, "tables": tables, "paper": paper.FINDINGS.get(name)}
     if any(table["methods"] for table in tables):
         study["audit"] = blocks[0].arena.inputs.surveyed[1] if name == "compare" else None
         files.write_json(out / f"{name}.json", study)

@@ -22,6 +22,16 @@ class Finished:
     record: dict[str, Any]
     answers: dict[str, Answers]
 
+    def worse_side(self) -> Answers:
+        """Of a planted cue's two sets, so that an inverted cue doesn't win."""
+        return min(self._sides(), key=lambda side: measure(measures.balanced_accuracy, side))
+
+    def worst_group(self) -> float:
+        return float(min(side.correct[side.gold == label].mean() for side in self._sides() for label in set(side.gold)))
+
+    def _sides(self) -> list[Answers]:
+        return [self.answers["against"], self.answers["with"]]
+
 
 def finished(entries: Sequence[Entry]) -> dict[int, Finished]:
     """By seed."""
@@ -32,16 +42,21 @@ def finished(entries: Sequence[Entry]) -> dict[int, Finished]:
     }
 
 
+def prior_corrected(plain: dict[int, Finished], counts: list[int]) -> dict[int, Finished]:
+    """Nothing, where the classes are about balanced."""
+    return {
+        seed: Finished(run.record, {name: own.without_prior(counts) for name, own in run.answers.items()})
+        for seed, run in plain.items()
+        if max(counts) > _IMBALANCE * min(counts)
+    }
+
+
 def summarise(arena: Arena, entries: dict[str, list[Entry]], sets: Sequence[str] | None = None) -> dict[str, Any]:
     """Each label's scores by set, with the differences from "plain" where the study has it."""
     runs = {label: done for label, own in entries.items() if (done := finished(own))}
     counts = list(arena.inputs.train.counts().values())
     plain = runs.get("plain", {})
-    if plain and max(counts) > _IMBALANCE * min(counts):
-        corrected = {
-            seed: Finished(run.record, {name: own.without_prior(counts) for name, own in run.answers.items()})
-            for seed, run in plain.items()
-        }
+    if corrected := prior_corrected(plain, counts):
         runs = {"plain": plain, PRIOR_CORRECTED: corrected} | runs
     for label in [label for label, own in runs.items() if all("dev +bias" in run.answers for run in own.values())]:
         runs[f"{label} +bias"] = {
@@ -106,16 +121,11 @@ def _pairs(own: dict[int, Finished]) -> float | None:
 
 
 def _add_recovery(methods: list[dict[str, Any]], runs: dict[str, dict[int, Finished]], classes: int) -> None:
-    """The score is the lower balanced accuracy of the two sets, so that an inverted cue doesn't win."""
     for row in methods:
-        own = [run.answers for run in runs[row["method"]].values() if "against" in run.answers]
-        if own:
-            sides = [[answers[name] for name in ("against", "with")] for answers in own]
-            score = _spread([min(measure(measures.balanced_accuracy, side) for side in both) for both in sides])
-            worst = mean(
-                min(s.correct[s.gold == label].mean() for s in both for label in set(s.gold.tolist())) for both in sides
-            )
-            row["planted"] = {"score": score, "chance": 1 / classes, "worst_group": float(worst), "recovery": None}
+        if own := [run for run in runs[row["method"]].values() if "against" in run.answers]:
+            spread = _spread([measure(measures.balanced_accuracy, run.worse_side()) for run in own])
+            worst = mean(run.worst_group() for run in own)
+            row["planted"] = {"score": spread, "chance": 1 / classes, "worst_group": worst, "recovery": None}
     score = {row["method"]: row["planted"]["score"]["mean"] for row in methods if "planted" in row}
     if {"plain", "oracle"} <= score.keys() and (gap := score["oracle"] - score["plain"]) >= 0.1:
         for row in methods:
