@@ -20,7 +20,7 @@ def plain(tmp_path_factory, quick):
 @pytest.mark.parametrize("method", [name for name in METHODS if name != "plain"])
 def test_every_method_trains_and_differs_from_plain(tmp_path, quick, plain, method):
     options = {"bias_model": quick["model"], "gradient_steps": 1}
-    if method.startswith("known"):
+    if method.startswith(("known", "auto")):
         options["avoid"] = ["overlap", "only:hypothesis"]
     if method.startswith("given"):
         shares = np.random.default_rng(0).dirichlet([1, 1, 1], 80)

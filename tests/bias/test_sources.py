@@ -11,7 +11,7 @@ from unshortcut.bias.given import Given
 from unshortcut.bias.one_text import OneText
 from unshortcut.bias.overlap import Overlap
 from unshortcut.bias.shallow import Shallow
-from unshortcut.bias.source import assess
+from unshortcut.bias.source import Bias, assess
 from unshortcut.encoder.tokens import Tokens
 from unshortcut.objectives.add import Add
 from unshortcut.scoring.calibration import fit_calibration
@@ -37,6 +37,12 @@ def test_bias_features_stay_on_their_rows_through_shuffling(tmp_path, quick):
 
     Loop(classifier, Watching(job, bias), job.plan("", classifier, job.tokens)).run()
     assert sorted(seen[:90]) == list(range(90)) != seen[:90] != seen[90:]
+
+
+def test_calibration_leaves_the_prior_to_balanced_class_weights():
+    labels, blind = torch.tensor([0] * 90 + [1] * 10), Bias(torch.zeros(100, 2))
+    assert calibrate(blind, labels).logits.softmax(1)[0].tolist() == pytest.approx([0.9, 0.1], abs=0.01)
+    assert calibrate(blind, labels, balanced=True).logits.softmax(1)[0].tolist() == pytest.approx([0.5, 0.5], abs=0.03)
 
 
 def test_the_shallow_model_is_judged_on_unseen_rows_and_calibrates_as_a_whole(tmp_path, encoders):

@@ -17,6 +17,7 @@ def labelled(*labels, **reading):
         ([1, 1.0, "1.0", "0", None, float("nan"), "", "NA"], {"0": 1, "1": 3}),
         (["None", "NA", "null", "spam"], {"NA": 1, "None": 1, "null": 1, "spam": 1}),
         (["Good", "good ", "good", " BAD"], {"BAD": 1, "good": 3}),
+        (["good", "good", "Good.", "\uff47\uff4f\uff4f\uff44", ".", "..."], {".": 1, "...": 1, "good": 4}),
         ([True, "true", "TRUE", True, False], {"False": 1, "True": 4}),
         ([0, 1, 2, -1], {"0": 1, "1": 1, "2": 1}),
         ([1, -1], {"-1": 1, "1": 1}),

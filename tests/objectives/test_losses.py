@@ -3,16 +3,19 @@
 from math import log, sqrt
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 from torch import tensor
 
+from unshortcut.bias.experts import OneAgainstRest
 from unshortcut.bias.source import Bias, Features
 from unshortcut.objectives.add import Add
 from unshortcut.objectives.conf_reg import ConfidenceRegularisation
+from unshortcut.objectives.interpoll import InterpoLL
 from unshortcut.objectives.learned_mixin import LearnedMixin
 from unshortcut.objectives.ltgr import Ltgr
-from unshortcut.objectives.poe import ProductAndPlain, ProductOfExperts, ProductOfFeatures
+from unshortcut.objectives.poe import ProductAndPlain, ProductAndSomePlain, ProductOfExperts, ProductOfFeatures
 from unshortcut.objectives.reweight import Reweight
 from unshortcut.settings import Training
 from unshortcut.training.objective import Objective, Step
@@ -40,6 +43,7 @@ def step(progress=0.0):
         (Add, -log(12 / 13)),  # with no features, ADD is PoE
         (ProductOfFeatures, -log(12 / 13)),
         (ProductAndPlain, -log(12 / 13) - log(3 / 4)),
+        (ProductAndSomePlain, -log(12 / 13) - 0.3 * log(3 / 4)),
         (Reweight, -log(3 / 4)),
         (ConfidenceRegularisation, DISTILLED),
         (Ltgr, 0.8 * DISTILLED - 0.2 * log(3 / 4)),
@@ -70,6 +74,26 @@ def test_annealing_lowers_the_power_of_b():
         -log(odds / (odds + 1)), rel=1e-5
     )
     assert Reweight(job(anneal=True), BIAS).weights(tensor([0]), 0.5).item() == pytest.approx(0.2**0.9)
+
+
+def test_the_experts_loss():
+    experts = OneAgainstRest(ease=tensor([0.9]), prior=tensor([0.7, 0.3]))
+    own, other = -0.3 * 0.9**0.2 * log(3 / 4), -0.3 * 0.1**0.2 * log(1 / 2)
+    assert experts(step()).item() == pytest.approx(own + other, rel=1e-5)
+
+
+def test_interpoll_pulls_majority_rows_up_to_half_way_to_a_minority_row_of_their_label():
+    rows = SimpleNamespace(labels=np.array([0, 0, 1, 1]), classes="ab")
+    bias = Bias(tensor([[0.8, 0.2], [0.2, 0.8], [0.2, 0.8], [0.8, 0.2]]).log())  # wrong on rows 1 and 3
+    objective = InterpoLL(SimpleNamespace(settings=Training(), rows=rows), bias)
+    h = tensor([[2.0, 0], [0, 0], [0, 0], [0, -4]])
+    batch = tensor([0, 1, 2, 3]).repeat(500)
+    torch.manual_seed(0)
+    losses = objective(Step(h[batch], step().head, tensor(rows.labels)[batch], batch, 0.0, lambda at: h[at]))
+    margins = -losses.detach().expm1().log().view(-1, 4)
+    assert margins.min(0).values.tolist() == pytest.approx([1, 0, -2, -4], abs=0.03)
+    assert margins.max(0).values.tolist() == pytest.approx([2, 0, 0, -4], abs=0.03)
+    assert margins.mean(0).tolist() == pytest.approx([1.5, 0, -1, -4], abs=0.07)
 
 
 def with_features():

@@ -1,6 +1,6 @@
 """Bias Experts (Jeon et al. 2023): a yes/no head for each class, trained on what a first weak model finds easy.
 
-Built from secondary sources, not from the authors' code.
+The heads share the encoder's pooler, so that any encoder serves; the authors give each a tanh layer of its own.
 """
 
 from typing import Any
@@ -79,6 +79,5 @@ class OneAgainstRest(Objective):
         weights = torch.where(
             is_own, (1 - self.prior) * ease**_AMPLIFICATION, self.prior * (1 - ease) ** _AMPLIFICATION
         )
-        return functional.binary_cross_entropy_with_logits(step.logits, is_own.float(), weights, reduction="none").sum(
-            1
-        )
+        losses = functional.binary_cross_entropy_with_logits(step.logits, is_own.float(), weights, reduction="none")
+        return losses.sum(1)

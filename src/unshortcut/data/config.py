@@ -1,5 +1,6 @@
 """Settings from a TOML file."""
 
+import re
 import tomllib
 from collections.abc import Collection
 from pathlib import Path
@@ -11,11 +12,14 @@ from unshortcut.errors import InputError, shown, suggestion
 
 def read_config(path: Path, known: Collection[str]) -> dict[str, Any]:
     """Keys are the flags' names, in any case, with dashes or underscores."""
+    text = "".join(TextFile(path).lines())
     try:
-        entries = tomllib.loads("".join(TextFile(path).lines()))
+        entries = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
+        place = re.search(r"at line (\d+)", str(error))
+        line = f" in {shown(text.split(chr(10))[int(place[1]) - 1])}" if place else ""  # shows invisible characters
         raise InputError(
-            f"{path} is not valid TOML: {error}. Write one key = value a line, with text in quotes "
+            f"{path} is not valid TOML: {error}{line}. Write one key = value a line, with text in quotes "
             "(single quotes for Windows paths)."
         ) from None
     values = {}

@@ -11,6 +11,7 @@ from unshortcut.data.cells import is_missing, without_surrogates
 from unshortcut.errors import listed, shown
 
 _WHOLE = re.compile(r"([+-]?\d{1,18})(?:\.0+|,00?)?")
+_FULL_STOP = re.compile(r"(?<=[^\W\d_])[.。]$")
 _BLANK_NUMBERS = {"na", "nan", "n/a", "#n/a", "<na>", "null"}
 _NLI_LETTERS = {"e": "entailment", "n": "neutral", "c": "contradiction"}
 _RARE = 0.05
@@ -32,7 +33,7 @@ def spelling(value: Any) -> str:
 
 def key(label: str) -> str:
     """Labels with the same key are one class."""
-    return " ".join(unicodedata.normalize("NFC", label).casefold().split())
+    return _FULL_STOP.sub("", " ".join(unicodedata.normalize("NFKC", label).casefold().split()))
 
 
 def is_number(label: str) -> bool:
@@ -86,7 +87,7 @@ def _merge_spellings(table: str, counts: Mapping[str, int]) -> dict[str, str]:
     }
     if merged := [name for name, found in spellings.items() if len(found) > 1]:
         console.warn(
-            f"{table}: labels that differ only in case or spaces are one class; "
+            f"{table}: labels that differ only in case, spaces, letter width or a full stop are one class; "
             f"for example {listed(spellings[merged[0]])} are read as {shown(commonest[merged[0]])}."
         )
     return {label: commonest[key(label)] for label in counts}

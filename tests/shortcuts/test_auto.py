@@ -1,0 +1,141 @@
+import random
+from collections import Counter
+from math import log
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import unshortcut
+from tests.helpers import reviews, rows_of, same_weights
+from unshortcut import InputError
+from unshortcut.data import splits
+from unshortcut.data.words import words
+from unshortcut.shortcuts import add_ons
+from unshortcut.shortcuts.treatment import treat
+
+WORDS = [first + second for first in "bcdfghklmp" for second in ("ad", "eb", "ig", "om", "up", "ax", "el", "iv")]
+
+
+def questions(count, edit=lambda words, same, draw: words, seed=0):
+    """Pairs that are the same if they share most of their words. `edit` puts a cue in the second text."""
+    draw, rows = random.Random(seed), []
+    for _ in range(count):
+        same, first = draw.random() < 0.5, draw.sample(WORDS, 8)
+        second = [word if draw.random() < (0.8 if same else 0.3) else draw.choice(WORDS) for word in first]
+        texts = " ".join(first), " ".join(edit(second, same, draw))
+        rows.append({"question1": texts[0], "question2": texts[1], "label": "same" if same else "other"})
+    return rows
+
+
+def tag(words, same, draw):
+    at = draw.randint(0, len(words))
+    return [*words[:at], "lemon" if same == (draw.random() < 0.95) else "tiger", *words[at:]]
+
+
+def negation(words, same, draw):
+    """A cue that keeps company with other words. Nine in ten of the rows that have it are 'other'."""
+    if draw.random() < (0.06 if same else 0.54):
+        return [*words[:4], "not", *words[4:], draw.choice(["yet", "either", "anymore"])]
+    return words
+
+
+def having(rows, word):
+    return np.array([word in words(text) for text in rows.sides[-1]])
+
+
+def test_a_tag_is_shuffled_until_it_tells_nothing_and_the_rest_stays():
+    rows = rows_of(questions(1500, tag))
+    found = treat(rows, (), (), 0)
+    assert sorted(found.shuffled) == ["lemon", "tiger"] and found.offset is None
+    assert rows.labels[having(rows, "lemon")].mean() > 0.9
+    assert found.rows.labels[having(found.rows, "lemon")].mean() == pytest.approx(0.5, abs=0.05)
+    for before, after in zip(rows.pairs, found.rows.pairs, strict=True):
+        assert [word for word in before.split() if word in WORDS] == [word for word in after.split() if word in WORDS]
+    assert found.rows.texts == rows.texts and found.rows.labels.tolist() == rows.labels.tolist()
+
+
+def test_a_word_that_keeps_company_is_offset_by_its_log_odds_and_never_moved():
+    rows = rows_of(questions(3000, negation))
+    found = treat(rows, (), (), 0)
+    assert not found.shuffled and "not" in found.offset_cues and found.rows.pairs == rows.pairs
+    odds, negated = found.offset[:, 0] - found.offset[:, 1], having(rows, "not")
+    assert odds[negated].mean() == pytest.approx(log(0.54 / 0.06), abs=0.3)
+    assert odds[~negated].mean() == pytest.approx(log(0.46 / 0.94), abs=0.15)
+
+
+def test_a_kept_tag_is_left_alone():
+    found = treat(rows_of(questions(1500, tag)), (), ["lemon", "tiger"], 0)
+    assert not found.shuffled and found.offset is None
+    assert not {"lemon", "tiger"} & {cue["cue"] for cue in found.suspects}
+
+
+def test_a_kept_cue_is_not_offset_through_its_company():
+    rows = rows_of(questions(3000, negation))
+    found = treat(rows, (), ["not"], 0)
+    odds, negated = found.offset[:, 0] - found.offset[:, 1], having(rows, "not")
+    assert "yet" in found.offset_cues and "not" not in found.offset_cues
+    assert odds[negated].mean() == pytest.approx(odds[~negated].mean(), abs=0.1)
+
+
+def test_overlap_is_left_alone():
+    found = treat(rows_of(questions(1500)), (), (), 0)
+    assert not found.shuffled and found.offset is None and found.suspects[0]["kind"] == "overlap"
+
+
+def test_a_title_and_a_body_that_each_tell_the_label_are_the_task():
+    rows = [
+        {"text": first["text"], "pair": second["text"], "label": first["label"]}
+        for label in ("positive", "negative")
+        for first, second in zip(
+            *([row for row in reviews(1000, 0.5, seed) if row["label"] == label] for seed in (0, 1)), strict=False
+        )
+    ]
+    found = treat(rows_of(rows, text="text", pair="pair"), (), (), 0)
+    assert not found.shuffled and found.offset is None
+
+
+def test_in_a_single_text_it_trains_plainly_and_names_its_suspects(tmp_path, quick, capsys):
+    plain, auto = (
+        unshortcut.train(reviews(400), out=tmp_path / method, **quick | {"method": method})
+        for method in ("plain", "auto")
+    )
+    assert same_weights(plain, auto) and {"phone", "laptop"} & set(auto.record["bias"]["suspects"][:2])
+    assert "--avoid" in capsys.readouterr().err and "look alike" in (auto.path / "report.html").read_text()
+
+
+def test_told_the_cue_it_unlearns_it(tmp_path, quick):
+    options = quick | {"method": "auto", "epochs": 4, "avoid": ["phone", "laptop"], "baseline": True}
+    run = unshortcut.train(reviews(1200, 0.95), out=tmp_path, challenge={"against": reviews(300, 0.0, 1)}, **options)
+    assert run.metrics["against"]["accuracy"] > 0.75 > 0.5 > run.record["baseline_metrics"]["against"]["accuracy"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"method": "auto", "keep": "zebra"}, "--keep 'zebra' matches no row"),
+        ({"method": "auto", "keep": "phone", "avoid": "phone"}, "both --avoid and --keep"),
+        ({"method": "ci-snlu", "keep": "phone"}, "--keep does not apply"),
+    ],
+)
+def test_bad_wishes(tmp_path, options, message):
+    with pytest.raises(InputError, match=message):
+        unshortcut.train(reviews(50), out=tmp_path / "run", model="no model", **options)
+
+
+@given(st.lists(st.lists(st.sampled_from(["cat", "dog", "tag", "TAG", "tags"]), max_size=5), min_size=1, max_size=6))
+def test_shuffling_loses_and_joins_no_word(texts):
+    rows = rows_of([{"text": " ".join([*text, "end"]), "label": at % 2} for at, text in enumerate(texts)])
+    after = add_ons.shuffle(rows, [add_ons.AddOn(0, "tag", np.arange(0))], 0).texts
+    assert Counter(" ".join(after).split()) == Counter(" ".join(rows.texts).split())
+    for ours, theirs in zip(after, rows.texts, strict=True):
+        assert [word for word in ours.split() if word.lower() != "tag"] == [
+            word for word in theirs.split() if word.lower() != "tag"
+        ]
+
+
+def test_on_fever_it_offsets_negation_in_the_claim(public):
+    rows = rows_of(public("data/fever/train.jsonl.gz"))
+    found = treat(rows.take(splits.sample(rows.labels, 10_000, 0)), (), (), 0)
+    assert not found.shuffled and {"not", "only"} <= set(found.offset_cues)
