@@ -41,7 +41,7 @@ def _train(_: Turns, train: Path, dev: Path, out: Path) -> None:
     import unshortcut
 
     quick = {"epochs": 2, "batch_size": 256, "max_length": LENGTH, "shallow_rows": 1000, "tau_p_share": 0.2}
-    unshortcut.train(train, dev=dev, out=out, model=MODELS["tiny"], cache=False, quiet=True, **quick)
+    unshortcut.train(train, dev=dev, out=out, method="ci-snlu", model=MODELS["tiny"], cache=False, quiet=True, **quick)
 
 
 def _predict(_: Turns, run: Path, table: Path) -> None:

@@ -30,8 +30,14 @@ def encoders(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def quick(encoders):
-    """Settings for a run of about a second."""
+    """Settings for a run of about a second, with any method."""
     return {**QUICK, "model": encoders()}
+
+
+@pytest.fixture(scope="session")
+def ci_snlu(quick):
+    """The method with the most stages."""
+    return quick | {"method": "ci-snlu"}
 
 
 @pytest.fixture(scope="session")
@@ -40,13 +46,13 @@ def table(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def run(tmp_path_factory, table, quick):
+def run(tmp_path_factory, table, ci_snlu):
     """A finished ci-snlu run that tests only read."""
     import unshortcut
 
     out = tmp_path_factory.mktemp("runs") / "run"
     return unshortcut.train(
-        table, out=out, challenge={"hard": reviews(60, 0.0, 1)}, keep_bias_model=True, baseline=True, **quick
+        table, out=out, challenge={"hard": reviews(60, 0.0, 1)}, keep_bias_model=True, baseline=True, **ci_snlu
     )
 
 

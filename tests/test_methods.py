@@ -32,6 +32,11 @@ def test_every_method_trains_and_differs_from_plain(tmp_path, quick, plain, meth
     assert ("retrospection" in run.record["epochs"][1]) == (method in ("ci-snlu", "ci-snlu-poe"))
 
 
+def test_settings_for_a_stage_that_the_method_lacks_get_a_warning(plain, run):
+    assert any(text.startswith("--shallow-rows, --shallow-epochs, --tau, ") for text in plain.record["warnings"])
+    assert not any("no effect" in text for text in run.record["warnings"])
+
+
 def test_options_combine_with_a_method(tmp_path, quick):
     options = {"bias_model": quick["model"], "calibrate": True, "anneal": True, "retrospection": True}
     run = unshortcut.train(ROWS, out=tmp_path, method="weak-poe", **quick, **options)
@@ -48,7 +53,7 @@ def test_options_combine_with_a_method(tmp_path, quick):
         ({"method": "plain", "avoid": "lid"}, "--avoid does not apply"),
         ({"method": "shallow-reweight", "retrospection": True}, "--retrospection does not apply"),
         ({"method": "one-text-poe", "bias_text": "claim"}, "--bias-text"),
-        ({"shallow_rows": 500}, r"\[3, 7\d\]"),
+        ({"method": "ci-snlu", "shallow_rows": 500}, r"\[3, 7\d\]"),
         ({"method": "absent.py:Mine"}, "can't read"),
         ({"method": print}, "must be a Source"),
     ],

@@ -25,7 +25,7 @@ def folder(tmp_path_factory, quick):
         for row in reviews(200)
     ]
     shared = {"text": TEXT, "challenge": {"<i>hard</i>": rows[:30]}, "slice": SITE, **quick}
-    run = unshortcut.train(rows, out=out / "run", baseline=True, **shared)
+    run = unshortcut.train(rows, out=out / "run", method="ci-snlu", baseline=True, **shared)
     unshortcut.compare(rows, out=out / "study", seeds=1, **shared)
     unshortcut.audit(rows, out=out / "audit", text=TEXT, model=run)
     return out

@@ -13,8 +13,8 @@ DEVICES = [
 pytestmark = pytest.mark.parametrize("device", DEVICES)
 
 
-def test_a_run_learns_what_it_does_on_the_cpu(tmp_path, quick, encoders, device):
-    settings = quick | {"model": encoders(**NO_DROPOUT)}
+def test_a_run_learns_what_it_does_on_the_cpu(tmp_path, ci_snlu, encoders, device):
+    settings = ci_snlu | {"model": encoders(**NO_DROPOUT)}
     cpu = unshortcut.train(reviews(200), out=tmp_path / "cpu", device="cpu", **settings)
     for precision in ("fp32", "auto"):
         run = unshortcut.train(
@@ -24,8 +24,8 @@ def test_a_run_learns_what_it_does_on_the_cpu(tmp_path, quick, encoders, device)
         assert run.record["epochs"][0]["loss"] == pytest.approx(cpu.record["epochs"][0]["loss"], rel=0.1)
 
 
-def test_the_fast_path_equals_the_stock_one(tmp_path, quick, device):
-    classifier, job = job_of(tmp_path, pairs(40), **quick, device=device)
+def test_the_fast_path_equals_the_stock_one(tmp_path, ci_snlu, device):
+    classifier, job = job_of(tmp_path, pairs(40), **ci_snlu, device=device)
     torch.testing.assert_close(
         classifier(job.tokens, np.arange(40)), classifier.stock(job.tokens, np.arange(40)), atol=1e-4, rtol=1e-3
     )

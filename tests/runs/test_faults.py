@@ -19,7 +19,7 @@ needs_fork = pytest.mark.skipif(sys.platform != "linux", reason="needs fork and 
 
 
 @pytest.fixture(scope="module")
-def child(table, quick):
+def child(table, ci_snlu):
     """Trains in real processes. Gives their exit statuses, and what the first one said."""
     with subprocess.Popen(
         [sys.executable, Path(__file__).with_name("victim.py")],
@@ -32,7 +32,7 @@ def child(table, quick):
             with socket.socket() as probe:
                 probe.bind(("127.0.0.1", 0))
                 port = probe.getsockname()[1]
-            flags = as_flags(quick | {"out": out, "device": "cpu", "checkpoint_seconds": seconds})
+            flags = as_flags(ci_snlu | {"out": out, "device": "cpu", "checkpoint_seconds": seconds})
             job = {"arguments": ["train", str(table), "--no-cache", *flags], "log": str(out), "port": port}
             print(
                 json.dumps(job | {"point": point, "signal": number, "processes": processes}),
@@ -96,7 +96,7 @@ def test_a_full_disk_leaves_the_last_state_whole(tmp_path, child, unbroken):
 
 
 @pytest.fixture
-def failing(tmp_path, table, quick):
+def failing(tmp_path, table, ci_snlu):
     """Trains into tmp_path/run, with a fault after the main model's ninth step."""
 
     def train(fault, **changes):
@@ -109,7 +109,7 @@ def failing(tmp_path, table, quick):
 
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(Loop, "_step", faulty)
-            unshortcut.train(table, out=tmp_path / "run", checkpoint_seconds=0, **quick | changes)
+            unshortcut.train(table, out=tmp_path / "run", checkpoint_seconds=0, **ci_snlu | changes)
 
     return train
 
@@ -130,12 +130,12 @@ def flip_a_byte(path):
     ],
 )
 def test_a_fault_gives_a_message_and_keeps_the_last_good_state(
-    tmp_path, table, quick, run, failing, capsys, fault, message
+    tmp_path, table, ci_snlu, run, failing, capsys, fault, message
 ):
     with pytest.raises(UnshortcutError, match=message):
         failing(fault)
     moved = (tmp_path / "run").rename(tmp_path / "moved")
-    assert same_weights(unshortcut.train(table, out=moved, **quick), run)
+    assert same_weights(unshortcut.train(table, out=moved, **ci_snlu), run)
     assert "resuming after step 8 of 12" in capsys.readouterr().err
 
 
@@ -143,39 +143,39 @@ def interrupt(loop):
     raise KeyboardInterrupt
 
 
-def test_a_damaged_checkpoint_falls_back_to_the_one_before(tmp_path, table, quick, run, failing, capsys):
+def test_a_damaged_checkpoint_falls_back_to_the_one_before(tmp_path, table, ci_snlu, run, failing, capsys):
     with pytest.raises(KeyboardInterrupt):
         failing(interrupt)
     flip_a_byte(max((tmp_path / "run" / "resume").glob("main.*")))
-    assert same_weights(unshortcut.train(table, out=tmp_path / "run", **quick), run)
+    assert same_weights(unshortcut.train(table, out=tmp_path / "run", **ci_snlu), run)
     said = capsys.readouterr().err
     assert "is damaged" in said and "resuming after step 7 of 12" in said
 
 
-def test_a_damaged_or_unwritable_cache_costs_only_time(tmp_path, table, quick, run, monkeypatch):
+def test_a_damaged_or_unwritable_cache_costs_only_time(tmp_path, table, ci_snlu, run, monkeypatch):
     monkeypatch.setenv("UNSHORTCUT_CACHE", str(tmp_path / "cache"))
-    unshortcut.train(table, out=tmp_path / "a", **quick)
+    unshortcut.train(table, out=tmp_path / "a", **ci_snlu)
     first, second = (tmp_path / "cache").iterdir()
     flip_a_byte(first)
     os.truncate(second, 10)
-    again = unshortcut.train(table, out=tmp_path / "b", **quick)
+    again = unshortcut.train(table, out=tmp_path / "b", **ci_snlu)
     assert same_weights(again, run) and sum("is damaged" in warning for warning in again.record["warnings"]) == 2
     monkeypatch.setenv("UNSHORTCUT_CACHE", str(table))
     assert "Can't write to the cache" in " ".join(
-        unshortcut.train(table, out=tmp_path / "c", **quick).record["warnings"]
+        unshortcut.train(table, out=tmp_path / "c", **ci_snlu).record["warnings"]
     )
 
 
-def test_resuming_with_other_settings_or_data_is_refused(tmp_path, table, quick, failing):
+def test_resuming_with_other_settings_or_data_is_refused(tmp_path, table, ci_snlu, failing):
     with pytest.raises(KeyboardInterrupt):
         failing(interrupt)
     out = tmp_path / "run"
     with pytest.raises(InputError, match=r"--alpha was 0\.5 and is now 0\.7"):
-        unshortcut.train(table, out=out, alpha=0.7, **quick)
+        unshortcut.train(table, out=out, alpha=0.7, **ci_snlu)
     with pytest.raises(InputError, match="the train data has changed"):
-        unshortcut.train(reviews(200, seed=3), out=out, **quick)
+        unshortcut.train(reviews(200, seed=3), out=out, **ci_snlu)
     with pytest.raises(InputError, match="not finished"):
         unshortcut.predict(out, ["text"])
     with FileLock(out / "resume" / "lock"), pytest.raises(InputError, match="Another run is using"):
-        unshortcut.train(table, out=out, overwrite=True, **quick)
-    assert unshortcut.train(table, out=out, alpha=0.7, overwrite=True, **quick).record["settings"]["alpha"] == 0.7
+        unshortcut.train(table, out=out, overwrite=True, **ci_snlu)
+    assert unshortcut.train(table, out=out, alpha=0.7, overwrite=True, **ci_snlu).record["settings"]["alpha"] == 0.7

@@ -15,7 +15,7 @@ from unshortcut.retrospect.search import update
 
 
 @pytest.fixture(scope="module")
-def together(tmp_path_factory, encoders, quick):
+def together(tmp_path_factory, encoders, ci_snlu):
     folder = tmp_path_factory.mktemp("together")
     torch.manual_seed(0)
     rows = {
@@ -26,7 +26,7 @@ def together(tmp_path_factory, encoders, quick):
     }
     save_file(rows, folder / "rows.safetensors")
     # 97 rows leave a last batch of one, so the second process has nothing to do in it.
-    shared = quick | {
+    shared = ci_snlu | {
         "table": reviews(97),
         "dev": reviews(21, seed=1),
         "model": encoders(**NO_DROPOUT),

@@ -13,8 +13,8 @@ from unshortcut.settings import TINY_MODEL
 
 
 @pytest.mark.parametrize("kind", ["bert", "roberta", "distilbert", "xlm-roberta", "modernbert", TINY_MODEL])
-def test_stock_transformers_gives_the_same_probabilities(tmp_path, encoders, quick, kind):
-    settings = quick | {"model": kind if "/" in kind else encoders(kind), "precision": "auto", "max_length": 24}
+def test_stock_transformers_gives_the_same_probabilities(tmp_path, encoders, ci_snlu, kind):
+    settings = ci_snlu | {"model": kind if "/" in kind else encoders(kind), "precision": "auto", "max_length": 24}
     run = unshortcut.train(pairs(90), out=tmp_path, **settings)
     new = [(row["premise"], row["hypothesis"]) for row in pairs(12, 1)] + [("long " * 200, "text"), ("", "")]
     stock = transformers.pipeline(
@@ -27,18 +27,17 @@ def test_stock_transformers_gives_the_same_probabilities(tmp_path, encoders, qui
 
 def test_ci_snlu_beats_a_shortcut_with_a_real_encoder(tmp_path):
     tables = {"dev": reviews(200, 0.95, 1), "challenge": {"against": reviews(200, 0.0, 2)}}
-    run = unshortcut.train(
-        reviews(2000, 0.95), out=tmp_path, model=TINY_MODEL, epochs=2, shallow_rows=300, baseline=True, **tables
-    )
+    settings = {"method": "ci-snlu", "model": TINY_MODEL, "epochs": 2, "shallow_rows": 300, "baseline": True}
+    run = unshortcut.train(reviews(2000, 0.95), out=tmp_path, **settings, **tables)
     assert run.record["baseline_metrics"]["against"]["accuracy"] < 0.4 < 0.7 < run.metrics["against"]["accuracy"]
     assert run.record["verdict"]["outcome"] == "better"
 
 
-def test_the_seed_decides_the_weights_and_the_cache_does_not(tmp_path, table, quick, run):
+def test_the_seed_decides_the_weights_and_the_cache_does_not(tmp_path, table, ci_snlu, run):
     torch.manual_seed(123)
     before = torch.get_rng_state()
     hit, miss, other = (
-        unshortcut.train(table, out=tmp_path / str(at), **quick, **own)
+        unshortcut.train(table, out=tmp_path / str(at), **ci_snlu, **own)
         for at, own in enumerate([{}, {"cache": False}, {"seed": 1}])
     )
     assert (hit.record["reused"], miss.record["reused"], other.record["reused"]) == (
@@ -102,13 +101,15 @@ ODD_TABLES = {
 }
 
 
+@pytest.mark.parametrize("method", ["auto", "ci-snlu"])
 @pytest.mark.parametrize("name", ODD_TABLES)
-def test_odd_tables_train(tmp_path, encoders, name):
+def test_odd_tables_train(tmp_path, encoders, name, method):
     rows = ODD_TABLES[name]
     run = unshortcut.train(
         rows,
         challenge={"one class": rows[:1]},
         out=tmp_path,
+        method=method,
         model=encoders(),
         epochs=2,
         shallow_epochs=1,
@@ -118,15 +119,15 @@ def test_odd_tables_train(tmp_path, encoders, name):
     assert run.metrics["one class"]["auroc"] is None and len(run.predict(rows)) == len(rows)
 
 
-def test_warnings_of_the_model_and_the_length_are_kept(tmp_path, table, quick, run):
+def test_warnings_of_the_model_and_the_length_are_kept(tmp_path, table, ci_snlu, run):
     again = unshortcut.train(
-        pandas.read_csv(table), out=tmp_path, **quick | {"model": run.path / "model", "max_length": 8, "epochs": 1}
+        pandas.read_csv(table), out=tmp_path, **ci_snlu | {"model": run.path / "model", "max_length": 8, "epochs": 1}
     )
     said = " ".join(again.record["warnings"])
     assert "--bias-model" in said and "180 of 180 rows are truncated" in said and "it never does" in said
 
 
-def test_a_bias_model_of_another_width_enters_as_an_offset(tmp_path, table, quick, encoders):
+def test_a_bias_model_of_another_width_enters_as_an_offset(tmp_path, table, ci_snlu, encoders):
     run = unshortcut.train(
         table,
         dev=table,
@@ -134,7 +135,7 @@ def test_a_bias_model_of_another_width_enters_as_an_offset(tmp_path, table, quic
         bias_model=encoders(hidden_size=16),
         keep_bias_model=True,
         calibrate=True,
-        **quick,
+        **ci_snlu,
     )
     assert run.evaluate(table, with_bias=True)[0]["auroc"] == pytest.approx(
         run.record["metrics_with_bias"]["dev"]["auroc"]
@@ -167,6 +168,6 @@ def test_nothing_is_overwritten_unasked(tmp_path, table, quick, run):
 
 
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])
-def test_half_precision_learns_what_fp32_does(tmp_path, table, quick, run, precision):
-    half = unshortcut.train(table, out=tmp_path, **quick | {"precision": precision})
+def test_half_precision_learns_what_fp32_does(tmp_path, table, ci_snlu, run, precision):
+    half = unshortcut.train(table, out=tmp_path, **ci_snlu | {"precision": precision})
     assert half.record["epochs"][0]["loss"] == pytest.approx(run.record["epochs"][0]["loss"], rel=0.1)

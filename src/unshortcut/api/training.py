@@ -70,4 +70,5 @@ def train(
         if own_method is not None:
             options = replace(options, method=custom.name_of(own_method))
         method = choice.configure(choice.find(own_method or options.method), inputs.train, options)
+        choice.warn_of_idle_settings(method, options)
         return Run(folder.path, _record=stages.train(inputs, folder, method, options, warnings))

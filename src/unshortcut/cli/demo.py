@@ -36,6 +36,7 @@ def demo(*, out: str | None = None) -> None:
         dev=paths["dev"],
         challenge={"against": paths["against"]},
         out=folder / "run",
+        method="ci-snlu",
         model=TINY_MODEL,
         tau_p_share=0.5,  # so small a model is seldom 95% sure
         baseline=True,

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from unshortcut import console
 from unshortcut.bias.attribution import Attribution
 from unshortcut.bias.auto import Auto
 from unshortcut.bias.given import Given
@@ -45,6 +46,15 @@ def unused_options(method: Method, settings: Training) -> list[str]:
         and not (settings.avoid or settings.bias_probabilities),
     }
     return [name for name, can in usable.items() if getattr(settings, name) and not can]
+
+
+def warn_of_idle_settings(method: Method, settings: Training) -> None:
+    """These tune a stage, and the built-in method has no such stage. They do no harm, so they are not refused."""
+    idle = [] if isinstance(method.source, Shallow) else ["shallow_rows", "shallow_epochs"]
+    idle += [] if method.retrospection else ["tau", "tau_p", "tau_p_share", "alpha"]
+    given = [flag(name) for name in idle if getattr(settings, name) != getattr(Training(), name)]
+    if given and settings.method in METHODS:
+        console.warn(f"{', '.join(given)}: no effect with --method {settings.method} here. They are for ci-snlu.")
 
 
 def configure(method: Method, rows: Rows, settings: Training) -> Method:
