@@ -1,4 +1,4 @@
-"""InterpoLL (Korakakis et al. 2025): pull each majority row's h towards a minority row's with the same label.
+"""InterpoLL (ACL 2025): pull each majority row's h towards a minority row's with the same label.
 
 Built from secondary sources, not from the authors' code.
 """
