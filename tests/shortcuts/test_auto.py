@@ -56,6 +56,22 @@ def test_a_tag_is_shuffled_until_it_tells_nothing_and_the_rest_stays():
     assert found.rows.texts == rows.texts and found.rows.labels.tolist() == rows.labels.tolist()
 
 
+def test_a_sign_off_leaves_the_texts_own_question_mark_behind():
+    def thanks(words, same, draw):
+        return [*words, "?", *["Thanks in advance!"] * (same == (draw.random() < 0.9))]
+
+    found = treat(rows_of(questions(1500, thanks)), (), (), 0)
+    assert found.shuffled == ["thanks in advance !"] and found.offset is None
+    assert all(text.count("?") == 1 for text in found.rows.pairs)
+
+
+def test_a_number_in_front_is_offset_though_no_number_repeats():
+    def numbered(words, same, draw):
+        return [*[str(draw.randrange(10**6))] * (same == (draw.random() < 0.9)), *words]
+
+    assert "question2 starts with a digit" in treat(rows_of(questions(1500, numbered)), (), (), 0).offset_cues
+
+
 def test_a_word_that_keeps_company_is_offset_by_its_log_odds_and_never_moved():
     rows = rows_of(questions(3000, negation))
     found = treat(rows, (), (), 0)

@@ -25,6 +25,7 @@ _LEVEL = 0.01  # the chance that an add-on fails a test (binomial, with a Bonfer
 _STRAY = 0.05  # of any one word
 _ECHOED = 0.25  # of itself, in the other text of a pair
 _ALWAYS = 0.98  # a neighbour that is there this often is part of the phrase
+_UNMARKED = 0.05  # with fewer rows left over than this, nearly every row trades an add-on for another
 _GAP = regex.compile(r"(?<=\S)\s")
 
 
@@ -44,11 +45,12 @@ def find_add_ons(rows: Rows, texts: Sequence[View], candidates: Iterable[tuple[i
     rates = np.stack([company[rows.labels == label].mean(0) for label in range(len(rows.classes))])
     found: list[AddOn] = []
     for side, phrase, having in candidates:
-        spaced = f" {' '.join(words(phrase))} "
-        if len(having) < _FEWEST_ROWS or any(own.side == side and f" {own.phrase} " in spaced for own in found):
+        if len(having) < _FEWEST_ROWS:
             continue
         parts = [words_of(side, row) for row in having.tolist()]
         whole = _grown(words(phrase), parts)
+        if any(own.side == side and _places(own.phrase.split(" "), [whole]) for own in found):
+            continue
         allowed = np.full(len(single), _STRAY)
         for other, word in product(range(len(texts)), whole):
             if (other, word) in place:
@@ -56,7 +58,12 @@ def find_add_ons(rows: Rows, texts: Sequence[View], candidates: Iterable[tuple[i
         expected = rates[rows.labels[having]].mean(0)
         if not _stands_out(company[having].sum(0), len(having), expected, allowed) and _fits_anywhere(whole, parts):
             found.append(AddOn(side, " ".join(whole), having))
-    return list({add_on[:2]: add_on for add_on in found}.values())
+    trimmed = []
+    for side in range(len(texts)):
+        own = [add_on for add_on in found if add_on.side == side]
+        marked = {row for add_on in own for row in add_on.rows.tolist()}
+        trimmed += _trimmed(own, [words_of(side, row) for row in range(len(rows)) if own and row not in marked])
+    return trimmed
 
 
 def presence(add_ons: Sequence[AddOn], size: int) -> Matrix:
@@ -93,6 +100,21 @@ def _grown(phrase: list[str], texts: list[list[str]]) -> list[str]:
                 break
             phrase, offset = [word, *phrase] if step < 0 else [*phrase, word], offset + step
     return phrase
+
+
+def _trimmed(found: list[AddOn], unmarked: list[list[str]]) -> list[AddOn]:
+    """From "? thanks" to "thanks", if rows with no add-on have the "?" too: it is the text's own, and must stay."""
+    if len(unmarked) < _UNMARKED * sum(len(add_on.rows) for add_on in found):
+        return found
+    counts = Counter(word for text in unmarked for word in set(text))
+    kept = []
+    for add_on in found:
+        whole = add_on.phrase.split(" ")
+        own = [at for at, word in enumerate(whole) if counts[word] < len(unmarked) / 2]
+        phrase = whole[own[0] : own[-1] + 1] if own else whole[:1] * (len(whole) == 1)
+        if phrase == whole or (phrase and len(_places(phrase, unmarked)) < _ECHOED * len(add_on.rows)):
+            kept.append(add_on._replace(phrase=" ".join(phrase)))
+    return kept
 
 
 def _fits_anywhere(phrase: list[str], texts: list[list[str]]) -> bool:
