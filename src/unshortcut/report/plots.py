@@ -57,7 +57,8 @@ def _scatter(axes: Axes, table: dict[str, Any], styles: dict[str, Any]) -> Axes:
                 else styles.setdefault(row["method"], looks[len(styles) % len(looks)])
             )
             (x, wide), (y, high) = _point(row, across), _point(row, up)
-            axes.errorbar(x, y, high, wide, marker=marker, color=colour, linestyle="", label=printable(row["method"]))
+            axes.errorbar(x, y, high, wide, color=colour)
+            axes.plot(x, y, marker=marker, color=colour, linestyle="", label=printable(row["method"]))
     axes.set(
         title=printable(table["title"]),
         xlabel=printable(f"{across} {table['score']} (%)"),

@@ -55,25 +55,26 @@ def findings(table: dict[str, Any]) -> list[str]:
     """Which methods the first challenge set tells from plain."""
     name = next((name for name in table["sets"] if name != "dev"), "dev")
     groups: dict[str, list[str]] = {}
-    for row in table["methods"]:
-        if row["runs"] and "difference" in (scores := row["sets"].get(name, {})):
-            found = scores["difference"]
-            kind = (
-                "Higher than plain"
-                if found["low"] > 0
-                else "Lower than plain"
-                if found["high"] < 0
-                else "No clear difference"
-            )
-            kind = "Higher, but perhaps only by a shift of threshold" if _only_accuracy_moved(scores) else kind
-            groups.setdefault(kind, []).append(f"{row['method']} ({100 * found['mean']:+.1f})")
+    compared = [row for row in table["methods"] if row["runs"] and "difference" in row["sets"].get(name, {})]
+    for row in sorted(compared, key=lambda row: -row["sets"][name]["difference"]["mean"]):
+        scores = row["sets"][name]
+        found = scores["difference"]
+        kind = (
+            "Higher than plain"
+            if found["low"] > 0
+            else "Lower than plain"
+            if found["high"] < 0
+            else "No clear difference"
+        )
+        kind = "Higher, but perhaps only by a shift of threshold" if _only_accuracy_moved(scores) else kind
+        groups.setdefault(kind, []).append(f"{row['method']} ({100 * found['mean']:+.1f})")
     few = any(len(row["seeds"]) < 3 for row in table["methods"])
     scope = (
         "With fewer than three seeds, this speaks of these models only."
         if few
         else "The intervals cover both seeds and rows."
     )
-    lines = [f"{kind} on {name}: {', '.join(methods)}." for kind, methods in sorted(groups.items())]
+    lines = [f"{kind} on '{name}': {', '.join(methods)}." for kind, methods in sorted(groups.items())]
     return (
         [*lines, f"Read each gain beside its cost on dev. {scope}"]
         if lines
@@ -108,7 +109,7 @@ def _set_columns(
 
     columns: list[tuple[str, Callable[[Any], str]]] = [
         (name + (" F1" if table["score"] == "F1" else ""), lambda scores: _spread(scores["score"])),
-        ("vs plain", lambda scores: interval(scores.get("difference")) + "†" * _only_accuracy_moved(scores)),
+        ("vs plain", _difference),
         *([("accuracy", lambda scores: _spread(scores["accuracy"]))] if table["score"] == "F1" else []),
         ("AUROC", lambda scores: _spread(scores["auroc"])),
         ("paper", lambda scores: "" if scores.get("paper") is None else f"{scores['paper']:.1f}"),
@@ -122,10 +123,10 @@ def _planted(methods: list[dict[str, Any]]) -> Cells:
     ]
     for row in methods:
         sets, planted = row["sets"], row["planted"]
-        recovery = "-" if planted["recovery"] is None else f"{100 * planted['recovery']:.0f}"
+        recovery = "-" if planted["recovery"] is None else str(round(100 * planted["recovery"]))
         against = (
             _spread(sets["against"]["score"]),
-            interval(sets["against"].get("difference")),
+            _difference(sets["against"]),
             _spread(sets["against"]["auroc"]),
         )
         own = _spread(planted["score"]), percent(planted["chance"]), recovery, percent(planted["worst_group"])
@@ -133,6 +134,10 @@ def _planted(methods: list[dict[str, Any]]) -> Cells:
             [row["method"], _spread(sets["dev"]["score"]), *against, _spread(sets["with"]["score"]), *own, _time(row)]
         )
     return cells
+
+
+def _difference(scores: dict[str, Any]) -> str:
+    return interval(scores.get("difference")) + "†" * _only_accuracy_moved(scores)
 
 
 def _only_accuracy_moved(scores: dict[str, Any]) -> bool:

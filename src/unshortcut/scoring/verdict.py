@@ -23,7 +23,7 @@ def verdict(ours: Mapping[str, Answers], theirs: Mapping[str, Answers], hard: In
     name = next((name for name in ours if name != "dev"), "dev")
     mine, other = ours[name], theirs[name]
     scale = np.ones(len(mine.gold)) if name != "dev" else _evening(mine.gold, hard)
-    where = f"accuracy on {name}" if name != "dev" else "dev accuracy with easy and hard rows weighted equally"
+    where = f"accuracy on '{name}'" if name != "dev" else "dev accuracy with easy and hard rows weighted equally"
 
     def scaled(how: Measure) -> Measure:
         return lambda answers, weights: how(answers, weights * scale)
@@ -55,7 +55,7 @@ def verdict(ours: Mapping[str, Answers], theirs: Mapping[str, Answers], hard: In
     opening = {"better": "Better than", "worse": "Worse than"}.get(outcome, "No clear difference from")
     scores = [measure(scaled(measures.accuracy), answers) for answers in (mine, other)]
     sentence = (
-        f"{opening} {baseline}: {where} is {scores[0]:.1%} against {scores[1]:.1%} ({_points(gain)}), "
+        f"{opening} {baseline}: {where} goes from {scores[1]:.1%} to {scores[0]:.1%} ({_points(gain)}), "
         f"and dev accuracy changes by {_points(cost)}{'; ' if reason else ''}{reason}."
     )
     return {
