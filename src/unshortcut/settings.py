@@ -149,7 +149,7 @@ class Debiasing(Options):
 class Training(Machine, Debiasing, Scoring, Reading):
     """Training"""
 
-    method: str = _option("ci-snlu", "One that `unshortcut methods` lists, or FILE.py:NAME for your own.")
+    method: str = _option("auto", "One that `unshortcut methods` lists, or FILE.py:NAME for your own.")
     model: str = _option(DEFAULT_MODEL, "The encoder: a Hugging Face id or a folder.")
     epochs: int = _option(3, "Passes over the training rows.", within="[1, inf)")
     lr: float | None = _option(None, "The peak learning rate. Default: by the encoder's size.", within="(0, 1]")

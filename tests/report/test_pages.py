@@ -26,7 +26,7 @@ def folder(tmp_path_factory, quick):
     ]
     shared = {"text": TEXT, "challenge": {"<i>hard</i>": rows[:30]}, "slice": SITE, **quick}
     run = unshortcut.train(rows, out=out / "run", method="ci-snlu", baseline=True, **shared)
-    unshortcut.compare(rows, out=out / "study", seeds=1, **shared)
+    unshortcut.compare(rows, out=out / "study", methods="ci-snlu", seeds=1, **shared)
     unshortcut.audit(rows, out=out / "audit", text=TEXT, model=run)
     return out
 

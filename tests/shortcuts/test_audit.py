@@ -106,7 +106,11 @@ def test_the_command_prints_a_next_step_that_runs(tmp_path, command, quick, run,
         audit["shortcuts"][0]["cue"] in ("phone", "laptop") and audit["shortcuts"][0]["reliance"]["agrees"]["rows"] > 0
     )
     assert command("audit", table, "--out", "audit")[0] == 2
-    assert command(*shlex.split(printed.splitlines()[-1])[1:], *as_flags(quick))[0] == 0
+    suggested = [*shlex.split(printed.splitlines()[-1])[1:], *as_flags(quick)]
+    assert command(*suggested)[0] == 0
+    record = unshortcut.Run("run").record
+    assert record["settings"]["method"] == "auto" and "sent from my phone ." in record["bias"]["shuffled"]
+    assert command(*suggested, "--method", "ci-snlu", "--overwrite")[0] == 0
     bias = unshortcut.Run("run").record["bias"]
     assert "phone" in bias["avoid"] and "calibration" in bias and bias["accuracy"] > 0.85
 

@@ -26,7 +26,7 @@ def test_a_study_makes_only_what_is_new(tmp_path, table, quick):
     )
     compare = functools.partial(unshortcut.compare, table, out=tmp_path, challenge={"hard": reviews(40, 0.0)}, **quick)
     assert compare(seeds=1, dry_run=True)["tables"] == [] and not made(tmp_path)
-    assert compare(seeds=1, shard="2/2")["tables"][0]["missing"] == 1
+    assert compare(seeds=1, shard="3/3")["tables"][0]["missing"] == 2
     (first,) = made(tmp_path).items()
     assert first[0].startswith("ci-snlu-seed0")
     study = compare(seeds=2, methods=f"ci-snlu,{source}:Mine")

@@ -20,7 +20,7 @@ def compare(
     table: Source | None = None,
     *,
     out: PathLike | None = None,
-    methods: str | Sequence[Any] = "plain,ci-snlu",
+    methods: str | Sequence[Any] = "plain,auto,ci-snlu",
     seeds: int = 3,
     task: str | None = None,
     data_dir: PathLike | None = None,

@@ -37,7 +37,7 @@ def compare(
     /,
     *,
     out: str | None = None,
-    methods: str = "plain,ci-snlu",
+    methods: str = "plain,auto,ci-snlu",
     seeds: int = 3,
     task: str | None = None,
     data_dir: str | None = None,
