@@ -235,7 +235,6 @@ def test_hub_ids_name_a_config_and_a_split(monkeypatch):
         (b"\xd0\xcf\x11\xe0rest", "Excel"),
         ('[{"text": "a", "label": 1},\n{"text": "b", "lab', "line 2: not valid JSON"),
         ('[{"text": "a", "label": 1}', "not valid JSON .* at the end of the file"),
-        ('```json\n[{"text": "a", "label": 1}]\n```', "line 1: not valid JSON .* at '```json'"),
         ('{"text": "a", "label": 1}\n{"text": "b", "x": ' + "[" * 101 + "]" * 101 + "}", "line 2: nested deeper"),
         ('{"text": ' + "[" * 100_000, "nested deeper"),
         ('{"claim": "a", "evidence": [[[1, null]]], "label": "x"}', "'evidence' holds pointers"),
@@ -285,3 +284,9 @@ def test_published_and_messy_files(public, folder):
         found = unshortcut.inspect(path)
         found["skipped"] = len(found["skipped"])
         assert all(found[key] == value for key, value in expected.items() if key != "note"), name
+
+
+def test_a_markdown_fence_around_json_is_named(tmp_path):
+    (path := tmp_path / "table.json").write_text('```json\n[{"text": "a", "label": 1}]\n```')
+    with pytest.raises(InputError, match=r"line 1: not valid JSON .* at '```json'"):
+        rows_of(path)

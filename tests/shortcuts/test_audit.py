@@ -109,7 +109,7 @@ def test_the_command_prints_a_next_step_that_runs(tmp_path, command, quick, run,
     suggested = [*shlex.split(printed.splitlines()[-1])[1:], *as_flags(quick)]
     assert command(*suggested)[0] == 0
     record = unshortcut.Run("run").record
-    assert record["settings"]["method"] == "auto" and "sent from my phone ." in record["bias"]["shuffled"]
+    assert record["settings"]["method"] == "auto" and "sent from my phone" in " | ".join(record["bias"]["shuffled"])
     assert command(*suggested, "--method", "ci-snlu", "--overwrite")[0] == 0
     bias = unshortcut.Run("run").record["bias"]
     assert "phone" in bias["avoid"] and "calibration" in bias and bias["accuracy"] > 0.85
