@@ -8,6 +8,7 @@ from typing import Any
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from unshortcut.console import printable
 
@@ -91,6 +92,7 @@ def _size(axes: Axes, tables: list[dict[str, Any]], name: str) -> Axes:
     for (method, own), colour in zip(points.items(), cycle(_COLOURS), strict=False):
         _line(axes, own, colour, method)
     axes.set(xlabel="training rows", ylabel=f"{name} accuracy (%)")
+    axes.xaxis.set(major_locator=MaxNLocator(5), major_formatter=EngFormatter(sep=""))  # whole counts would collide
     return axes
 
 
