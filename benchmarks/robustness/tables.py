@@ -47,7 +47,7 @@ def _planted(runs: Runs) -> Iterator[list[str]]:
         if gap >= _LEAST_GAP and label not in ("plain", "oracle"):
             short = difference(_worse(own), oracle, balanced_accuracy)  # the interval takes the gap as known
             ends = (100 + 100 * end / gap for end in (short.mean, short.low, short.high))
-            recovery = "{:.0f} [{:.0f}, {:.0f}]".format(*ends)
+            recovery = "{:z.0f} [{:z.0f}, {:z.0f}]".format(*ends)
         dev, classes = [run.answers["dev"] for run in own], len(set(oracle[0].gold.tolist()))
         shares = _mean(accuracy, dev), _mean(balanced_accuracy, _worse(own)), 1 / classes
         worst = mean(run.worst_group() for run in own)
