@@ -63,8 +63,8 @@ GROUPS = {
     ],
     "minilm": [Cell("qqp", "word", rows=6000, model="minilm", methods=("plain", "oracle", "auto"), seeds=1)],
     "large": [
-        Cell("fever", "nothing", rows=20_000, model="minilm", methods=_THREE, tests=("fever/symmetric_v0.1",), seeds=1),
-        Cell("mnli", "nothing", rows=20_000, model="minilm", methods=_THREE, tests=("hans/eval",), seeds=1),
+        Cell("fever", "nothing", model="minilm", methods=_THREE, tests=("fever/symmetric_v0.1",), seeds=1),
+        Cell("mnli", "nothing", model="minilm", methods=_THREE, tests=("hans/eval",), seeds=1),
     ],
 }
 
