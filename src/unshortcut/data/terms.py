@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from unshortcut.data.formats.text import TextFile
-from unshortcut.data.words import words
+from unshortcut.data.words import folded, words
 from unshortcut.errors import InputError
+
+_FEW = 50  # terms, below which looking for each as a substring is quicker than splitting a text into words
 
 
 def read_terms(reference: str) -> list[str]:
@@ -25,6 +27,8 @@ def find_terms(texts: Sequence[str], terms: Sequence[str]) -> list[list[int]]:
         by_first[phrase[0]].append((number, phrase))
     found: list[list[int]] = [[] for _ in terms]
     for row, text in enumerate(texts):
+        if len(by_first) <= _FEW and not any(map(folded(text).__contains__, by_first)):
+            continue
         parts = words(text)
         present = {
             number

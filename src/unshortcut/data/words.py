@@ -16,8 +16,13 @@ _ASCII_WORD = re.compile(rf"{_ENDINGS}|\w+|\S")  # the same, and three times as 
 
 def words(text: str) -> list[str]:
     """Lower-cased words and marks. "n't" and each emoji are words, as is each character of an unspaced script."""
-    text = text.casefold().replace("\u2019", "'").replace("n't", " n't")
+    text = folded(text).replace("n't", " n't")
     return (_ASCII_WORD if text.isascii() else _WORD).findall(text)
+
+
+def folded(text: str) -> str:
+    """Each of a text's `words` is a substring of this."""
+    return text.casefold().replace("\u2019", "'")
 
 
 def pattern(*phrases: str) -> Any:
