@@ -10,12 +10,10 @@ from unshortcut.scoring.answers import Answers
 from unshortcut.scoring.intervals import difference
 from unshortcut.scoring.measures import Measure, accuracy, auroc, balanced_accuracy, measure
 from unshortcut.studies.runner import Entry
-from unshortcut.studies.summary import PRIOR_CORRECTED, Finished, finished, prior_corrected
+from unshortcut.studies.summary import LEAST_GAP, PRIOR_CORRECTED, Finished, finished, prior_corrected
 
 Planned = dict[Cell, list[dict[str, Entry]]]  # for each seed, by method
 Runs = dict[str, list[Finished]]  # by method, for each seed
-
-_LEAST_GAP = 0.1  # between the oracle and plain, for recovery to mean something
 
 
 def of(planned: Planned) -> Iterator[Cells]:
@@ -44,7 +42,7 @@ def _planted(runs: Runs) -> Iterator[list[str]]:
     gap = _mean(balanced_accuracy, oracle) - _mean(balanced_accuracy, _worse(runs["plain"]))
     for label, own in runs.items():
         recovery = "-"
-        if gap >= _LEAST_GAP and label not in ("plain", "oracle"):
+        if gap >= LEAST_GAP and label not in ("plain", "oracle"):
             short = difference(_worse(own), oracle, balanced_accuracy)  # the interval takes the gap as known
             ends = (100 + 100 * end / gap for end in (short.mean, short.low, short.high))
             recovery = "{:z.0f} [{:z.0f}, {:z.0f}]".format(*ends)

@@ -9,7 +9,7 @@ from tests.helpers import answers_of, rows_of
 from unshortcut import InputError
 from unshortcut.scoring import measures
 from unshortcut.scoring.dependence import cka_within_classes
-from unshortcut.scoring.intervals import difference
+from unshortcut.scoring.intervals import Difference, difference
 from unshortcut.scoring.metrics import score, warn_of_renumbering
 from unshortcut.scoring.slices import named_slices, score_slices
 
@@ -118,3 +118,8 @@ def test_cka_ignores_rotation_and_the_class():
     x, other, labels = random.normal(size=(3000, 4)), random.normal(size=(3000, 4)), np.arange(3000) % 2
     assert cka_within_classes(x, 3 * x @ stats.ortho_group.rvs(4, random_state=0), labels) == pytest.approx(1)
     assert cka_within_classes(x + 9 * labels[:, None], other + 9 * labels[:, None], labels) < 0.01
+
+
+def test_a_change_that_rounds_to_nothing_has_no_sign():
+    assert str(Difference(-0.0004, -0.0121, 0.0004)) == "0.0 [-1.2, 0.0]"
+    assert str(Difference(0.0006, -0.0, 0.25)) == "+0.1 [0.0, +25.0]"

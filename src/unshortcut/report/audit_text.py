@@ -4,13 +4,14 @@ from typing import Any
 
 from unshortcut.console import printable
 from unshortcut.report.tables import Cells, percent, plain
+from unshortcut.scoring.intervals import points
 
 _SHOWN = 15
 
 
 def for_terminal(audit: dict[str, Any]) -> str:
     views = [
-        [view_title(view), percent(view["accuracy"]), f"{100 * view['gain']:+.1f}", percent(view["balanced_accuracy"])]
+        [view_title(view), percent(view["accuracy"]), points(view["gain"]), percent(view["balanced_accuracy"])]
         for view in audit["views"]
     ]
     parts = [

@@ -5,6 +5,7 @@ from typing import Any
 
 from unshortcut.console import duration
 from unshortcut.report.tables import Cells, percent
+from unshortcut.scoring.intervals import Difference, points
 
 
 def tables_of(table: dict[str, Any]) -> list[Cells]:
@@ -67,7 +68,7 @@ def findings(table: dict[str, Any]) -> list[str]:
             else "No clear difference"
         )
         kind = "Higher, but perhaps only by a shift of threshold" if _only_accuracy_moved(scores) else kind
-        groups.setdefault(kind, []).append(f"{row['method']} ({100 * found['mean']:+.1f})")
+        groups.setdefault(kind, []).append(f"{row['method']} ({points(found['mean'])})")
     few = any(len(row["seeds"]) < 3 for row in table["methods"])
     scope = (
         "With fewer than three seeds, this speaks of these models only."
@@ -95,10 +96,6 @@ def long_form(study: dict[str, Any]) -> list[dict[str, Any]]:
         for name, scores in row["sets"].items()
         for at, seed in enumerate(row["seeds"])
     ]
-
-
-def interval(found: dict[str, Any] | None) -> str:
-    return "{:+.1f} [{:+.1f}, {:+.1f}]".format(*(100 * found[end] for end in ("mean", "low", "high"))) if found else ""
 
 
 def _set_columns(
@@ -137,7 +134,8 @@ def _planted(methods: list[dict[str, Any]]) -> Cells:
 
 
 def _difference(scores: dict[str, Any]) -> str:
-    return interval(scores.get("difference")) + "†" * _only_accuracy_moved(scores)
+    found = scores.get("difference")
+    return str(Difference(**found)) + "†" * _only_accuracy_moved(scores) if found else ""
 
 
 def _only_accuracy_moved(scores: dict[str, Any]) -> bool:

@@ -23,7 +23,12 @@ class Difference:
     seeds: int = 1
 
     def __str__(self) -> str:
-        return f"{100 * self.mean:+.1f} [{100 * self.low:+.1f}, {100 * self.high:+.1f}]"
+        return f"{points(self.mean)} [{points(self.low)}, {points(self.high)}]"
+
+
+def points(change: float) -> str:
+    """A change of a share, in points. One that rounds to nothing has no sign."""
+    return f"{100 * change:+.1f}" if round(100 * change, 1) else "0.0"
 
 
 def difference(ours: Sequence[Answers], theirs: Sequence[Answers], how: Measure) -> Difference:

@@ -10,7 +10,7 @@ import numpy as np
 from unshortcut.data.rows import Indices
 from unshortcut.scoring import measures
 from unshortcut.scoring.answers import Answers, Shares
-from unshortcut.scoring.intervals import Difference, difference
+from unshortcut.scoring.intervals import Difference, difference, points
 from unshortcut.scoring.measures import Measure, measure
 
 NO_BASELINE = "No verdict: without a baseline, this run can't show that it helped. Train with --baseline to find out."
@@ -48,15 +48,12 @@ def verdict(ours: Mapping[str, Answers], theirs: Mapping[str, Answers], hard: In
     elif gain.low > 0 and not _beats_noise(ours, theirs, name, scaled(measures.balanced_accuracy)):
         reason = "random answers would gain as much at that cost on dev"
     elif gain.low > 0:
-        outcome, reason = (
-            "better",
-            f"it is not just a shift of threshold or class prior (AUROC {100 * ranking.mean:+.1f})",
-        )
+        outcome, reason = "better", f"it is not just a shift of threshold or class prior (AUROC {points(ranking.mean)})"
     opening = {"better": "Better than", "worse": "Worse than"}.get(outcome, "No clear difference from")
     scores = [measure(scaled(measures.accuracy), answers) for answers in (mine, other)]
     sentence = (
-        f"{opening} {baseline}: {where} goes from {scores[1]:.1%} to {scores[0]:.1%} ({_points(gain)}), "
-        f"and dev accuracy changes by {_points(cost)}{'; ' if reason else ''}{reason}."
+        f"{opening} {baseline}: {where} goes from {scores[1]:.1%} to {scores[0]:.1%} ({_in_words(gain)}), "
+        f"and dev accuracy changes by {_in_words(cost)}{'; ' if reason else ''}{reason}."
     )
     return {
         "outcome": outcome,
@@ -71,8 +68,8 @@ def verdict(ours: Mapping[str, Answers], theirs: Mapping[str, Answers], hard: In
     }
 
 
-def _points(found: Difference) -> str:
-    return f"{100 * found.mean:+.1f} points, 95% interval {100 * found.low:+.1f} to {100 * found.high:+.1f}"
+def _in_words(found: Difference) -> str:
+    return f"{points(found.mean)} points, 95% interval {points(found.low)} to {points(found.high)}"
 
 
 def _evening(gold: Indices, hard: Indices) -> Shares:

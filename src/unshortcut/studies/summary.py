@@ -14,6 +14,7 @@ from unshortcut.studies.arena import Arena
 from unshortcut.studies.runner import Entry
 
 PRIOR_CORRECTED = "plain, prior-corrected"
+LEAST_GAP = 0.1  # between the oracle and plain, for recovery to mean something
 _IMBALANCE = 1.2  # the largest class against the smallest
 
 
@@ -127,7 +128,7 @@ def _add_recovery(methods: list[dict[str, Any]], runs: dict[str, dict[int, Finis
             worst = mean(run.worst_group() for run in own)
             row["planted"] = {"score": spread, "chance": 1 / classes, "worst_group": worst, "recovery": None}
     score = {row["method"]: row["planted"]["score"]["mean"] for row in methods if "planted" in row}
-    if {"plain", "oracle"} <= score.keys() and (gap := score["oracle"] - score["plain"]) >= 0.1:
+    if {"plain", "oracle"} <= score.keys() and (gap := score["oracle"] - score["plain"]) >= LEAST_GAP:
         for row in methods:
             if "planted" in row:
                 row["planted"]["recovery"] = (score[row["method"]] - score["plain"]) / gap
