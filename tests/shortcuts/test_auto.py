@@ -14,6 +14,7 @@ from unshortcut.data import splits
 from unshortcut.data.words import words
 from unshortcut.shortcuts import add_ons
 from unshortcut.shortcuts.treatment import treat
+from unshortcut.shortcuts.views import hidden_styles
 
 WORDS = [first + second for first in "bcdfghklmp" for second in ("ad", "eb", "ig", "om", "up", "ax", "el", "iv")]
 
@@ -79,6 +80,34 @@ def test_a_word_that_keeps_company_is_offset_by_its_log_odds_and_never_moved():
     odds, negated = found.offset[:, 0] - found.offset[:, 1], having(rows, "not")
     assert odds[negated].mean() == pytest.approx(log(0.54 / 0.06), abs=0.3)
     assert odds[~negated].mean() == pytest.approx(log(0.46 / 0.94), abs=0.15)
+
+
+def test_a_family_of_rare_words_is_offset_unless_its_text_is_kept():
+    def rare(words, same, draw):
+        return [*words, f"{'x' if same == (draw.random() < 0.9) else 'y'}{draw.randrange(150)}"]
+
+    rows = rows_of(questions(3000, rare))
+    found = treat(rows, (), (), 0)
+    assert not found.shuffled and found.offset_cues == ["only:question2"]
+    says_same = found.offset.argmax(1) == rows.classes.index("same")
+    assert (says_same == np.array([text.split()[-1][0] == "x" for text in rows.pairs])).mean() > 0.95
+    assert treat(rows, (), ["only:question2"], 0).offset is None
+
+
+def test_a_style_is_offset_only_if_the_encoder_can_see_it(tmp_path, quick):
+    def shouted(words, same, draw):
+        return [word.upper() for word in words] if same == (draw.random() < 0.9) else words
+
+    rows = questions(600, shouted)
+    assert "question2 is all upper case" in treat(rows_of(rows), (), (), 0).offset_cues
+    bias = unshortcut.train(rows, out=tmp_path, **quick | {"method": "auto"}).record["bias"]  # an uncased encoder
+    assert not bias["offset"] and "upper case" in bias["reasons"][1] and "case" not in " ".join(bias["suspects"])
+
+
+def test_the_styles_that_a_tokenizer_erases():
+    assert hidden_styles(lambda text: list(text.encode())) == set()
+    assert hidden_styles(str.lower) == {"starts in lower case", "is all lower case", "is all upper case"}
+    assert hidden_styles(str.split) == {"starts or ends with a space", "has two spaces in a row", "has a line break"}
 
 
 def test_a_kept_tag_is_left_alone():

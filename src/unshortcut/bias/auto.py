@@ -9,13 +9,14 @@ from unshortcut.errors import InputError, listed, shown
 from unshortcut.settings import Training
 from unshortcut.shortcuts.avoided import avoiding_command, term_fingerprints, view_of
 from unshortcut.shortcuts.treatment import treat
+from unshortcut.shortcuts.views import hidden_styles
 from unshortcut.training.job import Job
 
 
 class Auto(Source):
     def __call__(self, job: Job) -> Bias:
         rows, settings = job.rows, job.settings
-        treatment = treat(rows, settings.avoid, settings.keep, settings.seed)
+        treatment = treat(rows, settings.avoid, settings.keep, settings.seed, hidden_styles(job.tokenizer.encode))
         command = avoiding_command(rows.name, settings, treatment.suspects, settings.avoid)
         reasons = treatment.reasons
         if command:

@@ -48,7 +48,8 @@ def prepare(
     estimate = Estimate(_work(inputs, method, settings), hardware)
     # Balanced weights take the prior away themselves.
     prior = np.bincount(rows.labels) / len(rows) if settings.class_weight == "balanced" else inputs.dev_prior()
-    return classifier, Job(rows, encoded, classifier.head.in_features, prior, settings, hardware, store, estimate)
+    width = classifier.head.in_features
+    return classifier, Job(rows, encoded, classifier.tokenizer, width, prior, settings, hardware, store, estimate)
 
 
 def _warn_of_method(method: Method, settings: Training) -> None:

@@ -122,6 +122,19 @@ _STYLES: dict[str, Callable[[str], bool]] = {
     **{f"ends with {mark}": partial(lambda mark, text: text.rstrip().endswith(mark), mark) for mark in ".?!"},
     **{f"has {mark}": partial(lambda mark, text: mark in text, mark) for mark in (*',;:!?"(-', "...")},
 }
+# Two texts that differ in that style and in nothing else.
+_TWINS = {
+    **dict.fromkeys(("starts in lower case", "is all lower case", "is all upper case"), ("a b", "A B")),
+    "starts or ends with a space": ("a b", " a b "),
+    "has two spaces in a row": ("a b", "a  b"),
+    "has a space before punctuation": ("a b.", "a b ."),
+    "has a line break": ("a b", "a\nb"),
+}
+
+
+def hidden_styles(encode: Callable[[str], list[int]]) -> set[str]:
+    """The styles that a tokenizer erases, as an uncased one does case."""
+    return {style for style, (first, second) in _TWINS.items() if encode(first) == encode(second)}
 
 
 def style_view(rows: Rows) -> View:

@@ -30,6 +30,7 @@ from unshortcut.training.storage import Saved, prefixed
 class Job:
     rows: Rows
     tokens: Tokens  # of `rows`, for the main encoder
+    tokenizer: Any  # the main encoder's
     width: int  # of the main model's h
     prior: NDArray[np.float64]  # the classes' shares in the rows that the model is meant for
     settings: Training  # with the rate and the length filled in
