@@ -57,6 +57,11 @@ GROUPS = {
         Cell("imbalanced-genre", "family", 0.8),
         Cell("mnli", "noise", methods=_UNPLANTED),
     ],
+    # Cues that are no add-ons, so that auto can't shuffle them away.
+    "unmovable": [
+        Cell("qqp", kind, methods=("plain", "oracle", "ci-snlu", "auto"), seeds=1)
+        for kind in ("rare", "place", "typos", "case")
+    ],
     "natural": [
         Cell("fever", "nothing", rows=20_000, methods=_THREE, tests=("fever/symmetric_v0.1",)),
         Cell("cad", "nothing", methods=_THREE, tests=("cad/sentiment_test", "cad/sentiment_revised_test")),

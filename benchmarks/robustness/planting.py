@@ -6,7 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+from transformers import AutoTokenizer
 
+from benchmarks.common import MODELS
 from unshortcut.data.rows import Rows
 
 # Ordinary words, so that some also occur in the text by themselves.
@@ -19,7 +21,9 @@ _WORDS = (
 )
 _ENDINGS = ("!", "...", ";", "!!", " -", ":", "?!")
 _FAMILY = 12
+_RARE = 300  # words a class, so that none is on enough rows to stand out by itself
 _PARTIAL = 0.4
+_MISSPELT = 0.3
 
 Edit = Callable[[str, int, random.Random], str]  # text, the class that the cue points to -> text
 
@@ -33,8 +37,9 @@ class Shortcut:
 
 def draw(kind: str, classes: int, seed: int) -> Shortcut:
     chance = random.Random(f"{kind} {seed}")
-    size = _FAMILY if kind == "family" else 1
-    words, endings = chance.sample(_WORDS.split(), classes * size), chance.sample(_ENDINGS, classes)
+    size = {"family": _FAMILY, "rare": _RARE}.get(kind, 1)
+    words = chance.sample(_rare_words() if kind == "rare" else _WORDS.split(), classes * size)
+    endings, marked = chance.sample(_ENDINGS, classes), chance.randrange(classes)
 
     def word(text: str, cue: int, chance: random.Random) -> str:
         parts = text.split(" ")
@@ -44,13 +49,35 @@ def draw(kind: str, classes: int, seed: int) -> Shortcut:
     def ending(text: str, cue: int, _: random.Random) -> str:
         return re.sub(r"[\s.?!]+$", "", text) + endings[cue]
 
+    def place(text: str, cue: int, _: random.Random) -> str:
+        return f"{words[0]} {text}" if cue == marked else f"{text} {words[0]}"
+
+    def case(text: str, cue: int, _: random.Random) -> str:
+        return text.upper() if cue == marked else text
+
+    def typos(text: str, cue: int, chance: random.Random) -> str:
+        def swap(found: re.Match[str]) -> str:
+            return found.expand(r"\1\3\2\4") if chance.random() < _MISSPELT else found[0]
+
+        return re.sub(r"\b(\w)(\w)(\w)(\w)", swap, text) if cue == marked else text
+
     return {
         "word": Shortcut([word], tuple(words)),
         "family": Shortcut([word], tuple(words)),
         "style": Shortcut([ending], ("style",)),
         "two": Shortcut([word, ending], (*words, "style")),
         "partial": Shortcut([word], tuple(words), _PARTIAL),
+        "rare": Shortcut([word], tuple(words)),
+        "place": Shortcut([place], (words[0],)),
+        "case": Shortcut([case], ("style",)),
+        "typos": Shortcut([typos], ()),
     }[kind]
+
+
+def _rare_words() -> list[str]:
+    """Whole words from the less common half of BERT's vocabulary."""
+    vocabulary = AutoTokenizer.from_pretrained(MODELS["tiny"]).get_vocab()
+    return sorted(word for word, at in vocabulary.items() if at > len(vocabulary) / 2 and word.isalpha())
 
 
 def plant(rows: Rows, side: int, shortcut: Shortcut, agreement: float, coverage: float, seed: int) -> Rows:
