@@ -89,6 +89,14 @@ def test_a_signal_saves_and_says_how_to_go_on(tmp_path, child, unbroken, number,
 
 
 @needs_fork
+def test_a_signal_does_not_wait_for_dev_to_be_scored(tmp_path, child, unbroken):
+    statuses, said = child(out := tmp_path / "run", "dev", signal.SIGTERM, seconds=300)
+    assert statuses == [128 + signal.SIGTERM] and "Epoch 1:" not in said
+    assert "resuming after step 6 of 12" in child(out)[1] and same_weights(out, unbroken())
+    assert unshortcut.Run(out).record["epochs"] == unshortcut.Run(unbroken()).record["epochs"]
+
+
+@needs_fork
 def test_a_full_disk_leaves_the_last_state_whole(tmp_path, child, unbroken):
     statuses, said = child(out := tmp_path / "run", "disk")
     assert statuses == [1] and "No room on the disk" in said and "Traceback" not in said

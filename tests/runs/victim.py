@@ -18,7 +18,7 @@ import unshortcut.methods.choice
 import unshortcut.runs.stages  # noqa: F401
 from unshortcut.cli import main
 from unshortcut.retrospect import search
-from unshortcut.runs import folder
+from unshortcut.runs import folder, predictor
 from unshortcut.training import loop, storage
 
 
@@ -48,6 +48,8 @@ def arm(point, number):
         at_call(loop.Loop, "_step", 3, stop)
     elif point == "epoch":
         at_call(loop.Loop, "_step", 9, stop, lambda self, _: self.plan.title == "Training")
+    elif point == "dev":
+        at_call(predictor.Predictor, "probabilities", 1, stop)
     elif point == "retrospection":
         at_call(search, "_partners", 1, stop)
     elif point == "save":

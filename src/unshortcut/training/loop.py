@@ -82,13 +82,13 @@ class Loop:
                     self._save()
                 self._epoch(after_step, received)
                 position.history[-1]["loss"] = self._finite_loss() / self.batches
-                if after_epoch:
-                    after_epoch(position.history[-1])
-                position.epoch, position.batch = position.epoch + 1, 0
-                self.loss.zero_()
                 if after_epoch:  # the main model; the others are stored when they are done
                     self._save()
                 self._stop_if_asked(received)
+            if after_epoch:  # it can take minutes, so a signal does not wait for it
+                after_epoch(position.history[-1])
+            position.epoch, position.batch = position.epoch + 1, 0
+            self.loss.zero_()
         self.classifier.eval()
         self.classifier.zero_grad()
         return position.history
