@@ -27,7 +27,7 @@ def plan(cell: Cell, data: Path, seed: int, out: Path) -> dict[str, runner.Entry
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="a folder with mnli/, qqp/, fever/, cad/ and hans/")
-    parser.add_argument("--groups", default="design,aside,natural,minilm", help=f"among {', '.join(GROUPS)}")
+    parser.add_argument("--groups", default="design,aside,unmovable,natural,minilm", help=f"among {', '.join(GROUPS)}")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--out", type=Path, default=Path("build/robustness"))
     parser.add_argument("--dry-run", action="store_true", help="train nothing, and print the runs that are done")
