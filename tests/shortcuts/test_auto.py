@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import unshortcut
 from tests.helpers import reviews, rows_of, same_weights
 from unshortcut import InputError
-from unshortcut.data import splits
+from unshortcut.data import splits, synthetic
 from unshortcut.data.words import words
 from unshortcut.shortcuts import add_ons
 from unshortcut.shortcuts.treatment import treat
@@ -154,6 +154,23 @@ def test_told_the_cue_it_unlearns_it(tmp_path, quick):
     options = quick | {"method": "auto", "epochs": 4, "avoid": ["phone", "laptop"], "baseline": True}
     run = unshortcut.train(reviews(1200, 0.95), out=tmp_path, challenge={"against": reviews(300, 0.0, 1)}, **options)
     assert run.metrics["against"]["accuracy"] > 0.75 > 0.5 > run.record["baseline_metrics"]["against"]["accuracy"]
+
+
+@pytest.mark.parametrize("cue", ["sent from my phone", "phone"])
+def test_naming_one_of_two_sign_offs_removes_both(cue):
+    rows = rows_of(synthetic.reviews(1000, 0.95, 0))
+    found = treat(rows, [cue], (), 0)
+    assert found.offset_cues == [cue, "laptop"]
+    for word in ("phone", "laptop"):
+        assert rows.labels[having(found.rows, word)].mean() == pytest.approx(0.5, abs=0.07)
+    assert all(text.endswith(tuple(synthetic.SIGN_OFFS.values())) for text in found.rows.texts)
+
+
+def test_a_kept_stand_in_stays_and_a_phrase_that_shuffling_breaks_is_no_error():
+    rows = rows_of(synthetic.reviews(1000, 0.95, 0))
+    found = treat(rows, ["sent from my phone"], ["laptop"], 0)
+    assert having(found.rows, "laptop").tolist() == having(rows, "laptop").tolist()
+    assert found.offset_cues == ["sent from my phone"] and np.isfinite(found.offset).all()
 
 
 @pytest.mark.parametrize(

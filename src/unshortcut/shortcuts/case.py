@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
+from scipy import sparse, stats
 from scipy.special import log_softmax
 
 from unshortcut.data import splits
@@ -14,7 +14,6 @@ from unshortcut.data.words import words
 from unshortcut.errors import listed
 from unshortcut.scoring.calibration import fit_calibration
 from unshortcut.shortcuts import linear
-from unshortcut.shortcuts.avoided import view_of
 from unshortcut.shortcuts.cues import Cue, significant_cues
 from unshortcut.shortcuts.survey import SURVEYED_ROWS, Survey
 from unshortcut.shortcuts.views import Matrix, View
@@ -23,6 +22,8 @@ _STRONG = 0.3  # a cue's lift, from its label's base rate to certainty
 # Shares of the labels' entropy that a linear model explains, out of fold.
 _RELATIONAL = 0.015  # by word overlap: the label is about how the two texts relate
 _WORTH_OFFSETTING = 0.10  # below this, an offset costs more on dev than the shortcut can cost elsewhere
+_APART = 0.1  # two words exclude each other if they meet this seldom, as a share of what their labels would predict
+_LEVEL = 0.01  # the chance that any seems to by luck
 _RARE_SCALE = 3  # loosens the linear model's penalty, which would else flatten the weight of a rare word
 
 
@@ -40,10 +41,12 @@ class Offset(NamedTuple):
 class Case:
     """A table, the audit of a sample of it, and the user's wishes."""
 
-    def __init__(self, rows: Rows, avoid: Sequence[str], keep: Sequence[str], hidden: Collection[str]) -> None:
+    def __init__(self, rows: Rows, avoided: Sequence[View], kept: Sequence[View], hidden: Collection[str]) -> None:
         self.rows, self.survey, self.hidden = rows, Survey.of(rows, SURVEYED_ROWS, other_columns=False), hidden
         self.sample, self.texts = self.survey.rows, self.survey.views[: len(rows.sides)]
-        self.avoided, self.kept = [view_of(rows, cue) for cue in avoid], [view_of(rows, cue) for cue in keep]
+        self.avoided, self.kept = list(avoided), kept
+        terms = (name for view in kept if view.kind == "terms" for _, name in view.features)
+        self._kept_words = {word for term in terms for word in words(term)}
         self.folds = splits.folds(self.sample, linear.FOLDS)
         base = np.bincount(self.sample.labels) / len(self.sample)
         strong = [
@@ -78,8 +81,24 @@ class Case:
         return any(own.name == view.name for own in self.kept)
 
     def _touches_kept(self, phrase: str) -> bool:
-        terms = (name for view in self.kept if view.kind == "terms" for _, name in view.features)
-        return any(set(words(term)) & set(words(phrase)) for term in terms)
+        return not self._kept_words.isdisjoint(words(phrase))
+
+    def stand_ins(self) -> list[str]:
+        """Strong words that take a named word's place in the other rows, as "laptop" does in "Sent from my phone".
+
+        To shuffle the one and leave the other would leave the shortcut whole.
+        """
+        named = [view.read(self.sample) for view in self.avoided if view.kind == "terms"]
+        if not named:
+            return []
+        cues = [cue for cue in self.strong if cue.view.kind == "words" and " " not in cue.name]
+        labels, marked, found = self.sample.labels, sparse.hstack(named).sum(1) > 0, []
+        rates = np.bincount(labels, marked) / np.bincount(labels)
+        for cue in cues:
+            met, expected = marked[cue.rows].sum(), rates[labels[cue.rows]].sum()
+            if met <= _APART * expected and stats.poisson.cdf(met, expected) * len(cues) < _LEVEL:
+                found.append(cue.name)
+        return list(dict.fromkeys(found))
 
     def candidates(self, is_open: bool) -> Iterator[tuple[int, str, Indices]]:
         """Words that may be add-ons: those that the user named, and strong cues where auto may pick them."""
@@ -125,7 +144,7 @@ class Case:
 
     def offset(self, chosen: list[Matrix]) -> NDArray[np.float64]:
         """What the chosen cues tell beyond the kept ones, so that a kept cue is not offset through its twins."""
-        rows, kept = self.rows, [view.matrix for view in self.kept]
+        rows, kept = self.rows, [view.read(self.rows) for view in self.kept]
         folds = splits.folds(rows, 5)
         logs = _calibrated(sparse.hstack([*chosen, *kept], format="csr"), rows, folds)
         if kept:

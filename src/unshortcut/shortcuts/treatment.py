@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from unshortcut.data.rows import Rows
 from unshortcut.errors import listed
 from unshortcut.shortcuts import add_ons
+from unshortcut.shortcuts.avoided import spelled, view_of
 from unshortcut.shortcuts.case import Case
 from unshortcut.shortcuts.cues import find_cues
 
@@ -28,9 +29,14 @@ class Treatment:
 
 def treat(rows: Rows, avoid: Sequence[str], keep: Sequence[str], seed: int, hidden: Collection[str] = ()) -> Treatment:
     """`hidden` has the styles that the encoder can't see. To offset one would cost accuracy and gain nothing."""
-    case = Case(rows, avoid, keep, hidden)
+    kept = [view_of(rows, cue) for cue in keep]
+    case = Case(rows, [view_of(rows, cue) for cue in avoid], kept, hidden)
     is_open, reason = case.is_relational()
-    reasons, shuffled = [reason], []
+    reasons, shuffled, names = [reason], [], list(avoid)
+    if stand_ins := list(map(spelled, case.stand_ins())):
+        case.avoided += [view_of(rows, cue) for cue in stand_ins]
+        names += stand_ins
+        reasons.append(f"It also avoids what takes the place of your cues in other rows: {listed(stand_ins, 6)}.")
 
     found = add_ons.find_add_ons(case.sample, case.texts, case.candidates(is_open))
     if found and (share := case.explained(add_ons.presence(found, len(case.sample)))) >= _WORTH_SHUFFLING:
@@ -39,9 +45,9 @@ def treat(rows: Rows, avoid: Sequence[str], keep: Sequence[str], seed: int, hidd
             f"It shuffles {listed(shuffled, 6)} among the rows: they explain {share:.0%} of the label, "
             "and go with nothing else in a row."
         )
-        case = Case(add_ons.shuffle(rows, found, seed), avoid, keep, hidden)
+        case = Case(add_ons.shuffle(rows, found, seed), case.avoided, kept, hidden)
 
-    chosen, names = [view.read(case.rows) for view in case.avoided], list(avoid)
+    chosen = [view.read(case.rows) for view in case.avoided]
     if avoid:
         reasons.append(f"It offsets what {listed(avoid, 6)} can {'still ' * bool(shuffled)}tell, as you asked.")
     for own in case.worth_offsetting() if is_open else []:
