@@ -147,7 +147,8 @@ def test_in_a_single_text_it_trains_plainly_and_names_its_suspects(tmp_path, qui
         for method in ("plain", "auto")
     )
     assert same_weights(plain, auto) and {"phone", "laptop"} & set(auto.record["bias"]["suspects"][:2])
-    assert "--avoid" in capsys.readouterr().err and "look alike" in (auto.path / "report.html").read_text()
+    assert "run: unshortcut train TABLE --avoid" in capsys.readouterr().err
+    assert "look alike" in (auto.path / "report.html").read_text()
 
 
 def test_told_the_cue_it_unlearns_it(tmp_path, quick):

@@ -9,7 +9,7 @@ from unshortcut import console, files
 from unshortcut.api.options import PathLike, folder_for, given
 from unshortcut.data import checks, matching, output
 from unshortcut.data.rows import Rows
-from unshortcut.data.sources import TRAIN_SPLITS, Source, is_named, open_table
+from unshortcut.data.sources import TRAIN_SPLITS, Source, open_table
 from unshortcut.data.table import Record, Table
 from unshortcut.errors import InputError
 from unshortcut.runs.inputs import Scored, read_labelled
@@ -78,7 +78,7 @@ def audit(
             "shortcuts": shortcuts,
             "model": None if model is None else os.fspath(model),
             "caution": CAUTION,
-            "next": avoiding_command(os.fspath(table) if is_named(table) else "TABLE", options, shortcuts),
+            "next": avoiding_command(rows.source, options, shortcuts),
         }
         if folder:
             files.write_text(folder / "report.html", pages.audit_page(result))

@@ -17,7 +17,7 @@ class Auto(Source):
     def __call__(self, job: Job) -> Bias:
         rows, settings = job.rows, job.settings
         treatment = treat(rows, settings.avoid, settings.keep, settings.seed, hidden_styles(job.tokenizer.encode))
-        command = avoiding_command(rows.name, settings, treatment.suspects, settings.avoid)
+        command = avoiding_command(rows.source, settings, treatment.suspects, settings.avoid)
         reasons = treatment.reasons
         if command:
             names = listed(cue["cue"] for cue in treatment.suspects[:5])

@@ -48,6 +48,7 @@ class Rows:
     extra: dict[str, list[str]] = field(default_factory=dict)  # other columns that were asked for
     skipped: tuple[Skipped, ...] = ()
     others: tuple[str, ...] = ()  # the names of all columns but the texts and the label
+    source: str = "TABLE"  # as a command would name the table; this placeholder, if it is in memory
 
     def __len__(self) -> int:
         return len(self.labels)

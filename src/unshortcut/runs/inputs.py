@@ -1,5 +1,6 @@
 """Read and check all of a run's tables, before any model loads."""
 
+import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -120,6 +121,7 @@ def read_labelled(
     reading = replace(reading, keep_minus_one=reading.keep_minus_one or "-1" in classes)
     rows = read_rows(open_table(source, reading, name, hub_splits), reading, like, keep).require_labels()
     checks.warn_of_swallowed_rows(rows)
+    rows = replace(rows, source=os.fspath(source)) if is_named(source) else rows
     if like and like.group and like.group in rows.extra:
         return replace(rows, columns=replace(rows.columns, group=like.group))
     return rows
