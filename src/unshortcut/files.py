@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import stat
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -33,13 +34,20 @@ def writing(path: Path) -> Iterator[None]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a temporary file that takes the place of `path` once it is whole and on the disk."""
+    """Yield a temporary file that takes the place of `path` once it is whole and on the disk.
+
+    It gets the permissions of the file that it replaces, or else those of any new file.
+    """
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
     with writing(path):
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
+            partial.touch()
+            mode = (path if path.exists() else partial).stat().st_mode
+            partial.chmod(mode | stat.S_IWUSR)
             yield partial
             sync(partial)
+            partial.chmod(mode)  # again, since safetensors swaps in a private file of its own
             partial.replace(path)
         finally:
             with suppress(OSError):

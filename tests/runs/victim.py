@@ -16,9 +16,10 @@ import transformers.models.bert.modeling_bert  # noqa: F401
 
 import unshortcut.methods.choice
 import unshortcut.runs.stages  # noqa: F401
+from unshortcut import outputs
 from unshortcut.cli import main
 from unshortcut.retrospect import search
-from unshortcut.runs import folder, predictor
+from unshortcut.runs import predictor
 from unshortcut.training import loop, storage
 
 
@@ -55,7 +56,7 @@ def arm(point, number):
     elif point == "save":
         at_call(storage, "save_file", 4, tear, lambda _, path, *__: "main" in path.name)
     elif point == "finish":
-        at_call(folder, "_remove", 2, stop, lambda path: path.parent.name != "resume")
+        at_call(outputs.shutil, "move", 2, stop)
     elif point == "disk":
         at_call(
             loop.Loop,

@@ -12,6 +12,7 @@ from unshortcut.data.rows import Rows
 from unshortcut.data.sources import TRAIN_SPLITS, Source, open_table
 from unshortcut.data.table import Record, Table
 from unshortcut.errors import InputError
+from unshortcut.outputs import Outputs
 from unshortcut.runs.inputs import Scored, read_labelled
 from unshortcut.runs.located import locate
 from unshortcut.settings import Auditing
@@ -41,8 +42,9 @@ def audit(
     """
     options = Auditing.of(given(Auditing, config, settings)[0])
     folder = None if out is None else folder_for(out, {})
-    if folder and (folder / "report.html").exists() and not (folder / "audit.json").exists():
-        raise InputError(f"{folder} holds another report. Choose another --out.")
+    outputs = folder and Outputs(folder, "audit.json", "shortcuts", ("report.html",), folder / ".audit.partial")
+    if outputs:
+        outputs.check_free()
     if (export is None) != (not options.avoid) and (export is not None or "avoid" in settings):
         raise InputError("--export and --avoid go together: the file holds what the named cues tell of each row.")
     for path in (folder and folder / "audit.json", Path(export) if export else None):
@@ -80,10 +82,10 @@ def audit(
             "caution": CAUTION,
             "next": avoiding_command(rows.source, options, shortcuts),
         }
-        if folder:
-            files.write_text(folder / "report.html", pages.audit_page(result))
-            files.write_json(folder / "audit.json", result)
-            console.notice(f"Wrote {folder / 'audit.json'} and {folder / 'report.html'}.")
+        if outputs:
+            with outputs.writing(result) as staging:
+                files.write_text(staging / "report.html", pages.audit_page(result))
+            console.notice(f"Wrote {outputs.folder / 'audit.json'} and {outputs.folder / 'report.html'}.")
         return result
 
 
@@ -126,6 +128,4 @@ def _export(path: Path, table: Table, rows: Rows, options: Auditing) -> None:
             own = {kept[column]: value for column, value in record.items()} if isinstance(record, dict) else {}
             yield own | dict(zip(added, values.get(position, [None] * len(added)), strict=True))
 
-    types = {name: table.arrow_types.get(column) for column, name in kept.items()}
-    output.write(path, records(), types | dict.fromkeys(added, "float64"))
-    console.notice(f"Wrote {path}.")
+    output.write_annotated(path, table, records(), kept, dict.fromkeys(added, "float64"))

@@ -87,7 +87,6 @@ class Model:
                 yield from rows
             else:
                 prediction.write(out, table, rows, predictor.classifier.classes)
-                console.notice(f"Wrote {out}.")
 
     def _predictor(self, model: Located, options: Predicting) -> "Predictor":
         from unshortcut.runs.predictor import Predictor

@@ -5,15 +5,17 @@ import csv
 import gzip
 import json
 import math
+import os
 import re
+import shutil
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import islice
+from itertools import chain, count, islice
 from pathlib import Path
 from typing import Any
 
 from unshortcut import console, files
 from unshortcut.data.cells import is_missing, without_surrogates
-from unshortcut.data.table import Record
+from unshortcut.data.table import Malformed, Record, Table
 from unshortcut.errors import InputError
 
 _NUMBER = re.compile(r"[+-]?[\d.,]+(e[+-]?\d+)?", re.IGNORECASE)
@@ -31,13 +33,53 @@ def json_line(value: object) -> str:
     return console.printable(json.dumps(_plain(value), ensure_ascii=False))
 
 
-def write(path: Path, records: Iterable[Record], columns: Mapping[str, Any]) -> None:
-    """`columns` gives each column's Arrow type, or None for text. JSON keeps each record's own keys."""
-    kind = format_of(path)
+def write_annotated(
+    path: Path, table: Table, records: Iterable[Record], kept: Mapping[str, str], added: Mapping[str, Any]
+) -> None:
+    """Write a user's table with new columns.
+
+    `kept` gives each of the table's columns its name in the output, and `added` each new column its Arrow type.
+    """
+    if os.path.isfile(table.name) and path.exists() and path.samefile(table.name):  # noqa: PTH113 (any name)
+        _keep_original(path, table)
+    types = {}
+    if format_of(path) == "parquet":
+        from unshortcut.data.formats import parquet
+
+        types = parquet.column_types(table, list(kept))
+    guarded = write(path, records, {name: types.get(column) for column, name in kept.items()} | dict(added))
+    console.notice(f"Wrote {path}.")
+    if guarded:
+        console.warn(
+            f"{path}: an apostrophe was put before {guarded:,} cells that a spreadsheet would run as formulas. "
+            "To train on this table, or to keep its texts exact, write .parquet or .jsonl instead."
+        )
+
+
+def _keep_original(path: Path, table: Table) -> None:
+    """No output keeps all of a file (its title, encoding, wrapper), so the only copy is never written over."""
+    for number, record in table.records():
+        if isinstance(record, Malformed):
+            raise InputError(
+                f"{table.where(number)}: {record.reason}. Writing over this file would lose that row. "
+                "Write to another file, or correct the row."
+            )
+    names = (path.with_name(f"original-{number}-{path.name}") for number in count(1))
+    with files.writing(path.parent):
+        copy = shutil.copy2(path, next(name for name in names if not name.exists()))
+    console.warn(f"{path} is both the input and the output. A copy of it as it was is in {copy}.")
+
+
+def write(path: Path, records: Iterable[Record], columns: Mapping[str, Any]) -> int:
+    """Write the records, and return the number of CSV cells that were guarded with an apostrophe.
+
+    `columns` gives each column's Arrow type, or None for text. JSON keeps each record's own keys.
+    """
+    kind, guarded = format_of(path), 0
     with files.replacing(path) as partial:
         if kind == "parquet":
             _write_parquet(partial, iter(records), columns)
-            return
+            return guarded
         opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
         with opener(partial, "wt", encoding="utf-8", newline="") as file:
             if kind == "jsonl":
@@ -48,8 +90,11 @@ def write(path: Path, records: Iterable[Record], columns: Mapping[str, Any]) -> 
                 file.write("\n]\n")
             else:
                 writer = csv.writer(file, delimiter="," if kind == "csv" else "\t")
-                writer.writerow(map(_cell, columns))
-                writer.writerows([_cell(record.get(column)) for column in columns] for record in records)
+                for values in chain([list(columns)], ([row.get(name) for name in columns] for row in records)):
+                    cells = [_text(value) or "" for value in values]
+                    writer.writerow(f"'{cell}" if _is_formula(cell) else cell for cell in cells)
+                    guarded += sum(map(_is_formula, cells))
+    return guarded
 
 
 def _write_parquet(path: Path, records: Iterator[Record], columns: Mapping[str, Any]) -> None:
@@ -86,7 +131,5 @@ def _text(value: Any) -> str | None:
     return without_surrogates(plain) if isinstance(plain, str) else json_line(plain)
 
 
-def _cell(value: Any) -> str:
-    """A leading apostrophe keeps spreadsheets from running a text as a formula."""
-    text = _text(value) or ""
-    return "'" + text if text.startswith(("=", "+", "-", "@", "\t", "\r")) and not _NUMBER.fullmatch(text) else text
+def _is_formula(cell: str) -> bool:
+    return cell.startswith(("=", "+", "-", "@", "\t", "\r")) and not _NUMBER.fullmatch(cell)

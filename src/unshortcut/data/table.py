@@ -27,7 +27,7 @@ class Table:
     unit: str = "line"
     ragged: bool = False  # later records may bring more columns
     class_names: Mapping[str, Sequence[str]] = field(default_factory=dict)  # of numbered label columns
-    arrow_types: Mapping[str, Any] = field(default_factory=dict)
+    arrow_types: Callable[[], Mapping[str, Any]] = dict  # of the columns whose source declares one
 
     def sample(self) -> list[Record]:
         return [record for _, record in islice(self.records(), SAMPLE) if isinstance(record, dict)]

@@ -102,6 +102,9 @@ def _check_reachable(name: str) -> None:
     if os.path.exists(name):  # noqa: PTH110 (Path.exists raises on a name that is too long)
         if not (Path(name) / "config.json").is_file():
             raise InputError(f"{name} holds no model: it has no config.json. Give a model's folder or Hub id.")
+        for path in Path(name).iterdir():
+            if path.suffix in (".safetensors", ".json") and path.is_file() and not os.access(path, os.R_OK):
+                raise InputError(f"Can't read {path}: permission denied. Its owner can allow that with chmod a+r.")
         return
     try:
         hf_hub_download(name, "config.json", local_files_only=name in _fetched)

@@ -18,6 +18,12 @@ def for_terminal(study: dict[str, Any]) -> str:
     return "\n\n".join([*parts, "\n".join(study_tables.notes(study))])
 
 
+def names(study: str) -> tuple[str, ...]:
+    """The files that `write` makes, the page last."""
+    page = "report.html" if study == "compare" else f"{study}.html"
+    return (*(study + ending for ending in (".md", ".tex", ".csv", ".png")), page)
+
+
 def write(study: dict[str, Any], out: Path) -> None:
     from unshortcut.report import pages, plots  # matplotlib is slow to import
 
@@ -36,5 +42,4 @@ def write(study: dict[str, Any], out: Path) -> None:
     figure = plots.study_figure(study)
     with files.replacing(out / f"{study['name']}.png") as partial:
         partial.write_bytes(figure)
-    page = "report.html" if study["name"] == "compare" else f"{study['name']}.html"
-    files.write_text(out / page, pages.study_page(study, figure))
+    files.write_text(out / names(study["name"])[-1], pages.study_page(study, figure))

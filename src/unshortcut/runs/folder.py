@@ -1,8 +1,8 @@
 """A run's folder: who may write to it, whether it can resume, and how it is finished."""
 
 import json
-import shutil
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -11,11 +11,17 @@ from filelock import FileLock, Timeout
 
 from unshortcut import console, files
 from unshortcut.errors import Busy, InputError, first_line, shown
+from unshortcut.outputs import Outputs
 from unshortcut.settings import flag
 
 FORMAT = 1
 
 _RESULTS = ("model", "bias_model", "predictions.safetensors", "report.html", "counter_pairs.csv")
+_CHECKPOINT_FILES = (
+    "config.json model.safetensors tokenizer.json tokenizer_config.json special_tokens_map.json added_tokens.json "
+    "vocab.txt vocab.json merges.txt bpe.codes spm.model spiece.model sentencepiece.bpe.model chat_template.jinja"
+)
+_STATE = re.compile(r".+\.(done|\d{8})\.safetensors")
 
 
 class RunFolder:
@@ -23,19 +29,16 @@ class RunFolder:
         self.path = path
         self.record = path / "run.json"  # written last, so its presence means "finished"
         self.resume = path / "resume"
-        self.staging = self.resume / "results"
+        self.outputs = Outputs(path, "run.json", "metrics", _RESULTS, self.resume / "results", _unlisted_files)
         self._started = self.resume / "started.json"
 
     def check_free(self, overwrite: bool) -> None:
         is_foreign = self.resume.exists() and not (self.resume / "lock").exists() and not self._started.exists()
         if is_foreign and (not self.resume.is_dir() or any(self.resume.iterdir())):
             raise InputError(f"{self.resume} is not a run's saved state. Move it, or choose another --out.")
-        if overwrite:
-            return
-        if self.record.exists():
+        self.outputs.check_free()
+        if self.record.exists() and not overwrite:
             raise InputError(f"{self.path} already holds a finished run. Choose another --out, or give --overwrite.")
-        if not self._started.exists() and (taken := [name for name in _RESULTS if (self.path / name).exists()]):
-            raise InputError(f"{self.path / taken[0]} is in the way. Choose another --out, or give --overwrite.")
 
     @contextmanager
     def claimed(self, settings: dict[str, Any], data: dict[str, str], overwrite: bool) -> Iterator[None]:
@@ -55,24 +58,19 @@ class RunFolder:
         finally:
             lock.release()
             if not self._has_state():
-                shutil.rmtree(self.resume, ignore_errors=True)
-                if is_new:
-                    with suppress(OSError):
+                with suppress(OSError):  # a folder that holds files of the user's stays
+                    self._clear()
+                    (self.resume / "lock").unlink(missing_ok=True)
+                    self.resume.rmdir()
+                    if is_new:
                         self.path.rmdir()
 
-    def finish(self, record: dict[str, Any]) -> None:
-        """Move the staged results in. An overwritten run stays whole until here."""
-        with files.writing(self.path):
-            files.write_json(self.staging / self.record.name, {"format": FORMAT, **record})
-            for path in self.staging.rglob("*"):
-                if path.is_file():
-                    files.sync(path)
-            self.record.unlink(missing_ok=True)
-            for name in (*_RESULTS, self.record.name):
-                _remove(self.path / name)
-                if (self.staging / name).exists():
-                    (self.staging / name).rename(self.path / name)
-            self._clear()
+    @contextmanager
+    def finishing(self, record: Mapping[str, Any]) -> Iterator[Path]:
+        """Yield a folder for the results. An overwritten run stays whole until they are all written."""
+        with self.outputs.writing({"format": FORMAT, **record}) as staging:
+            yield staging
+        self._clear()
 
     def read(self) -> dict[str, Any]:
         if not self.record.is_file():
@@ -98,19 +96,30 @@ class RunFolder:
                     raise
             else:
                 console.notice(f"Resuming the unfinished run in {self.path}.")
-                for leftover in (self.staging, *self.resume.glob(".*")):
-                    _remove(leftover)
+                self._clear(keep_state=True)
                 return
         self._clear()
         files.write_json(self._started, started)
 
     def _has_state(self) -> bool:
-        return any(self.resume.glob("[!.]*.safetensors"))
+        return any(_STATE.fullmatch(path.name) for path in self.resume.glob("*.safetensors"))
 
-    def _clear(self) -> None:
+    def _clear(self, *, keep_state: bool = False) -> None:
+        self.outputs.discard_staged()
         for path in self.resume.iterdir():
-            if path.name != "lock":
-                _remove(path)
+            is_state = path == self._started or _STATE.fullmatch(path.name)
+            is_temporary = re.fullmatch(r"\..+\.partial|\.tmp\w{6}", path.name)  # ours, and safetensors'
+            if is_temporary or (is_state and not keep_state):
+                path.unlink()
+
+
+def _unlisted_files(record: dict[str, Any]) -> list[str]:
+    """The files of a run whose record does not list them."""
+    models = ["model", "bias_model"] if record.get("metrics_with_bias") else ["model"]
+    names = ["model/README.md", "predictions.safetensors", "report.html"]
+    if any(epoch.get("retrospection", {}).get("pairs") for epoch in record.get("epochs", [])):
+        names.append("counter_pairs.csv")
+    return names + [f"{model}/{name}" for model in models for name in _CHECKPOINT_FILES.split()]
 
 
 def _changes(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
@@ -137,10 +146,3 @@ def _read_versioned(path: Path, keys: tuple[str, ...], fix: str) -> dict[str, An
     if is_newer:
         raise InputError(f"{path} has format {content['format']}, from a newer unshortcut. Upgrade to open it.")
     return content
-
-
-def _remove(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)

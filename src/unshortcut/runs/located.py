@@ -27,6 +27,6 @@ def locate(model: str | os.PathLike[str], *, with_bias: bool = False) -> Located
         found = Located(str(folder.path / "model"), folder.read())
     else:
         found = Located(str(path) if path.exists() else os.fspath(model))
-    if with_bias and not (found.record and (folder.path / "bias_model").is_dir()):
+    if with_bias and not (found.record and (folder.path / "bias_model" / "config.json").is_file()):
         raise InputError(f"--with-bias needs the shallow model, which {model} lacks. Train with --keep-bias-model.")
     return found

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from unshortcut import console
 from unshortcut.data import limits, output
@@ -65,12 +65,11 @@ def check_readable(table: Table, columns: Columns) -> None:
 
 def write(path: Path, table: Table, rows: Iterator[Record], classes: list[str]) -> None:
     """JSON keeps the probabilities in one object; other formats give each class a column."""
-    columns: dict[str, Any] = {}
     if output.format_of(path) not in ("json", "jsonl"):
-        columns = {_kept_name(column): table.arrow_types.get(column) for column in table.every_column()}
-        columns |= {"prediction": None} | {f"probability_{name}": "float64" for name in classes}
         rows = map(_flat, rows)
-    output.write(path, rows, columns)
+    kept = {column: _kept_name(column) for column in table.every_column()}
+    added = {"prediction": None} | {f"probability_{name}": "float64" for name in classes}
+    output.write_annotated(path, table, rows, kept, added)
 
 
 def _flat(row: Record) -> Record:

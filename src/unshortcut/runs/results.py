@@ -44,15 +44,14 @@ def write(
     outcomes: dict[str, Outcome],
     pairs: list[dict[str, Any]],
 ) -> dict[str, Any]:
-    staging = folder.staging
-    classifier.save(staging / "model")
-    files.write_text(staging / "model" / "README.md", model_card(record))
-    if bias_model:
-        bias_model.save(staging / "bias_model")
-    answers = {name: outcome.answers for name, outcome in outcomes.items()}
-    write_answers(staging, answers, {name: outcome.rows.lines for name, outcome in outcomes.items()})
-    if pairs:
-        output.write(staging / "counter_pairs.csv", pairs, dict.fromkeys(pairs[0]))
-    files.write_text(staging / "report.html", run_page(record, pairs))
-    folder.finish(record)
+    with folder.finishing(record) as staging:
+        classifier.save(staging / "model")
+        files.write_text(staging / "model" / "README.md", model_card(record))
+        if bias_model:
+            bias_model.save(staging / "bias_model")
+        answers = {name: outcome.answers for name, outcome in outcomes.items()}
+        write_answers(staging, answers, {name: outcome.rows.lines for name, outcome in outcomes.items()})
+        if pairs:
+            output.write(staging / "counter_pairs.csv", pairs, dict.fromkeys(pairs[0]))
+        files.write_text(staging / "report.html", run_page(record, pairs))
     return folder.read()

@@ -58,6 +58,7 @@ class Cache:
 def _copy(source: Path, target: Path) -> None:
     with files.replacing(target) as partial:
         try:
+            partial.unlink()
             partial.hardlink_to(source)
         except OSError:  # another file system
             shutil.copyfile(source, partial)

@@ -15,7 +15,13 @@ def from_frame(frame: Any, name: str) -> Table:
             for number, row in enumerate(part.where(part.notna(), None).to_numpy().tolist(), start + 1):
                 yield number, dict(zip(columns, row, strict=True))
 
-    return Table(name, columns, records, "row")
+    def arrow_types() -> dict[str, Any]:
+        import pyarrow as pa
+
+        typed = ((column, frame.iloc[:, at]) for at, column in enumerate(columns))
+        return {column: pa.array(values).type for column, values in typed if values.dtype.kind in "biufmM"}
+
+    return Table(name, columns, records, "row", arrow_types=arrow_types)
 
 
 def from_dataset(dataset: Any, name: str) -> Table:
@@ -23,7 +29,10 @@ def from_dataset(dataset: Any, name: str) -> Table:
     features = dataset.features or {}
     class_names = {column: kind.names for column, kind in features.items() if hasattr(kind, "names")}
     columns = dataset.column_names or list(next(iter(dataset), {}))
-    return Table(name, columns, lambda: enumerate(dataset, 1), "row", class_names=class_names)
+    types = {field.name: field.type for field in features.arrow_schema} if features else {}
+    return Table(
+        name, columns, lambda: enumerate(dataset, 1), "row", class_names=class_names, arrow_types=lambda: types
+    )
 
 
 def from_list(items: Sequence[Any], name: str) -> Table:
