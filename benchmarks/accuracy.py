@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.common import LENGTH, MODELS, Turns, alone, mnli
-from unshortcut.data.rows import Rows
+from unshortcut.data import Examples
 
 SEEDS = (0, 1, 2)
 ROWS, EPOCHS, RATE = 8000, 2, 3e-4
@@ -22,7 +22,7 @@ def run(options: Any) -> list[list[list[str]]]:
     return [table]
 
 
-def _trainer(_: Turns, train: Rows, dev: Rows) -> dict[str, Any]:
+def _trainer(_: Turns, train: Examples, dev: Examples) -> dict[str, Any]:
     from benchmarks import peer
 
     dev = dev.take(np.argsort([len(a) + len(b) for a, b in zip(*dev.sides, strict=True)]))  # only to score it sooner
@@ -37,10 +37,10 @@ def _trainer(_: Turns, train: Rows, dev: Rows) -> dict[str, Any]:
     return {"scores": scores}
 
 
-def _ours(_: Turns, train: Rows, dev: Rows) -> dict[str, Any]:
+def _ours(_: Turns, train: Examples, dev: Examples) -> dict[str, Any]:
     import unshortcut
 
-    def records(rows: Rows) -> list[dict[str, str]]:
+    def records(rows: Examples) -> list[dict[str, str]]:
         return [
             {"text": a, "pair": b, "label": rows.classes[label]}
             for a, b, label in zip(*rows.sides, rows.labels, strict=True)

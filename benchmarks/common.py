@@ -8,9 +8,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from unshortcut.data.rows import Rows
+from unshortcut.config import PAPER_MODEL, TINY_MODEL, TableConfig
+from unshortcut.data import Examples
 from unshortcut.runs.inputs import read_labelled
-from unshortcut.settings import PAPER_MODEL, TINY_MODEL, Reading
 
 MODELS = {"tiny": TINY_MODEL, "minilm": "cross-encoder/ms-marco-MiniLM-L6-v2", "base": PAPER_MODEL}
 BATCH = 32
@@ -21,8 +21,8 @@ def mnli_file(folder: Path, split: str) -> Path:
     return next(folder.glob(f"{split}.*"))
 
 
-def mnli(folder: Path, split: str = "train") -> Rows:
-    return read_labelled(mnli_file(folder, split), Reading(), split)
+def mnli(folder: Path, split: str = "train") -> Examples:
+    return read_labelled(mnli_file(folder, split), TableConfig(), split).examples
 
 
 def peak_megabytes() -> float:

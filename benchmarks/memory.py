@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.common import MODELS, Turns, alone, mnli
-from unshortcut.data import output
+from unshortcut.data import writing
 
 LENGTH = 16  # short rows keep this quick, and make the texts' share of the memory as large as it gets
 WIDTH = 128
@@ -21,7 +21,7 @@ def run(options: Any) -> list[list[list[str]]]:
         def written(name: str, start: int, stop: int) -> Path:
             some = rows.take(np.arange(start, stop))
             columns = zip(*some.sides, (some.classes[label] for label in some.labels), strict=True)
-            output.write(
+            writing.write(
                 path := Path(place) / name,
                 (dict(zip(("text", "pair", "label"), row, strict=True)) for row in columns),
                 {},

@@ -78,10 +78,10 @@ def clusters(size: int, width: int, noise: float | None = None) -> tuple[Any, ..
 
 def _real(options: Any) -> tuple[Any, ...]:
     import unshortcut
-    from unshortcut.encoder.hardware import Hardware
-    from unshortcut.encoder.loading import load_trained
-    from unshortcut.encoder.tokens import tokenize
-    from unshortcut.settings import Machine
+    from unshortcut.config import HardwareConfig
+    from unshortcut.models.hardware import Hardware
+    from unshortcut.models.loading import load_trained
+    from unshortcut.models.tokens import tokenize
 
     rows = mnli(options.mnli)
     rows = rows.take(np.arange(min(len(rows), round(100_000 * options.scale))))
@@ -94,7 +94,7 @@ def _real(options: Any) -> tuple[Any, ...]:
             max_length=LENGTH,
             max_rows=len(rows),
         )
-        classifier = load_trained(str(Path(run) / "model"), Hardware.choose(Machine()), Machine())
+        classifier = load_trained(str(Path(run) / "model"), Hardware.choose(HardwareConfig()))
     h = classifier.features(tokenize(classifier.tokenizer, rows.texts, rows.pairs))
     return h.cpu(), rows.labels, classifier.head(h).detach().cpu()
 
@@ -102,15 +102,15 @@ def _real(options: Any) -> tuple[Any, ...]:
 def _ours(turns: Turns, *arrays: np.ndarray) -> dict[str, Any]:
     import torch
 
-    from unshortcut.encoder.hardware import Hardware
-    from unshortcut.retrospect.search import update
-    from unshortcut.settings import Machine
+    from unshortcut.config import HardwareConfig
+    from unshortcut.methods.ci_snlu.search import update_g
+    from unshortcut.models.hardware import Hardware
 
-    hardware = Hardware.choose(Machine())
-    h, labels, predicted, confident = map(hardware.put, arrays)
+    hardware = Hardware.choose(HardwareConfig())
+    h, labels, predicted, confident = map(hardware.to_device, arrays)
     g = torch.zeros_like(h)
     turns()
-    counts = update(g, h, labels, predicted, confident, tau=TAU, alpha=1).cpu()
+    counts = update_g(g, h, labels, predicted, confident, tau=TAU, alpha=1).cpu()
     turns()
     return {"counts": counts.numpy(), "g": g.cpu().numpy()}
 
@@ -147,10 +147,10 @@ def _faiss(
 def _large(_: Turns, size: int, noise: float | None) -> dict[str, Any]:
     import torch
 
-    from unshortcut.retrospect.search import update
+    from unshortcut.methods.ci_snlu.search import update_g
 
     h, labels, predicted, confident = clusters(size, 768, noise)
     g = torch.ones_like(h)
     before, started = peak_megabytes(), time.perf_counter()
-    counts = update(g, h, labels, predicted, confident, tau=TAU, alpha=0.5)
+    counts = update_g(g, h, labels, predicted, confident, tau=TAU, alpha=0.5)
     return {"pairs": int(counts.sum()) // 2, "before": before, "took": time.perf_counter() - started}

@@ -7,11 +7,11 @@ import torch
 import transformers
 
 from benchmarks.common import BATCH, LENGTH
-from unshortcut.data.rows import Rows
+from unshortcut.data import Examples
 
 
-def examples(tokenizer: Any, rows: Rows) -> list[dict[str, Any]]:
-    encoded = tokenizer(rows.texts, rows.pairs, truncation=True, max_length=LENGTH)
+def examples(tokenizer: Any, rows: Examples) -> list[dict[str, Any]]:
+    encoded = tokenizer(*map(list, rows.sides), truncation=True, max_length=LENGTH)
     return [
         {key: values[at] for key, values in encoded.items()} | {"labels": label}
         for at, label in enumerate(rows.labels.tolist())
@@ -27,7 +27,7 @@ def classifier(name: str, classes: int) -> tuple[Any, Any]:
     return model, transformers.AutoTokenizer.from_pretrained(name)
 
 
-def trainer(name: str, rows: Rows, seed: int = 0, **arguments: Any) -> Any:
+def trainer(name: str, rows: Examples, seed: int = 0, **arguments: Any) -> Any:
     """Dynamic padding; everything else is `Trainer`'s default unless given."""
     transformers.set_seed(seed)
     model, tokenizer = classifier(name, len(rows.classes))

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.common import Turns, alone, mnli, mnli_file
-from unshortcut.data import output
+from unshortcut.data import writing
 
 
 def run(options: Any) -> list[list[list[str]]]:
@@ -32,7 +32,9 @@ def run(options: Any) -> list[list[list[str]]]:
                 {"text": text, "label": rows.classes[label]}
                 for text, label in zip(rows.sides[-1], rows.labels, strict=True)
             ]
-            output.write(block, ({**row, "text": "@ " + row["text"]} for row in records), {"text": None, "label": None})
+            writing.write(
+                block, ({**row, "text": "@ " + row["text"]} for row in records), {"text": None, "label": None}
+            )
             lines = block.read_text().splitlines(keepends=True)
             header = [lines.pop(0)] if ending == "csv" else []
             for size in (round(1_000_000 * options.scale), round(4_000_000 * options.scale)):
@@ -55,10 +57,10 @@ def _command(arguments: list[str]) -> float:
 
 def _read(_: Turns, path: Path) -> dict[str, float]:
     from unshortcut.runs.inputs import assemble, read_labelled
-    from unshortcut.settings import Training
+    from unshortcut.runs.settings import RunSettings
 
-    started = time.perf_counter()
-    rows = read_labelled(path, Training(), "")
+    settings, started = RunSettings.pick({}), time.perf_counter()
+    rows = read_labelled(path, settings.table, "")
     read = time.perf_counter()
-    assemble(rows, {}, Training())
+    assemble(rows, {}, settings)
     return {"read": read - started, "rest": time.perf_counter() - read}

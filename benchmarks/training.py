@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.common import BATCH, LENGTH, MODELS, Turns, alternate, mnli
-from unshortcut.data.rows import Rows
+from unshortcut.data import Examples
 
 STEPS = {"tiny": (40, 100, 10), "minilm": (4, 16, 2), "base": (1, 5, 1)}  # to warm up, to time, in a turn
 WHOLE_RUN = 100_000  # rows
@@ -59,13 +59,13 @@ def run(options: Any) -> list[list[list[str]]]:
 
 
 def _bf16_is_fast() -> bool:
-    from unshortcut.encoder.hardware import Hardware
-    from unshortcut.settings import Machine
+    from unshortcut.config import HardwareConfig
+    from unshortcut.models.hardware import Hardware
 
-    return Hardware.choose(Machine()).precision == "bf16"
+    return Hardware.choose(HardwareConfig()).precision == "bf16"
 
 
-def _same_rows(rows: Rows, model: str, warm: int, timed: int) -> tuple[Rows, Rows]:
+def _same_rows(rows: Examples, model: str, warm: int, timed: int) -> tuple[Examples, Examples]:
     """The same rows in two orders. Grouping by length needs a large table to work well, so the
     batches are those that `Trainer`'s sampler makes of one, taken evenly from short to long."""
     import torch
@@ -73,7 +73,7 @@ def _same_rows(rows: Rows, model: str, warm: int, timed: int) -> tuple[Rows, Row
     from transformers.trainer_pt_utils import get_length_grouped_indices
 
     pool = rows.take(np.arange(BATCH * 400))
-    encoded = AutoTokenizer.from_pretrained(model)(pool.texts, pool.pairs, truncation=True, max_length=LENGTH)
+    encoded = AutoTokenizer.from_pretrained(model)(*map(list, pool.sides), truncation=True, max_length=LENGTH)
     lengths = np.array([len(ids) for ids in encoded["input_ids"]])
     batches = np.reshape(
         get_length_grouped_indices(lengths, BATCH, generator=torch.Generator().manual_seed(0)), (-1, BATCH)
@@ -92,7 +92,7 @@ def _wait() -> None:
         torch.accelerator.synchronize()
 
 
-def _trainer(turns: Turns, model: str, rows: Rows, warm: int, turn: int, arguments: dict[str, Any]) -> None:
+def _trainer(turns: Turns, model: str, rows: Examples, warm: int, turn: int, arguments: dict[str, Any]) -> None:
     from transformers import TrainerCallback
 
     from benchmarks import peer
@@ -109,28 +109,29 @@ def _trainer(turns: Turns, model: str, rows: Rows, warm: int, turn: int, argumen
     trainer.train()
 
 
-def _ours(turns: Turns, model: str, rows: Rows, warm: int, turn: int, folder: Path) -> dict[str, Any]:
+def _ours(turns: Turns, model: str, rows: Examples, warm: int, turn: int, folder: Path) -> dict[str, Any]:
     import torch
 
     from benchmarks.common import peak_megabytes
-    from unshortcut.encoder.hardware import Hardware
-    from unshortcut.encoder.loading import load_encoder
-    from unshortcut.encoder.tokens import tokenize
-    from unshortcut.settings import Machine
-    from unshortcut.training.checkpoints import Checkpoints
-    from unshortcut.training.loop import Loop, Plan
-    from unshortcut.training.objective import Objective
+    from unshortcut.config import HardwareConfig, TrainConfig
+    from unshortcut.cues.treatment import Treatment
+    from unshortcut.models.hardware import Hardware
+    from unshortcut.models.loading import load_encoder
+    from unshortcut.models.tokens import tokenize
+    from unshortcut.training import Stage
+    from unshortcut.training.loop import Loop
+    from unshortcut.training.storage import Checkpoints
 
-    hardware = Hardware.choose(Machine())
-    classifier = load_encoder(model, rows.classes, hardware, Machine(), 0)
+    hardware = Hardware.choose(HardwareConfig())
+    classifier = load_encoder(model, rows.classes, hardware, 0)
     classifier.tokenizer.model_max_length = LENGTH
     tokens = tokenize(classifier.tokenizer, rows.texts, rows.pairs)
     batches = np.arange(len(rows)).reshape(-1, BATCH)
     with tempfile.TemporaryDirectory() as place:
-        plan = Plan("", tokens, rows.labels, batches.ravel(), epochs=2, lr=5e-5, batch_size=BATCH, seed=0)
-        loop = Loop(classifier, Objective(), plan, Checkpoints(Path(place), "main", hardware, 300))
+        config = TrainConfig(epochs=2, lr=5e-5, batch_size=BATCH)
+        loop = Loop(classifier, Stage(Treatment(rows)), tokens, config, Checkpoints(Path(place), "main", hardware, 300))
         classifier.train()
-        with loop.optimizer.running():
+        with loop.optimizer.epoch():
             for done, batch in enumerate(batches, 1):  # the very batches that default Trainer gets
                 loop.position.batch = done
                 loop._step(batch)
@@ -157,7 +158,7 @@ def _ours(turns: Turns, model: str, rows: Rows, warm: int, turn: int, folder: Pa
         "profile": events.table(sort_by="self_cpu_time_total", row_limit=15),
         "pass_rate": len(tokens) / _seconds(lambda: classifier.features(tokens)),
         "tokenising_rate": len(some) / _seconds(lambda: tokenize(classifier.tokenizer, some.texts, some.pairs)),
-        "other_seconds": saves + _survey_seconds(table) + 2 * _search_seconds(classifier.head.in_features, hardware),
+        "other_seconds": saves + _audit_seconds(table) + 2 * _search_seconds(classifier.head.in_features, hardware),
     }
 
 
@@ -168,21 +169,22 @@ def _seconds(action: Any) -> float:
     return time.perf_counter() - started
 
 
-def _survey_seconds(table: Rows) -> float:
-    from unshortcut.runs.inputs import Inputs, Scored
+def _audit_seconds(table: Examples) -> float:
+    from unshortcut.evaluation.predictions import EvalSet
+    from unshortcut.runs.inputs import Inputs
 
-    dev = Scored(table.take(np.arange(1000)), [[at] for at in range(len(table.classes))], {})
-    return _seconds(lambda: Inputs(table, {"dev": dev}).surveyed)
+    dev = EvalSet(table.take(np.arange(1000)), [[at] for at in range(len(table.classes))], {})
+    return _seconds(lambda: Inputs(table, {"dev": dev}, {}).audited)
 
 
 def _search_seconds(width: int, hardware: Any) -> float:
     import torch
 
     from benchmarks.pairs import clusters
-    from unshortcut.retrospect.search import update
+    from unshortcut.methods.ci_snlu.search import update_g
 
     h, labels, predicted, confident = (part.to(hardware.device) for part in clusters(WHOLE_RUN, width))
-    return _seconds(lambda: update(torch.zeros_like(h), h, labels, predicted, confident, tau=0.9, alpha=0.5))
+    return _seconds(lambda: update_g(torch.zeros_like(h), h, labels, predicted, confident, tau=0.9, alpha=0.5))
 
 
 def _flops(config: Any, lengths: np.ndarray) -> float:
@@ -199,10 +201,10 @@ def _matrix_peak(turns: Turns, count: int) -> dict[str, float]:
     since on a shared machine the peak itself moves."""
     import torch
 
-    from unshortcut.encoder.hardware import Hardware
-    from unshortcut.settings import Machine
+    from unshortcut.config import HardwareConfig
+    from unshortcut.models.hardware import Hardware
 
-    hardware = Hardware.choose(Machine())
+    hardware = Hardware.choose(HardwareConfig())
     dtype = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}[hardware.precision]
     shapes = ((2048, 2048, 2048), (1280, 768, 3072), (4096, 1024, 1024))
     factors = [

@@ -8,10 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from unshortcut.data import synthetic
-from unshortcut.data.rows import read_rows
-from unshortcut.data.sources import open_table
-from unshortcut.settings import Reading, Training
+from unshortcut.cli import demo
+from unshortcut.config import TableConfig
+from unshortcut.data import open_table, read_examples
 
 # The thresholds make retrospection find pairs, even for a model that has hardly learned.
 QUICK = {
@@ -27,7 +26,7 @@ NO_DROPOUT = {"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0}
 
 
 def reviews(count, agreement=0.9, seed=0):
-    return synthetic.reviews(count, agreement, seed)
+    return demo.reviews(count, agreement, seed)
 
 
 def pairs(count, seed=0):
@@ -38,8 +37,12 @@ def pairs(count, seed=0):
     return [{"premise": cut[2 * at], "hypothesis": cut[2 * at + 1], "label": labels[at % 3]} for at in range(count)]
 
 
-def rows_of(source, keep=(), **reading):
-    return read_rows(open_table(source, Reading(**reading)), Reading(**reading), keep=keep)
+def parse(source, extra=(), **reading):
+    return read_examples(open_table(source, TableConfig(**reading)), TableConfig(**reading), extra=extra)
+
+
+def examples_of(source, extra=(), **reading):
+    return parse(source, extra, **reading).examples
 
 
 def write_csv(path, records):
@@ -65,12 +68,12 @@ def same_weights(first, second):
     return ours.keys() == theirs.keys() and all(ours[name].equal(theirs[name]) for name in ours)
 
 
-def answers_of(probabilities, labels, classes=None, meanings=None):
-    from unshortcut.scoring.answers import Answers
+def predictions_of(probabilities, labels, classes=None, meanings=None):
+    from unshortcut.evaluation.predictions import Predictions
 
     probabilities = np.asarray(probabilities, float)
     classes = classes or tuple("abcdef"[: probabilities.shape[1]])
-    return Answers(
+    return Predictions(
         probabilities,
         np.asarray(labels),
         classes,
@@ -79,17 +82,19 @@ def answers_of(probabilities, labels, classes=None, meanings=None):
     )
 
 
-def job_of(folder, records, **settings):
-    """The classifier and the job that a run of these settings would start with."""
-    from unshortcut.encoder.hardware import Hardware
-    from unshortcut.methods.choice import find
+def prepared(folder, records, **given):
+    """The model, examples, engine and options that a run of these settings would start with."""
+    from unshortcut.methods.base import PLAIN
+    from unshortcut.models import Hardware
     from unshortcut.runs.folder import RunFolder
     from unshortcut.runs.inputs import read_inputs
-    from unshortcut.runs.preparation import prepare
+    from unshortcut.runs.settings import RunSettings
+    from unshortcut.runs.train import prepare
 
-    options = Training(**{"quiet": True, "device": "cpu", **settings})
-    inputs = read_inputs(records, records[:9], None, options)
-    return prepare(inputs, RunFolder(folder), find(options.method), options, Hardware.choose(options))
+    settings = RunSettings.pick({"device": "cpu", **given})
+    inputs = read_inputs(records, records[:9], None, settings)
+    model, engine = prepare(inputs, RunFolder(folder), PLAIN, settings, Hardware.choose(settings.hardware))
+    return model, inputs.train, engine, settings.options
 
 
 def build_encoder(parent, kind, **config):

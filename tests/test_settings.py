@@ -1,18 +1,20 @@
 import pytest
 
 from unshortcut import InputError
-from unshortcut.api.options import resolve
-from unshortcut.settings import Reading, Training
+from unshortcut.api.auditing import INSPECT_GROUPS
+from unshortcut.api.settings import read_settings
+from unshortcut.config import ScoringConfig
+from unshortcut.runs.settings import RUN_GROUPS
 
 
 @pytest.mark.parametrize(
     ("values", "message"),
     [
         ({"epoch": 3}, "Did you mean 'epochs'"),
-        ({"tau": 1.5}, r"--tau must lie in \[0, 1\]"),
+        ({"tau": 1.5}, r"`tau` must lie in \[0, 1\]"),
         ({"lr": 0}, r"\(0, 1\]"),
-        ({"alpha": float("nan")}, "--alpha must lie"),
-        ({"alpha": float("inf")}, "--alpha must lie"),
+        ({"alpha": float("nan")}, "`alpha` must lie"),
+        ({"alpha": float("inf")}, "`alpha` must lie"),
         ({"epochs": 2.5}, "whole number"),
         ({"epochs": True}, "whole number"),
         ({"class_weight": "balance"}, "Did you mean 'balanced'"),
@@ -23,14 +25,14 @@ from unshortcut.settings import Reading, Training
 )
 def test_bad_settings_say_what_is_allowed(values, message):
     with pytest.raises(InputError, match=message):
-        Training.of(values)
+        read_settings(RUN_GROUPS, None, values)
 
 
 def test_a_label_map_has_one_meaning_in_both_forms():
     expected = {"1": ["a", "b"], "0": ["c"]}
     assert (
-        Training(label_map=["1=a+b", "0=c"]).label_map
-        == Training(label_map={1: ["a", "b"], 0: "c"}).label_map
+        ScoringConfig(label_map=["1=a+b", "0=c"]).label_map
+        == ScoringConfig(label_map={1: ["a", "b"], 0: "c"}).label_map
         == expected
     )
 
@@ -38,9 +40,9 @@ def test_a_label_map_has_one_meaning_in_both_forms():
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_keywords_win_over_the_config_file(tmp_path, encoding):
     (path := tmp_path / "c.toml").write_bytes('Batch-Size = 8\r\nepochs = 5\r\ntext = "résumé"\r\n'.encode(encoding))
-    settings = resolve(Training, path, {"epochs": 3})
-    assert (settings.batch_size, settings.epochs, settings.text) == (8, 3, "résumé")
-    assert resolve(Reading, path, {}).text == "résumé"
+    settings = read_settings(RUN_GROUPS, path, {"epochs": 3})
+    assert settings == {"batch_size": 8, "epochs": 3, "text": "résumé"}
+    assert read_settings(INSPECT_GROUPS, path, {}) == {"text": "résumé"}
 
 
 @pytest.mark.parametrize(
@@ -50,4 +52,4 @@ def test_keywords_win_over_the_config_file(tmp_path, encoding):
 def test_a_bad_config_file_is_named(tmp_path, text, message):
     (path := tmp_path / "c.toml").write_text(text)
     with pytest.raises(InputError, match=f"c.toml.*{message}"):
-        resolve(Training, path, {})
+        read_settings(RUN_GROUPS, path, {})

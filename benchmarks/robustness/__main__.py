@@ -9,17 +9,16 @@ import argparse
 from pathlib import Path
 
 from benchmarks.robustness import tables
-from benchmarks.robustness.cells import GROUPS, TOLD, Cell, arena_of
+from benchmarks.robustness.cells import GROUPS, TOLD, Cell, benchmark_of
 from unshortcut.report.tables import markdown
 from unshortcut.studies import runner
 
 
-def plan(cell: Cell, data: Path, seed: int, out: Path) -> dict[str, runner.Entry]:
-    arena = arena_of(cell, data, seed)
+def plan(cell: Cell, data: Path, seed: int, out: Path) -> dict[str, runner.PlannedRun]:
+    shared = benchmark_of(cell, data, seed)
+    told = {"given": "auto", "avoid": shared.known_cues}
     return {
-        label: runner.plan(arena, "auto" if label == TOLD else label, [seed], out, avoid=arena.cues * (label == TOLD))[
-            0
-        ]
+        label: runner.plan(shared, seeds=[seed], out=out, **told if label == TOLD else {"given": label})[0]
         for label in cell.methods
     }
 

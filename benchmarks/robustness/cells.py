@@ -8,11 +8,11 @@ import numpy as np
 
 from benchmarks.common import MODELS
 from benchmarks.robustness import planting
-from unshortcut.data import splits
-from unshortcut.data.rows import Rows
-from unshortcut.runs.inputs import assemble, read_labelled
-from unshortcut.settings import Reading, Training
-from unshortcut.studies.arena import Arena
+from unshortcut.config import TableConfig
+from unshortcut.data import Examples, ParsedTable, splits
+from unshortcut.runs.inputs import Inputs, assemble, read_labelled
+from unshortcut.runs.settings import RunSettings
+from unshortcut.studies.runner import Benchmark
 
 TOLD = "auto, told the cue"
 _SCORED_ROWS = 2500  # of dev, in a cell with a planted cue
@@ -74,30 +74,39 @@ GROUPS = {
 }
 
 
-def arena_of(cell: Cell, data: Path, seed: int) -> Arena:
+def benchmark_of(cell: Cell, data: Path, seed: int) -> Benchmark:
     """The rows are the same for every seed. The cues, and where they are put, are not."""
-    settings = Training(model=MODELS[cell.model], max_length=256 if cell.task == "cad" else 128, seed=seed, quiet=True)
+    settings = RunSettings.pick(
+        {"model": MODELS[cell.model], "max_length": 256 if cell.task == "cad" else 128, "seed": seed, "quiet": True}
+    )
     train, dev = _tables(cell.task, data)
     train = train.take(splits.sample(train.labels, cell.rows, 0))
     if not cell.is_planted:
         train = planting.with_wrong_labels(train, 0.1, seed) if cell.kind == "noise" else train
         tests = {name.partition("/")[2]: _read(data, name, like=train) for name in cell.tests}
-        return Arena(cell.name, assemble(train, {"dev": dev, **tests}, settings), settings)
+        return Benchmark(cell.name, inputs_of(train, {"dev": dev, **tests}, settings), settings)
     dev = dev.take(splits.sample(dev.labels, _SCORED_ROWS, 0))
-    shortcut, side = planting.draw(cell.kind, len(train.classes), seed), 0 if cell.task == "fever" else -1
+    shortcut, side = (
+        planting.draw(cell.kind, len(train.classes), seed),
+        0 if cell.task == "fever" else len(train.sides) - 1,
+    )
     scored = {
-        name: planting.plant(dev, side, shortcut, *shares, seed + 1000)
+        name: planting.Plant(side, shortcut, *shares)(dev, seed + 1000)
         for name, shares in (("dev", (cell.agreement, shortcut.coverage)), ("against", (0, 1)), ("with", (1, 1)))
     }
     ours, oracle = (
-        assemble(planting.plant(train, side, shortcut, agreement, shortcut.coverage, seed), scored, settings)
+        inputs_of(planting.Plant(side, shortcut, agreement, shortcut.coverage)(train, seed), scored, settings)
         for agreement in (cell.agreement, 1 / len(train.classes))
     )
-    return Arena(cell.name, ours, settings, oracle=oracle, cues=shortcut.avoid)
+    return Benchmark(cell.name, ours, settings, oracle=oracle, known_cues=shortcut.avoid)
+
+
+def inputs_of(train: Examples, sets: dict[str, Examples], settings: RunSettings) -> Inputs:
+    return assemble(ParsedTable(train), {name: ParsedTable(own) for name, own in sets.items()}, settings)
 
 
 @cache
-def _tables(task: str, data: Path) -> tuple[Rows, Rows]:
+def _tables(task: str, data: Path) -> tuple[Examples, Examples]:
     if not task.endswith("genre"):
         train, dev = {
             "mnli": ("mnli/train", "mnli/dev_matched"),
@@ -110,7 +119,7 @@ def _tables(task: str, data: Path) -> tuple[Rows, Rows]:
     return train, dev
 
 
-def _genres(rows: Rows) -> Rows:
+def _genres(rows: Examples) -> Examples:
     """A single-text task: the genre of a premise."""
     rows = rows.take(np.flatnonzero([bool(genre) for genre in rows.extra["genre"]]))
     classes, labels = np.unique(rows.extra["genre"], return_inverse=True)
@@ -118,6 +127,6 @@ def _genres(rows: Rows) -> Rows:
     return replace(rows, pairs=None, labels=labels, classes=tuple(classes.tolist()), columns=columns, extra={})
 
 
-def _read(data: Path, name: str, like: Rows | None = None) -> Rows:
+def _read(data: Path, name: str, like: Examples | None = None) -> Examples:
     path = next(path for path in sorted(data.glob(f"{name}.*")) if path.is_file())
-    return read_labelled(path, Reading(quiet=True), name, like.columns if like else None, keep=("genre",))
+    return read_labelled(path, TableConfig(), name, like.columns if like else None, extra=("genre",)).examples

@@ -9,7 +9,8 @@ import numpy as np
 from transformers import AutoTokenizer
 
 from benchmarks.common import MODELS
-from unshortcut.data.rows import Rows
+from unshortcut.cues.edits import Edit
+from unshortcut.data import Examples
 
 # Ordinary words, so that some also occur in the text by themselves.
 _WORDS = (
@@ -25,12 +26,12 @@ _RARE = 300  # words a class, so that none is on enough rows to stand out by its
 _PARTIAL = 0.4
 _MISSPELT = 0.3
 
-Edit = Callable[[str, int, random.Random], str]  # text, the class that the cue points to -> text
+Marker = Callable[[str, int, random.Random], str]  # text, the class that the cue points to -> text
 
 
 @dataclass(frozen=True)
 class Shortcut:
-    edits: list[Edit]  # each agrees with the label, or doesn't, by itself
+    markers: list[Marker]  # each agrees with the label, or doesn't, by itself
     avoid: tuple[str, ...]  # how a user would name it
     coverage: float = 1.0  # in training; every test row has the cue
 
@@ -80,17 +81,25 @@ def _rare_words() -> list[str]:
     return sorted(word for word, at in vocabulary.items() if at > len(vocabulary) / 2 and word.isalpha())
 
 
-def plant(rows: Rows, side: int, shortcut: Shortcut, agreement: float, coverage: float, seed: int) -> Rows:
-    chance, classes = random.Random(seed), range(len(rows.classes))
-    sides = [list(texts) for texts in rows.sides]
-    for at, label in enumerate(rows.labels.tolist()):
-        for edit in shortcut.edits if chance.random() < coverage else []:
-            cue = label if chance.random() < agreement else chance.choice([own for own in classes if own != label])
-            sides[side][at] = edit(sides[side][at], cue, chance)
-    return replace(rows, texts=sides[0], pairs=sides[1] if rows.pairs else None)
+@dataclass(frozen=True)
+class Plant(Edit):
+    shortcut: Shortcut
+    agreement: float
+    coverage: float
+
+    def texts(self, examples: Examples, seed: int) -> list[str]:
+        chance, classes, texts = random.Random(seed), range(len(examples.classes)), list(examples.sides[self.side])
+        for at, label in enumerate(examples.labels.tolist()):
+            if chance.random() < self.coverage:
+                for mark in self.shortcut.markers:
+                    agrees = chance.random() < self.agreement
+                    texts[at] = mark(
+                        texts[at], label if agrees else chance.choice([own for own in classes if own != label]), chance
+                    )
+        return texts
 
 
-def with_wrong_labels(rows: Rows, share: float, seed: int) -> Rows:
+def with_wrong_labels(rows: Examples, share: float, seed: int) -> Examples:
     chance, classes = np.random.default_rng(seed), len(rows.classes)
     wrong = (rows.labels + chance.integers(1, classes, len(rows))) % classes
     return replace(rows, labels=np.where(chance.random(len(rows)) < share, wrong, rows.labels))

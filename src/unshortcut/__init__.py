@@ -1,8 +1,7 @@
 """Fine-tune text classifiers that lean less on their dataset's shortcuts."""
 
-from unshortcut.api.auditing import audit
+from unshortcut.api.auditing import audit, inspect
 from unshortcut.api.inference import evaluate, predict
-from unshortcut.api.inspection import inspect
 from unshortcut.api.studies import compare, reproduce
 from unshortcut.api.training import Run, train
 from unshortcut.errors import InputError, UnshortcutError

@@ -1,11 +1,14 @@
-"""The errors that users see, and helpers that word them."""
+"""The errors that users see, and helpers that word them.
+
+Messages name settings as Python arguments in backticks: `max_rows`, or `overwrite=True`. The CLI makes them flags.
+"""
 
 import difflib
 from collections.abc import Iterable
 
 
 class UnshortcutError(Exception):
-    """A fault whose message gives the cause and the fix. The command exits with 1."""
+    """An error whose message gives the cause and the fix. The command exits with 1."""
 
 
 class InputError(UnshortcutError, ValueError):
@@ -16,7 +19,7 @@ class Busy(InputError):
     """Another process is working on this run."""
 
 
-def shown(value: object, width: int = 60) -> str:
+def quoted(value: object, width: int = 60) -> str:
     """A user's value, quoted and cut to fit in a message."""
     text = repr(value)
     return text if len(text) <= width else text[: width - 3] + "..."
@@ -25,7 +28,7 @@ def shown(value: object, width: int = 60) -> str:
 def listed(values: Iterable[object], most: int = 12) -> str:
     names = list(values)
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(shown(name) for name in names[:most]) + rest
+    return ", ".join(quoted(name) for name in names[:most]) + rest
 
 
 def suggestion(name: str, valid: Iterable[str]) -> str:

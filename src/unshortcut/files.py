@@ -26,8 +26,7 @@ def writing(path: Path) -> Iterator[None]:
         full = any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG))
         if full:
             raise UnshortcutError(
-                f"No room on the disk for {path}. What was saved before is whole: "
-                "free some space, then run the same command again."
+                f"No room on the disk for {path}. What was saved before is whole: free some space, then run it again."
             ) from error
         raise InputError(f"Can't write {path} ({first_line(error)}). Choose another place.") from error
 

@@ -116,5 +116,5 @@ def _digest(path: Path) -> str:
 def _in_the_way(path: Path) -> InputError:
     return InputError(
         f"{path} is in the way: unshortcut did not write it, or it has been changed since. "
-        "Move it, or choose another --out."
+        "Move it, or choose another `out`."
     )

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.helpers import rows_of
+from tests.helpers import examples_of
 from unshortcut import InputError
 
 PROSE = [f"This is sentence number {at}" for at in range(8)]
@@ -35,15 +35,15 @@ def frame(**columns):
     ],
 )
 def test_columns_are_found(columns, flags, chosen):
-    found = rows_of(frame(**columns), **flags).columns
+    found = examples_of(frame(**columns), **flags).columns
     assert (found.text, found.pair, found.label) == chosen
 
 
 @pytest.mark.parametrize(
     ("columns", "flags", "message"),
     [
-        ({"text": PROSE, "topic": CLASSES, "mood": CLASSES}, {}, "'topic', 'mood'.*--label"),
-        ({"title": PROSE, "body": PROSE, "label": CLASSES}, {}, "'title', 'body'.*--text"),
+        ({"text": PROSE, "topic": CLASSES, "mood": CLASSES}, {}, "'topic', 'mood'.*`label`"),
+        ({"title": PROSE, "body": PROSE, "label": CLASSES}, {}, "'title', 'body'.*`text`"),
         ({"text": PROSE, "label": CLASSES}, {"label": "lable"}, "Did you mean 'label'"),
         ({"text": PROSE, "Label": CLASSES, "LABEL": CLASSES}, {}, "Rename"),
         ({"text": PROSE, "label": CLASSES}, {"text": "text", "label": "text"}, "must differ"),
@@ -51,10 +51,10 @@ def test_columns_are_found(columns, flags, chosen):
 )
 def test_ambiguity_is_refused(columns, flags, message):
     with pytest.raises(InputError, match=message):
-        rows_of(frame(**columns), **flags)
+        examples_of(frame(**columns), **flags)
 
 
 def test_a_repeated_header_name_is_not_picked_in_silence(tmp_path):
     (path := tmp_path / "t.csv").write_text("text,label,label\nfine,a,b\n")
     with pytest.raises(InputError, match="Rename"):
-        rows_of(path)
+        examples_of(path)

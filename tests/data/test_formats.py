@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import unshortcut
-from tests.helpers import rows_of
+from tests.helpers import examples_of, parse
 from unshortcut import InputError
 from unshortcut.data import limits
 
@@ -82,7 +82,7 @@ def test_random_tables_read_back(tmp_path, kind, records, encoding, newline, pac
     path = write(tmp_path / "table", records, kind, encoding, newline)
     if packed and kind != "xlsx":
         path.write_bytes(gzip.compress(path.read_bytes()))
-    assert content(rows_of(path)) == records
+    assert content(examples_of(path)) == records
 
 
 @given(
@@ -100,12 +100,12 @@ def test_any_bytes_give_rows_or_a_message(tmp_path, data, start):
 @pytest.mark.parametrize("orient", ["records", "columns", "index", "split", "table"])
 def test_every_json_layout_of_pandas(tmp_path, orient):
     pandas.DataFrame(RECORDS).to_json(path := tmp_path / "t.json", orient=orient)
-    assert content(rows_of(path)) == RECORDS
+    assert content(examples_of(path)) == RECORDS
 
 
 def test_a_long_json_list_streams_with_its_line_numbers(tmp_path):
     records = [{"text": f"row {at} " * 20, "label": "ab"[at % 2]} for at in range(2000)]
-    rows = rows_of(write(tmp_path / "t.json", records, "json"))
+    rows = examples_of(write(tmp_path / "t.json", records, "json"))
     assert content(rows) == records
     assert rows.lines.tolist() == [2 + 4 * at for at in range(2000)]
 
@@ -122,22 +122,22 @@ def test_a_long_json_list_streams_with_its_line_numbers(tmp_path):
     ],
 )
 def test_files_as_people_save_them(tmp_path, data):
-    assert content(rows_of(file_with(tmp_path, data))) == [
+    assert content(examples_of(file_with(tmp_path, data))) == [
         {"text": "one two", "label": "a"},
         {"text": "three", "label": "b"},
     ]
 
 
 def test_a_stray_quote_costs_only_its_own_line(tmp_path):
-    rows = rows_of(file_with(tmp_path, 'text,label\n"open,a\nsecond,b\n"third, quoted",a\nfourth,b\n'))
-    assert rows.texts == ["second", "third, quoted", "fourth"]
+    rows, skipped = parse(file_with(tmp_path, 'text,label\n"open,a\nsecond,b\n"third, quoted",a\nfourth,b\n'))
+    assert rows.texts == ("second", "third, quoted", "fourth")
     assert rows.lines.tolist() == [3, 4, 5]
-    assert [row.line for row in rows.skipped] == [2]
+    assert [row.line for row in skipped] == [2]
 
 
 def test_bare_quotes_in_tab_separated_text_stay(tmp_path):
-    rows = rows_of(file_with(tmp_path, 'text\tlabel\n"open\ta\nmiddle\tb\nclose"\ta\n'))
-    assert rows.texts == ['"open', "middle", 'close"']
+    rows = examples_of(file_with(tmp_path, 'text\tlabel\n"open\ta\nmiddle\tb\nclose"\ta\n'))
+    assert rows.texts == ('"open', "middle", 'close"')
 
 
 def test_rows_swallowed_by_two_quotes_are_reported(tmp_path, capsys):
@@ -150,51 +150,51 @@ def test_reading_stops_only_past_both_limits(tmp_path, good, bad, stops):
     path = file_with(tmp_path, "text,label\n" + "fine,a\n" * good + "one,too,many\n" * bad)
     if stops:
         with pytest.raises(InputError, match=f"{bad} of {good + bad} rows are malformed.*line {good + 2}"):
-            rows_of(path)
+            examples_of(path)
     else:
-        assert [row.line for row in rows_of(path).skipped] == list(range(good + 2, good + bad + 2))
+        assert [row.line for row in parse(path).skipped] == list(range(good + 2, good + bad + 2))
 
 
 def test_windows_1252_is_read_and_other_scripts_are_not_guessed(tmp_path):
-    assert content(rows_of(write(tmp_path / "t.csv", RECORDS, ";", "cp1252"))) == RECORDS
+    assert content(examples_of(write(tmp_path / "t.csv", RECORDS, ";", "cp1252"))) == RECORDS
     russian = file_with(tmp_path, "text,label\nхороший товар,a\n".encode("cp1251"))  # noqa: RUF001
-    with pytest.raises(InputError, match=r"line 2.*--encoding"):
-        rows_of(russian)
-    assert rows_of(russian, encoding="cp1251").texts == ["хороший товар"]
+    with pytest.raises(InputError, match=r"line 2.*`encoding`"):
+        examples_of(russian)
+    assert examples_of(russian, encoding="cp1251").texts == ("хороший товар",)
     with pytest.raises(InputError, match="line 3"):  # UTF-8 with one broken byte
-        rows_of(file_with(tmp_path, "text,label\ncafé,a\n".encode() + b"bad \xff,b\n"))
+        examples_of(file_with(tmp_path, "text,label\ncafé,a\n".encode() + b"bad \xff,b\n"))
 
 
 def test_lone_surrogates_lists_and_bytes_literals_become_text(tmp_path):
-    assert rows_of(file_with(tmp_path, '{"text": "a \\ud83d b", "label": 1}')).texts == ["a \ufffd b"]
-    assert rows_of([{"text": ["One.", "Two."], "label": 1}]).texts == ["One. Two."]
-    assert rows_of([{"text": "b'caf\\xc3\\xa9'", "label": 1}]).texts == ["café"]
+    assert examples_of(file_with(tmp_path, '{"text": "a \\ud83d b", "label": 1}')).texts == ("a \ufffd b",)
+    assert examples_of([{"text": ["One.", "Two."], "label": 1}]).texts == ("One. Two.",)
+    assert examples_of([{"text": "b'caf\\xc3\\xa9'", "label": 1}]).texts == ("café",)
 
 
 def test_a_workbook_with_several_tables_needs_a_sheet(tmp_path):
     book = openpyxl.load_workbook(path := write(tmp_path / "t.xlsx", RECORDS, "xlsx"))
     book.create_sheet("Notes", 0).append(["Read me first"])
     book.save(path)
-    assert content(rows_of(path)) == RECORDS
+    assert content(examples_of(path)) == RECORDS
     more = book.create_sheet("More")
     for row in (["text", "label"], ["other", 1.0]):
         more.append(row)
     book.save(path)
-    with pytest.raises(InputError, match="--sheet"):
-        rows_of(path)
-    assert content(rows_of(path, sheet="More")) == [{"text": "other", "label": "1"}]
+    with pytest.raises(InputError, match="`sheet`"):
+        examples_of(path)
+    assert content(examples_of(path, sheet="More")) == [{"text": "other", "label": "1"}]
 
 
 def test_frames_data_sets_and_their_class_names(tmp_path):
     import datasets
 
     frame = pandas.DataFrame({"text": ["a", "b", None, "d"], "label": [1.0, 0.0, 1.0, None]}, index=[9, 8, 7, 6])
-    assert content(rows_of(frame)) == [{"text": "a", "label": "1"}, {"text": "b", "label": "0"}]
+    assert content(examples_of(frame)) == [{"text": "a", "label": "1"}, {"text": "b", "label": "0"}]
     dataset = datasets.Dataset.from_dict({"text": ["a", "b", "c"], "label": [0, 1, -1]})
     dataset = dataset.cast_column("label", datasets.ClassLabel(names=["pos", "neg"]))
     dataset.to_parquet(tmp_path / "t.parquet")
     for source in (dataset, dataset.with_format("numpy"), tmp_path / "t.parquet"):
-        assert content(rows_of(source)) == [{"text": "a", "label": "pos"}, {"text": "b", "label": "neg"}]
+        assert content(examples_of(source)) == [{"text": "a", "label": "pos"}, {"text": "b", "label": "neg"}]
 
 
 def test_hub_ids_name_a_config_and_a_split(monkeypatch):
@@ -210,7 +210,7 @@ def test_hub_ids_name_a_config_and_a_split(monkeypatch):
 
     monkeypatch.setattr(datasets, "load_dataset", load)
     monkeypatch.setattr(datasets, "get_dataset_config_names", lambda name: ["small"])
-    found = {name: rows_of(f"owner/set{name}").texts[0] for name in ("", ":small", ":train", ":small:train")}
+    found = {name: examples_of(f"owner/set{name}").texts[0] for name in ("", ":small", ":train", ":small:train")}
     assert found == {
         "": "None validation",
         ":small": "small validation",
@@ -223,7 +223,7 @@ def test_hub_ids_name_a_config_and_a_split(monkeypatch):
         ("owner/set.csv", "no file"),
     ):
         with pytest.raises(InputError, match=message):
-            rows_of(name)
+            examples_of(name)
 
 
 @pytest.mark.parametrize(
@@ -247,7 +247,7 @@ def test_hub_ids_name_a_config_and_a_split(monkeypatch):
 )
 def test_unreadable_files_name_the_cause(tmp_path, data, message):
     with pytest.raises(InputError, match=message):
-        rows_of(file_with(tmp_path, data))
+        examples_of(file_with(tmp_path, data))
 
 
 def test_limits_refuse(tmp_path, monkeypatch):
@@ -269,17 +269,16 @@ def test_limits_refuse(tmp_path, monkeypatch):
         ((tmp_path / "bomb.xlsx").read_bytes(), "unpacks to more"),
     ):
         with pytest.raises(InputError, match=message):
-            rows_of(file_with(tmp_path, data))
+            examples_of(file_with(tmp_path, data))
 
 
 @pytest.mark.parametrize("folder", ["messy", "native"])
-def test_published_and_messy_files(public, folder):
+def test_published_and_messy_files(public, command, folder):
     for name, expected in json.loads(public(f"inputs/{folder}/expected.json").read_text()).items():
         path = public(f"inputs/{folder}/{name}")
         if "error" in expected:
-            with pytest.raises(InputError) as refusal:
-                unshortcut.inspect(path)
-            assert all(word in str(refusal.value) for word in expected["error"]), name
+            status, _, said = command("inspect", path)
+            assert status == 2 and all(word in said for word in expected["error"]), name
             continue
         found = unshortcut.inspect(path)
         found["skipped"] = len(found["skipped"])
@@ -289,4 +288,4 @@ def test_published_and_messy_files(public, folder):
 def test_a_markdown_fence_around_json_is_named(tmp_path):
     (path := tmp_path / "table.json").write_text('```json\n[{"text": "a", "label": 1}]\n```')
     with pytest.raises(InputError, match=r"line 1: not valid JSON .* at '```json'"):
-        rows_of(path)
+        examples_of(path)

@@ -1,14 +1,15 @@
 import pytest
 
-from tests.helpers import rows_of
+from tests.helpers import examples_of, parse
 from unshortcut import InputError
-from unshortcut.data import checks, matching
+from unshortcut.data import checks
+from unshortcut.data.labels import match
 
 NLI = ["contradiction", "entailment", "neutral"]
 
 
 def labelled(*labels, **reading):
-    return rows_of([{"text": f"row {at}", "label": label} for at, label in enumerate(labels)], **reading)
+    return examples_of([{"text": f"row {at}", "label": label} for at, label in enumerate(labels)], **reading)
 
 
 @pytest.mark.parametrize(
@@ -31,12 +32,12 @@ def labelled(*labels, **reading):
     ],
 )
 def test_classes(labels, counts):
-    assert list(labelled(*labels).counts().items()) == list(counts.items())
+    assert list(labelled(*labels).class_counts().items()) == list(counts.items())
 
 
 def test_minus_one_can_be_kept(capsys):
-    assert [row.line for row in labelled(0, 1, 2, -1).skipped] == [4]
-    assert "--keep-minus-one" in capsys.readouterr().err
+    assert [row.line for row in parse([{"text": "a", "label": label} for label in (0, 1, 2, -1)]).skipped] == [4]
+    assert "`keep_minus_one=True`" in capsys.readouterr().err
     assert "-1" in labelled(0, 1, 2, -1, keep_minus_one=True).classes
 
 
@@ -53,7 +54,8 @@ def test_minus_one_can_be_kept(capsys):
 )
 def test_targets_that_are_not_classes_are_refused(labels, message):
     with pytest.raises(InputError, match=message):
-        checks.check_targets(labelled(*labels).require_labels())
+        checks.check_labelled(examples := labelled(*labels))
+        checks.check_targets(examples)
 
 
 @pytest.mark.parametrize(
@@ -66,32 +68,33 @@ def test_targets_that_are_not_classes_are_refused(labels, message):
     ],
 )
 def test_labels_match_by_name(labels, label_map, meanings):
-    assert matching.match(labelled(*labels), NLI, label_map) == meanings
+    assert match(labelled(*labels), NLI, label_map) == meanings
 
 
 @pytest.mark.parametrize(
     ("labels", "label_map", "message"),
     [
-        ([0, 1, 2], None, "row 1: the model has no class '0'.*--label-map"),
+        ([0, 1, 2], None, "row 1: the model has no class '0'.*`label_map="),
         (["yes"], {"yes": ["entailmnt"]}, "Did you mean 'entailment'"),
         (["neutral", "non-entailment"], None, "overlap"),
     ],
 )
 def test_labels_are_never_matched_by_position(labels, label_map, message):
     with pytest.raises(InputError, match=message):
-        matching.match(labelled(*labels), NLI, label_map)
+        match(labelled(*labels), NLI, label_map)
 
 
 def test_fewer_numbers_than_the_model_has_are_questioned(capsys):
-    matching.match(labelled(0, 1), ["0", "1", "2"])
+    match(labelled(0, 1), ["0", "1", "2"])
     assert "mean something else" in capsys.readouterr().err
 
 
-def test_warnings_before_training(capsys):
-    train = rows_of([{"text": text, "label": label} for text, label in [("Same", "a"), ("other", "a"), ("same ", "b")]])
-    checks.warn_of_rows(train)
-    checks.warn_of_leak(train, rows_of([{"text": text, "label": "a"} for text in ("new", "OTHER")]))
-    said = capsys.readouterr().err
+def test_warnings_before_training():
+    train = examples_of(
+        [{"text": text, "label": label} for text, label in [("Same", "a"), ("other", "a"), ("same ", "b")]]
+    )
+    dev = examples_of([{"text": text, "label": "a"} for text in ("new", "OTHER")])
+    said = " ".join([*checks.label_warnings(train), *checks.leak_warnings(train, dev)])
     assert "fewer than 10 rows for 'a', 'b'" in said
     assert "another label (rows 1 and 3" in said
     assert "1 of 2 rows are also training rows (row 2" in said

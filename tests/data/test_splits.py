@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.helpers import rows_of
+from tests.helpers import examples_of
 from unshortcut import InputError
-from unshortcut.data import planted, splits
-from unshortcut.data.words import overlap_features, words
+from unshortcut.data import splits
+from unshortcut.studies.planted import Plant
 
 
 def linked(seed):
@@ -22,7 +22,7 @@ def linked(seed):
         }
         for at in range(400)
     ]
-    return rows_of(records, group="who")
+    return examples_of(records, group="who")
 
 
 def keys(rows):
@@ -35,13 +35,13 @@ def test_the_split_is_stratified_and_leaks_no_text_or_group(seed):
     train, dev = splits.hold_out(rows, 0.2, seed)
     assert sorted([*train.lines, *dev.lines]) == list(range(1, 401))
     assert not keys(train) & keys(dev)
-    assert abs(dev.counts()["a"] - 60) <= 2 and abs(dev.counts()["b"] - 20) <= 2
+    assert abs(dev.class_counts()["a"] - 60) <= 2 and abs(dev.class_counts()["b"] - 20) <= 2
     folds = splits.folds(rows, 3)
     assert not keys(rows.take(np.flatnonzero(folds == 0))) & keys(rows.take(np.flatnonzero(folds > 0)))
 
 
 def test_a_template_column_does_not_stop_the_split(capsys):
-    rows = rows_of([{"text": f"t{at // 2}", "pair": "Is it urgent?", "label": at % 2} for at in range(100)])
+    rows = examples_of([{"text": f"t{at // 2}", "pair": "Is it urgent?", "label": at % 2} for at in range(100)])
     train, dev = splits.hold_out(rows, 0.1, 0)
     assert len(dev) == 10 and not set(train.texts) & set(dev.texts)
     assert "share a 'pair'" in capsys.readouterr().err
@@ -49,9 +49,9 @@ def test_a_template_column_does_not_stop_the_split(capsys):
 
 def test_a_class_with_one_row_is_trained_on_and_one_group_is_refused():
     records = [{"text": f"t{at}", "who": "x", "label": "rare" if at == 0 else at % 2} for at in range(30)]
-    assert all(splits.hold_out(rows_of(records), 0.5, seed)[0].counts()["rare"] == 1 for seed in range(10))
-    with pytest.raises(InputError, match="--dev"):
-        splits.hold_out(rows_of(records, group="who"), 0.1, 0)
+    assert all(splits.hold_out(examples_of(records), 0.5, seed)[0].class_counts()["rare"] == 1 for seed in range(10))
+    with pytest.raises(InputError, match="`dev`"):
+        splits.hold_out(examples_of(records, group="who"), 0.1, 0)
 
 
 @given(st.lists(st.integers(0, 4), min_size=1, max_size=40), st.integers(0, 40), st.integers(0, 9))
@@ -64,20 +64,9 @@ def test_a_sample_has_every_class(labels, size, seed):
 @pytest.mark.parametrize("agreement", [0, 0.95, 1])
 def test_a_planted_cue_agrees_as_often_as_asked(agreement):
     rows = linked(0)
-    marked = planted.plant(rows, rows.classes, agreement, 0)
+    marked = Plant(1, {"a": "indeed", "b": "anyway"}, agreement)(rows)
     agrees = [
-        pair.split()[0] == planted.markers(2)[label] for pair, label in zip(marked.pairs, rows.labels, strict=True)
+        pair.split()[0] == ("indeed", "anyway")[label] for pair, label in zip(marked.pairs, rows.labels, strict=True)
     ]
     assert np.mean(agrees) == pytest.approx(agreement, abs=0.03 if 0 < agreement < 1 else 0)
     assert marked.texts == rows.texts
-
-
-def test_words_keep_negation_emoji_and_unspaced_scripts():
-    assert words("I DON\u2019T know, it's ok") == ["i", "do", "n't", "know", ",", "it", "'s", "ok"]
-    assert words("good👍🏽👨‍👩‍👧 不好abc हिन्दी") == ["good", "👍🏽", "👨‍👩‍👧", "不", "好", "abc", "हिन्दी"]
-
-
-def test_overlap_features_by_hand():
-    assert overlap_features(list("abcde"), list("bc")) == (1, 1, 1, np.log(3))
-    assert overlap_features(list("abcde"), list("cb"))[:3] == (0, 1, 1)
-    assert overlap_features(list("ab"), list("axyz")) == (0, 0, 0.25, 0)

@@ -3,8 +3,8 @@ import pytest
 import torch
 
 import unshortcut
-from tests.helpers import NO_DROPOUT, job_of, pairs, reviews
-from unshortcut.retrospect.search import update
+from tests.helpers import NO_DROPOUT, pairs, prepared, reviews
+from unshortcut.methods.ci_snlu.search import update_g
 
 DEVICES = [
     pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")),
@@ -25,16 +25,15 @@ def test_a_run_learns_what_it_does_on_the_cpu(tmp_path, ci_snlu, encoders, devic
 
 
 def test_the_fast_path_equals_the_stock_one(tmp_path, ci_snlu, device):
-    classifier, job = job_of(tmp_path, pairs(40), **ci_snlu, device=device)
-    torch.testing.assert_close(
-        classifier(job.tokens, np.arange(40)), classifier.stock(job.tokens, np.arange(40)), atol=1e-4, rtol=1e-3
-    )
+    model, examples, *_ = prepared(tmp_path, pairs(40), **ci_snlu, device=device)
+    tokens, rows = model.tokenize(examples), np.arange(40)
+    torch.testing.assert_close(model(tokens, rows), model.stock_forward(tokens, rows), atol=1e-4, rtol=1e-3)
 
 
 def test_pair_search_finds_what_it_does_on_the_cpu(device):
     torch.manual_seed(0)
     rows = (torch.randn(3000, 16).sign(), torch.randint(3, (3000,)), torch.randint(3, (3000,)), torch.rand(3000) < 0.8)
     ours, theirs = torch.zeros(3000, 16, device=device), torch.zeros(3000, 16)
-    counts = update(ours, *(part.to(device) for part in rows), tau=0.6, alpha=0.5)
-    assert counts.cpu().equal(update(theirs, *rows, tau=0.6, alpha=0.5))
+    counts = update_g(ours, *(part.to(device) for part in rows), tau=0.6, alpha=0.5)
+    assert counts.cpu().equal(update_g(theirs, *rows, tau=0.6, alpha=0.5))
     torch.testing.assert_close(ours.cpu(), theirs)

@@ -112,7 +112,7 @@ def failing(tmp_path, table, ci_snlu):
 
         def faulty(self, batch):
             step(self, batch)
-            if self.plan.title == "Training" and self.optimizer.steps == 9:
+            if self.stage.name == "main" and self.optimizer.steps == 9:
                 fault(self)
 
         with pytest.MonkeyPatch.context() as patch:
@@ -132,9 +132,9 @@ def flip_a_byte(path):
 @pytest.mark.parametrize(
     ("fault", "message"),
     [
-        (lambda loop: torch.empty(2**60, dtype=torch.uint8), "Out of memory.*--accumulation"),
-        (lambda loop: loop.classifier.head.weight.data.fill_(torch.nan), "finite number"),
-        (lambda loop: loop.loss.fill_(torch.inf), "finite number"),
+        (lambda loop: torch.empty(2**60, dtype=torch.uint8), "Out of memory.*`accumulation`"),
+        (lambda loop: loop.model.head.weight.data.fill_(torch.nan), "finite number"),
+        (lambda loop: loop.epoch_loss.fill_(torch.inf), "finite number"),
     ],
 )
 def test_a_fault_gives_a_message_and_keeps_the_last_good_state(
@@ -178,7 +178,7 @@ def test_resuming_with_other_settings_or_data_is_refused(tmp_path, table, ci_snl
     with pytest.raises(KeyboardInterrupt):
         failing(interrupt)
     out = tmp_path / "run"
-    with pytest.raises(InputError, match=r"--alpha was 0\.5 and is now 0\.7"):
+    with pytest.raises(InputError, match=r"`alpha` was 0\.5 and is now 0\.7"):
         unshortcut.train(table, out=out, alpha=0.7, **ci_snlu)
     with pytest.raises(InputError, match="the train data has changed"):
         unshortcut.train(reviews(200, seed=3), out=out, **ci_snlu)

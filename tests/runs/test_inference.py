@@ -13,8 +13,8 @@ import transformers
 import unshortcut
 from tests.helpers import reviews, write_csv
 from unshortcut import InputError
-from unshortcut.runs import prediction
-from unshortcut.runs.kept import read_answers
+from unshortcut.runs import predict
+from unshortcut.runs.folder import RunFolder
 
 
 def test_evaluate_agrees_with_the_run_and_with_predict(run):
@@ -23,7 +23,7 @@ def test_evaluate_agrees_with_the_run_and_with_predict(run):
         (scores,) = unshortcut.evaluate(model, rows)
         assert {key: scores[key] for key in run.metrics["hard"]} == run.metrics["hard"]
     assert scores["accuracy"] == sum(row["prediction"] == row["label"] for row in run.predict(rows)) / 60
-    assert scores["accuracy"] == read_answers(run.path)["hard"].correct.mean()
+    assert scores["accuracy"] == RunFolder(run.path).read_predictions()["hard"].correct.mean()
 
 
 def test_any_classifier_is_matched_by_its_label_names(tmp_path, run):
@@ -49,7 +49,7 @@ def test_with_bias_adds_the_shallow_models_h_and_intercept(run):
 
 
 def test_one_row_out_for_each_row_in(tmp_path, run, monkeypatch):
-    monkeypatch.setattr(prediction, "_CHUNK", 2)
+    monkeypatch.setattr(predict, "_CHUNK", 2)
     (path := tmp_path / "t.csv").write_text(
         "id,text,prediction\n007,The lid is great.,old\n2,,\n3,too,many,fields\n4,poor,x\n5,a b c d e f,\n"
     )
@@ -80,7 +80,7 @@ def test_output_files_keep_the_columns_and_run_no_formula(tmp_path, run):
     ]
     lines = gzip.decompress((tmp_path / "p.jsonl.gz").read_bytes()).splitlines()
     assert list(map(json.loads, lines)) == json.loads((tmp_path / "p.json").read_text()) == run.predict(rows)
-    with pytest.raises(InputError, match="--overwrite"):
+    with pytest.raises(InputError, match="`overwrite=True`"):
         run.predict(rows, out=tmp_path / "p.csv")
     pyarrow.parquet.write_table(
         pyarrow.table({"text": ["a"], "n": pyarrow.array([1], "int8")}), tmp_path / "in.parquet"
@@ -107,7 +107,7 @@ def test_a_stored_format_1_run_opens_anywhere(tmp_path):
     run, rows = unshortcut.Run(folder), json.loads((folder / "dev.json").read_text())
     assert run.record["format"] == 1 and run.verdict.startswith(("Better", "Worse", "No clear"))
     assert run.evaluate(rows)[0]["accuracy"] == run.metrics["dev"]["accuracy"]
-    for name, answers in read_answers(folder).items():
+    for name, answers in RunFolder(folder).read_predictions().items():
         now = [list(row["probabilities"].values()) for row in run.predict(rows, with_bias="+bias" in name)]
         assert answers.probabilities == pytest.approx(torch.tensor(now).numpy(), abs=1e-4)
     for content, message in (('{"format": 2}', "newer unshortcut"), ('{"format": 1', "damaged"), ("[]", "damaged")):

@@ -11,7 +11,7 @@ from safetensors.torch import load_file, save_file
 
 import unshortcut
 from tests.helpers import NO_DROPOUT, reviews, weights
-from unshortcut.retrospect.search import update
+from unshortcut.methods.ci_snlu.search import update_g
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +47,7 @@ def together(tmp_path_factory, encoders, ci_snlu):
 def test_the_same_h_gives_the_same_pairs_and_g(together):
     folder, rows, _ = together
     g = torch.zeros_like(rows["h"])
-    counts = update(g, **rows, tau=0.9, alpha=0.5, tile=16)
+    counts = update_g(g, **rows, tau=0.9, alpha=0.5, tile=16)
     for rank in (0, 1):
         found = load_file(folder / f"found-{rank}.safetensors")
         assert counts.any() and found["counts"].equal(counts) and found["g"].equal(g)

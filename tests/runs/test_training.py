@@ -9,7 +9,7 @@ import transformers
 import unshortcut
 from tests.helpers import pairs, reviews, same_weights, write_csv
 from unshortcut import InputError
-from unshortcut.settings import TINY_MODEL
+from unshortcut.config import TINY_MODEL
 
 
 @pytest.mark.parametrize("kind", ["bert", "roberta", "distilbert", "xlm-roberta", "modernbert", TINY_MODEL])
@@ -124,7 +124,7 @@ def test_warnings_of_the_model_and_the_length_are_kept(tmp_path, table, ci_snlu,
         pandas.read_csv(table), out=tmp_path, **ci_snlu | {"model": run.path / "model", "max_length": 8, "epochs": 1}
     )
     said = " ".join(again.record["warnings"])
-    assert "--bias-model" in said and "180 of 180 rows are truncated" in said and "it never does" in said
+    assert "`bias_model`" in said and "180 of 180 rows are truncated" in said and "it never does" in said
 
 
 def test_a_bias_model_of_another_width_enters_as_an_offset(tmp_path, table, ci_snlu, encoders):
@@ -149,7 +149,7 @@ def test_nothing_is_overwritten_unasked(tmp_path, table, quick, run):
     (tmp_path / "jobs" / "resume").mkdir(parents=True)
     write_csv(tmp_path / "jobs" / "resume" / "cv.csv", reviews(2))
     for out, options, message in (
-        (copy, {}, "--overwrite"),
+        (copy, {}, "`overwrite=True`"),
         (copy, {"overwrite": True, "model": tmp_path}, "no config.json"),
         (tmp_path / "other", {}, "in the way"),
         (tmp_path / "jobs", {"overwrite": True}, "not a run's saved state"),

@@ -14,12 +14,12 @@ import accelerate  # noqa: F401
 import torch._dynamo  # noqa: F401
 import transformers.models.bert.modeling_bert  # noqa: F401
 
-import unshortcut.methods.choice
-import unshortcut.runs.stages  # noqa: F401
+import unshortcut.methods.lookup
+import unshortcut.runs.train  # noqa: F401
 from unshortcut import outputs
 from unshortcut.cli import main
-from unshortcut.retrospect import search
-from unshortcut.runs import predictor
+from unshortcut.methods.ci_snlu import search
+from unshortcut.models import predictor
 from unshortcut.training import loop, storage
 
 
@@ -48,9 +48,9 @@ def arm(point, number):
     if point == "shallow":
         at_call(loop.Loop, "_step", 3, stop)
     elif point == "epoch":
-        at_call(loop.Loop, "_step", 9, stop, lambda self, _: self.plan.title == "Training")
+        at_call(loop.Loop, "_step", 9, stop, lambda self, _: self.stage.name == "main")
     elif point == "dev":
-        at_call(predictor.Predictor, "probabilities", 1, stop)
+        at_call(predictor.ModelPredictor, "predict_proba", 1, stop)
     elif point == "retrospection":
         at_call(search, "_partners", 1, stop)
     elif point == "save":
@@ -63,7 +63,7 @@ def arm(point, number):
             "_step",
             9,
             lambda *_: resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000)),
-            lambda self, _: self.plan.title == "Training",
+            lambda self, _: self.stage.name == "main",
         )
 
 

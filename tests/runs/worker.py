@@ -8,15 +8,15 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import unshortcut
-from unshortcut.encoder.hardware import Hardware
-from unshortcut.retrospect.search import update
-from unshortcut.settings import Machine
+from unshortcut.config import HardwareConfig
+from unshortcut.methods.ci_snlu.search import update_g
+from unshortcut.models.hardware import Hardware
 
 folder = Path(sys.argv[1])
-hardware = Hardware.choose(Machine(device="cpu"), together=True)
+hardware = Hardware.choose(HardwareConfig(device="cpu"), distributed=True)
 rows = load_file(folder / "rows.safetensors")
 g = torch.zeros_like(rows["h"])
-counts = update(g, **rows, tau=0.9, alpha=0.5, hardware=hardware, tile=16)
+counts = update_g(g, **rows, tau=0.9, alpha=0.5, hardware=hardware, tile=16)
 save_file({"g": g, "counts": counts}, folder / f"found-{hardware.rank}.safetensors")
 for name, settings in json.loads((folder / "runs.json").read_text()).items():
     unshortcut.train(out=folder / name, **settings)

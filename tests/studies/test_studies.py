@@ -10,9 +10,8 @@ import pytest
 import unshortcut
 from tests.helpers import as_flags, pairs, reviews
 from unshortcut import InputError
-from unshortcut.data import fetching, tasks
-from unshortcut.settings import PAPER_MODEL, TINY_MODEL
-from unshortcut.studies import arena
+from unshortcut.config import PAPER_MODEL, TINY_MODEL
+from unshortcut.studies.paper import downloads, tasks
 
 
 def made(folder):
@@ -140,7 +139,8 @@ def test_every_experiment_runs_and_they_share_their_runs(tmp_path, command, publ
 
 def test_the_papers_rate_goes_with_its_encoder():
     assert [
-        (own.model, own.lr) for own in (arena.task_settings("fever", given) for given in ({}, {"model": TINY_MODEL}))
+        (own.train.model, own.train.lr)
+        for own in (tasks.task_settings("fever", given) for given in ({}, {"model": TINY_MODEL}))
     ] == [(PAPER_MODEL, 2e-5), (TINY_MODEL, None)]
 
 
@@ -155,21 +155,23 @@ def test_download_only_stages_files_from_addresses_and_the_hub(tmp_path, publish
     hub = datasets.Dataset.from_list([row | {"label": at % 3} for at, row in enumerate(pairs(9))])
     hub = hub.cast_column("label", datasets.ClassLabel(names=["entailment", "neutral", "contradiction"]))
     monkeypatch.setattr(datasets, "load_dataset", lambda *_: {"train": hub, "validation_matched": hub})
-    monkeypatch.setattr(arena, "TINY_MODEL", quick["model"])
+    monkeypatch.setattr(downloads, "TINY_MODEL", quick["model"])
     with http.server.HTTPServer(
         ("127.0.0.1", 0), functools.partial(http.server.SimpleHTTPRequestHandler, directory=published)
     ) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         address = f"http://127.0.0.1:{server.server_port}"
-        hans = replace(tasks.TASKS["mnli"].challenges["HANS"], origin=f"{address}/heuristics_evaluation_set.txt")
-        monkeypatch.setitem(tasks.TASKS, "mnli", replace(tasks.TASKS["mnli"], challenges={"HANS": hans}))
+        hans = replace(tasks.TASKS["mnli"].files["HANS"], origin=f"{address}/heuristics_evaluation_set.txt")
+        files = {role: tasks.TASKS["mnli"].files[role] for role in ("train", "dev")} | {"HANS": hans}
+        monkeypatch.setitem(tasks.TASKS, "mnli", replace(tasks.TASKS["mnli"], files=files))
         unshortcut.compare(task="mnli", data_dir=tmp_path, download_only=True, model=quick["model"])
         for wrong in ("absent.txt", "MNLI/"):
             with pytest.raises(InputError, match="could not be downloaded"):
-                fetching.fetch(
+                downloads.fetch(
                     replace(hans, stem="other", published=(), origin=f"{address}/{wrong}"), tmp_path, download=True
                 )
         server.shutdown()
-    tables = arena.read_task("mnli", tmp_path, arena.task_settings("mnli", {}))
+    read = downloads.read_task("mnli", tmp_path, tasks.task_settings("mnli", {}))
+    tables = {role: table.examples for role, table in read.items()}
     assert tables["train"].classes[tables["train"].labels[0]] == "entailment" and len(tables["HANS"]) == 12
     assert sorted(path.name for path in tmp_path.iterdir()) == ["hans", "mnli"]

@@ -4,17 +4,24 @@ import numpy as np
 import pytest
 import torch
 
-from tests.helpers import NO_DROPOUT, job_of, pairs
-from unshortcut.bias.source import Bias
-from unshortcut.encoder.hardware import Hardware
-from unshortcut.objectives.add import Add
-from unshortcut.training.deferred import DeferredAdam
+from tests.helpers import NO_DROPOUT, pairs, prepared
+from unshortcut.cues.treatment import Treatment
+from unshortcut.methods.bias import Bias
+from unshortcut.methods.ci_snlu.add import Add
+from unshortcut.models import Hardware
+from unshortcut.training import Loss, Stage
+from unshortcut.training.deferred_adam import DeferredAdam
 from unshortcut.training.loop import Loop
-from unshortcut.training.objective import Objective
 from unshortcut.training.optimizer import schedule
 
 
-class Uneven(Objective):
+def loop_of(model, train, engine, stage=None):
+    return Loop(
+        model, stage or Stage(Treatment(train)), model.tokenize(train), engine.config, engine._checkpoints("main")
+    )
+
+
+class Uneven(Loss):
     def weights(self, rows, progress):
         return 1.0 + rows % 5
 
@@ -28,22 +35,22 @@ def distance(first, second):
 @pytest.mark.parametrize("changes", [{}, {"accumulation": 3}, {"fast_path": False}, {"class_weight": "balanced"}])
 def test_the_loop_equals_a_textbook_one(tmp_path, encoders, changes):
     records = pairs(45) + pairs(30, 1)[::3]
-    classifier, job = job_of(
+    classifier, train, engine, _ = prepared(
         tmp_path, records, model=encoders(**NO_DROPOUT), epochs=2, batch_size=8, lr=1e-3, precision="fp32", **changes
     )
-    Loop(classifier, Uneven(), job.plan("", classifier, job.tokens)).run()
+    engine.fit(classifier, Stage(Treatment(train, weights=1.0 + np.arange(55) % 2), Uneven()))
 
-    start, reference = job.load(), job.load()
+    start, reference, labels = engine.load(train.classes), engine.load(train.classes), torch.tensor(train.labels)
     adam, rates = torch.optim.Adam(reference.parameters()), iter(schedule(1e-3, 14))
-    by_class = 1 / job.labels.bincount() if "class_weight" in changes else torch.ones(3)
+    by_class = 1 / labels.bincount() if "class_weight" in changes else torch.ones(3)
     for epoch in range(2):
         for rows in torch.tensor(np.random.default_rng([0, epoch]).permutation(55)).split(8):
-            batch = job.rows.take(rows.numpy())
+            batch = train.take(rows.numpy())
             logits = reference.model(**reference.tokenizer(*batch.sides, padding=True, return_tensors="pt")).logits
-            weights = (1.0 + rows % 5) * by_class[job.labels[rows]]
+            weights = (1.0 + rows % 5) * (1 + rows % 2) * by_class[labels[rows]]
             adam.zero_grad()
             (
-                torch.nn.functional.cross_entropy(logits, job.labels[rows], reduction="none") @ weights / weights.sum()
+                torch.nn.functional.cross_entropy(logits, labels[rows], reduction="none") @ weights / weights.sum()
             ).backward()
             torch.nn.utils.clip_grad_norm_(reference.parameters(), 1.0)
             adam.param_groups[0]["lr"] = float(next(rates))
@@ -75,7 +82,7 @@ def test_deferred_adam_equals_dense_adam_for_rare_words():
 @pytest.mark.parametrize("before", [True, False])
 def test_a_checkpoint_resumes_with_or_without_the_fast_path(tmp_path, encoders, before):
     def loop(folder, fast_path):
-        classifier, job = job_of(
+        classifier, train, engine, _ = prepared(
             tmp_path / folder,
             pairs(48),
             model=encoders(**NO_DROPOUT),
@@ -84,31 +91,31 @@ def test_a_checkpoint_resumes_with_or_without_the_fast_path(tmp_path, encoders, 
             fast_path=fast_path,
             checkpoint_seconds=0,
         )
-        return Loop(classifier, Objective(), job.plan("", classifier, job.tokens), job.checkpoints("main"))
+        return loop_of(classifier, train, engine)
 
     def stop(rows):
         if first.optimizer.steps == 5:
             raise InterruptedError
 
     start, whole, first, second = loop("a", True), loop("b", before), loop("c", before), loop("c", not before)
-    whole.run()
+    whole.run(int)
     with pytest.raises(InterruptedError):
         first.run(stop)
-    second.run()
-    assert distance(second.classifier, whole.classifier) < 0.005 * distance(start.classifier, whole.classifier)
+    second.run(int)
+    assert distance(second.model, whole.model) < 0.005 * distance(start.model, whole.model)
 
 
 def test_a_step_reads_no_value_back_from_the_device(tmp_path, encoders, monkeypatch):
     """The meta device holds no values, so anything that would make a GPU wait raises there."""
-    classifier, job = job_of(tmp_path, pairs(16), model=encoders(), precision="fp32")
-    objective = Add(job, Bias(torch.zeros(16, 3)))
-    classifier.hardware = replace(job.hardware, device=torch.device("meta"))
+    classifier, train, engine, options = prepared(tmp_path, pairs(16), model=encoders(), precision="fp32")
+    (loss := Add(Bias(train, torch.zeros(16, 3)), options)).prepare(classifier, engine)
+    classifier.hardware = replace(engine.hardware, device=torch.device("meta"))
     # Autocast, generators, loss scaling and Adam's fused kernel have no meta form.
     monkeypatch.setattr(torch, "is_autocast_enabled", lambda kind: False)
     monkeypatch.setattr(torch, "GradScaler", lambda *_, **__: torch.amp.GradScaler("cpu", enabled=False))
     monkeypatch.setattr(Hardware, "autocast", lambda *_: torch.enable_grad())
     monkeypatch.setattr(Hardware, "seed", lambda *_: None)
-    loop = Loop(classifier.to("meta").train(), objective, job.plan("", classifier, job.tokens))
+    loop = loop_of(classifier.to("meta").train(), train, engine, Stage(Treatment(train, np.zeros((16, 3))), loss))
     monkeypatch.setattr(loop.optimizer.adam, "step", lambda: None)
     loop._step(np.arange(16))
-    assert loop.optimizer.steps == 1 and loop.loss.is_meta
+    assert loop.optimizer.steps == 1 and loop.epoch_loss.is_meta

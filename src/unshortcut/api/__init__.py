@@ -1,1 +1,1 @@
-"""The public functions. Each imports torch only once its input has been checked."""
+"""The public functions, whose docstrings are also the commands' help. Each checks its input before it imports torch."""

@@ -1,125 +1,150 @@
-"""`audit`: which shortcuts does a table have, and does a model take them?"""
+"""`inspect` and `audit`: what a table holds, which shortcuts it has, and whether a model takes them."""
 
 import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from unshortcut import console, files
-from unshortcut.api.options import PathLike, folder_for, given
-from unshortcut.data import checks, matching, output
-from unshortcut.data.rows import Rows
-from unshortcut.data.sources import TRAIN_SPLITS, Source, open_table
+import numpy as np
+
+from unshortcut import files, log
+from unshortcut.api.settings import PathLike, output_folder, read_settings
+from unshortcut.config import AuditConfig, HardwareConfig, LogConfig, ScoringConfig, TableConfig
+from unshortcut.cues.cue import Cue
+from unshortcut.data import Examples, ParsedTable, TableLike, checks, labels, open_table, read_examples, writing
+from unshortcut.data.sources import TEST_SPLITS, TRAIN_SPLITS, is_path
 from unshortcut.data.table import Record, Table
 from unshortcut.errors import InputError
+from unshortcut.evaluation.predictions import EvalSet
 from unshortcut.outputs import Outputs
-from unshortcut.runs.inputs import Scored, read_labelled
-from unshortcut.runs.located import locate
-from unshortcut.settings import Auditing
+from unshortcut.records import AuditResult, Reliance, TableSummary
+from unshortcut.runs.folder import TrainedModel
+from unshortcut.runs.inputs import read_labelled
 
 if TYPE_CHECKING:
-    from unshortcut.shortcuts.cues import Cue
+    from unshortcut.cues.audit import Audit
 
-FORMAT = 1
+INSPECT_GROUPS = (TableConfig, LogConfig)
+AUDIT_GROUPS = (AuditConfig, TableConfig, ScoringConfig, HardwareConfig, LogConfig)
+_FORMAT = 1
 _MOST_ROWS = 120_000
-_CUES_TO_TRY = 12  # on a model
+_TRIED_ON_MODEL = 12  # shortcuts
+
+
+def inspect(table: TableLike, *, config: PathLike | None = None, **settings: Any) -> TableSummary:
+    """Show what is read from a table. Loads no model.
+
+    Args:
+        table: A CSV, TSV, JSON Lines, JSON, Parquet or xlsx file, or a Hub id. In Python, also a DataFrame or Dataset.
+        config: A TOML file of settings. Those that are given directly win.
+
+    Returns:
+        `rows`, `columns`, `labels` ({name: count}) and `skipped` (each row's `line` and `reason`).
+    """
+    return parse_table(table, config, settings).summary()
+
+
+def parse_table(table: TableLike, config: PathLike | None, settings: dict[str, Any]) -> ParsedTable:
+    values = read_settings(INSPECT_GROUPS, config, settings)
+    options = TableConfig.pick(values)
+    with log.reporting(quiet=LogConfig.pick(values).quiet):
+        parsed = read_examples(open_table(table, options, splits=TRAIN_SPLITS + TEST_SPLITS), options)
+        log.warning(*checks.stray_quote_warnings(examples := parsed.examples))
+        if not examples.classes:
+            log.warning(f"{examples.name} is unlabelled, so only `predict` can use it. If it has labels, give `label`.")
+        return parsed
 
 
 def audit(
-    table: Source,
+    table: TableLike,
     *,
     out: PathLike | None = None,
     model: PathLike | None = None,
     export: PathLike | None = None,
     config: PathLike | None = None,
     **settings: Any,
-) -> dict[str, Any]:
-    """Find what gives the label away in a table. No encoder is trained.
+) -> AuditResult:
+    """Find what gives the label away in a table. Trains no encoder.
 
-    Returns `views` (how far each blind view gets) and `shortcuts` (ranked cues), which `out` gets as
-    audit.json and report.html. With a trained `model`, the top cues say how much it relies on them.
-    `export` writes each row's out-of-fold bias probabilities and weight, for the cues in `avoid`.
+    Args:
+        table: A labelled table, in any form that `inspect` takes.
+        out: A folder for audit.json and report.html.
+        model: A run or any Hugging Face classifier, to measure how much it relies on each shortcut.
+        export: A file for each row's out-of-fold bias probabilities and weight. Needs `avoid`.
+        config: A TOML file of settings. Those that are given directly win.
+
+    Returns:
+        `shortcuts`, ranked, and `views`: the accuracy of models that each see only one kind of cue.
     """
-    options = Auditing.of(given(Auditing, config, settings)[0])
-    folder = None if out is None else folder_for(out, {})
+    values = read_settings(AUDIT_GROUPS, config, settings)
+    options, reading = AuditConfig.pick(values), TableConfig.pick(values)
+    folder = None if out is None else output_folder(out)
     outputs = folder and Outputs(folder, "audit.json", "shortcuts", ("report.html",), folder / ".audit.partial")
     if outputs:
         outputs.check_free()
-    if (export is None) != (not options.avoid) and (export is not None or "avoid" in settings):
-        raise InputError("--export and --avoid go together: the file holds what the named cues tell of each row.")
+    if (export and not options.avoid) or (settings.get("avoid") and not export):
+        raise InputError("`export` and `avoid` go together: the file holds what the named cues say about each row.")
     for path in (folder and folder / "audit.json", Path(export) if export else None):
         if path and path.exists() and not options.overwrite:
-            raise InputError(f"{path} already exists. Choose another place, or give --overwrite.")
+            raise InputError(f"{path} already exists. Choose another place, or give `overwrite=True`.")
     if export:
-        output.format_of(Path(export))
-    with console.reporting(quiet=options.quiet):
-        rows = read_labelled(table, options, "the table", keep=None, hub_splits=TRAIN_SPLITS)
-        checks.check_targets(rows)
+        writing.format_of(Path(export))
+    with log.reporting(quiet=LogConfig.pick(values).quiet):
+        parsed = read_labelled(table, reading, "the table", extra=None, hub_splits=TRAIN_SPLITS)
+        checks.check_targets(parsed.examples)
+        from unshortcut.cues.audit import Audit, worth_avoiding
         from unshortcut.report import pages
-        from unshortcut.shortcuts.avoided import avoiding_command
-        from unshortcut.shortcuts.cues import find_cues
-        from unshortcut.shortcuts.survey import CAUTION, Survey
+        from unshortcut.report.audit import CAUTION, train_command
 
         if export:
-            _export(Path(export), open_table(table, options, splits=TRAIN_SPLITS), rows, options)
-        survey = Survey.of(rows, _MOST_ROWS, other_columns=True)
-        cues, tried = find_cues(survey.rows, survey.views)
-        shortcuts = [cue.describe(survey.rows) for cue in cues]
-        if model is not None:
-            for described, found in zip(
-                shortcuts, _reliance(cues[:_CUES_TO_TRY], survey.rows, model, options), strict=False
-            ):
-                described["reliance"] = found
-        result = {
-            "format": FORMAT,
-            "table": rows.summary(),
-            "rows": len(survey.rows),
-            "majority": max(survey.rows.counts().values()) / len(survey.rows),
-            "views": survey.view_scores(),
-            "tried": tried,
-            "shortcuts": shortcuts,
+            _export(Path(export), open_table(table, reading, splits=TRAIN_SPLITS), parsed.examples, options.avoid)
+        found = Audit(parsed.examples, _MOST_ROWS, other_columns=True)
+        result: AuditResult = {
+            "format": _FORMAT,
+            "table": parsed.summary(),
+            "majority": max(found.examples.class_counts().values()) / len(found.examples),
+            "views": found.view_scores(),
+            **found.record(),
             "model": None if model is None else os.fspath(model),
             "caution": CAUTION,
-            "next": avoiding_command(rows.source, options, shortcuts),
+            "next": train_command(
+                os.fspath(table) if is_path(table) else "TABLE", reading, worth_avoiding(found.shortcuts)
+            ),
         }
+        if model is not None:
+            for shortcut, reliance in zip(result["shortcuts"], _reliance(found, model, values), strict=False):
+                shortcut["reliance"] = reliance
         if outputs:
             with outputs.writing(result) as staging:
                 files.write_text(staging / "report.html", pages.audit_page(result))
-            console.notice(f"Wrote {outputs.folder / 'audit.json'} and {outputs.folder / 'report.html'}.")
+            log.info(f"Wrote {outputs.folder / 'audit.json'} and {outputs.folder / 'report.html'}.")
         return result
 
 
-def _reliance(cues: "list[Cue]", rows: Rows, model: PathLike, options: Auditing) -> Iterator[dict[str, Any]]:
-    from unshortcut.encoder.hardware import Hardware
-    from unshortcut.encoder.loading import load_trained
-    from unshortcut.runs.predictor import Predictor
-    from unshortcut.shortcuts.reliance import reliance
+def _reliance(found: "Audit", model: PathLike, values: dict[str, Any]) -> list[Reliance]:
+    from unshortcut.evaluation.reliance import reliance
+    from unshortcut.models import Hardware, loading
+    from unshortcut.models.predictor import ModelPredictor
 
-    located = locate(model)
-    if located.columns and (located.columns.pair is None) != (rows.pairs is None):
-        raise InputError(f"{model} reads {' and '.join(located.columns.texts)}. Give --text and --pair to match.")
-    predictor = Predictor(load_trained(located.name, Hardware.choose(options), options))
-    meanings = matching.match(rows, predictor.classifier.classes, options.label_map)
-    console.notice("If the model was trained on these rows, it knows them; held-out rows show its reliance better.")
-
-    def answer(some: Rows) -> Any:
-        return Scored(some, meanings, {}).answers(predictor.probabilities(predictor.tokenize(some.texts, some.pairs)))
-
-    with console.progress("Trying the model on each cue", len(cues)) as advance:
-        for cue in cues:
-            yield reliance(cue, rows, answer)
-            advance(1)
+    trained, examples = TrainedModel.find(model), found.examples
+    if trained.columns and len(trained.columns.texts) != len(examples.sides):
+        raise InputError(f"{model} reads {' and '.join(trained.columns.texts)}. Give `text` and `pair` to match.")
+    predictor = ModelPredictor(loading.load_trained(trained.name, Hardware.choose(HardwareConfig.pick(values))))
+    table = EvalSet(examples, labels.match(examples, predictor.classes, ScoringConfig.pick(values).label_map))
+    log.info("If the model was trained on these rows, it knows them; held-out rows show its reliance better.")
+    return [reliance(predictor, shortcut, table) for shortcut in found.shortcuts[:_TRIED_ON_MODEL]]
 
 
-def _export(path: Path, table: Table, rows: Rows, options: Auditing) -> None:
-    from unshortcut.shortcuts.avoided import avoided_probabilities
+def _export(path: Path, table: Table, examples: Examples, avoid: tuple[str, ...]) -> None:
+    """Write the table with the cues' calibrated probabilities, never quite 0 or 1, and the weights that undo them."""
+    from unshortcut.cues.linear import calibrated, cue_logits
 
-    b = avoided_probabilities(rows, options.avoid)
-    weights = 1 - b[range(len(rows)), rows.labels]
-    added = [*(f"probability_{name}" for name in rows.classes), "weight"]
-    values = dict(
-        zip(rows.positions.tolist(), zip(*b.T.tolist(), (weights / weights.mean()).tolist(), strict=True), strict=True)
-    )
+    logits = cue_logits(examples, [Cue.parse(spec, examples) for spec in avoid])
+    b = np.maximum(np.exp(calibrated(logits, examples.labels)), 1e-6)
+    b /= b.sum(1, keepdims=True)
+    weights = 1 - b[range(len(examples)), examples.labels]
+    added = [*(f"probability_{name}" for name in examples.classes), "weight"]
+    values = dict(zip(examples.origin.tolist(), np.c_[b, weights / weights.mean()].tolist(), strict=True))
     kept = {column: f"input_{column}" if column in added else column for column in table.every_column()}
 
     def records() -> Iterator[Record]:
@@ -128,4 +153,4 @@ def _export(path: Path, table: Table, rows: Rows, options: Auditing) -> None:
             own = {kept[column]: value for column, value in record.items()} if isinstance(record, dict) else {}
             yield own | dict(zip(added, values.get(position, [None] * len(added)), strict=True))
 
-    output.write_annotated(path, table, records(), kept, dict.fromkeys(added, "float64"))
+    writing.write_annotated(path, table, records(), kept, dict.fromkeys(added, "float64"))

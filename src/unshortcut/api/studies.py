@@ -1,73 +1,81 @@
 """`compare` and `reproduce`: many runs on the same rows."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, Literal, get_args
 
-from unshortcut import console
-from unshortcut.api.options import PathLike, folder_for, given
-from unshortcut.data.sources import Source
-from unshortcut.data.tasks import find_task
-from unshortcut.errors import InputError, shown, suggestion
+from unshortcut import log
+from unshortcut.api.settings import PathLike, output_folder, read_settings
+from unshortcut.data import TableLike
+from unshortcut.errors import InputError, quoted, suggestion
+from unshortcut.records import Study
 from unshortcut.runs.inputs import read_inputs
-from unshortcut.settings import Training
+from unshortcut.runs.settings import RUN_GROUPS, RunSettings
+from unshortcut.studies.paper import tasks
 
 Experiment = Literal["table1", "table2", "table3", "sensitivity", "size"]
 Scale = Literal["paper", "small"]
 
 
 def compare(
-    table: Source | None = None,
+    table: TableLike | None = None,
     *,
     out: PathLike | None = None,
     methods: str | Sequence[Any] = "plain,auto,ci-snlu",
     seeds: int = 3,
     task: str | None = None,
     data_dir: PathLike | None = None,
-    dev: Source | None = None,
-    challenge: Source | None = None,
+    dev: TableLike | None = None,
+    challenge: TableLike | None = None,
     shard: str | None = None,
     download_only: bool = False,
     dry_run: bool = False,
     config: PathLike | None = None,
     **settings: Any,
-) -> dict[str, Any]:
-    """Train methods x seeds on the same rows, and compare each with `plain`.
+) -> Study:
+    """Compare methods with plain training over several seeds, on a task or on your own tables.
 
-    Give a `task` ("mnli", "fever", "qqp"), a table, or a table with `task="planted"`. Runs that `out`
-    already holds are not made again. Returns the content of `out`/compare.json.
+    Args:
+        table: Your own training table.
+        out: The study's folder. Runs that it already holds are not made again.
+        methods: Names separated by commas, or all. plain is always among them.
+        seeds: How many seeds, counted from `seed`.
+        task: mnli, fever or qqp; or planted, to plant a shortcut in your table.
+        data_dir: Where the task's files are. Default: downloaded to the cache.
+        dev: A table to score after each epoch. Default: a held-out part of the training table.
+        challenge: Tables on which shortcuts fail.
+        shard: I/N makes every Nth run, from the Ith on, for jobs that share `out`.
+        download_only: Fetch the models and files, and stop.
+        dry_run: Say how many runs there are to make, and stop.
+        config: A TOML file of settings. Those that are given directly win.
+
+    Returns:
+        The content of compare.json in `out`.
     """
-    values, stored = _given(config, settings)
-    options = _check(values, seeds)
-    named_task = task not in (None, "planted")
-    if named_task:
-        find_task(str(task))
-    if named_task == (table is not None) or (named_task and (dev is not None or challenge is not None)):
-        raise InputError("Give either a table (with any --dev and --challenge), or --task mnli, fever or qqp.")
-    folder = None if download_only else folder_for(out, stored)
-    with console.reporting(quiet=options.quiet):
-        from unshortcut.studies import arena, runner, study
-        from unshortcut.studies.experiments import Block
+    values = _read(config, settings, seeds, out=out, dev=dev, challenge=challenge)
+    paper_task = None if task is None or task == "planted" else task
+    options = tasks.task_settings(paper_task, values) if paper_task else RunSettings.pick(values)
+    has_tables = any(each is not None for each in (table, dev, challenge))
+    if (paper_task and has_tables) or (not paper_task and table is None):
+        raise InputError("Give either a table (with any `dev` and `challenge`), or `task` mnli, fever or qqp.")
+    if task == "planted" and values["challenge"] is not None:
+        raise InputError("`task='planted'` makes its own challenge sets. Leave `challenge` out.")
+    with log.reporting(quiet=options.log.quiet):
+        from unshortcut.studies import planted, runner, study
+        from unshortcut.studies.paper import downloads, experiments
 
-        part, place = runner.parse_shard(shard), None if data_dir is None else Path(data_dir).expanduser()
-        options = arena.task_settings(str(task), values) if named_task else options
-        if folder is None:
-            arena.stage([str(task)] if named_task else [], place, options)
+        if download_only:
+            downloads.download_all([paper_task] if paper_task else [], data_dir, options)
             return {}
-        chosen = runner.choose(methods, planted=task == "planted")
-        if named_task:
-            where = arena.of_task(str(task), arena.read_task(str(task), place, options), options)
+        folder, part = output_folder(values["out"]), runner.parse_shard(shard)
+        chosen = runner.choose_methods(methods, with_oracle=task == "planted")
+        if paper_task:
+            shared = experiments.task_benchmark(paper_task, downloads.read_task(paper_task, data_dir, options), options)
         else:
-            dev, challenge = (
-                stored.get(key) if value is None else value for key, value in (("dev", dev), ("challenge", challenge))
-            )
-            if task and challenge is not None:
-                raise InputError("--task planted makes its own challenge sets. Leave --challenge out.")
-            inputs = read_inputs(table, dev, challenge, options)
-            where = arena.with_planted_shortcut(inputs, options) if task else arena.Arena("table", inputs, options)
-        planned = [runner.plan(where, method, range(options.seed, options.seed + seeds), folder) for method in chosen]
-        block = Block(task or where.inputs.train.name, where, {own[0].label: own for own in planned})
-        return study.conduct("compare", [block], folder, part, dry_run=dry_run)
+            inputs = read_inputs(table, values["dev"], values["challenge"], options)
+            shared = planted.planted_benchmark(inputs, options) if task else runner.Benchmark("table", inputs, options)
+        runs = runner.plan_all(shared, chosen, range(options.train.seed, options.train.seed + seeds), folder)
+        comparison = runner.Comparison(task or shared.inputs.train.name, shared, runs)
+        return study.run_study("compare", [comparison], folder, part, dry_run=dry_run)
 
 
 def reproduce(
@@ -82,39 +90,44 @@ def reproduce(
     dry_run: bool = False,
     config: PathLike | None = None,
     **settings: Any,
-) -> dict[str, Any]:
-    """Run one of the CI-sNLU paper's experiments. Experiments that share `out` share their runs.
+) -> Study:
+    """Run one of the CI-sNLU paper's experiments.
 
-    The "paper" scale is BERT-base, all rows and 5 seeds; "small" is BERT-tiny, 20,000 rows and one seed.
-    Returns the content of `out`/EXPERIMENT.json.
+    Args:
+        experiment: The main table, the ablations, ANLI transfer, the sweep, or the sample-size study.
+        out: The study's folder. Experiments that share it share their runs.
+        scale: paper is BERT-base, all rows and 5 seeds. small is BERT-tiny, 20,000 rows and one seed.
+        seeds: How many seeds. Default: by the scale.
+        data_dir: Where the tasks' files are. Default: downloaded to the cache.
+        shard: I/N makes every Nth run, from the Ith on, for jobs that share `out`.
+        download_only: Fetch the models and files, and stop.
+        dry_run: Say how many runs there are to make, and stop.
+        config: A TOML file of settings. Those that are given directly win.
+
+    Returns:
+        The content of EXPERIMENT.json in `out`.
     """
     for name, value, kind in (("experiment", experiment, Experiment), ("scale", scale, Scale)):
         if value not in get_args(kind):
-            raise InputError(f"There is no {name} {shown(value)}. {suggestion(str(value), get_args(kind))}")
-    values, stored = _given(config, settings)
-    options = _check(values, 1 if seeds is None else seeds)
-    folder = None if download_only else folder_for(out, stored)
-    with console.reporting(quiet=options.quiet):
-        from unshortcut.studies import arena, experiments, runner, study
+            raise InputError(f"There is no {name} {quoted(value)}. {suggestion(str(value), get_args(kind))}")
+    values = _read(config, settings, 1 if seeds is None else seeds, out=out)
+    with log.reporting(quiet=values.get("quiet", False)):
+        from unshortcut.studies import runner, study
+        from unshortcut.studies.paper import downloads, experiments
 
-        part, place = runner.parse_shard(shard), None if data_dir is None else Path(data_dir).expanduser()
-        if folder is None:
-            arena.stage(
-                experiments.TASKS[experiment], place, arena.task_settings("mnli", experiments.SCALES[scale] | values)
-            )
+        options = tasks.task_settings("mnli", values := experiments.SCALES[scale] | values)
+        if download_only:
+            downloads.download_all(experiments.tasks_of(experiment), data_dir, options)
             return {}
-        numbers = range(options.seed, options.seed + (seeds or experiments.SEEDS[scale]))
-        blocks = experiments.blocks(experiment, scale, numbers, place, folder, values)
-        return study.conduct(experiment, blocks, folder, part, dry_run=dry_run)
+        folder, part = output_folder(values["out"]), runner.parse_shard(shard)
+        numbers = range(options.train.seed, options.train.seed + (seeds or experiments.SEEDS[scale]))
+        comparisons = list(experiments.comparisons(experiment, scale, numbers, data_dir, folder, values))
+        return study.run_study(experiment, comparisons, folder, part, dry_run=dry_run)
 
 
-def _given(config: PathLike | None, settings: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+def _read(config: PathLike | None, settings: dict[str, Any], seeds: int, **paths: Any) -> dict[str, Any]:
     if "method" in settings:
         raise InputError("A study has several methods, so it takes no `method`. With compare, give `methods`.")
-    return given(Training, config, settings)
-
-
-def _check(values: dict[str, Any], seeds: int) -> Training:
     if not isinstance(seeds, int) or not 1 <= seeds <= 1000:
-        raise InputError(f"--seeds is how many seeds to run, and must lie in [1, 1000], not {shown(seeds)}.")
-    return Training.of(values)
+        raise InputError(f"`seeds` is how many seeds to run, and must lie in [1, 1000], not {quoted(seeds)}.")
+    return read_settings(RUN_GROUPS, config, settings, **paths)

@@ -8,14 +8,16 @@ from typing import NoReturn
 
 from cyclopts import CycloptsError
 
-from unshortcut import console
+from unshortcut import log
 from unshortcut.cli.commands import app
+from unshortcut.cli.flags import as_flags
 from unshortcut.errors import InputError, UnshortcutError
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
+    wording = log.wording.set(as_flags)
     try:
         app(_with_baseline(sys.argv[1:] if arguments is None else arguments), print_error=False, exit_on_error=False)
         sys.stdout.flush()
@@ -31,6 +33,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
         _fail(f"error: {error}. Check that path, its permissions and the free space.", 1)
+    finally:
+        log.wording.reset(wording)
 
 
 def _with_baseline(arguments: Sequence[str]) -> list[str]:
@@ -43,5 +47,6 @@ def _with_baseline(arguments: Sequence[str]) -> list[str]:
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    console.say(message)
+    if log.is_main_process():
+        print(log.printable(as_flags(message)), file=sys.stderr)
     sys.exit(status)

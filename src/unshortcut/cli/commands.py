@@ -1,24 +1,27 @@
-"""The commands. Results go to standard output; everything else goes to standard error."""
+"""The commands: each calls a public function and prints its result. Everything else goes to standard error."""
 
+from dataclasses import fields
 from importlib.metadata import version
-from typing import Any
+from typing import Annotated, Any
 
 from cyclopts import App, Group, Parameter
 
 import unshortcut
-from unshortcut import console
-from unshortcut.api import inspection
-from unshortcut.api.inference import Model
-from unshortcut.cli import studies
+from unshortcut import log
+from unshortcut.api import auditing, inference
 from unshortcut.cli.demo import demo
-from unshortcut.cli.flags import flags
-from unshortcut.data.output import json_line
-from unshortcut.report import audit_text, tables
-from unshortcut.settings import Auditing, Evaluating, Predicting, Reading, Training
+from unshortcut.cli.flags import as_flags, with_arguments_of
+from unshortcut.config import TableConfig, TrainConfig
+from unshortcut.data.writing import json_line
+from unshortcut.records import Study
+from unshortcut.report import audit as audit_report
+from unshortcut.report import study as study_report
+from unshortcut.report import tables
+from unshortcut.runs.settings import RUN_GROUPS
 
 app = App(
     name="unshortcut",
-    help="Fine-tune text classifiers that lean less on their dataset's shortcuts.",
+    help=unshortcut.__doc__,
     help_format="plaintext",
     version=lambda: version("unshortcut"),
     default_parameter=Parameter(negative=()),
@@ -27,133 +30,93 @@ app = App(
     result_action="return_value",
     suppress_keyboard_interrupt=False,
 )
+app.command(demo)
+
+_Json = Annotated[bool, Parameter(help="Print the result as JSON.")]
+_Rows = Annotated[bool, Parameter(help="Print each row as a line of JSON.")]
+_NOT_IN_STUDIES = ["method", "overwrite", "baseline"]
 
 
 @app.command
-@flags(Reading)
-def inspect(
-    table: str, /, *, json: bool = False, rows: bool = False, config: str | None = None, **settings: Any
-) -> None:
-    """Show what is read from a table. Loads no model.
-
-    Args:
-        table: A CSV, TSV, JSON Lines, JSON, Parquet or xlsx file, or a Hub id.
-        json: Print the summary as JSON.
-        rows: Print each row as a line of JSON.
-        config: A TOML file of settings. Flags win.
-    """
-    read = inspection.read(table, config, settings)
+@with_arguments_of(unshortcut.inspect, auditing.INSPECT_GROUPS)
+def inspect(table: str, *, json: _Json = False, rows: _Rows = False, **options: Any) -> None:
+    examples, skipped = parsed = auditing.parse_table(table, options.pop("config", None), options)
     if rows:
-        for at, text in enumerate(read.texts):
-            label = read.classes[read.labels[at]] if read.classes else None
-            print(json_line({"text": text, "pair": read.pairs[at] if read.pairs else None, "label": label}))
+        for at, text in enumerate(examples.texts):
+            label = examples.classes[examples.labels[at]] if examples.classes else None
+            print(json_line({"text": text, "pair": examples.pairs[at] if examples.pairs else None, "label": label}))
     elif json:
-        print(json_line(read.summary()))
+        print(json_line(parsed.summary()))
     else:
-        print(console.printable(f"{len(read):,} rows, {len(read.skipped):,} skipped; {read.columns}"))
-        counts = [[name, f"{count:,}", f"{count / len(read):.1%}"] for name, count in read.counts().items()]
+        print(log.printable(f"{len(examples):,} rows, {len(skipped):,} skipped; {examples.columns}"))
+        counts = [[name, f"{size:,}", f"{size / len(examples):.1%}"] for name, size in examples.class_counts().items()]
         print(tables.plain([["label", "rows", "share"], *counts]))
 
 
 @app.command
-@flags(Auditing, without=["slice"])
-def audit(
-    table: str,
-    /,
-    *,
-    out: str | None = None,
-    model: str | None = None,
-    export: str | None = None,
-    config: str | None = None,
-    **settings: Any,
-) -> None:
-    """Find the shortcuts in a labelled table. Trains no encoder.
-
-    Args:
-        table: A CSV, TSV, JSON Lines, JSON, Parquet or xlsx file, or a Hub id.
-        out: A folder for audit.json and report.html.
-        model: A run or any Hugging Face classifier, to measure how much it relies on each cue.
-        export: A file for each row's out-of-fold bias probabilities and weight. Needs --avoid.
-        config: A TOML file of settings. Flags win.
-    """
-    print(
-        audit_text.for_terminal(unshortcut.audit(table, out=out, model=model, export=export, config=config, **settings))
-    )
+@with_arguments_of(unshortcut.audit, auditing.AUDIT_GROUPS, without=["slice"])
+def audit(table: str, **options: Any) -> None:
+    print(audit_report.for_terminal(unshortcut.audit(table, **options)))
 
 
 @app.command
-@flags(Training)
-def train(
-    table: str,
-    /,
-    *,
-    out: str | None = None,
-    dev: str | None = None,
-    challenge: list[str] | None = None,
-    config: str | None = None,
-    **settings: Any,
-) -> None:
-    """Fine-tune an encoder on a labelled table. The same command resumes an interrupted run.
-
-    Args:
-        table: A CSV, TSV, JSON Lines, JSON, Parquet or xlsx file, or a Hub id.
-        out: The run's folder. The checkpoint goes in its model/.
-        dev: A table to score after each epoch. Default: a held-out part of TABLE.
-        challenge: A table on which shortcuts fail, to score at the end. Repeatable.
-        config: A TOML file of settings. Flags win.
-    """
-    run = unshortcut.train(table, out=out, dev=dev, challenge=challenge, config=config, **settings)
-    if console.is_first_process():
+@with_arguments_of(unshortcut.train, RUN_GROUPS)
+def train(table: str, **options: Any) -> None:
+    run = unshortcut.train(table, **options)
+    if log.is_main_process():
         with_bias = {f"{name}, +bias": scores for name, scores in (run.record["metrics_with_bias"] or {}).items()}
         print(tables.plain(tables.scores_table(run.metrics | with_bias)))
         print(f"\n{tables.plain(tables.slices_table(run.metrics, run.record['baseline_metrics']))}\n")
-        print(console.printable(f"The model is in {run.path / 'model'}, and the report in {run.path / 'report.html'}"))
-        print(console.printable(run.verdict))
+        print(log.printable(f"The model is in {run.path / 'model'}, and the report in {run.path / 'report.html'}"))
+        print(log.printable(run.verdict))
 
 
 @app.command
-@flags(Evaluating, without=["group"])
-def evaluate(
-    model: str, table: list[str], /, *, json: bool = False, config: str | None = None, **settings: Any
-) -> None:
-    """Score a model on labelled tables.
-
-    Args:
-        model: A run's folder, or any Hugging Face classifier.
-        table: One table or more.
-        json: Print a JSON list, with an object for each table.
-        config: A TOML file of settings. Flags win.
-    """
-    results = unshortcut.evaluate(model, table, config=config, **settings)
+@with_arguments_of(unshortcut.evaluate, inference.EVALUATE_GROUPS, without=["group"])
+def evaluate(model: str, sources: list[str], *, json: _Json = False, **options: Any) -> None:
+    results = unshortcut.evaluate(model, sources, **options)
     metrics = {row["name"]: row for row in results}
     parts = (tables.scores_table(metrics), tables.slices_table(metrics))
     print(json_line(results) if json else "\n\n".join(tables.plain(part) for part in parts if part[1:]))
 
 
 @app.command
-@flags(Predicting, without=["group", "label", "keep_minus_one"])
-def predict(
-    model: str,
-    table: str,
-    /,
-    *,
-    out: str | None = None,
-    overwrite: bool = False,
-    config: str | None = None,
-    **settings: Any,
-) -> None:
-    """Classify every row of a table.
-
-    Args:
-        model: A run's folder, or any Hugging Face classifier.
-        table: The rows to classify. Its columns are kept.
-        out: A .csv, .tsv, .jsonl, .json or .parquet file. Default: JSON lines on standard output.
-        overwrite: Replace --out if it exists.
-        config: A TOML file of settings. Flags win.
-    """
-    for row in Model(model)._stream(table, out, overwrite, config, settings):
+@with_arguments_of(unshortcut.predict, inference.PREDICT_GROUPS, without=["group", "label", "keep_minus_one"])
+def predict(model: str, table: str, **options: Any) -> None:
+    for row in inference.Model(model)._stream(table, **options):
         print(json_line(row))
 
 
-for command in (demo, studies.methods, studies.compare, studies.reproduce):
-    app.command(command)
+@app.command
+def methods() -> None:
+    """List the methods, with what each needs and costs."""
+    from unshortcut.methods import lookup, registry
+
+    config, found = TrainConfig(), (lookup.find_method(name, {}) for name in registry.names())
+    rows = [
+        [each.name, each.about, as_flags(each.needs), f"{each.cost(100_000, config) / config.epochs:.1f}x"]
+        for each in found
+    ]
+    print(tables.plain([["method", "what it is", "needs", "cost"], *rows], text_columns=3))
+    print("\nCost is a rough count of the encoder's work against plain, for 100,000 rows and 3 epochs.")
+
+
+@app.command
+@with_arguments_of(unshortcut.compare, RUN_GROUPS, without=_NOT_IN_STUDIES)
+def compare(table: str | None = None, **options: Any) -> None:
+    _show(unshortcut.compare(table, **options))
+
+
+@app.command
+@with_arguments_of(
+    unshortcut.reproduce,
+    RUN_GROUPS,
+    [*_NOT_IN_STUDIES, "keep_bias_model", *(each.name for each in fields(TableConfig))],
+)
+def reproduce(experiment: Any, **options: Any) -> None:
+    _show(unshortcut.reproduce(experiment, **options))
+
+
+def _show(study: Study) -> None:
+    if any(table["methods"] for table in study.get("tables", [])):
+        print(study_report.for_terminal(study))

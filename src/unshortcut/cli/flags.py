@@ -1,43 +1,81 @@
-"""Turn the settings into flags, so that names, defaults and help are written once."""
+"""Turn Python arguments into flags, so that names, defaults, help and messages are written once."""
 
+import ast
 import inspect
-from collections.abc import Callable, Collection
+import re
+import shlex
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import fields
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, get_origin
 
 from cyclopts import Group, Parameter
 
-from unshortcut.settings import LabelMap, Options
+from unshortcut.config import Config, LabelMap
 
-Command = TypeVar("Command", bound=Callable[..., Any])
+_COMMANDS = ("audit", "compare", "inspect", "predict")  # messages name these in backticks too
+_ARGUMENT = re.compile(r"""`([a-z_]+)(?:=((?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|[^`'"])+))?`""")
+_LISTS = {"tables": Annotated[list[str], Parameter(name="TABLE")], "challenge": list[str] | None}
 
 
-def flags(kind: type[Options], without: Collection[str] = ()) -> Callable[[Command], Command]:
-    """Give a command's `**settings` a flag for each field. Only flags that the user typed are passed on."""
+def as_flags(message: str) -> str:
+    """Rewrite `max_rows` as --max-rows, `overwrite=True` as --overwrite, and `avoid=['a', 'b']` as two flags."""
 
-    def decorate(command: Command) -> Command:
-        signature = inspect.signature(command)
-        parameters = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
-        groups = {base: Group(base.__doc__ or "", sort_key=at) for at, base in enumerate(kind.__mro__)}
-        for option in fields(kind):
-            if option.name in without:
-                continue
-            owner = next(base for base in kind.__mro__ if option.name in inspect.get_annotations(base))
-            repeated = option.type in (LabelMap | None, tuple[str, ...])
-            about = Parameter(
-                help=option.metadata["help"],
-                group=None if owner is Options else groups[owner],
-                negative=None if option.default is True else (),
-                show_default=not repeated and option.default not in (None, False),
-            )
-            annotation = Annotated[list[str] if repeated else option.type, about]  # type: ignore[valid-type]
-            command.__annotations__[option.name] = annotation
-            parameters.append(
-                inspect.Parameter(
-                    option.name, inspect.Parameter.KEYWORD_ONLY, default=option.default, annotation=annotation
-                )
-            )
-        command.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    def rewrite(match: re.Match[str]) -> str:
+        flag = "--" + match[1].replace("_", "-")
+        try:
+            value = ast.literal_eval(match[2] or "True")
+        except (ValueError, SyntaxError):  # it is the user's text
+            return match[0]
+        if value is True:
+            return match[0] if match[1] in _COMMANDS else flag
+        if isinstance(value, dict):
+            value = [f"{key}={item}" for key, item in value.items()]
+        return " ".join(f"{flag} {shlex.quote(str(item))}" for item in (value if isinstance(value, list) else [value]))
+
+    return _ARGUMENT.sub(rewrite, message)
+
+
+def with_arguments_of(
+    function: Callable[..., Any], groups: Sequence[type[Config]], without: Collection[str] = ()
+) -> Callable[[Any], Any]:
+    """Give a command a Python function's arguments, help and settings. Only flags that were typed are passed on."""
+
+    def decorate(command: Any) -> Any:
+        own = [each for each in inspect.signature(command).parameters.values() if each.kind is each.KEYWORD_ONLY]
+        parameters = [*_arguments(function), *own, *_settings(groups, without)]
+        command.__signature__ = inspect.Signature(parameters)
+        command.__annotations__ = {each.name: each.annotation for each in parameters}
+        command.__doc__ = as_flags(inspect.getdoc(function) or "")
         return command
 
     return decorate
+
+
+def _arguments(function: Callable[..., Any]) -> Iterator[inspect.Parameter]:
+    for each in inspect.signature(function).parameters.values():
+        hint: Any = each.annotation
+        if (
+            hint not in (bool, int, int | None) and get_origin(hint) is not Literal
+        ):  # tables and paths are typed as text
+            hint = _LISTS.get(each.name, str | None if each.default is None else str)
+        if each.kind is not each.VAR_KEYWORD:
+            yield each.replace(
+                annotation=hint, kind=each.kind if each.kind is each.KEYWORD_ONLY else each.POSITIONAL_ONLY
+            )
+
+
+def _settings(groups: Sequence[type[Config]], without: Collection[str]) -> Iterator[inspect.Parameter]:
+    for position, group in enumerate(groups):
+        heading = Group(group.__doc__ or "", sort_key=position)
+        for option in (option for option in fields(group) if option.name not in without):
+            repeated = option.type in (LabelMap | None, tuple[str, ...])
+            about = Parameter(
+                help=as_flags(option.metadata["help"]),
+                group=heading,
+                negative=None if option.default is True else (),
+                show_default=not repeated and option.default not in (None, False),
+            )
+            hint = Annotated[list[str] if repeated else option.type, about]  # type: ignore[valid-type]
+            yield inspect.Parameter(
+                option.name, inspect.Parameter.KEYWORD_ONLY, default=option.default, annotation=hint
+            )

@@ -1,1 +1,8 @@
-"""From files and frames to labelled rows. Nothing here imports torch."""
+"""Reading and writing tables; `Examples`, labels and splits."""
+
+from unshortcut.data.columns import Columns, column_key
+from unshortcut.data.examples import Examples, Indices
+from unshortcut.data.reading import ParsedTable, read_examples
+from unshortcut.data.sources import TableLike, open_table
+
+__all__ = ["Columns", "Examples", "Indices", "ParsedTable", "TableLike", "column_key", "open_table", "read_examples"]

@@ -1,22 +1,32 @@
-"""Before training: refuse targets that aren't classes, and warn of what would spoil the result."""
+"""Checks before training. The `check_` functions raise, and the others return warnings."""
 
 import re
+from collections.abc import Iterator
 
 import numpy as np
 
-from unshortcut import console
 from unshortcut.data import labels
-from unshortcut.data.rows import Indices, Rows
-from unshortcut.errors import InputError, listed, shown
+from unshortcut.data.examples import Examples, Indices
+from unshortcut.errors import InputError, listed, quoted
 
 _FEW_ROWS = 10
 _FRACTION = re.compile(r"[+-]?\d*[.,]\d+(e[+-]?\d+)?|[+-]?\de-\d+", re.IGNORECASE)
 
 
-def check_targets(rows: Rows) -> None:
-    column, classes = f"{rows.name}: {shown(rows.columns.label)}", rows.classes
+def check_labelled(examples: Examples) -> None:
+    if examples.columns.label is None:
+        raise InputError(f"{examples.name}: no label column was found. Name it with `label`.")
+    if not examples.classes:
+        raise InputError(
+            f"{examples.name} is unlabelled: every {quoted(examples.columns.label)} is empty or -1. "
+            "Give a labelled table, or use `predict` on this one."
+        )
+
+
+def check_targets(examples: Examples) -> None:
+    column, classes = f"{examples.name}: {quoted(examples.columns.label)}", examples.classes
     if len(classes) < 2:
-        raise InputError(f"{column} has the single class {shown(classes[0])}. Add rows of another, or check --label.")
+        raise InputError(f"{column} has the single class {quoted(classes[0])}. Add rows of another, or check `label`.")
     known = set(map(labels.key, classes))
     joined = [
         name
@@ -35,52 +45,54 @@ def check_targets(rows: Rows) -> None:
             f"{column} holds several labels in a cell ({listed(joined, 3)}), and multi-label targets are not "
             "supported. Keep one class per row (join with '&' for a class of its own), or train a model per label."
         )
-    if sum(count == 1 for count in rows.counts().values()) > len(rows) / 2:
+    if sum(count == 1 for count in examples.class_counts().values()) > len(examples) / 2:
         raise InputError(
-            f"{column} has {len(classes):,} values in {len(rows):,} rows, so it holds ids or free text, "
-            "not classes. Name the class column with --label."
+            f"{column} has {len(classes):,} values in {len(examples):,} rows, so it holds ids or free text, "
+            "not classes. Name the class column with `label`."
         )
 
 
-def warn_of_rows(rows: Rows) -> None:
-    if rare := [name for name, count in rows.counts().items() if count < _FEW_ROWS]:
-        console.warn(
-            f"{rows.name}: fewer than {_FEW_ROWS} rows for {listed(rare)}; the model will hardly learn them. "
+def label_warnings(examples: Examples) -> Iterator[str]:
+    if rare := [name for name, count in examples.class_counts().items() if count < _FEW_ROWS]:
+        yield (
+            f"{examples.name}: fewer than {_FEW_ROWS} rows for {listed(rare)}; the model will hardly learn them. "
             "Add rows, or merge such classes."
         )
-    _, first, same = np.unique(_hashes(rows), return_index=True, return_inverse=True)
-    if (differing := np.flatnonzero(rows.labels != rows.labels[first[same]])).size:
-        later = differing[0]
-        console.warn(
-            f"{rows.name}: {len(differing):,} rows repeat an earlier row's text with another label "
-            f"({rows.unit}s {rows.lines[first[same[later]]]} and {rows.lines[later]}, for one). Check those labels."
+    _, first, same = np.unique(_hashes(examples), return_index=True, return_inverse=True)
+    if (differing := np.flatnonzero(examples.labels != examples.labels[first[same]])).size:
+        where = f"{examples.unit}s {examples.lines[first[same[differing[0]]]]} and {examples.lines[differing[0]]}"
+        yield (
+            f"{examples.name}: {len(differing):,} rows repeat an earlier row's text with another label "
+            f"({where}, for one). Check those labels."
         )
 
 
-def warn_of_leak(train: Rows, scored: Rows) -> None:
+def leak_warnings(train: Examples, scored: Examples) -> Iterator[str]:
     if (shared := np.flatnonzero(np.isin(_hashes(scored), _hashes(train)))).size:
-        console.warn(
+        yield (
             f"{scored.name}: {len(shared):,} of {len(scored):,} rows are also training rows "
             f"({scored.unit} {scored.lines[shared[0]]}, for one), which flatters its scores. Remove them from one side."
         )
 
 
-def warn_of_swallowed_rows(rows: Rows) -> None:
+def stray_quote_warnings(examples: Examples) -> Iterator[str]:
     """Two stray quotes make valid CSV of the lines between them. Their labels then show in a text."""
-    if not rows.classes:
+    if not examples.classes:
         return
-    ending = re.compile(rf"[,;\t|](?:{'|'.join(map(re.escape, rows.classes))})\n")
-    least = 2 if all(map(labels.is_number, rows.classes)) else 1  # honest lines do end in a digit
-    for texts in (rows.texts, rows.pairs or []):
+    ending = re.compile(rf"[,;\t|](?:{'|'.join(map(re.escape, examples.classes))})\n")
+    least = 2 if all(map(labels.is_number, examples.classes)) else 1  # honest lines do end in a digit
+    for texts in examples.sides:
         for at, text in enumerate(texts):
             if "\n" in text and len(ending.findall(text)) >= least:
-                console.warn(
-                    f"{rows.name}, {rows.unit} {rows.lines[at]}: this text seems to hold other rows. "
+                yield (
+                    f"{examples.name}, {examples.unit} {examples.lines[at]}: this text seems to hold other rows. "
                     "Look there for a stray quote."
                 )
                 return
 
 
-def _hashes(rows: Rows) -> Indices:
-    texts = rows.texts if rows.pairs is None else map(" \0 ".join, zip(rows.texts, rows.pairs, strict=True))
-    return np.fromiter((hash(" ".join(text.casefold().split())) for text in texts), np.int64, len(rows))
+def _hashes(examples: Examples) -> Indices:
+    texts = (
+        examples.texts if examples.pairs is None else map(" \0 ".join, zip(examples.texts, examples.pairs, strict=True))
+    )
+    return np.fromiter((hash(" ".join(text.casefold().split())) for text in texts), np.int64, len(examples))

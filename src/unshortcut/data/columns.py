@@ -1,14 +1,51 @@
-"""Decide which columns hold the texts and the label. Where that is ambiguous, ask."""
+"""Decide which columns hold the texts and the label, by their names or their contents. Ask where that is unclear."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import mean
 
-from unshortcut import console
-from unshortcut.data import names
+from unshortcut import log
+from unshortcut.config import TableConfig
 from unshortcut.data.table import Record, Table
-from unshortcut.errors import InputError, listed, shown, suggestion
-from unshortcut.settings import Reading
+from unshortcut.errors import InputError, listed, quoted, suggestion
+
+# In order of preference, each in the order that its data set's papers use.
+_PAIRS = (
+    ("premise", "hypothesis"),
+    ("context", "hypothesis"),
+    ("claim", "evidence"),
+    ("claim", "evidencesentence"),
+    ("question1", "question2"),
+    ("sentence1", "sentence2"),
+    ("text1", "text2"),
+    ("texta", "textb"),
+    ("text", "textpair"),
+    ("text", "pair"),
+    ("question", "sentence"),
+    ("question", "passage"),
+    ("query", "passage"),
+    ("query", "document"),
+)
+_TEXTS = ("text", "sentence")
+_LABELS = ("goldlabel", "label", "labels", "isduplicate")
+
+# These only make a column a candidate.
+_LIKELY_TEXTS = ("review", "content", "body", "message", "comment", "tweet", "document", "utterance")
+_LIKELY_LABELS = ("target", "class", "category", "sentiment", "intent")
+
+KNOWN_NAMES = frozenset(
+    (*(name for pair in _PAIRS for name in pair), *_TEXTS, *_LABELS, *_LIKELY_TEXTS, *_LIKELY_LABELS)
+)
+
+
+def column_key(column: object) -> str:
+    """The name without case, spaces, punctuation or the mark of a repeated name."""
+    return re.sub(r" \(column \d+\)$|[\W_]", "", str(column).casefold())
+
+
+def _is_id(column: str) -> bool:
+    return bool(re.search(r"(?i:(^|[\W_])(id|idx|index|uid|uuid|qid)\d*$|^(column|unnamed:) \d+$)|[a-z]I[dD]$", column))
 
 
 @dataclass(frozen=True)
@@ -23,88 +60,88 @@ class Columns:
         return (self.text,) if self.pair is None else (self.text, self.pair)
 
     def __str__(self) -> str:
-        return ", ".join(f"{role} {shown(name)}" for role, name in vars(self).items() if name is not None)
+        return ", ".join(f"{role} {quoted(name)}" for role, name in vars(self).items() if name is not None)
 
 
-def choose(table: Table, reading: Reading, like: Columns | None = None, *, labelled: bool = True) -> Columns:
-    """`like` gives the columns that a model was trained on: they are preferred, and set how many texts."""
+def find_columns(table: Table, config: TableConfig, like: Columns | None = None, *, labelled: bool = True) -> Columns:
+    """`like` is the columns that a model was trained on. They are preferred, and fix the number of texts."""
     sample = table.sample()
-    label = _given(table, reading.label, "--label") if labelled else None
-    text, pair = _texts(table, reading, like, sample, label)
-    group = _given(table, reading.group, "--group") if labelled else None
+    label = _given(table, config.label, "`label`") if labelled else None
+    text, pair = _texts(table, config, like, sample, label)
+    group = _given(table, config.group, "`group`") if labelled else None
     if labelled and label is None:
         others = [column for column in table.columns if column not in (text, pair, group)]
-        label = (like and _find(table, like.label, "--label")) or _label(table, others, sample)
+        label = (like and _find(table, like.label, "`label`")) or _label(table, others, sample)
     chosen = [column for column in (text, pair, label) if column is not None]
     if len(set(chosen)) < len(chosen):
-        raise InputError(f"{table.name}: --text, --pair and --label must differ, but are {listed(chosen)}.")
-    if like and (like.pair is None) != (pair is None):
-        has, fix = ("one text", "--text and --pair") if pair is None else ("pairs", "--text alone")
+        raise InputError(f"{table.name}: `text`, `pair` and `label` must differ, but are {listed(chosen)}.")
+    columns = Columns(text, pair, label, group)
+    if like and len(like.texts) != len(columns.texts):
+        has, fix = ("one text", "`text` and `pair`") if pair is None else ("pairs", "`text` alone")
         raise InputError(f"{table.name} has {has}, but the model reads {listed(like.texts)}. Give {fix}.")
-    return Columns(text, pair, label, group)
+    return columns
 
 
 def _texts(
-    table: Table, reading: Reading, like: Columns | None, sample: list[Record], label: str | None
+    table: Table, config: TableConfig, like: Columns | None, sample: list[Record], label: str | None
 ) -> tuple[str, str | None]:
-    text, pair = _given(table, reading.text, "--text"), _given(table, reading.pair, "--pair")
+    text, pair = _given(table, config.text, "`text`"), _given(table, config.pair, "`pair`")
     if text is not None:
-        partners = [second for first, second in names.PAIRS if first == names.key(text)]
-        unused = [column for column in table.columns if names.key(column) in partners]
+        partners = [second for first, second in _PAIRS if first == column_key(text)]
+        unused = [column for column in table.columns if column_key(column) in partners]
         if pair is None and unused and like is None:
-            console.notice(f"{table.name}: reading {shown(text)} alone. For pairs, add --pair {unused[0]}.")
+            log.info(f"{table.name}: reading {quoted(text)} alone. For pairs, add `pair={unused[0]!r}`.")
         return text, pair
     if pair is None:
-        for option in [like.texts, *names.PAIRS] if like else names.PAIRS:
-            keys = {names.key(column) for column in table.columns if column != label}
-            if all(names.key(name) in keys for name in option):
-                first, *second = (_given(table, name, "--text") for name in option)
+        for option in [like.texts, *_PAIRS] if like else _PAIRS:
+            keys = {column_key(column) for column in table.columns if column != label}
+            if all(column_key(name) in keys for name in option):
+                first, *second = (_given(table, name, "`text`") for name in option)
                 return str(first), second[0] if second else None
     others = [column for column in table.columns if column not in (pair, label)]
-    for name in names.TEXTS:
-        if (found := _find(table, name, "--text")) in others:
+    for name in _TEXTS:
+        if (found := _find(table, name, "`text`")) in others:
             return str(found), pair
-    likely = [c for c in others if names.key(c) in names.LIKELY_TEXTS or _is_prose(_values(sample, c))]
+    likely = [c for c in others if column_key(c) in _LIKELY_TEXTS or _is_prose(_values(sample, c))]
     if len(likely) == 1:
         return likely[0], pair
     if likely:
         raise InputError(
-            f"{table.name}: the text could be in {listed(likely)}. Choose with --text, and --pair for a second text."
+            f"{table.name}: the text could be in {listed(likely)}. Choose with `text`, and `pair` for a second text."
         )
-    raise InputError(f"{table.name}: no text column among {listed(table.columns)}. Name it with --text.")
+    raise InputError(f"{table.name}: no text column among {listed(table.columns)}. Name it with `text`.")
 
 
 def _label(table: Table, others: Sequence[str], sample: list[Record]) -> str | None:
-    for name in names.LABELS:
-        if (found := _find(table, name, "--label")) in others:
+    for name in _LABELS:
+        if (found := _find(table, name, "`label`")) in others:
             return found
     candidates = [
         column
         for column in others
-        if names.key(column) in names.LIKELY_LABELS or (not names.is_id(column) and _repeats(_values(sample, column)))
+        if column_key(column) in _LIKELY_LABELS or (not _is_id(column) and _repeats(_values(sample, column)))
     ]
     if len(candidates) > 1:
-        raise InputError(f"{table.name}: the label could be {listed(candidates)}. Choose one column with --label.")
+        raise InputError(f"{table.name}: the label could be {listed(candidates)}. Choose one column with `label`.")
     return candidates[0] if candidates else None
 
 
-def _given(table: Table, name: str | None, flag: str) -> str | None:
-    if name is not None and (found := _find(table, name, flag)) is not None:
-        return found
-    if name is not None:
-        raise InputError(f"{table.name} has no column {shown(name)} ({flag}). {suggestion(name, table.columns)}")
-    return None
+def _given(table: Table, name: str | None, option: str) -> str | None:
+    found = _find(table, name, option)
+    if name is not None and found is None:
+        raise InputError(f"{table.name} has no column {quoted(name)} ({option}). {suggestion(name, table.columns)}")
+    return found
 
 
-def _find(table: Table, name: str | None, flag: str) -> str | None:
+def _find(table: Table, name: str | None, option: str) -> str | None:
     if name is None:
         return None
-    alike = [column for column in table.columns if names.key(column) == names.key(name)]
+    alike = [column for column in table.columns if column_key(column) == column_key(name)]
     repeated = any(column.startswith(f"{name} (column ") for column in alike)
     if name in alike and not repeated:
         return name
     if len(alike) > 1:
-        raise InputError(f"{table.name}: {listed(alike)} could each be meant for {flag}. Rename all but one.")
+        raise InputError(f"{table.name}: {listed(alike)} could each be meant for {option}. Rename all but one.")
     return alike[0] if alike else None
 
 

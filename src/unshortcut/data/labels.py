@@ -1,4 +1,4 @@
-"""From what a label column holds to named classes."""
+"""From the values of a label column to named classes, and from a table's classes to a model's."""
 
 import re
 import unicodedata
@@ -6,9 +6,11 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from unshortcut import console
-from unshortcut.data.cells import is_missing, without_surrogates
-from unshortcut.errors import listed, shown
+from unshortcut import log
+from unshortcut.config import LabelMap
+from unshortcut.data.examples import Examples
+from unshortcut.data.table import is_missing, without_surrogates
+from unshortcut.errors import InputError, listed, quoted, suggestion
 
 _WHOLE = re.compile(r"([+-]?\d{1,18})(?:\.0+|,00?)?")
 _FULL_STOP = re.compile(r"(?<=[^\W\d_])[.。]$")
@@ -56,15 +58,15 @@ def resolve(
     if len(numbers) > 1 and all(map(is_number, numbers)):
         found = numbers
     if "-1" in found and not keep_minus_one and (names or _minus_one_is_no_label(found)):
-        console.warn(
+        log.warning(
             f"{table}: the label -1 ({found.pop('-1'):,} rows) is read as 'no label'. "
-            "If it is a class, give --keep-minus-one."
+            "If it is a class, give `keep_minus_one=True`."
         )
     if names:
         by_number = {str(number): name for number, name in enumerate(names)}
         return {label: by_number.get(label, label) for label in found}
     if nli and found and found.keys() <= _NLI_LETTERS.keys():
-        console.notice(f"{table}: reading the labels e, n, c as entailment, neutral, contradiction.")
+        log.info(f"{table}: reading the labels e, n, c as entailment, neutral, contradiction.")
         return {label: _NLI_LETTERS[label] for label in found}
     return _merge_spellings(table, found)
 
@@ -86,8 +88,77 @@ def _merge_spellings(table: str, counts: Mapping[str, int]) -> dict[str, str]:
         name: min(found, key=lambda label: (-found[label], label != name, label)) for name, found in spellings.items()
     }
     if merged := [name for name, found in spellings.items() if len(found) > 1]:
-        console.warn(
+        log.warning(
             f"{table}: labels that differ only in case, spaces, letter width or a full stop are one class; "
-            f"for example {listed(spellings[merged[0]])} are read as {shown(commonest[merged[0]])}."
+            f"for example {listed(spellings[merged[0]])} are read as {quoted(commonest[merged[0]])}."
         )
     return {label: commonest[key(label)] for label in counts}
+
+
+ClassMap = list[list[int]]
+"""For each of a table's classes, the model's classes that count as that answer."""
+
+
+def match(examples: Examples, classes: Sequence[str], label_map: LabelMap | None = None) -> ClassMap:
+    """Match a table's classes to a model's by name, never by position."""
+    given = {key(spelling(theirs)): ours for theirs, ours in (label_map or {}).items()}
+    class_map = []
+    for label in examples.classes:
+        if (ours := given.get(key(label))) is not None:
+            class_map.append(sorted({_mapped(name, classes) for name in ours}))
+        elif found := by_name(label, classes):
+            class_map.append(found)
+            if len(found) > 1:
+                log.info(f"{examples.name}: {quoted(label)} stands for {listed(classes[at] for at in found)}.")
+        else:
+            line = examples.lines[(examples.labels == examples.classes.index(label)).argmax()]
+            raise InputError(
+                f"{examples.name}, {examples.unit} {line}: the model has no class {quoted(label)}, only "
+                f"{listed(classes)}. Say what it means with `label_map={ ({label: 'CLASS'}) }`, or remove those rows."
+            )
+    for first, meant in enumerate(map(set, class_map)):
+        for second in range(first):
+            if meant & set(class_map[second]) and meant != set(class_map[second]):
+                both = f"{examples.name}: {quoted(examples.classes[second])} and {quoted(examples.classes[first])}"
+                raise InputError(f"{both} overlap in the model's classes. Give each its own with `label_map`.")
+    if not given and len(class_map) < len(classes) and all(map(is_number, examples.classes)):
+        log.warning(
+            f"{examples.name} has the label numbers {listed(examples.classes)}, and the model {listed(classes)}. "
+            "If the numbers mean something else here, give `label_map`."
+        )
+    return class_map
+
+
+def by_name(label: str, classes: Sequence[str]) -> list[int]:
+    """The class of that name or, for "non-X" and "not X", every class but X."""
+    if (same := _position(label, classes)) is not None:
+        return [same]
+    negated = re.fullmatch(r"(?:non|not)[-_ ](.+)", label, re.IGNORECASE)
+    if negated and (other := _position(negated[1], classes)) is not None:
+        return [at for at in range(len(classes)) if at != other]
+    return []
+
+
+def check_map_is_used(label_map: LabelMap | None, tables: Sequence[Examples]) -> None:
+    present = {key(label): label for examples in tables for label in examples.classes}
+    for theirs in label_map or {}:
+        if key(spelling(theirs)) not in present:
+            fix = suggestion(theirs, present.values()) if present else "It is for `dev` and `challenge` tables."
+            raise InputError(f"`label_map` names {quoted(theirs)}, which no scored table has. {fix}")
+
+
+def _mapped(name: str, classes: Sequence[str]) -> int:
+    if (at := _position(spelling(name), classes)) is None:
+        raise InputError(f"`label_map`: the model has no class {quoted(name)}. {suggestion(name, classes)}")
+    return at
+
+
+def _position(label: str, classes: Sequence[str]) -> int | None:
+    def loosely(name: str) -> str:
+        return re.sub(r"(?<=[^\W\d])[-_ ](?=\w)", " ", key(name))
+
+    for normalize in (key, loosely):
+        wanted = normalize(label)
+        if len(found := [at for at, name in enumerate(classes) if normalize(name) == wanted]) == 1:
+            return found[0]
+    return None

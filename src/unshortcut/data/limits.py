@@ -34,5 +34,5 @@ def check_malformed(name: str, malformed: int, total: int, first: str) -> None:
     if malformed > max(MALFORMED_ROWS, MALFORMED_SHARE * total):
         raise InputError(
             f"{name}: {malformed:,} of {total:,} rows are malformed (the first, {first}). "
-            "Mend them, or save the table again as quoted CSV or JSON Lines."
+            "Correct them, or save the table again as quoted CSV or JSON Lines."
         )

@@ -6,14 +6,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from unshortcut.data import names
-from unshortcut.data.formats import delimited, hub, json_text, memory
+from unshortcut.config import TableConfig
+from unshortcut.data.columns import column_key
+from unshortcut.data.formats import delimited, json_text, memory
 from unshortcut.data.formats.text import TextFile, open_bytes
 from unshortcut.data.table import Malformed, Table
-from unshortcut.errors import InputError, listed, shown
-from unshortcut.settings import Reading
+from unshortcut.errors import InputError, listed, quoted
 
-Source: TypeAlias = Any
+TableLike: TypeAlias = Any
 """A path, a Hub id, a pandas DataFrame, a `datasets.Dataset`, or a list of texts, pairs or dicts."""
 
 TRAIN_SPLITS = ("train",)
@@ -32,13 +32,15 @@ _NOT_READ = {
 }
 
 
-def is_named(source: Source) -> bool:
+def is_path(source: TableLike) -> bool:
     return isinstance(source, str | os.PathLike)
 
 
-def open_table(source: Source, reading: Reading, name: str = "the table", splits: Sequence[str] = TEST_SPLITS) -> Table:
+def open_table(
+    source: TableLike, config: TableConfig, name: str = "the table", splits: Sequence[str] = TEST_SPLITS
+) -> Table:
     """`name` is what messages call a table that has no path; `splits` are those to prefer on the Hub."""
-    table = _open(source, reading, name, splits)
+    table = _open(source, config, name, splits)
     if not table.columns:
         for number, record in table.records():
             if isinstance(record, Malformed):
@@ -47,17 +49,13 @@ def open_table(source: Source, reading: Reading, name: str = "the table", splits
     return table
 
 
-def _open(source: Source, reading: Reading, name: str, splits: Sequence[str]) -> Table:
-    if is_named(source):
+def _open(source: TableLike, config: TableConfig, name: str, splits: Sequence[str]) -> Table:
+    if is_path(source):
         path = Path(source).expanduser()
-        if (
-            isinstance(source, str)
-            and hub.ID.fullmatch(source)
-            and not _TABLE_ENDING.search(source)
-            and not path.exists()
-        ):
-            return hub.read(source, splits)
-        return _open_file(path, reading)
+        may_be_hub_id = isinstance(source, str) and memory.HUB_ID.fullmatch(source) and not _TABLE_ENDING.search(source)
+        if may_be_hub_id and not path.exists():
+            return memory.from_dataset(memory.load_from_hub(source, splits), source)
+        return _open_file(path, config)
     if hasattr(source, "features") and hasattr(source, "with_format"):
         return memory.from_dataset(source, name)
     if hasattr(source, "iloc") and hasattr(source, "columns"):
@@ -70,9 +68,9 @@ def _open(source: Source, reading: Reading, name: str, splits: Sequence[str]) ->
     raise InputError(f"{name} is a {type(source).__name__}, not a path, DataFrame, Dataset or list. {fix}.")
 
 
-def _open_file(path: Path, reading: Reading) -> Table:
+def _open_file(path: Path, config: TableConfig) -> Table:
     if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises on a name that is too long)
-        raise InputError(f"There is no file {shown(str(path), 200)}. Check the path.")
+        raise InputError(f"There is no file {quoted(str(path), 200)}. Check the path.")
     if not path.is_file():
         raise InputError(f"{path} is a folder or a pipe. Give the path of one table file.")
     with open_bytes(path) as content:
@@ -80,7 +78,7 @@ def _open_file(path: Path, reading: Reading) -> Table:
     for mark, kind in _NOT_READ.items():
         if start.startswith(mark):
             raise InputError(f"{path} is {kind}. Give the table as CSV, TSV, JSON Lines, Parquet or xlsx.")
-    hints = {names.key(column) for column in (reading.text, reading.pair, reading.label) if column}
+    hints = {column_key(column) for column in (config.text, config.pair, config.label) if column}
     # These two are slow to import, and most tables need neither.
     if start.startswith(b"PAR1"):
         from unshortcut.data.formats import parquet
@@ -89,8 +87,8 @@ def _open_file(path: Path, reading: Reading) -> Table:
     if start.startswith(b"PK\x03\x04"):
         from unshortcut.data.formats import workbook
 
-        return workbook.read(path, reading.sheet, hints)
-    file = TextFile(path, reading.encoding)
+        return workbook.read(path, config.sheet, hints)
+    file = TextFile(path, config.encoding)
     named_json = re.search(r"\.(jsonl?|ndjson)(\.gz)?$", path.name, re.IGNORECASE)
     if named_json or re.match(r'\s*(\[\s*)?\{\s*"', file.start()):
         return json_text.read(file)

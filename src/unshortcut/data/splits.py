@@ -5,9 +5,9 @@ from itertools import product
 
 import numpy as np
 
-from unshortcut import console
-from unshortcut.data.rows import Indices, Rows
-from unshortcut.errors import InputError, shown
+from unshortcut import log
+from unshortcut.data.examples import Examples, Indices
+from unshortcut.errors import InputError, quoted
 
 MOST_HELD_OUT = 20_000  # enough to score to within 0.7 points
 
@@ -20,48 +20,48 @@ def sample(labels: Indices, size: int, seed: int) -> Indices:
     return np.sort(order[np.argsort(~is_first, kind="stable")][: max(size, int(is_first.sum()))])
 
 
-def hold_out(rows: Rows, share: float, seed: int) -> tuple[Rows, Rows]:
+def hold_out(examples: Examples, share: float, seed: int) -> tuple[Examples, Examples]:
     """Split into train and dev, class by class. Rows that share a text or a group stay together."""
-    quota = np.bincount(rows.labels) * min(share, MOST_HELD_OUT / len(rows))
-    for components, shared in _linkings(rows):
-        held = _fill(components, rows.labels, quota, seed, insist=bool(shared) or rows.pairs is None)
+    quota = np.bincount(examples.labels) * min(share, MOST_HELD_OUT / len(examples))
+    for components, shared in _groupings(examples):
+        held = _fill(components, examples.labels, quota, seed, insist=bool(shared) or examples.pairs is None)
         if held.any():
             if shared:
-                console.warn(
-                    f"{rows.name}: too many rows share a {shown(shared)} to keep each on one side of the split."
+                log.warning(
+                    f"{examples.name}: too many rows share a {quoted(shared)} to keep each on one side of the split."
                 )
-            return rows.take(np.flatnonzero(~held)), rows.take(np.flatnonzero(held))
+            return examples.take(np.flatnonzero(~held)), examples.take(np.flatnonzero(held))
     raise InputError(
-        f"{rows.name}: no rows can be held out without splitting a shared text or --group, or emptying a class. "
-        "Give --dev, or more varied rows."
+        f"{examples.name}: no rows can be held out without splitting a shared text or `group`, or emptying a class. "
+        "Give `dev`, or more varied rows."
     )
 
 
-def together(rows: Rows) -> Indices:
-    """A number for each row, shared by rows that aren't independent. Folds and resamples keep them together."""
-    for components, _ in _linkings(rows):
-        if np.bincount(components).max() <= len(rows) / 3:
+def dependent_groups(examples: Examples) -> Indices:
+    """A group number for each row, shared by rows with a text or `group` in common. Folds keep a group together."""
+    for components, _ in _groupings(examples):
+        if np.bincount(components).max() <= len(examples) / 3:
             return components
-    return np.arange(len(rows))
+    return np.arange(len(examples))
 
 
-def folds(rows: Rows, count: int) -> Indices:
+def folds(examples: Examples, count: int) -> Indices:
     """Each row's fold. Large components are dealt out first, so that the folds come out even."""
-    components = together(rows)
+    components = dependent_groups(examples)
     sizes = np.bincount(components)
     dealt = np.argsort(-sizes - np.random.default_rng(0).random(len(sizes)))
     return np.asarray(np.argsort(dealt)[components] % count)
 
 
-def _linkings(rows: Rows) -> Iterator[tuple[Indices, str]]:
-    """Ways to tie rows into components, strictest first, each with the column that it gives up on."""
-    groups = [text_ids(rows.extra[rows.columns.group], exact=True)] if rows.columns.group else []
-    ids = text_ids(rows.texts + (rows.pairs or [])).reshape(-1, len(rows))
+def _groupings(examples: Examples) -> Iterator[tuple[Indices, str]]:
+    """Ways to group the rows, strictest first, each with the name of the text column that it ignores."""
+    groups = [text_ids(examples.extra[examples.columns.group], exact=True)] if examples.columns.group else []
+    ids = text_ids([text for texts in examples.sides for text in texts]).reshape(-1, len(examples))
     yield _components(list(ids), groups), ""
-    if rows.pairs:
+    if examples.pairs:
         # A column with few values (a topic, a template) ties all rows together; then the other must do.
         varied = int(len(np.unique(ids[1])) > len(np.unique(ids[0])))
-        yield _components([ids[varied]], groups), rows.columns.texts[1 - varied]
+        yield _components([ids[varied]], groups), examples.columns.texts[1 - varied]
 
 
 def text_ids(texts: Sequence[str], *, exact: bool = False) -> Indices:

@@ -1,10 +1,13 @@
 """What every reader gives: named columns, and records that can be streamed more than once."""
 
+import math
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
+SURROGATE = re.compile("[\ud800-\udfff]")
 SAMPLE = 1000  # records looked at to find the columns
 
 
@@ -37,6 +40,15 @@ class Table:
 
     def where(self, number: int) -> str:
         return f"{self.name}, {self.unit} {number}"
+
+
+def is_missing(value: Any) -> bool:
+    """Whether a cell is blank. "None", "NA" and "nan" are not: they are words that someone typed."""
+    return value is None or (isinstance(value, float) and math.isnan(value))
+
+
+def without_surrogates(text: str) -> str:
+    return text if text.isascii() else SURROGATE.sub("\ufffd", text)
 
 
 def keys_of(records: Records) -> list[str]:

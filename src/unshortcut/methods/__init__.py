@@ -1,1 +1,1 @@
-"""Methods: a bias source and an objective, with or without retrospection."""
+"""The debiasing methods. Code outside this package reaches them only through `registry`, `base` and `options`."""

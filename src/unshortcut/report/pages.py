@@ -8,74 +8,64 @@ import jinja2
 import regex
 from markupsafe import Markup, escape
 
-from unshortcut.console import duration, printable
-from unshortcut.data.words import pattern, words
-from unshortcut.report import audit_text, study_tables, tables
+from unshortcut.cues.matcher import Matcher, words
+from unshortcut.log import duration, printable
+from unshortcut.records import AuditResult, Notes, RunRecord, Study
+from unshortcut.report import study as study_report
+from unshortcut.report import tables
+from unshortcut.report.audit import reliance_table, view_title
 
 _PAIRS_SHOWN = 12
 _LONGEST_TEXT = 600
 
 
-def run_page(record: dict[str, Any], pairs: Sequence[dict[str, Any]]) -> str:
-    baseline = record["baseline_metrics"] or {}
-    bars = [
-        (name, scores["accuracy"], baseline.get(name, {}).get("accuracy")) for name, scores in record["metrics"].items()
+def run_page(record: RunRecord, pairs: Sequence[Notes]) -> str:
+    metrics, baseline = record["metrics"], record["baseline_metrics"]
+    bars: list[tuple[str, Any, Any]] = [
+        (name, metrics[name]["accuracy"], baseline and baseline[name]["accuracy"]) for name in metrics
     ]
-    ours, theirs = (
-        metrics.get("dev", {}).get("slices", {}).get("difficulty") for metrics in (record["metrics"], baseline)
-    )
-    for name, group in ours["groups"].items():
+    for name, group in metrics["dev"]["slices"]["difficulty"]["groups"].items():
         if group["rows"]:
-            bars.append(
-                (
-                    f"dev, {name} rows ({group['rows']:,})",
-                    group["accuracy"],
-                    theirs and theirs["groups"][name]["accuracy"],
-                )
-            )
+            theirs = baseline and baseline["dev"]["slices"]["difficulty"]["groups"][name]["accuracy"]
+            bars.append((f"dev, {name} rows ({group['rows']:,})", group["accuracy"], theirs))
     return _render(
         "run.html",
         run=record,
         bars=bars,
-        scores=tables.scores_table(record["metrics"]),
+        scores=tables.scores_table(metrics),
         baseline_scores=baseline and tables.scores_table(baseline),
-        slices=tables.slices_table(record["metrics"], baseline),
+        slices=tables.slices_table(metrics, baseline),
         pairs=[pair | {"shared": _shared(pair)} for pair in pairs[:_PAIRS_SHOWN]],
         pair_count=len(pairs),
         retrospections=[epoch for epoch in record["epochs"] if "retrospection" in epoch],
     )
 
 
-def audit_page(audit: dict[str, Any]) -> str:
-    views = [view | {"title": audit_text.view_title(view)} for view in audit["views"]]
-    return _render("audit.html", audit=audit, views=views, reliance=audit_text.reliance_table(audit))
+def audit_page(audit: AuditResult) -> str:
+    views = [{**view, "title": view_title(view)} for view in audit["views"]]
+    return _render("audit.html", audit=audit, views=views, reliance=reliance_table(audit))
 
 
-def study_page(study: dict[str, Any], figure: bytes) -> str:
+def study_page(study: Study, figure: bytes) -> str:
     shown = [table for table in study["tables"] if table["methods"]]
     return _render(
         "study.html",
         study=study,
-        parts=[(study_tables.caption(table), study_tables.tables_of(table)) for table in shown],
-        findings=[(table["title"], study_tables.findings(table)) for table in shown],
-        notes=study_tables.notes(study),
+        parts=[(study_report.caption(table), study_report.tables_of(table)) for table in shown],
+        findings=[(table["title"], study_report.findings(table)) for table in shown],
+        notes=study_report.notes(study),
         figure=base64.b64encode(figure).decode(),
     )
 
 
 def _render(name: str, **values: Any) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("unshortcut.report"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    options: Any = {"autoescape": True, "undefined": jinja2.StrictUndefined, "trim_blocks": True, "lstrip_blocks": True}
+    environment = jinja2.Environment(loader=jinja2.PackageLoader("unshortcut.report"), **options)
     environment.filters |= {"percent": tables.percent, "marked": _marked, "duration": duration, "count": "{:,}".format}
     return environment.get_template(name).render(**values)
 
 
-def _shared(pair: dict[str, Any]) -> set[str]:
+def _shared(pair: Notes) -> set[str]:
     wrong, partner = (
         {word for role in ("text", "pair") for word in words(pair.get(f"{side}_{role}", "")[:_LONGEST_TEXT])}
         for side in ("wrong", "partner")
@@ -87,8 +77,7 @@ def _marked(text: str, phrases: Collection[str]) -> Markup:
     """The text, escaped, with the phrases in <mark>."""
     text = printable(" ".join(text[:_LONGEST_TEXT].split())) + "…" * (len(text) > _LONGEST_TEXT)
     parts, end = [], 0
-    for start, stop in sorted(found.span() for phrase in phrases for found in pattern(phrase).finditer(text)):
-        if start >= end:
-            parts += [escape(text[end:start]), Markup("<mark>{}</mark>").format(text[start:stop])]
-            end = stop
+    for start, stop in Matcher(phrases).spans(text):
+        parts += [escape(text[end:start]), Markup("<mark>{}</mark>").format(text[start:stop])]
+        end = stop
     return Markup().join([*parts, escape(text[end:])])

@@ -10,13 +10,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from unshortcut.console import printable
+from unshortcut.log import printable
+from unshortcut.records import MethodSummary, Study, StudyTable
 
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#8b6bb1")
 _STYLE: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False, "font.size": 9}
 
 
-def study_figure(study: dict[str, Any]) -> bytes:
+def study_figure(study: Study) -> bytes:
     """As PNG: scores along the swept setting, or else dev against the first challenge set."""
     tables = [table for table in study["tables"] if table["methods"]]
     with rc_context(_STYLE), warnings.catch_warnings(action="ignore"):  # of glyphs that the font lacks
@@ -25,7 +26,7 @@ def study_figure(study: dict[str, Any]) -> bytes:
             panels = [_size(axes, tables, name) for axes, name in zip(_row(figure, 2), tables[0]["sets"], strict=True)]
         else:
             draw = _sweep if tables[0]["x"] else _scatter
-            styles: dict[str, Any] = {}
+            styles = {"plain": ("X", "black")}
             panels = [draw(axes, table, styles) for axes, table in zip(_row(figure, len(tables)), tables, strict=True)]
         legend = {
             label: handle for axes in panels for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
@@ -42,48 +43,37 @@ def _row(figure: Figure, panels: int) -> list[Axes]:
     return list(figure.subplots(1, panels, squeeze=False)[0])
 
 
-def _point(row: dict[str, Any], name: str) -> tuple[float, float]:
+def _point(row: MethodSummary, name: str) -> tuple[float, float]:
     found = row["sets"][name]["score"]
     return 100 * found["mean"], 100 * (found["spread"] or 0)
 
 
-def _scatter(axes: Axes, table: dict[str, Any], styles: dict[str, Any]) -> Axes:
+def _scatter(axes: Axes, table: StudyTable, styles: dict[str, Any]) -> Axes:
     across, up = table["sets"][0], table["sets"][min(1, len(table["sets"]) - 1)]
     looks = list(product("os^DvP", _COLOURS))
     for row in table["methods"]:
         if up in row["sets"]:
-            marker, colour = (
-                ("X", "black")
-                if row["method"] == "plain"
-                else styles.setdefault(row["method"], looks[len(styles) % len(looks)])
-            )
+            marker, colour = styles.setdefault(row["method"], looks[(len(styles) - 1) % len(looks)])
             (x, wide), (y, high) = _point(row, across), _point(row, up)
             axes.errorbar(x, y, high, wide, color=colour)
             axes.plot(x, y, marker=marker, color=colour, linestyle="", label=printable(row["method"]))
-    axes.set(
-        title=printable(table["title"]),
-        xlabel=printable(f"{across} {table['score']} (%)"),
-        ylabel=printable(f"{up} {table['score']} (%)"),
-    )
+    xlabel, ylabel = (printable(f"{name} {table['score']} (%)") for name in (across, up))
+    axes.set(title=printable(table["title"]), xlabel=xlabel, ylabel=ylabel)
     return axes
 
 
-def _sweep(axes: Axes, table: dict[str, Any], _: dict[str, Any]) -> Axes:
+def _sweep(axes: Axes, table: StudyTable, _: dict[str, Any]) -> Axes:
     rows = {row["method"]: row for row in table["methods"]}
     for name, colour in zip(table["sets"], _COLOURS, strict=False):
-        _line(
-            axes,
-            [(x, *_point(rows[label], name)) for label, x in table["x"].items() if label in rows],
-            colour,
-            f"ci-snlu, {name}",
-        )
+        points = [(x, *_point(rows[label], name)) for label, x in (table["x"] or {}).items() if label in rows]
+        _line(axes, points, colour, name)
         if "plain" in rows:
             axes.axhline(_point(rows["plain"], name)[0], color=colour, linestyle=":", label=f"plain, {name}")
     axes.set(xlabel=table["title"], ylabel="accuracy (%)")
     return axes
 
 
-def _size(axes: Axes, tables: list[dict[str, Any]], name: str) -> Axes:
+def _size(axes: Axes, tables: list[StudyTable], name: str) -> Axes:
     points: dict[str, list[tuple[float, float, float]]] = {}
     for table in tables:
         for row in table["methods"]:

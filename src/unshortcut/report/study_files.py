@@ -1,21 +1,12 @@
 """A study's results as Markdown, LaTeX, CSV, a figure and a page."""
 
 from pathlib import Path
-from typing import Any
 
-from unshortcut import console, files
-from unshortcut.data import output
-from unshortcut.report import study_tables, tables
-
-
-def for_terminal(study: dict[str, Any]) -> str:
-    parts = [
-        part
-        for table in study["tables"]
-        if table["methods"]
-        for part in (console.printable(study_tables.caption(table)), *map(tables.plain, study_tables.tables_of(table)))
-    ]
-    return "\n\n".join([*parts, "\n".join(study_tables.notes(study))])
+from unshortcut import files
+from unshortcut.data import writing
+from unshortcut.records import Study
+from unshortcut.report import pages, plots, tables
+from unshortcut.report import study as study_tables
 
 
 def names(study: str) -> tuple[str, ...]:
@@ -24,9 +15,7 @@ def names(study: str) -> tuple[str, ...]:
     return (*(study + ending for ending in (".md", ".tex", ".csv", ".png")), page)
 
 
-def write(study: dict[str, Any], out: Path) -> None:
-    from unshortcut.report import pages, plots  # matplotlib is slow to import
-
+def write(study: Study, out: Path) -> None:
     markdown, latex = [], []
     for table in (table for table in study["tables"] if table["methods"]):
         caption, parts = study_tables.caption(table), study_tables.tables_of(table)
@@ -38,8 +27,6 @@ def write(study: dict[str, Any], out: Path) -> None:
     for ending, blocks in ((".md", markdown), (".tex", latex)):
         files.write_text(out / (study["name"] + ending), "\n\n".join(blocks) + "\n")
     records = study_tables.long_form(study)
-    output.write(out / f"{study['name']}.csv", records, dict.fromkeys(records[0]))
-    figure = plots.study_figure(study)
-    with files.replacing(out / f"{study['name']}.png") as partial:
-        partial.write_bytes(figure)
+    writing.write(out / f"{study['name']}.csv", records, dict.fromkeys(records[0]))
+    (out / f"{study['name']}.png").write_bytes(figure := plots.study_figure(study))
     files.write_text(out / names(study["name"])[-1], pages.study_page(study, figure))

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
 
 from rich.cells import cell_len
 
-from unshortcut import console
+from unshortcut import log
+from unshortcut.records import Scores
 
 Cells = list[list[str]]
 
@@ -15,11 +15,11 @@ def percent(share: float | None) -> str:
     return "-" if share is None else f"{100 * share:.1f}"
 
 
-def scores_table(metrics: Mapping[str, Any], most_classes: int = 12) -> Cells:
+def scores_table(metrics: Mapping[str, Scores], most_classes: int = 12) -> Cells:
     """Each set's scores, and under them each class's (the weakest, where there are many)."""
     cells = [["set", "rows", "accuracy", "F1", "AUROC", "precision", "recall"]]
     for name, scores in metrics.items():
-        overall = (percent(scores[key]) for key in ("accuracy", "macro_f1", "auroc"))
+        overall = map(percent, (scores["accuracy"], scores["macro_f1"], scores["auroc"]))
         cells.append([name, f"{scores['rows']:,}", *overall, "", ""])
         if "accuracy_summed" in scores:
             cells.append(["  by summed probabilities", "", percent(scores["accuracy_summed"]), "", "", "", ""])
@@ -33,35 +33,30 @@ def scores_table(metrics: Mapping[str, Any], most_classes: int = 12) -> Cells:
     return cells
 
 
-def slices_table(metrics: Mapping[str, Any], baseline: Mapping[str, Any] | None = None, most: int = 12) -> Cells:
+def slices_table(metrics: Mapping[str, Scores], baseline: Mapping[str, Scores] | None = None, most: int = 12) -> Cells:
     """Each slicing's groups (the worst, where there are many); with the classes of those that are few."""
     cells = [["slice", "rows", "error rate", *(["baseline's"] if baseline else [])]]
     for name, scores in metrics.items():
         for by, sliced in scores.get("slices", {}).items():
             groups = [group for group, own in sliced["groups"].items() if own["rows"]]
             if len(groups) > most:
-                groups = sorted(
-                    groups, key=lambda group: (group != sliced["worst"], -sliced["groups"][group]["error_rate"])
-                )[:most]
+                errors = {group: sliced["groups"][group]["error_rate"] or 0 for group in groups}
+                groups = sorted(groups, key=lambda group: (group != sliced["worst"], -errors[group]))[:most]
             for group in groups:
                 found = [own[name]["slices"][by]["groups"][group] for own in (metrics, baseline) if own]
                 worst = " (worst)" if group == sliced["worst"] and by != "difficulty" else ""
                 title = f"{name}, {group} rows" if by == "difficulty" else f"{name}, {by}: {group}{worst}"
                 cells.append([title, f"{found[0]['rows']:,}", *(percent(own["error_rate"]) for own in found)])
-                for label, own in found[0]["classes"].items() if len(groups) * len(scores["classes"]) <= most else ():
-                    cells.append(
-                        [
-                            f"  {label}",
-                            f"{own['rows']:,}",
-                            *(percent(each["classes"][label]["error_rate"]) for each in found),
-                        ]
-                    )
+                if len(groups) * len(scores["classes"]) <= most:
+                    for label, own in found[0]["classes"].items():
+                        rates = (percent(each["classes"][label]["error_rate"]) for each in found)
+                        cells.append([f"  {label}", f"{own['rows']:,}", *rates])
     return cells
 
 
 def plain(cells: Cells, text_columns: int = 1) -> str:
     """The first `text_columns` are aligned left, and the rest right."""
-    rows = [[console.printable(cell) for cell in row] for row in cells]
+    rows = [[log.printable(cell) for cell in row] for row in cells]
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
 
     def padded(cell: str, at: int) -> str:
@@ -78,7 +73,7 @@ def markdown(cells: Cells) -> str:
 
 
 def escape_markdown(text: str) -> str:
-    text = re.sub(r"[\\`*_|~$]|\](?=[(\[:])|(?<=\w):(?=//)", r"\\\g<0>", console.printable(text))
+    text = re.sub(r"[\\`*_|~$]|\](?=[(\[:])|(?<=\w):(?=//)", r"\\\g<0>", log.printable(text))
     return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
@@ -98,14 +93,7 @@ def latex(cells: Cells, caption: str) -> str:
 
 
 def escape_latex(text: str) -> str:
-    named = {
-        "\\": "textbackslash",
-        "~": "textasciitilde",
-        "^": "textasciicircum",
-        "<": "textless",
-        ">": "textgreater",
-        "|": "textbar",
-    }
-    special = {mark: f"\\{name}{{}}" for mark, name in named.items()} | {mark: f"\\{mark}" for mark in "#$%&_{}"}
+    named = {"\\": "backslash", "~": "asciitilde", "^": "asciicircum", "<": "less", ">": "greater", "|": "bar"}
+    special = {mark: f"\\text{name}{{}}" for mark, name in named.items()} | {mark: f"\\{mark}" for mark in "#$%&_{}"}
     special |= {"±": r"$\pm$", "†": r"$^\dagger$", "[": "{[}", "*": "{*}"}
-    return "".join(special.get(character, character) for character in console.printable(text))
+    return "".join(special.get(character, character) for character in log.printable(text))

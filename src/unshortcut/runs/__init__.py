@@ -1,1 +1,1 @@
-"""A run: its inputs, its stages, its folder, and what is done with a finished one."""
+"""A run: its settings and inputs, `train`, its folder, and using the model that it leaves."""

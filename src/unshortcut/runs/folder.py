@@ -1,18 +1,24 @@
-"""A run's folder: who may write to it, whether it can resume, and how it is finished."""
+"""A run's folder: who may write to it, whether it can resume, and how it is finished and read."""
 
 import json
+import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self, cast
 
+import numpy as np
 from filelock import FileLock, Timeout
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
 
-from unshortcut import console, files
-from unshortcut.errors import Busy, InputError, first_line, shown
+from unshortcut import files, log
+from unshortcut.data import Columns, Indices
+from unshortcut.errors import Busy, InputError, first_line, quoted
+from unshortcut.evaluation.predictions import Predictions
 from unshortcut.outputs import Outputs
-from unshortcut.settings import flag
+from unshortcut.records import RunRecord
 
 FORMAT = 1
 
@@ -35,10 +41,12 @@ class RunFolder:
     def check_free(self, overwrite: bool) -> None:
         is_foreign = self.resume.exists() and not (self.resume / "lock").exists() and not self._started.exists()
         if is_foreign and (not self.resume.is_dir() or any(self.resume.iterdir())):
-            raise InputError(f"{self.resume} is not a run's saved state. Move it, or choose another --out.")
+            raise InputError(f"{self.resume} is not a run's saved state. Move it, or choose another `out`.")
         self.outputs.check_free()
         if self.record.exists() and not overwrite:
-            raise InputError(f"{self.path} already holds a finished run. Choose another --out, or give --overwrite.")
+            raise InputError(
+                f"{self.path} already holds a finished run. Choose another `out`, or give `overwrite=True`."
+            )
 
     @contextmanager
     def claimed(self, settings: dict[str, Any], data: dict[str, str], overwrite: bool) -> Iterator[None]:
@@ -50,7 +58,7 @@ class RunFolder:
             try:
                 lock.acquire(blocking=False)
             except Timeout:
-                raise Busy(f"Another run is using {self.path}. Wait for it, or choose another --out.") from None
+                raise Busy(f"Another run is using {self.path}. Wait for it, or choose another `out`.") from None
         try:
             self.check_free(overwrite)  # again: another run may have finished since
             self._begin(json.loads(json.dumps({"format": FORMAT, "settings": settings, "data": data})), overwrite)
@@ -66,36 +74,51 @@ class RunFolder:
                         self.path.rmdir()
 
     @contextmanager
-    def finishing(self, record: Mapping[str, Any]) -> Iterator[Path]:
+    def finishing(self, record: RunRecord) -> Iterator[Path]:
         """Yield a folder for the results. An overwritten run stays whole until they are all written."""
-        with self.outputs.writing({"format": FORMAT, **record}) as staging:
+        with self.outputs.writing(record) as staging:
             yield staging
         self._clear()
 
-    def read(self) -> dict[str, Any]:
+    def read(self) -> RunRecord:
         if not self.record.is_file():
             why = (
-                "is not finished: run its train command again"
+                "is not finished: train it again to resume"
                 if self._started.exists()
                 else "holds no run. Check the path"
             )
             raise InputError(f"{self.path} {why}.")
-        return _read_versioned(self.record, ("settings", "classes", "columns", "metrics"), "Copy the run again.")
+        keys = ("settings", "classes", "columns", "metrics")
+        return cast(RunRecord, _read_versioned(self.record, keys, "Copy the run again."))
+
+    def read_predictions(self) -> dict[str, Predictions]:
+        """By set. With these, models can be compared row by row."""
+        path, found = self.path / "predictions.safetensors", {}
+        try:
+            with safe_open(path, "np") as file:
+                for name, about in json.loads(file.metadata()["sets"]).items():
+                    p, labels, groups = (
+                        file.get_tensor(f"{name}/{part}") for part in ("probabilities", "labels", "groups")
+                    )
+                    found[name] = Predictions(p, labels, tuple(about["classes"]), about["meanings"], groups)
+        except (SafetensorError, OSError, ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{path} is damaged ({first_line(error)}). Delete {self.path} to run it again.") from None
+        return found
 
     def _begin(self, started: dict[str, Any], overwrite: bool) -> None:
         if self._has_state():
             try:
-                before = _read_versioned(self._started, ("settings", "data"), "Give --overwrite to start again.")
+                before = _read_versioned(self._started, ("settings", "data"), "Give `overwrite=True` to start again.")
                 if changes := _changes(before, started):
                     raise InputError(
                         f"{self.path} holds an unfinished run, and {'; '.join(changes)}. "
-                        "Undo that to resume it, choose another --out, or give --overwrite to start again."
+                        "Undo that to resume it, choose another `out`, or give `overwrite=True` to start again."
                     )
             except InputError:
                 if not overwrite:
                     raise
             else:
-                console.notice(f"Resuming the unfinished run in {self.path}.")
+                log.info(f"Resuming the unfinished run in {self.path}.")
                 self._clear(keep_state=True)
                 return
         self._clear()
@@ -113,6 +136,35 @@ class RunFolder:
                 path.unlink()
 
 
+class TrainedModel(NamedTuple):
+    name: str  # for transformers to load
+    record: RunRecord | None = None  # if it comes from a run
+
+    @classmethod
+    def find(cls, model: str | os.PathLike[str], *, with_bias: bool = False) -> Self:
+        """`model` is a run, a run's model folder, or any Hugging Face classifier."""
+        path = Path(model).expanduser()
+        folder = RunFolder(path.parent if path.name == "model" and (path.parent / "run.json").is_file() else path)
+        record = folder.read() if folder.record.is_file() or folder.resume.is_dir() else None
+        if with_bias and not (record and (folder.path / "bias_model" / "config.json").is_file()):
+            raise InputError(f"`with_bias` needs a bias model, which {model} lacks. Train with `keep_bias_model=True`.")
+        return cls(str(folder.path / "model"), record) if record else cls(os.fspath(path if path.exists() else model))
+
+    @property
+    def columns(self) -> Columns | None:
+        return Columns(**cast(Any, self.record["columns"])) if self.record else None
+
+
+def save_predictions(folder: Path, sets: Mapping[str, tuple[Predictions, Indices]]) -> None:
+    """Each set's predictions, with the line numbers of its rows."""
+    arrays: dict[str, Any] = {}
+    for name, (own, lines) in sets.items():
+        parts = {"probabilities": own.probabilities, "labels": own.labels, "groups": own.groups, "lines": lines}
+        arrays |= {f"{name}/{part}": np.ascontiguousarray(values) for part, values in parts.items()}
+    about = {name: {"classes": own.classes, "meanings": own.class_map} for name, (own, _) in sets.items()}
+    save_file(arrays, folder / "predictions.safetensors", {"sets": json.dumps(about)})
+
+
 def _unlisted_files(record: dict[str, Any]) -> list[str]:
     """The files of a run whose record does not list them."""
     models = ["model", "bias_model"] if record.get("metrics_with_bias") else ["model"]
@@ -124,15 +176,14 @@ def _unlisted_files(record: dict[str, Any]) -> list[str]:
 
 def _changes(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
     changes = [
-        f"{flag(name)} was {shown(old)} and is now {shown(now['settings'].get(name))}"
+        f"`{name}` was {quoted(old)} and is now {quoted(now['settings'].get(name))}"
         for name, old in before["settings"].items()
         if old != now["settings"].get(name)
     ]
     # Other settings can give another sample or split, so the data is only blamed when they are the same.
-    names = before["data"] | now["data"]
-    return changes or [
-        f"the {name} data has changed" for name in names if before["data"].get(name) != now["data"].get(name)
-    ]
+    names = (name for name in before["data"] if before["data"][name] != now["data"].get(name))
+    added = now["data"].keys() - before["data"].keys() - {"method's state"}  # the first release did not store that
+    return changes or [f"the {name} data has changed" for name in (*names, *sorted(added))]
 
 
 def _read_versioned(path: Path, keys: tuple[str, ...], fix: str) -> dict[str, Any]:

@@ -3,33 +3,37 @@
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import xxhash
 
-from unshortcut import console
-from unshortcut.bias.auto import Auto
-from unshortcut.bias.known import Known
-from unshortcut.errors import Busy, InputError, shown
-from unshortcut.methods import choice, custom
-from unshortcut.methods.method import Method
-from unshortcut.methods.table import METHODS, SOURCES
-from unshortcut.runs import stages
+from unshortcut import log
+from unshortcut.errors import Busy, InputError, quoted
+from unshortcut.methods import registry
+from unshortcut.methods.base import Method
+from unshortcut.methods.lookup import find_method
 from unshortcut.runs.folder import RunFolder
 from unshortcut.runs.inputs import Inputs
-from unshortcut.settings import Training
-from unshortcut.studies.arena import Arena
+from unshortcut.runs.settings import RunSettings
+from unshortcut.runs.train import train
 
 
-@dataclass(frozen=True)
-class Entry:
-    """One run of a study."""
+class Benchmark(NamedTuple):
+    """The rows and settings that runs share: a task's, the user's tables, or those with a planted shortcut."""
 
-    label: str
+    name: str
+    inputs: Inputs
+    settings: RunSettings
+    known_source: str | None = None  # what "the known bias" is when there is no `avoid`: a source, or some cues
+    known_cues: tuple[str, ...] = ()
+    positive: str | None = None  # the class whose F1 is the score
+    oracle: Inputs | None = None  # with a planted shortcut: the same rows with the cue at random
+
+
+class PlannedRun(NamedTuple):
     method: Method
-    settings: Training
+    settings: RunSettings
     inputs: Inputs
     folder: RunFolder
 
@@ -38,78 +42,87 @@ class Entry:
         return self.folder.record.is_file()
 
 
-def choose(methods: str | Sequence[Any], *, planted: bool) -> list[Any]:
+class Comparison(NamedTuple):
+    """One table of a study."""
+
+    title: str
+    benchmark: Benchmark
+    runs: dict[str, list[PlannedRun]]  # by the label of their row
+    sets: Sequence[str] | None = None  # to show. Default: all
+    x: dict[str, float] | None = None  # for a sweep: each label's place on the axis
+
+
+def choose_methods(methods: str | Sequence[Any], *, with_oracle: bool) -> list[Any]:
     """The methods to run: plain first, since the others are compared with it."""
     if methods == "all":  # that need no file of the user's
-        methods = [name for name in METHODS if not name.startswith("given-")]
+        methods = [name for name in registry.names() if "bias_probabilities" not in find_method(name, {}).needs]
     named = [name.strip() for name in methods.split(",") if name.strip()] if isinstance(methods, str) else methods
-    always = ["plain", "oracle"] if planted else ["plain"]
-    chosen = [*always, *(method for method in named if method not in always)]
-    for method in chosen[len(always) :]:
-        choice.find(method)
-    return chosen
+    always = ["plain", "oracle"] if with_oracle else ["plain"]
+    others = [method for method in named if method not in always]
+    for method in others:
+        find_method(method, {})  # so that a wrong name is refused before any table is read
+    return [*always, *others]
 
 
-def plan(arena: Arena, method: Any, seeds: Sequence[int], out: Path, **changes: Any) -> list[Entry]:
-    """A method's runs. A folder is named by all that shapes its result, so a change makes a new one."""
-    label = method if isinstance(method, str) else custom.name_of(method)
-    inputs, name = arena.inputs, label
-    if method == "oracle" and arena.oracle:
-        inputs, method, name = arena.oracle, "plain", "plain"
-    found = choice.find(method)
-    settings = replace(arena.settings, method=name, overwrite=False, **changes)
-    # One set of options serves all of a study's methods, so each takes those that apply to it.
-    defaults = Training()
-    unused = choice.unused_options(found, settings)
-    if found.source and not isinstance(found.source, Known | Auto):
-        unused.append("avoid")
-    if found.source is not SOURCES["given"]:
-        unused.append("bias_probabilities")
-    settings = replace(settings, **{option: getattr(defaults, option) for option in unused})
-    if isinstance(found.source, Known) and not settings.avoid:
-        found = replace(found, source=SOURCES[arena.known]) if arena.known else found
-        settings = replace(settings, avoid=arena.cues)
-    found = choice.configure(found, inputs.train, settings)
-    data = inputs.fingerprints() | found.fingerprints(settings)
-    entries = []
+def plan_all(
+    benchmark: Benchmark, methods: Sequence[Any], seeds: Sequence[int], out: Path
+) -> dict[str, list[PlannedRun]]:
+    """Each method's runs, by its name. Different methods of one name are numbered."""
+    planned: dict[str, list[PlannedRun]] = {}
+    for given in methods:
+        runs = plan(benchmark, given, seeds, out)
+        if all(other[0].folder.path != runs[0].folder.path for other in planned.values()):
+            name = given if isinstance(given, str) else runs[0].method.name
+            labels = [name, *(f"{name} ({number})" for number in range(2, len(methods) + 1))]
+            planned[next(label for label in labels if label not in planned)] = runs
+    return planned
+
+
+def plan(benchmark: Benchmark, given: Any, seeds: Sequence[int], out: Path, **changes: Any) -> list[PlannedRun]:
+    """A method's runs. A folder is named by all that affects its result, so a change makes a new one."""
+    oracle = benchmark.oracle if given == "oracle" else None
+    inputs, settings = oracle or benchmark.inputs, benchmark.settings.replace(overwrite=False, **changes)
+    method = find_method("plain" if oracle else given, settings.flat())
+    method = method.in_study(benchmark.known_source, benchmark.known_cues)
+    method.check(inputs.train)
+    name = re.sub(r"[^\w.-]", "_", "oracle" if oracle else method.name.rpartition(":")[2])
+    data, defaults, runs = inputs.fingerprints() | method.fingerprints(), RunSettings.pick({}).flat(), []
     for seed in seeds:
-        own = replace(settings, seed=seed)
-        # Settings at their defaults are left out, so that a new setting doesn't orphan old runs.
-        changed = {
-            key: value
-            for key, value in own.shaping_result().items()
-            if key in ("method", "model") or value != getattr(defaults, key)
-        }
+        own = settings.replace(method=method.name, seed=seed, **vars(method.options))
+        # Settings at their defaults are left out, so that a new setting does not rename stored runs.
+        values = own.affecting_result().items()
+        changed = {key: value for key, value in values if key in ("method", "model") or value != defaults[key]}
         digest = xxhash.xxh3_64_hexdigest(json.dumps([changed, data], sort_keys=True).encode())[:10]
-        safe = re.sub(r"[^\w.-]", "_", label.rpartition(":")[2])
-        entries.append(
-            Entry(label, found, own, inputs, RunFolder(out / "runs" / arena.name / f"{safe}-seed{seed}-{digest}"))
+        runs.append(
+            PlannedRun(method, own, inputs, RunFolder(out / "runs" / benchmark.name / f"{name}-seed{seed}-{digest}"))
         )
-    return entries
+    return runs
 
 
 def parse_shard(shard: str | None) -> tuple[int, int]:
     found = re.fullmatch(r"(\d+)/(\d+)", shard or "1/1")
     if not found or not 1 <= int(found[1]) <= int(found[2]):
-        raise InputError(f"--shard takes I/N with I from 1 to N, such as 2/8, not {shown(shard)}.")
+        raise InputError(f"`shard` takes I/N with I from 1 to N, such as 2/8, not {quoted(shard)}.")
     return int(found[1]), int(found[2])
 
 
-def execute(entries: Sequence[Entry], shard: tuple[int, int], *, dry_run: bool = False) -> None:
+def execute(runs: Sequence[PlannedRun], shard: tuple[int, int], *, dry_run: bool = False) -> None:
     """A run that another process holds is left to it."""
-    unique = list({entry.folder.path: entry for entry in entries}.values())
-    mine = [entry for entry in unique[shard[0] - 1 :: shard[1]] if not entry.is_done]
-    done = sum(entry.is_done for entry in unique)
-    console.say(f"The study has {len(unique)} runs: {done} are done, and this command makes {len(mine)}.")
-    for number, entry in enumerate([] if dry_run else mine, 1):
-        if entry.is_done:
+    unique = list({run.folder.path: run for run in runs}.values())
+    mine = [run for run in unique[shard[0] - 1 :: shard[1]] if not run.is_done]
+    done = sum(run.is_done for run in unique)
+    log.info(
+        f"The study has {len(unique)} runs: {done} are done, and this command makes {len(mine)}.", even_if_quiet=True
+    )
+    for number, run in enumerate(mine, 1):
+        if dry_run or run.is_done:
             continue
-        console.notice(f"Run {number} of {len(mine)}: {entry.folder.path}")
+        log.info(f"Run {number} of {len(mine)}: {run.folder.path}")
         try:
-            with console.reporting(quiet=entry.settings.quiet) as warnings:
-                stages.train(entry.inputs, entry.folder, entry.method, entry.settings, warnings)
+            with log.reporting(quiet=run.settings.log.quiet) as warnings:
+                train(run.inputs, run.folder, run.method, run.settings, warnings)
         except Busy:
-            console.notice("Another process is making that run; going on to the next.")
+            log.info("Another process is making that run; going on to the next.")
         except InputError:
-            if not entry.is_done:  # or another process has just finished it
+            if not run.is_done:  # or another process has just finished it
                 raise

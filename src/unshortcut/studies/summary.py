@@ -1,134 +1,117 @@
 """A study's runs, summed up by method."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from statistics import mean, stdev
-from typing import Any
 
-from unshortcut.runs.kept import read_answers
-from unshortcut.scoring import measures
-from unshortcut.scoring.answers import Answers
-from unshortcut.scoring.intervals import difference
-from unshortcut.scoring.measures import Measure, measure
-from unshortcut.studies.arena import Arena
-from unshortcut.studies.runner import Entry
+from unshortcut.evaluation import metrics
+from unshortcut.evaluation.intervals import difference
+from unshortcut.evaluation.metrics import Metric, measure
+from unshortcut.evaluation.predictions import Predictions
+from unshortcut.records import MethodSummary, PlantedSummary, RunRecord, SetSummary, Spread, StudyTable
+from unshortcut.studies.runner import Comparison, PlannedRun
 
 PRIOR_CORRECTED = "plain, prior-corrected"
 LEAST_GAP = 0.1  # between the oracle and plain, for recovery to mean something
 _IMBALANCE = 1.2  # the largest class against the smallest
 
-
-@dataclass(frozen=True)
-class Finished:
-    record: dict[str, Any]
-    answers: dict[str, Answers]
-
-    def worse_side(self) -> Answers:
-        """Of a planted cue's two sets, so that an inverted cue doesn't win."""
-        return min(self._sides(), key=lambda side: measure(measures.balanced_accuracy, side))
-
-    def worst_group(self) -> float:
-        return float(min(side.correct[side.gold == label].mean() for side in self._sides() for label in set(side.gold)))
-
-    def _sides(self) -> list[Answers]:
-        return [self.answers["against"], self.answers["with"]]
+BySeed = dict[int, dict[str, Predictions]]  # a method's predictions, by seed and set
 
 
-def finished(entries: Sequence[Entry]) -> dict[int, Finished]:
-    """By seed."""
-    return {
-        entry.settings.seed: Finished(entry.folder.read(), read_answers(entry.folder.path))
-        for entry in entries
-        if entry.is_done
-    }
+def read_predictions(runs: Sequence[PlannedRun]) -> BySeed:
+    return {run.settings.train.seed: run.folder.read_predictions() for run in runs if run.is_done}
 
 
-def prior_corrected(plain: dict[int, Finished], counts: list[int]) -> dict[int, Finished]:
-    """Nothing, where the classes are about balanced."""
-    return {
-        seed: Finished(run.record, {name: own.without_prior(counts) for name, own in run.answers.items()})
-        for seed, run in plain.items()
-        if max(counts) > _IMBALANCE * min(counts)
-    }
+def prior_corrected(plain: BySeed, counts: list[int]) -> BySeed:
+    """Empty where the classes are about balanced."""
+    if max(counts) <= _IMBALANCE * min(counts):
+        return {}
+    return {seed: {name: own.without_prior(counts) for name, own in sets.items()} for seed, sets in plain.items()}
 
 
-def summarise(arena: Arena, entries: dict[str, list[Entry]], sets: Sequence[str] | None = None) -> dict[str, Any]:
-    """Each label's scores by set, with the differences from "plain" where the study has it."""
-    runs = {label: done for label, own in entries.items() if (done := finished(own))}
-    counts = list(arena.inputs.train.counts().values())
-    plain = runs.get("plain", {})
+def summarise(comparison: Comparison, out: Path) -> StudyTable:
+    """Each method's scores by set, with its differences from plain."""
+    benchmark, planned = comparison.benchmark, comparison.runs
+    # Each row of the table has predictions, and the label of the runs that they come from.
+    rows = {label: (found, label) for label, runs in planned.items() if (found := read_predictions(runs))}
+    counts, plain = list(benchmark.inputs.train.class_counts().values()), rows["plain"][0] if "plain" in rows else {}
     if corrected := prior_corrected(plain, counts):
-        runs = {"plain": plain, PRIOR_CORRECTED: corrected} | runs
-    for label in [label for label, own in runs.items() if all("dev +bias" in run.answers for run in own.values())]:
-        runs[f"{label} +bias"] = {
-            seed: replace(run, answers={"dev": run.answers["dev +bias"]}) for seed, run in runs[label].items()
-        }
-    how = measures.f1_of(arena.positive) if arena.positive else measures.accuracy
-    names = [name for name in arena.inputs.scored if sets is None or name in sets]
-    methods = [
-        {
+        rows = {"plain": rows["plain"], PRIOR_CORRECTED: (corrected, "plain")} | rows
+    for label, (own, _) in list(rows.items()):
+        if all("dev +bias" in sets for sets in own.values()):
+            rows[f"{label} +bias"] = {seed: {"dev": sets["dev +bias"]} for seed, sets in own.items()}, label
+    metric = metrics.f1_of(benchmark.positive) if benchmark.positive else metrics.accuracy
+    names = [name for name in benchmark.inputs.sets if comparison.sets is None or name in comparison.sets]
+    methods: list[MethodSummary] = []
+    for label, (own, source) in rows.items():
+        folders = [run.folder for run in planned[source] if run.settings.train.seed in own]
+        records, scored = [folder.read() for folder in folders], next(iter(own.values()))
+        row: MethodSummary = {
             "method": label,
             "seeds": list(own),
-            "seconds": mean(run.record["seconds"] for run in own.values()),
-            "reused": sorted({stage for run in own.values() for stage in run.record["reused"]}),
-            "pairs": _pairs(own),
-            "runs": [str(entry.folder.path) for entry in entries.get(label, []) if entry.is_done],
+            "seconds": mean(record["seconds"] for record in records),
+            "reused": sorted({stage for record in records for stage in record["reused"]}),
+            "pairs": _pairs(records),
+            "runs": [folder.path.relative_to(out).as_posix() for folder in folders] if source == label else [],
             "sets": {
-                name: scores for name in names if (scores := _scores(name, own, {} if own is plain else plain, how))
+                name: _scores(name, own, {} if own is plain else plain, metric) for name in names if name in scored
             },
         }
-        for label, own in runs.items()
-    ]
-    if arena.oracle:
-        _add_recovery(methods, runs, len(counts))
+        if benchmark.oracle and "against" in scored:
+            row["planted"] = planted_summary(own, len(counts))
+        methods.append(row)
+    _add_recovery({row["method"]: row["planted"] for row in methods if "planted" in row})
     return {
-        "name": arena.name,
-        "model": arena.settings.model,
-        "rows": len(arena.inputs.train),
-        "score": "F1" if arena.positive else "accuracy",
+        "name": benchmark.name,
+        "model": benchmark.settings.train.model,
+        "rows": len(benchmark.inputs.train),
+        "score": "F1" if benchmark.positive else "accuracy",
         "sets": names,
         "methods": methods,
-        "missing": sum(not entry.is_done for own in entries.values() for entry in own),
+        "missing": sum(not run.is_done for runs in planned.values() for run in runs),
+        "title": comparison.title,
+        "x": comparison.x,
     }
 
 
-def _scores(name: str, own: dict[int, Finished], plain: dict[int, Finished], how: Measure) -> dict[str, Any]:
-    if any(name not in run.answers for run in own.values()):
-        return {}
-    kinds = {"score": how, "accuracy": measures.accuracy, "auroc": measures.auroc}
-    scores: dict[str, Any] = {
-        kind: _spread([measure(by, run.answers[name]) for run in own.values()]) for kind, by in kinds.items()
-    }
+def _scores(name: str, own: BySeed, plain: BySeed, metric: Metric) -> SetSummary:
+    score, accuracy, auroc = (
+        [measure(by, sets[name]) for sets in own.values()] for by in (metric, metrics.accuracy, metrics.auroc)
+    )
+    has_auroc = not any(map(math.isnan, auroc))  # a set with one class has none
+    scores = SetSummary(score=_spread(score), accuracy=_spread(accuracy), auroc=_spread(auroc) if has_auroc else None)
     if seeds := [seed for seed in own if seed in plain]:
-        ours, theirs = ([runs[seed].answers[name] for seed in seeds] for runs in (own, plain))
-        scores["difference"] = asdict(difference(ours, theirs, how))
-        if scores["auroc"]:
-            scores["auroc_difference"] = asdict(difference(ours, theirs, measures.auroc))
+        ours, theirs = ([runs[seed][name] for seed in seeds] for runs in (own, plain))
+        scores["difference"] = difference(ours, theirs, metric)
+        if has_auroc:
+            scores["auroc_difference"] = difference(ours, theirs, metrics.auroc)
     return scores
 
 
-def _spread(values: list[float]) -> dict[str, Any] | None:
-    if any(value != value for value in values):  # AUROC of a set with one class
-        return None
+def _spread(values: list[float]) -> Spread:
     return {"mean": mean(values), "spread": stdev(values) if len(values) > 1 else None, "by_seed": values}
 
 
-def _pairs(own: dict[int, Finished]) -> float | None:
+def _pairs(records: list[RunRecord]) -> float | None:
     found = [
-        [epoch["retrospection"]["pairs"] for epoch in run.record["epochs"] if "retrospection" in epoch]
-        for run in own.values()
+        [epoch["retrospection"]["pairs"] for epoch in each["epochs"] if "retrospection" in epoch] for each in records
     ]
     return mean(map(sum, found)) if any(found) else None
 
 
-def _add_recovery(methods: list[dict[str, Any]], runs: dict[str, dict[int, Finished]], classes: int) -> None:
-    for row in methods:
-        if own := [run for run in runs[row["method"]].values() if "against" in run.answers]:
-            spread = _spread([measure(measures.balanced_accuracy, run.worse_side()) for run in own])
-            worst = mean(run.worst_group() for run in own)
-            row["planted"] = {"score": spread, "chance": 1 / classes, "worst_group": worst, "recovery": None}
-    score = {row["method"]: row["planted"]["score"]["mean"] for row in methods if "planted" in row}
+def planted_summary(own: BySeed, classes: int) -> PlantedSummary:
+    """The score is that of the worse of the two sets, so that a model cannot win by inverting the cue."""
+    sides = [(sets["against"], sets["with"]) for sets in own.values()]
+    scores = [min(measure(metrics.balanced_accuracy, side) for side in both) for both in sides]
+    worst = [
+        min(side.correct[side.gold == label].mean() for side in both for label in set(side.gold)) for both in sides
+    ]
+    return {"score": _spread(scores), "chance": 1 / classes, "worst_group": float(mean(worst)), "recovery": None}
+
+
+def _add_recovery(planted: dict[str, PlantedSummary]) -> None:
+    score = {label: row["score"]["mean"] for label, row in planted.items()}
     if {"plain", "oracle"} <= score.keys() and (gap := score["oracle"] - score["plain"]) >= LEAST_GAP:
-        for row in methods:
-            if "planted" in row:
-                row["planted"]["recovery"] = (score[row["method"]] - score["plain"]) / gap
+        for label, row in planted.items():
+            row["recovery"] = (score[label] - score["plain"]) / gap

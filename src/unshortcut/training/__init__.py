@@ -1,1 +1,6 @@
-"""The one loop that trains every model, and the state that lets it stop and go on."""
+"""The one loop that trains every model, with the checkpoints and the cache that let it stop and resume."""
+
+from unshortcut.training.engine import PASS_COST, Engine
+from unshortcut.training.stage import Loss, Stage, Step
+
+__all__ = ["PASS_COST", "Engine", "Loss", "Stage", "Step"]

@@ -1,186 +1,171 @@
-"""The training loop."""
+"""The training loop. Its randomness follows from the seed and the position, so it resumes exactly."""
 
 import math
 import signal
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from unshortcut import console
-from unshortcut.data.rows import Indices
-from unshortcut.encoder.classifier import Classifier
-from unshortcut.encoder.tokens import Tokens
+from unshortcut import log
+from unshortcut.config import TrainConfig
+from unshortcut.data import Indices
 from unshortcut.errors import UnshortcutError
+from unshortcut.models import Classifier, Tokens
+from unshortcut.records import EpochRecord
 from unshortcut.training import signals
-from unshortcut.training.checkpoints import Checkpoints
-from unshortcut.training.objective import Objective, Step
 from unshortcut.training.optimizer import Optimizer, schedule
-from unshortcut.training.storage import Saved, prefixed
+from unshortcut.training.stage import Stage, Step, floored_log_probabilities
+from unshortcut.training.storage import Checkpoints, State, prefixed
 
-_CHECK_EVERY = 50  # steps between looks at the loss, since each look makes a GPU wait
-
-History = list[dict[str, Any]]
-
-
-@dataclass(frozen=True)
-class Plan:
-    title: str
-    tokens: Tokens
-    labels: Indices
-    rows: Indices  # those of `tokens` to train on
-    epochs: int
-    lr: float
-    batch_size: int
-    seed: int
-    accumulation: int = 1
-    balanced: bool = False
-    stop_after: int | None = None  # epochs, to see a model part of the way through its schedule
+_CHECK_EVERY = 50  # steps between checks that the loss is finite, since each check makes a GPU wait
 
 
 @dataclass
 class _Position:
     epoch: int = 0
     batch: int = 0
-    history: History = field(default_factory=list)  # an entry for each epoch that has begun
+    history: list[EpochRecord] = field(default_factory=list)  # an entry for each epoch that has begun
 
 
 class Loop:
+    """Trains a model on one stage. `config` has that stage's epochs and rate."""
+
     def __init__(
-        self, classifier: Classifier, objective: Objective, plan: Plan, checkpoints: Checkpoints | None = None
+        self, model: Classifier, stage: Stage, tokens: Tokens, config: TrainConfig, checkpoints: Checkpoints
     ) -> None:
-        self.classifier, self.plan, self.checkpoints = classifier, plan, checkpoints
-        self.hardware = hardware = classifier.hardware
-        self.objective = objective.to(hardware.device)
-        self.batches = math.ceil(len(plan.rows) / plan.batch_size)
-        self.optimizer = Optimizer(classifier, objective, schedule(plan.lr, plan.epochs * self.batches))
-        self.labels = hardware.put(plan.labels)
-        counts = np.maximum(np.bincount(plan.labels[plan.rows], minlength=classifier.head.out_features), 1)
-        self.class_weights = hardware.put((1 / counts if plan.balanced else counts * 0 + 1).astype(np.float32))
+        self.model, self.stage, self.tokens, self.config, self.checkpoints = model, stage, tokens, config, checkpoints
+        self.hardware = hardware = model.hardware
+        self.title = "Training" if stage.name == "main" else f"Training the {stage.name} model"
+        treatment, labels = stage.treatment, stage.treatment.examples.labels
+        self.rows = np.arange(len(labels)) if stage.rows is None else stage.rows
+        self.labels = hardware.to_device(labels)
+        weights = np.ones(len(labels)) if treatment.weights is None else treatment.weights
+        if config.class_weight == "balanced":
+            weights = weights / np.bincount(labels[self.rows], minlength=model.head.out_features).clip(1)[labels]
+        self.weights = hardware.to_device(weights.astype(np.float32))
+        self.groups = None if treatment.groups is None else hardware.to_device(treatment.groups)
+        self.offsets = None
+        if treatment.offsets is not None:
+            self.offsets = floored_log_probabilities(hardware.to_device(treatment.offsets.astype(np.float32)))
+        self.loss = stage.loss.to(hardware.device)
+        self.batches = math.ceil(len(self.rows) / config.batch_size)
+        self.optimizer = Optimizer(model, self.loss, schedule(cast(float, config.lr), config.epochs * self.batches))
         self.position = _Position()
-        self.loss = torch.zeros((), device=hardware.device)  # summed over this epoch's steps
+        self.epoch_loss = torch.zeros((), device=hardware.device)  # summed over the epoch's steps
 
     def run(
-        self,
-        after_step: Callable[[int], None] = lambda rows: None,
-        after_epoch: Callable[[dict[str, Any]], None] | None = None,
-    ) -> History:
-        """Train from wherever the checkpoints left off. `after_epoch` may add to the epoch's entry."""
+        self, after_step: Callable[[int], None], after_epoch: Callable[[EpochRecord], None] | None = None
+    ) -> list[EpochRecord]:
+        """Train from the latest checkpoint on. `after_step` gets the batch size; `after_epoch` can add to a record."""
         self._restore()
-        plan, position = self.plan, self.position
-        while position.epoch < (plan.stop_after or plan.epochs):
+        position = self.position
+        while position.epoch < (self.stage.stop_after or self.config.epochs):
             notes = {}
             if len(position.history) == position.epoch:
-                self.hardware.seed(plan.seed, position.epoch)
-                notes = self.objective.before_epoch(position.epoch, self.classifier)
-                position.history.append({"epoch": position.epoch + 1, **notes})
+                self.hardware.seed(self.config.seed, position.epoch)
+                notes = self.loss.before_epoch(position.epoch, self.model)
+                position.history.append(cast(EpochRecord, {"epoch": position.epoch + 1, **notes}))
             with signals.postponed() as received:
-                if notes:
+                if notes:  # the loss has done work that is worth keeping
                     self._save()
                 self._epoch(after_step, received)
                 position.history[-1]["loss"] = self._finite_loss() / self.batches
-                if after_epoch:  # the main model; the others are stored when they are done
+                if after_epoch:  # it can take minutes, so the state is saved first and a signal need not wait
                     self._save()
                 self._stop_if_asked(received)
-            if after_epoch:  # it can take minutes, so a signal does not wait for it
+            if after_epoch:
                 after_epoch(position.history[-1])
             position.epoch, position.batch = position.epoch + 1, 0
-            self.loss.zero_()
-        self.classifier.eval()
-        self.classifier.zero_grad()
+            self.epoch_loss.zero_()
+        self.model.eval()
+        self.model.zero_grad()
         return position.history
 
     def _epoch(self, after_step: Callable[[int], None], received: list[int]) -> None:
-        plan, position = self.plan, self.position
-        order = np.random.default_rng([plan.seed, position.epoch]).permutation(plan.rows)
-        title = f"{plan.title}, epoch {position.epoch + 1} of {plan.epochs}"
-        self.classifier.train()
-        done = min(position.batch * plan.batch_size, len(order))
-        with self.optimizer.running(), console.progress(title, len(order), done) as advance:
-            for start in range(done, len(order), plan.batch_size):
-                batch = order[start : start + plan.batch_size]
+        config, position = self.config, self.position
+        order = np.random.default_rng([config.seed, position.epoch]).permutation(self.rows)
+        title = f"{self.title}, epoch {position.epoch + 1} of {config.epochs}"
+        done = min(position.batch * config.batch_size, len(order))
+        self.model.train()
+        with self.optimizer.epoch(), log.progress(title, len(order), done) as advance:
+            for start in range(done, len(order), config.batch_size):
+                batch = order[start : start + config.batch_size]
                 self._step(batch)
                 position.batch += 1
                 advance(len(batch))
                 after_step(len(batch))
                 if position.batch % _CHECK_EVERY == 0:
                     self._finite_loss()
-                if self.hardware.anyone(bool(received or (self.checkpoints and self.checkpoints.due()))):
+                if self.hardware.any_process(bool(received) or self.checkpoints.due()):
                     self._stop_if_asked(received)
                     self._save()
 
     def _step(self, batch: Indices) -> None:
-        plan, hardware, optimizer = self.plan, self.hardware, self.optimizer
-        hardware.seed(plan.seed, self.position.epoch, self.position.batch + 1, hardware.rank)
+        hardware, optimizer = self.hardware, self.optimizer
+        hardware.seed(self.config.seed, self.position.epoch, self.position.batch + 1, hardware.rank)
         progress = optimizer.steps / max(len(optimizer.rates) - 1, 1)
-        rows = hardware.put(batch)
-        labels = self.labels[rows]
-        weights = self.class_weights[labels]
-        if (own := self.objective.weights(rows, progress)) is not None:
-            weights = weights * own
-        weights = weights / weights.sum()  # over the whole batch, however it is split below
-        loss = torch.zeros_like(self.loss)
-        parts = hardware.processes * plan.accumulation
+        rows = hardware.to_device(batch)
+        weights = self.weights[rows]
+        if (loss_weights := self.loss.weights(rows, progress)) is not None:
+            weights = weights * loss_weights
+        weights = weights / weights.sum().clamp(min=1e-30)  # over the whole batch, however it is split below
+        total = torch.zeros_like(self.epoch_loss)
+        parts = hardware.processes * self.config.accumulation
         for first in range(hardware.rank, min(parts, len(batch)), hardware.processes):
-            mine = slice(first, None, parts)
-            step = Step(
-                self._encode(batch[mine]), self.classifier.head, labels[mine], rows[mine], progress, self._encode
-            )
-            part = self.objective(step) @ weights[mine]
-            optimizer.backward(part)
-            loss += part.detach()
+            part = slice(first, None, parts)
+            own, h = rows[part], self._encode(batch[part])
+            offsets, groups = (None if values is None else values[own] for values in (self.offsets, self.groups))
+            step = Step(h, self.model.head, self.labels[own], own, progress, self._encode, offsets, groups)
+            loss = self.loss(step) @ weights[part]
+            optimizer.backward(loss)
+            total += loss.detach()
         optimizer.step()
-        self.loss += hardware.sum(loss)
+        self.epoch_loss += hardware.all_reduce(total)
 
     def _encode(self, rows: Indices) -> Tensor:
-        return self.classifier(self.plan.tokens, rows, self.hardware.precision)  # type: ignore[no-any-return]
+        return self.model(self.tokens, rows, self.hardware.precision)  # type: ignore[no-any-return]
 
     def _finite_loss(self) -> float:
-        if not math.isfinite(loss := self.loss.item()):
+        if not math.isfinite(loss := self.epoch_loss.item()):
             raise self._diverged()
         return loss
 
     def _diverged(self) -> UnshortcutError:
         return UnshortcutError(
-            f"{self.plan.title}: the loss or a weight stopped being a finite number in epoch "
-            f"{len(self.position.history)}; the last good checkpoint is kept. Run again with --precision fp32, "
-            f"or with --overwrite and a --lr below {self.plan.lr:g}."
+            f"{self.title}: the loss or a weight stopped being a finite number in epoch {len(self.position.history)}; "
+            "the last good checkpoint is kept. Run again with `precision='fp32'`, or with `overwrite=True` and "
+            f"`lr` below {self.config.lr:g}."
         )
 
     def _stop_if_asked(self, received: list[int]) -> None:
-        if self.hardware.anyone(bool(received)):
+        if self.hardware.any_process(bool(received)):
             self._save()
             raise signals.Interrupted(received[0] if received else signal.SIGTERM)
 
     def _save(self) -> None:
-        if self.checkpoints is None:
-            return
         self._finite_loss()
-        if not torch.stack([weight.sum() for weight in self.optimizer.trained]).isfinite().all():
+        if not torch.stack([weight.sum() for weight in self.optimizer.parameters]).isfinite().all():
             raise self._diverged()
-        optimizer, notes = self.optimizer.state()
-        tensors = {
-            "loss": self.loss,
-            **prefixed("classifier.", self.classifier.state_dict()),
-            **prefixed("objective.", self.objective.state_dict()),
-            **prefixed("optimizer.", optimizer),
-        }
-        self.checkpoints.save(
-            Saved(tensors, {"position": asdict(self.position), "optimizer": notes, "found": self.objective.found})
-        )
+        optimizer, optimizer_notes = self.optimizer.state()
+        tensors = {"loss": self.epoch_loss} | prefixed("optimizer.", optimizer)
+        tensors |= prefixed("classifier.", self.model.state_dict()) | prefixed("objective.", self.loss.state_dict())
+        notes = {"position": asdict(self.position), "optimizer": optimizer_notes, "found": self.loss.found}
+        frozen = [name for name, weight in self.model.named_parameters() if not weight.requires_grad]
+        self.checkpoints.save(State(tensors, notes | {"frozen": frozen}))
 
     def _restore(self) -> None:
-        if self.checkpoints is None or (saved := self.checkpoints.latest()) is None:
+        if (state := self.checkpoints.latest()) is None:
             return
-        self.loss.copy_(saved.tensors["loss"])
-        self.classifier.load_state_dict(saved.under("classifier."))
-        self.objective.load_state_dict(saved.under("objective."))
-        self.optimizer.load(saved.under("optimizer."), saved.notes["optimizer"])
-        self.objective.found = saved.notes["found"]
-        self.position = _Position(**saved.notes["position"])
-        console.notice(
-            f"{self.plan.title}: resuming after step {self.optimizer.steps:,} of {len(self.optimizer.rates):,}."
-        )
+        self.epoch_loss.copy_(state.tensors["loss"])
+        self.model.load_state_dict(state.under("classifier."))
+        for name, weight in self.model.named_parameters():
+            weight.requires_grad_(name not in state.notes.get("frozen", ()))
+        self.loss.load_state_dict(state.under("objective."), strict=False)  # it may also hold a treatment's offsets
+        self.loss.found = state.notes["found"]
+        self.optimizer.load(state.under("optimizer."), state.notes["optimizer"])
+        self.position = _Position(**state.notes["position"])
+        log.info(f"{self.title}: resuming after step {self.optimizer.steps:,} of {len(self.optimizer.rates):,}.")

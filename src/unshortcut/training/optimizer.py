@@ -9,8 +9,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from unshortcut.encoder.classifier import Classifier
-from unshortcut.training.deferred import BETAS, EPSILON, DeferredAdam
+from unshortcut.models import Classifier
+from unshortcut.training.deferred_adam import BETAS, EPSILON, DeferredAdam
 
 WARM_UP = 0.1
 LARGEST_NORM = 1.0
@@ -24,45 +24,51 @@ def schedule(peak: float, steps: int) -> NDArray[np.float64]:
 
 
 class Optimizer:
-    def __init__(self, classifier: Classifier, objective: nn.Module, rates: NDArray[np.float64]) -> None:
-        self.hardware = hardware = classifier.hardware
+    def __init__(self, model: Classifier, loss: nn.Module, rates: NDArray[np.float64]) -> None:
+        self.hardware = hardware = model.hardware
         self.rates, self.steps = rates, 0
         self.scaler = torch.GradScaler(hardware.device.type, enabled=hardware.precision == "fp16")
-        self.words: Any = classifier.model.get_input_embeddings()
-        # On a CPU the dense update of the word table can take longer than the rest of the step.
-        alone = hardware.device.type == "cpu" and hardware.processes == 1 and not self.scaler.is_enabled()
-        self.deferred = DeferredAdam(self.words.weight, rates) if alone and classifier.parts else None
-        everything = [*classifier.parameters(), *objective.parameters()]
-        self.trained = [parameter for parameter in everything if parameter.requires_grad]
-        self.dense = [p for p in self.trained if not (self.deferred and p is self.words.weight)]
+        self.words: Any = model.model.get_input_embeddings()
+        # On a CPU, a dense update of the word embeddings can take longer than the rest of the step.
+        can_defer = hardware.device.type == "cpu" and hardware.processes == 1 and not self.scaler.is_enabled()
+        self.deferred = DeferredAdam(self.words.weight, rates) if can_defer and model.architecture else None
+        # The model's frozen parameters are listed too, since a loss may unfreeze them between epochs.
+        self.parameters = [*model.parameters(), *(own for own in loss.parameters() if own.requires_grad)]
+        self.dense = [own for own in self.parameters if not (self.deferred and own is self.words.weight)]
         self.adam = torch.optim.Adam(self.dense, betas=BETAS, eps=EPSILON, fused=True)
-        self.shared = self._one_gradient() if hardware.processes > 1 else None
+        self.flat_gradient: Tensor | None = None
 
     @contextmanager
-    def running(self) -> Iterator[None]:
-        """The weights are whole again once this ends without an error."""
+    def epoch(self) -> Iterator[None]:
+        """Take steps inside this. The deferred updates are all applied when it ends without an error."""
+        if self.hardware.processes > 1:
+            self.flat_gradient = self._flatten_gradients()
         if (deferred := self.deferred) is None:
             yield
-            return
-        self.words.sparse = True
-        try:
-            with self.words.register_forward_pre_hook(lambda _, ids: deferred.catch_up(ids[0].unique(), self.steps)):
-                yield
-        finally:
-            self.words.sparse = False
-        for rows in torch.arange(len(deferred.weight)).split(4096):
-            deferred.catch_up(rows, self.steps)
+        elif not self.words.weight.requires_grad:
+            yield
+            deferred.updated.fill_(self.steps)  # frozen weights owe no updates
+        else:
+            self.words.sparse = True
+            try:
+                with self.words.register_forward_pre_hook(lambda _, x: deferred.catch_up(x[0].unique(), self.steps)):
+                    yield
+            finally:
+                self.words.sparse = False
+            for rows in torch.arange(len(deferred.weight)).split(4096):
+                deferred.catch_up(rows, self.steps)
 
     def backward(self, loss: Tensor) -> None:
         self.scaler.scale(loss).backward()
 
     def step(self) -> None:
-        if self.shared is not None:
-            self.hardware.sum(self.shared)
-            self.scaler.scale(self.shared[:1])  # a process that had no rows has not started its scaler
+        if self.flat_gradient is not None:
+            self.hardware.all_reduce(self.flat_gradient)
+            self.scaler.scale(self.flat_gradient[:1])  # a process that had no rows has not started its scaler
         self.scaler.unscale_(self.adam)
         gradients = [parameter.grad for parameter in self.dense if parameter.grad is not None]
-        if self.deferred:
+        words = None
+        if self.deferred and self.words.weight.grad is not None:
             words, self.words.weight.grad = self.words.weight.grad.coalesce(), None
             gradients.append(words.values())
         norm = torch.stack(torch._foreach_norm(gradients)).norm()
@@ -75,18 +81,18 @@ class Optimizer:
         self.scaler.step(self.adam)
         self.scaler.update()
         self.steps += 1
-        if self.deferred:
+        if self.deferred and words is not None:
             self.deferred.step(words.indices()[0], gradients[-1] / excess, self.steps)
-        if self.shared is None:
+        if self.flat_gradient is None:
             self.adam.zero_grad()
         else:
-            self.shared.zero_()
+            self.flat_gradient.zero_()
 
     def state(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
         """Tensors by parameter, in a form that a run on other hardware can load."""
         tensors = {
             f"{at}.{name}": value
-            for at, parameter in enumerate(self.trained)
+            for at, parameter in enumerate(self.parameters)
             for name, value in self.adam.state.get(parameter, {}).items()
         }
         if self.deferred:
@@ -98,7 +104,7 @@ class Optimizer:
         if notes["scaler"]:
             self.scaler.load_state_dict(notes["scaler"])
         tensors = self._with_words_loaded(tensors)
-        for at, parameter in enumerate(self.trained):
+        for at, parameter in enumerate(self.parameters):
             if f"{at}.step" in tensors:
                 names = ("step", "exp_avg", "exp_avg_sq")
                 self.adam.state[parameter] = {
@@ -106,8 +112,8 @@ class Optimizer:
                 }
 
     def _with_words_loaded(self, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-        """The word table may have been saved deferred and be dense now, or the other way round."""
-        at = next(at for at, parameter in enumerate(self.trained) if parameter is self.words.weight)
+        """Load the word embeddings' state, which may have been saved by deferred Adam or by dense Adam."""
+        at = next(at for at, parameter in enumerate(self.parameters) if parameter is self.words.weight)
         saved = {name.removeprefix("words."): value for name, value in tensors.items() if name.startswith("words.")}
         if self.deferred and f"{at}.step" in tensors:
             saved = {"mean": tensors[f"{at}.exp_avg"], "square": tensors[f"{at}.exp_avg_sq"]}
@@ -124,10 +130,12 @@ class Optimizer:
             return tensors | {f"{at}.step": step, f"{at}.exp_avg": behind.mean, f"{at}.exp_avg_sq": behind.square}
         return tensors
 
-    def _one_gradient(self) -> Tensor:
-        """All gradients as views of one tensor: one sum a step, even from a process that had no rows."""
-        sizes = [parameter.numel() for parameter in self.dense]
-        shared = torch.zeros(sum(sizes), device=self.hardware.device)
-        for parameter, part in zip(self.dense, shared.split(sizes), strict=True):
+    def _flatten_gradients(self) -> Tensor:
+        """Make all gradients views of one tensor: one all-reduce a step, even for a process that had no rows."""
+        self.adam.zero_grad()
+        trained = [parameter for parameter in self.dense if parameter.requires_grad]
+        sizes = [parameter.numel() for parameter in trained]
+        flat = torch.zeros(sum(sizes), device=self.hardware.device)
+        for parameter, part in zip(trained, flat.split(sizes), strict=True):
             parameter.grad = part.view_as(parameter)
-        return shared
+        return flat

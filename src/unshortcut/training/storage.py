@@ -1,6 +1,10 @@
-"""Tensors and notes in one safetensors file, written atomically and checked when read."""
+"""Checkpoints and cached results: safetensors files that are written atomically and checked when read."""
 
 import json
+import os
+import shutil
+import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,10 +15,12 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from unshortcut import files
-from unshortcut.errors import InputError
+from unshortcut import files, log
+from unshortcut.errors import InputError, UnshortcutError
+from unshortcut.models import Hardware
 
 FORMAT = 1
+_LARGEST_CACHE = 10 * 2**30  # bytes
 
 
 class Damaged(Exception):
@@ -22,7 +28,9 @@ class Damaged(Exception):
 
 
 @dataclass(frozen=True)
-class Saved:
+class State:
+    """Tensors, and notes that JSON can hold."""
+
     tensors: dict[str, Tensor]
     notes: dict[str, Any] = field(default_factory=dict)
 
@@ -34,19 +42,19 @@ def prefixed(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
     return {prefix + name: value for name, value in tensors.items()}
 
 
-def write(path: Path, saved: Saved) -> None:
+def write(path: Path, state: State) -> None:
     tensors, seen = {}, set()
-    for name, value in saved.tensors.items():
+    for name, value in state.tensors.items():
         value = value.detach().cpu().contiguous()
         storage = value.untyped_storage().data_ptr()
         tensors[name] = value.clone() if storage in seen else value  # safetensors refuses tied weights
         seen.add(storage)
-    notes = json.dumps({"format": FORMAT, **saved.notes})
+    notes = json.dumps({"format": FORMAT, **state.notes})
     with files.replacing(path) as partial:
         save_file(tensors, partial, {"notes": notes, "checksum": _checksum(tensors, notes)})
 
 
-def read(path: Path) -> Saved:
+def read(path: Path) -> State:
     try:
         with safe_open(path, "pt") as file:
             stored = file.metadata() or {}
@@ -58,7 +66,7 @@ def read(path: Path) -> Saved:
     notes = json.loads(stored["notes"])
     if notes.pop("format") > FORMAT:
         raise InputError(f"{path} was written by a newer unshortcut. Upgrade to go on with it.")
-    return Saved(tensors, notes)
+    return State(tensors, notes)
 
 
 def _checksum(tensors: dict[str, Tensor], notes: str) -> str:
@@ -67,3 +75,123 @@ def _checksum(tensors: dict[str, Tensor], notes: str) -> str:
         digest.update(f"{name}{value.dtype}{tuple(value.shape)}".encode())
         digest.update(value.reshape(-1).view(torch.uint8).numpy().data)
     return digest.hexdigest()
+
+
+@dataclass
+class Checkpoints:
+    """The saved states of one stage. The one before the newest is kept, in case the newest is damaged."""
+
+    folder: Path
+    name: str
+    hardware: Hardware
+    seconds: float  # between saves
+    _saved_at: float = field(default_factory=time.monotonic)
+
+    def due(self) -> bool:
+        return time.monotonic() - self._saved_at >= self.seconds
+
+    def exist(self) -> bool:
+        return bool(self._paths())
+
+    def save(self, state: State) -> None:
+        self.hardware.on_main_process(lambda: self._write(state))
+        self._saved_at = time.monotonic()
+
+    def latest(self) -> State | None:
+        return self.hardware.on_main_process(self._read)
+
+    def clear(self) -> None:
+        if self.hardware.rank == 0:
+            for path in self._paths():
+                path.unlink()
+
+    def _paths(self) -> list[Path]:
+        return sorted(self.folder.glob(f"{self.name}.{'[0-9]' * 8}.safetensors"))
+
+    def _write(self, state: State) -> None:
+        paths = self._paths()
+        number = int(paths[-1].suffixes[-2][1:]) + 1 if paths else 1
+        write(self.folder / f"{self.name}.{number:08}.safetensors", state)
+        for path in paths[:-1]:
+            path.unlink()
+
+    def _read(self) -> State | None:
+        paths = self._paths()
+        while paths:
+            path = paths.pop()
+            try:
+                return read(path)
+            except Damaged:
+                instead = "going on from the one before it" if paths else "starting that stage again"
+                log.warning(f"The checkpoint {path} is damaged; {instead}.")
+                path.unlink()
+        return None
+
+
+def cache_folder() -> Path:
+    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("UNSHORTCUT_CACHE") or home / "unshortcut")
+
+
+@dataclass(frozen=True)
+class Cache:
+    """Finished results, such as trained bias models, shared between runs under a key of all that made them.
+
+    A run also keeps its own copy of each by name until it ends, so that it can resume on any hardware.
+    """
+
+    run_folder: Path
+    shared_folder: Path | None
+
+    def get(self, name: str, key: str) -> State | None:
+        own = self.run_folder / f"{name}.done.safetensors"
+        for path in (own, *([self.shared_folder / f"{key}.safetensors"] if self.shared_folder else [])):
+            if not path.is_file():
+                continue
+            try:
+                state = read(path)
+            except Damaged:
+                log.warning(f"The cache entry {path} is damaged; it will be made again.")
+                with suppress(OSError):
+                    path.unlink()
+                continue
+            if path != own:
+                _copy(path, own)
+                with suppress(OSError):
+                    path.touch()
+            return state
+        return None
+
+    def put(self, name: str, key: str, state: State) -> None:
+        own = self.run_folder / f"{name}.done.safetensors"
+        write(own, state)
+        if self.shared_folder:
+            try:
+                _copy(own, self.shared_folder / f"{key}.safetensors")
+            except UnshortcutError:
+                log.warning(
+                    f"Can't write to the cache in {self.shared_folder}; going on without. Set UNSHORTCUT_CACHE."
+                )
+            else:
+                _trim(self.shared_folder)
+
+
+def _copy(source: Path, target: Path) -> None:
+    with files.replacing(target) as partial:
+        try:
+            partial.unlink()
+            partial.hardlink_to(source)
+        except OSError:  # another file system
+            shutil.copyfile(source, partial)
+
+
+def _trim(folder: Path) -> None:
+    """Drop the entries that were used longest ago."""
+    with suppress(OSError):  # another run may be trimming too
+        entries = [(path.stat(), path) for path in folder.glob(f"{'[0-9a-f]' * 32}.safetensors")]
+        kept = 0
+        for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
+            if kept and kept + status.st_size > _LARGEST_CACHE:
+                path.unlink()
+            else:
+                kept += status.st_size

@@ -5,8 +5,8 @@ from itertools import islice
 from statistics import median_high
 from typing import Any
 
-from unshortcut import console
-from unshortcut.data import names
+from unshortcut import log
+from unshortcut.data.columns import KNOWN_NAMES, column_key
 from unshortcut.data.table import Malformed, Records, Table, unique_names
 from unshortcut.errors import InputError
 
@@ -22,7 +22,7 @@ def top_rows(grid: Grid) -> list[tuple[int, Sequence[Any]]]:
 
 def named_cells(cells: Sequence[Any], hints: Collection[str]) -> int:
     """How many cells are a column name that we know, or that the user gave."""
-    return sum(names.key(cell) in names.KNOWN or names.key(cell) in hints for cell in cells if cell)
+    return sum(column_key(cell) in KNOWN_NAMES or column_key(cell) in hints for cell in cells if cell)
 
 
 def header_position(rows: Sequence[Sequence[Any]], hints: Collection[str]) -> int:
@@ -48,7 +48,7 @@ def from_grid(name: str, grid: Callable[[], Grid], hints: Collection[str], *, sh
     start, header = top[position]
     unit = "row" if sheet else "line"
     if position:
-        console.warn(f"{name}: the header is on {unit} {start}; what stands above it is taken for a title.")
+        log.warning(f"{name}: the header is on {unit} {start}; what stands above it is taken for a title.")
     columns = unique_names(header)
     width = len(columns)
     needed = max(at for at, cell in enumerate(header, 1) if _filled([cell]))

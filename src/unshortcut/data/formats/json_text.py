@@ -9,7 +9,7 @@ from typing import Any
 from unshortcut.data import limits
 from unshortcut.data.formats.text import TextFile
 from unshortcut.data.table import Malformed, Record, Records, Table, from_records, unique_names
-from unshortcut.errors import InputError, shown
+from unshortcut.errors import InputError, quoted
 
 _BETWEEN = re.compile(r"[\s,]*")
 _decoder = json.JSONDecoder(strict=False)  # a raw tab in a string has only one meaning
@@ -83,8 +83,10 @@ def _broken(file: TextFile, line: int, rest: str, error: ValueError, start: int)
             f"{limits.RECORD_CHARS:,} characters. Save the rows as JSON Lines, or as a plain list."
         )
     line += rest.count("\n", 0, fault)
-    place = shown(rest[fault:].partition("\n")[0], 30) if rest[fault:].strip() else "the end of the file"
-    return InputError(f"{file.path}, line {line}: not valid JSON ({message}) at {place}. Mend it, or export it again.")
+    place = quoted(rest[fault:].partition("\n")[0], 30) if rest[fault:].strip() else "the end of the file"
+    return InputError(
+        f"{file.path}, line {line}: not valid JSON ({message}) at {place}. Correct it, or export it again."
+    )
 
 
 def _unwrap(name: str, value: Any) -> list[Any] | None:

@@ -1,9 +1,12 @@
-"""Tables that are Python objects: DataFrames, Hugging Face data sets and lists."""
+"""Tables that are Python objects: DataFrames, lists, and Hugging Face data sets, which may come from the Hub."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from unshortcut import log
 from unshortcut.data.table import Malformed, Record, Records, Table, from_records, unique_names
+from unshortcut.errors import InputError, first_line, listed, quoted, suggestion
 
 
 def from_frame(frame: Any, name: str) -> Table:
@@ -26,7 +29,7 @@ def from_frame(frame: Any, name: str) -> Table:
 
 def from_dataset(dataset: Any, name: str) -> Table:
     dataset = dataset.with_format(None)
-    features = dataset.features or {}
+    features: Any = dataset.features or {}
     class_names = {column: kind.names for column, kind in features.items() if hasattr(kind, "names")}
     columns = dataset.column_names or list(next(iter(dataset), {}))
     types = {field.name: field.type for field in features.arrow_schema} if features else {}
@@ -46,3 +49,32 @@ def from_list(items: Sequence[Any], name: str) -> Table:
         return {"text": item[0], "pair": item[1]} if len(item) == 2 else Malformed("not a text or a pair")
 
     return from_records(name, lambda: enumerate(map(record, items), 1), "row")
+
+
+HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*(:[\w.-]+){0,2}")
+
+
+def load_from_hub(name: str, preferred_splits: Sequence[str]) -> Any:
+    """`name` is OWNER/NAME[:CONFIG][:SPLIT]."""
+    try:
+        import datasets
+    except ImportError:
+        raise InputError(
+            f"There is no file {name}. If it is a data set on the Hub, run: pip install datasets"
+        ) from None
+    repository, *parts = name.split(":")
+    try:
+        has_config = len(parts) == 2 or (parts and parts[0] in datasets.get_dataset_config_names(repository))
+        splits = datasets.load_dataset(repository, parts.pop(0) if has_config else None)
+    except Exception as error:  # the hub client and each builder raise their own kinds
+        raise InputError(
+            f"{name} is not a file, and the Hub did not give it as a data set ({first_line(error)}). "
+            "Check the path, or the id (OWNER/NAME[:CONFIG][:SPLIT]) and your connection."
+        ) from error
+    if parts and parts[0] not in splits:
+        raise InputError(f"{repository} has no split {quoted(parts[0])}. {suggestion(parts[0], splits)}")
+    usable = parts or [split for split in preferred_splits if split in splits]
+    if not usable:
+        raise InputError(f"{name} has the splits {listed(splits)}. Name one, as in {name}:{next(iter(splits))}.")
+    log.info(f"{name}: using the split {usable[0]}.")
+    return splits[usable[0]]

@@ -11,11 +11,11 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from unshortcut import console
+from unshortcut import log
 from unshortcut.data import limits
 from unshortcut.data.formats.text import open_bytes
 from unshortcut.data.table import Records, Table, unique_names
-from unshortcut.errors import InputError, first_line, shown
+from unshortcut.errors import InputError, first_line, quoted
 
 
 def read(path: Path) -> Table:
@@ -51,7 +51,7 @@ def column_types(table: Table, columns: list[str]) -> dict[str, Any]:
                     pq.write_table(schema.empty_table(), io.BytesIO())
                     inferred[column] = schema.types[0]
                 except (pa.ArrowException, OverflowError, UnicodeError, TypeError):
-                    console.warn(f"{table.name}: no Parquet type holds all of {shown(column)}; writing it as text.")
+                    log.warning(f"{table.name}: no Parquet type holds all of {quoted(column)}; writing it as text.")
                     del inferred[column]
     return types | {column: kind for column, kind in inferred.items() if kind != pa.null()}
 

@@ -1,27 +1,24 @@
 """Bytes to lines: gzip, the encoding and line ends."""
 
-import codecs
 import gzip
 import io
-import re
+import math
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import IO, cast
 
-from unshortcut import console
-from unshortcut.data import limits
-from unshortcut.errors import InputError, first_line, shown
+import charset_normalizer
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-_CHUNK = 2**20
+from unshortcut import log
+from unshortcut.data import limits
+from unshortcut.errors import InputError, first_line, quoted
+
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+_MOST_CHAOS = 0.5  # charset_normalizer's measure; above this, Windows-1252 is another script misread
 
 
 @contextmanager
@@ -36,32 +33,42 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
 
 
 class TextFile:
-    """A text file. Opening it reads it through once, so that a fault shows before any row is used."""
+    """A text file in Unicode, or else in `encoding`, or else in Windows-1252 (as Excel saves CSV)."""
 
     def __init__(self, path: Path, encoding: str | None = None) -> None:
-        self.path = path
-        with open_bytes(path) as file:
-            start = file.read(4096)
-        marked = next((name for mark, name in _MARKS if start.startswith(mark)), None)
-        self.encoding = marked or "utf-8-sig"
-        if not marked and start.count(0) > len(start) // 10:
-            if not encoding:
+        self.path, self.encoding = path, encoding or "utf-8"
+        sample = self._sample()
+        # Any text that is valid Unicode is read as such, however unusual its characters are.
+        matches = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=math.inf)
+        best = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
+        if best is None or str(best).count("\0") > len(sample) / 10:
+            if not encoding and b"\0" in sample:
                 raise InputError(
                     f"{path} is not text, or is UTF-16 with no byte-order mark. "
-                    "Save it as UTF-8, or give --encoding utf-16-le."
+                    "Save it as UTF-8, or give `encoding='utf-16-le'`."
                 )
-            self.encoding = encoding
-        if fault := self._first_fault():
-            # One run reads several files, so --encoding is only for those that aren't Unicode.
-            if not marked:
-                self.encoding = encoding or self._western(*fault)
-            if fault := self._first_fault():
-                raise self._undecodable(fault[0])
+        elif best.encoding != "cp1252":
+            self.encoding = best.encoding.replace("utf_8", "utf_8_sig")
+        elif not encoding and best.chaos < _MOST_CHAOS:
+            self.encoding = best.encoding
+            word = next(word for word in str(best).split() if not word.isascii())
+            log.warning(
+                f"{path} is not UTF-8; read as Windows-1252, it has {quoted(word)}. "
+                "If that looks wrong, give `encoding`."
+            )
 
     @contextmanager
-    def open(self) -> Iterator[IO[str]]:
-        with open_bytes(self.path) as file, io.TextIOWrapper(file, self.encoding) as text:
-            yield text
+    def open(self, errors: str = "strict") -> Iterator[IO[str]]:
+        try:
+            with open_bytes(self.path) as file, io.TextIOWrapper(file, self.encoding, errors) as text:
+                yield text
+        except UnicodeDecodeError as error:
+            with self.open("replace") as again:
+                number = next((number for number, line in enumerate(again, 1) if "\ufffd" in line), 1)
+            raise InputError(
+                f"{self.path}, line {number}: not valid {error.encoding}. Save the file as UTF-8, "
+                "or name its encoding with `encoding` (cp1251, shift_jis, gb18030, ...)."
+            ) from None
 
     def lines(self) -> Iterator[str]:
         """Every kind of line end comes as \\n."""
@@ -75,41 +82,17 @@ class TextFile:
         with self.open() as text:
             return text.read(2**16)
 
-    def _first_fault(self) -> tuple[int, bytes] | None:
-        """The line of the first byte that doesn't decode, and the bytes around it."""
-        decoder = codecs.getincrementaldecoder(self.encoding)()
-        packed, size, line, before = self.path.stat().st_size, 0, 1, b""
+    def _sample(self) -> bytes:
+        """The first line that is not ASCII, or else the first line. Large files are streamed, so this stands in."""
         with open_bytes(self.path) as file:
-            while True:
-                chunk = file.read(_CHUNK)
-                size += len(chunk)
-                if size > packed:
-                    limits.check_unpacked(str(self.path), size, packed)
-                try:
-                    decoder.decode(chunk, final=not chunk)
-                except UnicodeDecodeError as error:
-                    return line + error.object.count(b"\n", 0, error.start), before + chunk
-                if not chunk:
-                    return None
-                line += chunk.count(b"\n")
-                before = before if chunk.isascii() else chunk
-
-    def _western(self, line: int, content: bytes) -> str:
-        """Windows-1252, as Excel saves CSV, unless the bytes look like another script or like broken UTF-8."""
-        runs = re.findall(rb"[\x80-\xff]+", content)
-        long_runs = sum(len(run) > 2 for run in runs)
-        utf8 = sum(len(run.decode("utf-8", "ignore")) > 0 for run in runs)
-        if not runs or long_runs + utf8 > len(runs) / 5:
-            raise self._undecodable(line)
-        word = next(word for word in re.split(rb"[\s,;]", content) if not word.isascii())
-        console.warn(
-            f"{self.path} is not UTF-8; read as Windows-1252, it has {shown(word.decode('cp1252', 'replace'))}. "
-            "If that looks wrong, give --encoding."
-        )
-        return "cp1252"
-
-    def _undecodable(self, line: int) -> InputError:
-        return InputError(
-            f"{self.path}, line {line}: not valid {self.encoding.removesuffix('-sig')}. Save the file as UTF-8, "
-            "or name its encoding with --encoding (cp1251, shift_jis, gb18030, ...)."
-        )
+            packed = self.path.stat().st_size
+            while file.read(2**20):
+                if file.tell() > packed:
+                    limits.check_unpacked(str(self.path), file.tell(), packed)
+            file.seek(0)
+            lines = iter(partial(file.readline, limits.RECORD_CHARS), b"")
+            first = next(lines, b"")
+            line = bytearray(next((line for line in chain([first], lines) if not line.isascii()), first))
+            while (len(line) % 4 or not line[-2:].isascii()) and (byte := file.read(1)):
+                line += byte  # so as to end on a whole character in every encoding
+        return bytes(line)

@@ -12,11 +12,11 @@ from typing import Any
 import openpyxl
 from openpyxl.utils.escape import unescape
 
-from unshortcut import console
+from unshortcut import log
 from unshortcut.data import limits
 from unshortcut.data.formats import grid
 from unshortcut.data.table import Table
-from unshortcut.errors import InputError, first_line, listed, shown, suggestion
+from unshortcut.errors import InputError, first_line, listed, quoted, suggestion
 
 
 def read(path: Path, sheet: str | None, hints: Collection[str]) -> Table:
@@ -25,7 +25,7 @@ def read(path: Path, sheet: str | None, hints: Collection[str]) -> Table:
     if sheet is None:
         sheet = _only_table(path, sheets, hints)
     elif sheet not in sheets:
-        raise InputError(f"{path} has no sheet {shown(sheet)}. {suggestion(sheet, sheets)}")
+        raise InputError(f"{path} has no sheet {quoted(sheet)}. {suggestion(sheet, sheets)}")
     return grid.from_grid(str(path), partial(_rows, path, sheet), hints, sheet=True)
 
 
@@ -36,8 +36,8 @@ def _only_table(path: Path, sheets: list[str], hints: Collection[str]) -> str:
         return (filled or sheets)[0]
     tables = [sheet for sheet in filled if any(grid.named_cells(cells, hints) > 1 for cells in tops[sheet])]
     if len(tables) != 1:
-        raise InputError(f"{path} has several sheets: {listed(filled)}. Choose one with --sheet.")
-    console.warn(f"{path}: reading the sheet {shown(tables[0])} only. Choose another with --sheet.")
+        raise InputError(f"{path} has several sheets: {listed(filled)}. Choose one with `sheet`.")
+    log.warning(f"{path}: reading the sheet {quoted(tables[0])} only. Choose another with `sheet`.")
     return tables[0]
 
 

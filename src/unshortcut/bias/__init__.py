@@ -1,1 +1,0 @@
-"""Bias sources: frozen models that hold the shortcut, one to a file."""

@@ -1,0 +1,201 @@
+"""The settings, each defined once: Python keywords, command-line flags and TOML keys all come from these classes.
+
+Users see one flat list of names. Inside, each part of the program is given only the group that it needs.
+"""
+
+import codecs
+import math
+import numbers
+import os
+from collections.abc import Mapping
+from dataclasses import Field, dataclass, field, fields
+from types import NoneType, UnionType
+from typing import Any, Literal, Self, get_args, get_origin
+
+from unshortcut.errors import InputError, quoted, suggestion
+
+DEFAULT_MODEL = "distilbert/distilroberta-base"
+PAPER_MODEL = "google-bert/bert-base-uncased"
+TINY_MODEL = "google/bert_uncased_L-2_H-128_A-2"
+
+LabelMap = dict[str, list[str]]
+
+
+def setting(default: Any, about: str, *, within: str | None = None, affects_result: bool = True) -> Any:
+    """`within` is an interval such as "(0, 1]". A run resumes only if the settings that affect its result are equal."""
+    return field(default=default, metadata={"help": about, "within": within, "affects_result": affects_result})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    """A group of settings, checked when it is made. A subclass's docstring is its heading in --help."""
+
+    def __post_init__(self) -> None:
+        for option in fields(self):
+            object.__setattr__(self, option.name, _checked(option, getattr(self, option.name)))
+
+    @classmethod
+    def pick(cls, values: Mapping[str, Any]) -> Self:
+        """This group's settings, from a flat mapping that may hold others too."""
+        return cls(**{option.name: values[option.name] for option in fields(cls) if option.name in values})
+
+
+@dataclass(frozen=True, kw_only=True)
+class LogConfig(Config):
+    """Messages"""
+
+    quiet: bool = setting(False, "Show only warnings and errors.", affects_result=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableConfig(Config):
+    """Tables"""
+
+    text: str | None = setting(None, "The text column. Given without `pair`, rows are single texts.")
+    pair: str | None = setting(None, "The column of the second text.")
+    label: str | None = setting(None, "The label column.")
+    group: str | None = setting(None, "A column (say, a customer) whose rows stay on one side of the split.")
+    keep_minus_one: bool = setting(False, "Read the label -1 as a class, not as 'no label'.")
+    encoding: str | None = setting(None, "The encoding of text files that are not Unicode, such as cp1251.")
+    sheet: str | None = setting(None, "The sheet to read from a workbook.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        try:
+            "".encode(codecs.lookup(self.encoding or "utf-8").name)
+        except LookupError:
+            raise InputError(
+                f"`encoding` {quoted(self.encoding)} is not a text encoding. Try cp1252, cp1251 or shift_jis."
+            ) from None
+
+
+@dataclass(frozen=True, kw_only=True)
+class HardwareConfig(Config):
+    """Hardware"""
+
+    device: Literal["auto", "cpu", "cuda", "mps"] = setting("auto", "Where to compute.", affects_result=False)
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = setting(
+        "auto", "The precision of matrix products. Weights are always fp32.", affects_result=False
+    )
+    fast_path: bool = setting(
+        True, "Use the padding-free forward pass where it equals the stock one.", affects_result=False
+    )
+    allow_pickle: bool = setting(
+        False, "Load a model that has only pickled weights (pytorch_model.bin).", affects_result=False
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoringConfig(Config):
+    """Scores"""
+
+    label_map: LabelMap | None = setting(
+        None, "What a scored table's label means to the model: THEIRS=OURS or THEIRS=OURS+OURS. Repeatable."
+    )
+    slice: tuple[str, ...] = setting((), "Also score by group: a COLUMN, or @terms.txt. Repeatable.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictConfig(Config):
+    """Prediction"""
+
+    with_bias: bool = setting(False, "Add the bias model's features to the prediction. Needs `keep_bias_model`.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class AuditConfig(Config):
+    """Audit"""
+
+    avoid: tuple[str, ...] = setting((), "With `export`: the cues that the file is about, as for train.")
+    overwrite: bool = setting(False, "Replace an earlier audit or export.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainConfig(Config):
+    """Training"""
+
+    model: str = setting(DEFAULT_MODEL, "The encoder: a Hugging Face id or a folder.")
+    epochs: int = setting(3, "Passes over the training rows.", within="[1, inf)")
+    lr: float | None = setting(None, "The peak learning rate. Default: by the encoder's size.", within="(0, 1]")
+    batch_size: int = setting(32, "Rows per optimiser step, over all processes.", within="[1, inf)")
+    accumulation: int = setting(
+        1, "Compute each batch in this many parts, to save memory.", within="[1, inf)", affects_result=False
+    )
+    max_length: int | None = setting(None, "Tokens per row. Default: from the data.", within="[8, inf)")
+    class_weight: Literal["none", "balanced"] = setting("none", "With balanced, every class weighs the same.")
+    seed: int = setting(0, "Seeds the sample, the split, the head and the training.", within="[0, 4294967295]")
+    checkpoint_seconds: float = setting(
+        300.0, "Save the state this often, besides after each stage.", within="[0, inf)", affects_result=False
+    )
+    cache: bool = setting(True, "Share trained bias models between runs.", affects_result=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunConfig(Config):
+    """The run"""
+
+    method: str = setting("auto", "One that `unshortcut methods` lists, or FILE.py:NAME for your own.")
+    max_rows: int | None = setting(None, "Use a seeded random sample of this many rows.", within="[2, inf)")
+    dev_share: float = setting(0.1, "The share of rows to hold out when there is no `dev`.", within="(0, 0.5]")
+    baseline: str | None = setting(
+        None, "End with a verdict against plain training or, given a MODEL, against that.", affects_result=False
+    )
+    overwrite: bool = setting(False, "Replace the run that `out` holds.", affects_result=False)
+
+    def __post_init__(self) -> None:
+        if isinstance(self.baseline, bool):
+            object.__setattr__(self, "baseline", "plain" if self.baseline else None)
+        super().__post_init__()
+
+
+def _checked(option: Field[Any], value: Any) -> Any:
+    """The value as the setting's type, or an error that says what is allowed."""
+    name = f"`{option.name}`"
+    kinds: tuple[Any, ...] = get_args(option.type) if isinstance(option.type, UnionType) else (option.type,)
+    kind, *others = kinds
+    if value is None and NoneType in others:
+        return None
+    if kind == LabelMap:
+        return _label_map(value)
+    if get_origin(kind) is tuple:
+        items = value if isinstance(value, list | tuple) else [value]
+        if not all(isinstance(item, str) and item.strip() for item in items):
+            raise InputError(f"{name} must be text or a list of texts, none empty, not {quoted(value)}.")
+        return tuple(items)
+    if get_origin(kind) is Literal:
+        if value not in get_args(kind):
+            raise InputError(f"{name} can't be {quoted(value)}. {suggestion(str(value), get_args(kind))}")
+        return value
+    accepted, wanted = {
+        str: ((str, os.PathLike), "text"),
+        bool: (bool, "true or false"),
+        int: (numbers.Integral, "a whole number"),
+        float: (numbers.Real, "a number"),
+    }[kind]
+    if not isinstance(value, accepted) or (isinstance(value, bool) and kind is not bool):  # type: ignore[arg-type]
+        raise InputError(f"{name} must be {wanted}, not {quoted(value)}.")
+    if (interval := option.metadata["within"]) and not _within(value, interval):
+        raise InputError(f"{name} must lie in {interval}, not {value}.")
+    return os.fspath(value) if kind is str else kind(value)
+
+
+def _within(value: float, interval: str) -> bool:
+    low, high = map(float, interval[1:-1].split(","))
+    above = value >= low if interval[0] == "[" else value > low
+    return above and value <= high and math.isfinite(value)
+
+
+def _label_map(value: Any) -> LabelMap:
+    """From {"theirs": "ours" or ["ours", ...]}, or from "theirs=ours+ours" items."""
+    if isinstance(value, Mapping):
+        return {
+            str(theirs): [str(name) for name in (ours if isinstance(ours, list | tuple) else [ours])]
+            for theirs, ours in value.items()
+        }
+    mapping = {}
+    for item in value if isinstance(value, list | tuple) else [value]:
+        theirs, _, ours = str(item).partition("=")
+        if not theirs or not ours or theirs in mapping:
+            raise InputError(f"`label_map` takes THEIRS=OURS, once for each label, not {quoted(item)}.")
+        mapping[theirs] = [ours] if ours.endswith("+") else ours.split("+")
+    return mapping

@@ -1,0 +1,221 @@
+"""The audit: which features of a table give its labels away, and how far each view gets by itself."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse, stats
+from scipy.special import rel_entr
+
+from unshortcut.cues import linear
+from unshortcut.cues.cue import Cue
+from unshortcut.cues.views import Feature, Matrix, View
+from unshortcut.data import Examples, Indices, splits
+from unshortcut.data.labels import ClassMap
+from unshortcut.log import progress
+from unshortcut.records import ShortcutList, ShortcutRecord, ViewScores
+
+_SIGNIFICANCE = 0.01  # the chance of any false shortcut in the whole list (Bonferroni)
+_FEWEST_ROWS = 5
+_LEAST_LIFT = 0.1
+_MOST_PER_VIEW = 400
+_MOST_SHORTCUTS = 40
+
+
+@dataclass
+class Shortcut:
+    """One feature of a view that predicts one label."""
+
+    cue: Cue  # whose view has the feature
+    feature: Feature
+    index: int  # of the feature in that view
+    label: int
+    rows: Indices  # that have the feature
+    precision: float  # the label's share of those rows
+    base_rate: float  # and of all rows
+    bits: float  # the mutual information of the feature and the label
+    p_value: float
+    merged: list[str] = field(default_factory=list)  # the names of weaker shortcuts on much the same rows
+
+    @property
+    def is_phrase(self) -> bool:
+        return self.cue.kind == "words"
+
+    @property
+    def narrowest_cue(self) -> Cue:
+        """The cue that a user would avoid to be rid of this shortcut."""
+        return Cue("terms", terms=(self.feature.key,)) if self.is_phrase else self.cue
+
+    def record(self, examples: Examples) -> ShortcutRecord:
+        kind: str = self.cue.kind
+        if self.is_phrase:
+            kind = "phrase" if len(self.feature.words) > 1 else "word"
+        agreeing = self.rows[examples.labels[self.rows] == self.label]
+        return {
+            "kind": kind,
+            "cue": self.feature.name,
+            "label": examples.classes[self.label],
+            "column": self.feature.column,
+            "rows": len(self.rows),
+            "coverage": len(self.rows) / len(examples),
+            "precision": self.precision,
+            "base_rate": self.base_rate,
+            "bits": self.bits,
+            "p_value": self.p_value,
+            "merged": self.merged[:8],
+            "avoid": self.narrowest_cue.spec,
+            "examples": [
+                {"line": int(examples.lines[at]), "texts": [texts[at][:400] for texts in examples.sides]}
+                for at in agreeing[:3].tolist()
+            ],
+        }
+
+
+class Audit:
+    """A table's views. A large table is sampled, always in the same way, so that every method gets the same audit."""
+
+    def __init__(self, examples: Examples, most_rows: int = 20_000, *, other_columns: bool = False) -> None:
+        if len(examples) > most_rows:
+            examples = examples.take(splits.sample(examples.labels, most_rows, 0))
+        cues = [Cue("words", column) for column in examples.columns.texts]
+        if examples.pairs is not None:
+            cues.append(Cue("overlap"))
+        cues += [Cue("length"), Cue("style")]
+        if other_columns:
+            cues += [Cue("column", column) for column in examples.extra if column in examples.other_columns]
+        self.examples = examples
+        self.views: dict[Cue, View] = {}
+        with progress("Looking for shortcuts", len(cues)) as advance:
+            for cue in cues:
+                self.views[cue] = cue.view(examples)
+                advance(1)
+        testable = sum(int((view.matrix.sum(0) >= _FEWEST_ROWS).sum()) for view in self.views.values())
+        self.tests = testable * len(examples.classes)
+
+    @cached_property
+    def significant(self) -> list[Shortcut]:
+        """Every shortcut that stands out from chance, the most informative first."""
+        found = [shortcut for cue in self.views for shortcut in self._significant_in(cue)]
+        return sorted(found, key=lambda each: (-round(each.bits, 9), not each.is_phrase, len(each.feature.name)))
+
+    @cached_property
+    def shortcuts(self) -> list[Shortcut]:
+        """The best of the significant shortcuts, with near-duplicates merged."""
+        kept: list[tuple[Shortcut, np.ndarray]] = []
+        for shortcut in self.significant:
+            if better := next((other for other, mask in kept if _repeats(shortcut, other, mask)), None):
+                if not _same_measurement(shortcut, better):
+                    better.merged.append(shortcut.feature.name)
+            elif len(kept) < _MOST_SHORTCUTS:
+                kept.append((shortcut, np.isin(np.arange(len(self.examples)), shortcut.rows)))
+        return [shortcut for shortcut, _ in kept]
+
+    def record(self) -> ShortcutList:
+        shortcuts = [shortcut.record(self.examples) for shortcut in self.shortcuts]
+        return {"rows": len(self.examples), "tried": self.tests, "shortcuts": shortcuts}
+
+    def view_scores(self) -> list[ViewScores]:
+        """How far each view gets above the commonest class, out of fold. The best comes first."""
+        labels, folds = self.examples.labels, splits.folds(self.examples, linear.FOLDS)
+        counts = np.bincount(labels)
+        scores: list[ViewScores] = []
+        with progress("Scoring blind views", len(self.views)) as advance:
+            for cue, view in self.views.items():
+                logits = linear.out_of_fold(view.matrix, self.examples, folds)
+                accuracy = float((logits.argmax(1) == labels).mean())
+                recalls = np.bincount(labels, (logits - np.log(counts)).argmax(1) == labels) / counts
+                is_blind = cue.kind != "words" or self.examples.pairs is not None
+                gain, balanced = accuracy - counts.max() / len(labels), float(recalls.mean())
+                scores.append(
+                    ViewScores(view=cue.spec, blind=is_blind, accuracy=accuracy, gain=gain, balanced_accuracy=balanced)
+                )
+                advance(1)
+        return sorted(scores, key=lambda score: -score["gain"])
+
+    def difficulty(self, other: Examples, class_map: ClassMap) -> dict[str, Indices]:
+        """Split another table's rows into those that a class-balanced model of all the views gets right and wrong."""
+        train = sparse.hstack([view.matrix for view in self.views.values()], format="csr")
+        test = sparse.hstack([view.transform(other) for view in self.views.values()], format="csr")
+        logits = linear.fit_predict(train, self.examples.labels, len(self.examples.classes), test, balanced=True)
+        easy = np.array([best in class_map[label] for best, label in zip(logits.argmax(1), other.labels, strict=True)])
+        return {"easy": np.flatnonzero(easy), "hard": np.flatnonzero(~easy)}
+
+    def _significant_in(self, cue: Cue) -> list[Shortcut]:
+        view, size, classes = self.views[cue], len(self.examples), len(self.examples.classes)
+        hits = _hits(view.matrix, self.examples.labels, classes)  # [features, classes]
+        having, base = hits.sum(1, keepdims=True), np.bincount(self.examples.labels, minlength=classes) / size
+        precision = hits / np.maximum(having, 1)
+        features, labels = np.nonzero((having >= _FEWEST_ROWS) & has_lift(precision, base, _LEAST_LIFT))
+        p_values = _p_values(self.examples, view, features, labels) * self.tests
+        bits = _mutual_information(hits[features, labels] / size, having[features, 0] / size, base[labels])
+        best = [at for at in np.argsort(-bits, kind="stable") if p_values[at] < _SIGNIFICANCE][:_MOST_PER_VIEW]
+        columns, found = view.matrix.tocsc(), []
+        for at, index, label in zip(best, features[best].tolist(), labels[best].tolist(), strict=True):
+            rows = np.sort(columns.indices[columns.indptr[index] : columns.indptr[index + 1]]).astype(np.int64)
+            figures = map(float, (precision[index, label], base[label], bits[at], p_values[at]))
+            found.append(Shortcut(cue, view.features[index], index, label, rows, *figures))  # type: ignore[arg-type]
+        return found
+
+
+def has_lift(precision: Matrix, base_rate: Matrix, least: float) -> Matrix:
+    """Whether a feature raises a label's share by at least this part of the way from its base rate to certainty."""
+    return precision - base_rate >= least * (1 - base_rate)
+
+
+def worth_avoiding(shortcuts: Sequence[Shortcut]) -> tuple[str, ...]:
+    """Values of `avoid` for up to five of the ranked shortcuts that are a fifth as informative as the first."""
+    strong = (each.narrowest_cue.spec for each in shortcuts if each.bits >= shortcuts[0].bits / 5)
+    return tuple(dict.fromkeys(strong))[:5]
+
+
+def _mutual_information(both: np.ndarray, feature: np.ndarray, label: np.ndarray) -> np.ndarray:
+    """In bits, from the shares of the rows that have the feature, the label and both."""
+    cells = (
+        (both, feature * label),
+        (feature - both, feature * (1 - label)),
+        (label - both, (1 - feature) * label),
+        (1 - feature - label + both, (1 - feature) * (1 - label)),
+    )
+    nats = sum(rel_entr(np.maximum(observed, 0), np.maximum(expected, 1e-300)) for observed, expected in cells)
+    return np.asarray(nats / np.log(2))
+
+
+def _p_values(examples: Examples, view: View, features: Indices, labels: Indices) -> np.ndarray:
+    """Binomial tests, in which a repeated text counts only once."""
+    p_values, classes = np.ones(len(features)), len(examples.classes)
+    columns = np.array([view.features[feature].column for feature in features])
+    for column in set(columns.tolist()):
+        texts = examples.column(column)
+        if column not in examples.columns.texts:
+            texts = ["\t".join(row) for row in zip(texts, *examples.sides, strict=True)]
+        distinct = np.unique(splits.text_ids(texts), return_index=True)[1]
+        hits = _hits(view.matrix[distinct], examples.labels[distinct], classes)
+        rate = np.bincount(examples.labels[distinct], minlength=classes) / len(distinct)
+        feature, label = features[columns == column], labels[columns == column]
+        p_values[columns == column] = stats.binom.sf(hits[feature, label] - 1, hits.sum(1)[feature], rate[label])
+    return p_values
+
+
+def _hits(matrix: Matrix, labels: Indices, classes: int) -> np.ndarray:
+    return np.stack([matrix[labels == label].sum(0, dtype=np.float64) for label in range(classes)], axis=1)
+
+
+def _repeats(shortcut: Shortcut, better: Shortcut, better_mask: np.ndarray) -> bool:
+    """Whether a shortcut adds little to a better one."""
+    if shortcut.label != better.label:
+        return False
+    shared = better_mask[shortcut.rows].sum()
+    if _same_measurement(shortcut, better) or shared >= 0.6 * (len(shortcut.rows) + len(better.rows) - shared):
+        return True
+    is_subset = shared >= 0.8 * len(shortcut.rows) and shortcut.precision < better.precision + 0.15
+    # A rare word's rows are a subset of any broad measurement's, and it is still worth naming.
+    return bool(is_subset and (better.is_phrase or shortcut.cue == better.cue))
+
+
+def _same_measurement(first: Shortcut, second: Shortcut) -> bool:
+    return (first.cue, first.feature.column, first.feature.key) == (
+        second.cue,
+        second.feature.column,
+        second.feature.key,
+    )

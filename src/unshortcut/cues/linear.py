@@ -1,0 +1,80 @@
+"""Logistic regression on a view's features, out of fold and calibrated."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.optimize import minimize
+from scipy.special import log_softmax
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from threadpoolctl import threadpool_limits
+
+from unshortcut.cues.cue import Cue
+from unshortcut.cues.views import Matrix
+from unshortcut.data import Examples, Indices, splits
+
+FOLDS = 3  # where the model only measures a view
+OFFSET_FOLDS = 5  # where its predictions are trained against
+_PRIOR_WEIGHT = 0.5  # keeps a calibration finite where the rows are separable or a class is absent
+
+
+def fit_predict(
+    train: Matrix, labels: Indices, classes: int, other: Matrix, *, balanced: bool = False
+) -> NDArray[np.float64]:
+    """Fit on `train`, and return log-probabilities for `other`: [rows, classes]."""
+    counts = np.bincount(labels, minlength=classes) + 0.5
+    logs = np.tile(np.log(counts / counts.sum()), (other.shape[0], 1))
+    if train.nnz == 0 or len(np.unique(labels)) < 2 or not len(logs):
+        return np.zeros_like(logs) - np.log(classes) if balanced else logs
+    # The more features a row has, the less each may weigh.
+    strength = min(10.0, 3 * train.shape[0] / train.nnz)
+    model = LogisticRegression(C=strength, class_weight="balanced" if balanced else None, max_iter=60, tol=3e-4)
+    # Threads only slow the small dense steps down, and would make the result depend on their number.
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning), threadpool_limits(1, "blas"):
+        model.fit(train, labels)
+    logs[:, model.classes_] = np.log(np.maximum(model.predict_proba(other), 1e-12))
+    return logs
+
+
+def out_of_fold(matrix: Matrix, examples: Examples, folds: Indices) -> NDArray[np.float64]:
+    """Each row's log-probabilities, from a model that never saw its fold."""
+    logs = np.empty((len(examples), len(examples.classes)))
+    for fold in np.unique(folds):
+        held = folds == fold
+        logs[held] = fit_predict(matrix[~held], examples.labels[~held], len(examples.classes), matrix[held])
+    return logs
+
+
+def cue_logits(examples: Examples, cues: Sequence[Cue]) -> NDArray[np.float64]:
+    """Out-of-fold log-probabilities from one model that sees these cues and nothing else."""
+    matrix = sparse.hstack([cue.view(examples).matrix for cue in cues], format="csr")
+    return out_of_fold(matrix, examples, splits.folds(examples, OFFSET_FOLDS))
+
+
+def calibrated(logits: NDArray[np.float64], labels: Indices) -> NDArray[np.float64]:
+    """Log-probabilities that are as confident as they are accurate."""
+    scale, intercepts = fit_calibration(logits, labels)
+    return np.asarray(log_softmax(scale * logits + intercepts, axis=1))
+
+
+def fit_calibration(logits: NDArray[Any], labels: NDArray[Any]) -> tuple[float, NDArray[np.float64]]:
+    """The scale (1 / temperature) and intercepts with which softmax(scale * logits + intercepts) fits best."""
+    logits = logits.astype(np.float64)
+    rows = np.arange(len(labels))
+    neutral = np.append(1.0, np.zeros(logits.shape[1]))
+
+    def loss(values: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
+        logs = log_softmax(values[0] * logits + values[1:], axis=1)
+        excess = np.exp(logs)
+        excess[rows, labels] -= 1
+        gradient = np.append((excess * logits).sum(), excess.sum(0)) + _PRIOR_WEIGHT * (values - neutral)
+        total = -logs[rows, labels].sum() + _PRIOR_WEIGHT * np.square(values - neutral).sum() / 2
+        return total / len(rows), gradient / len(rows)
+
+    bounds = [(0, None)] + [(None, None)] * logits.shape[1]
+    best = minimize(loss, neutral, jac=True, method="L-BFGS-B", bounds=bounds).x
+    return float(best[0]), best[1:]

@@ -1,0 +1,86 @@
+"""Split text into words, and find phrases in it. The audit and the edits share this, so they always agree."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+
+import regex
+
+# Scripts written without spaces, with the Japanese length, repeat and voicing marks that belong to none of them.
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\u30fc\uff70\u3006\u3031-\u3035"
+_EMOJI = r"\p{Extended_Pictographic}\p{Regional_Indicator}"
+_CLITICS = r"n't\b|'(?:s|re|ve|ll|d|m)\b"
+_BEFORE_NT = r"(?!(?<=n)'t)"  # ends "don't" after "do"
+_WORD = regex.compile(
+    rf"{_CLITICS}|(?=[{_UNSPACED}{_EMOJI}])\X|\p{{Hangul}}+|[\w--[{_UNSPACED}\p{{Hangul}}]]+{_BEFORE_NT}|[^\s\x1c-\x1f]"
+    .replace("'", "['\u2019\uff07]"),
+    regex.V1 | regex.IGNORECASE,
+)  # fmt: skip
+_ASCII_WORD = re.compile(rf"{_CLITICS}|\w+{_BEFORE_NT}|\S")  # the same for ASCII, and three times as fast
+# Marks that writers may leave out: Arabic vowels and tatweel, Hebrew points, emoji selectors, the dot of Turkish İ.
+_OPTIONAL = regex.compile(r"[\u064b-\u065f\u0670\u0640[\p{Hebrew}&&\p{Mn}]\ufe0e\ufe0f]|(?<=i)\u0307", regex.V1)
+_FEW_PHRASES = 50  # with fewer, a substring test that rules a text out is quicker than splitting it
+
+
+def words(text: str) -> list[str]:
+    """The text's words and punctuation marks, normalised for case, letter width and optional marks.
+
+    "n't", each emoji and each character of a script without spaces count as words.
+    """
+    if text.isascii():
+        return _ASCII_WORD.findall(text.lower())
+    return list(map(_normalized, _WORD.findall(text)))
+
+
+@lru_cache(maxsize=2**16)
+def _normalized(word: str) -> str:
+    folded = unicodedata.normalize("NFKC", word).casefold().replace("\u2019", "'").replace("\u0131", "i")
+    bare = unicodedata.normalize("NFKC", _OPTIONAL.sub("", unicodedata.normalize("NFC", folded)))
+    return bare if _WORD.findall(bare) == [bare] else word  # "…" must not become three words
+
+
+class Matcher:
+    """Finds phrases as sequences of whole `words`. Offsets refer to the text as it was given."""
+
+    def __init__(self, phrases: Iterable[str]) -> None:
+        self.phrases = list(map(words, phrases))
+        self._by_first_word: dict[str, list[int]] = defaultdict(list)
+        for number, phrase in enumerate(self.phrases):
+            if phrase:
+                self._by_first_word[phrase[0]].append(number)
+
+    def rows(self, texts: Sequence[str]) -> list[list[int]]:
+        """For each phrase, the positions of the texts that contain it."""
+        found: list[list[int]] = [[] for _ in self.phrases]
+        for row, text in enumerate(texts):
+            for number in {number for number, _ in self._matches(text)}:
+                found[number].append(row)
+        return found
+
+    def spans(self, text: str) -> list[tuple[int, int]]:
+        """The start and end of each match, in order. Matches that overlap or touch are joined."""
+        matches = self._matches(text)
+        offsets = [word.span() for word in _WORD.finditer(text)] if matches else []
+        spans: list[tuple[int, int]] = []
+        for number, at in matches:
+            start, end = offsets[at][0], offsets[at + len(self.phrases[number]) - 1][1]
+            if spans and start <= spans[-1][1]:
+                spans[-1] = spans[-1][0], max(spans[-1][1], end)
+            else:
+                spans.append((start, end))
+        return spans
+
+    def _matches(self, text: str) -> list[tuple[int, int]]:
+        """The number of each phrase that is found, with the position of its first word."""
+        first_words = self._by_first_word
+        if text.isascii() and len(first_words) <= _FEW_PHRASES and not any(map(text.lower().__contains__, first_words)):
+            return []
+        parts = words(text)
+        return [
+            (number, at)
+            for at, word in enumerate(parts)
+            for number in first_words.get(word, ())
+            if parts[at : at + len(self.phrases[number])] == self.phrases[number]
+        ]

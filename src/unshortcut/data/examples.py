@@ -1,0 +1,94 @@
+"""`Examples`: the rows that are trained on and scored."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from unshortcut.data.columns import Columns, column_key
+
+Indices = NDArray[np.int64]
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """Texts or pairs of texts, with their labels. Immutable: every method returns a new object."""
+
+    name: str  # of the table, for messages
+    columns: Columns
+    texts: Sequence[str]
+    pairs: Sequence[str] | None  # the second text of each pair
+    labels: Indices  # positions in `classes`; -1 throughout an unlabelled table
+    classes: tuple[str, ...]
+    origin: Indices  # the table row that each example is, or was made from; skipped rows count too
+    lines: Indices  # that row's number in messages
+    unit: str = "line"  # what `lines` counts
+    table_rows: int = 0
+    extra: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the other columns that were read
+    other_columns: tuple[str, ...] = ()  # the names of all columns but the texts and the label
+
+    def __post_init__(self) -> None:
+        frozen: dict[str, Any] = {
+            "texts": tuple(self.texts),
+            "pairs": None if self.pairs is None else tuple(self.pairs),
+        }
+        frozen["extra"] = {column: tuple(values) for column, values in self.extra.items()}
+        for name in ("labels", "origin", "lines"):
+            frozen[name] = np.array(getattr(self, name), np.int64)
+            frozen[name].setflags(write=False)
+        vars(self).update(frozen)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def sides(self) -> list[Sequence[str]]:
+        """The text columns: side 0 is `texts`, and side 1 is `pairs` if there are any."""
+        return [self.texts] if self.pairs is None else [self.texts, self.pairs]
+
+    def take(self, rows: Indices) -> Self:
+        """The examples at these positions, in this order."""
+        picked = np.asarray(rows).tolist()
+        texts, *pairs = ([side[at] for at in picked] for side in self.sides)
+        extra = {column: [values[at] for at in picked] for column, values in self.extra.items()}
+        arrays = {name: getattr(self, name)[rows] for name in ("labels", "origin", "lines")}
+        return replace(self, texts=texts, pairs=pairs[0] if pairs else None, extra=extra, **arrays)
+
+    def concat(self, other: Self) -> Self:
+        """These examples, then others with the same classes and columns."""
+        if (self.classes, len(self.sides), set(self.extra)) != (other.classes, len(other.sides), set(other.extra)):
+            raise ValueError("Only examples with the same classes and columns can be concatenated.")
+        texts, *pairs = ([*first, *second] for first, second in zip(self.sides, other.sides, strict=True))
+        extra = {column: [*values, *other.extra[column]] for column, values in self.extra.items()}
+        arrays: Any = {name: np.r_[getattr(self, name), getattr(other, name)] for name in ("labels", "origin", "lines")}
+        return replace(self, texts=texts, pairs=pairs[0] if pairs else None, extra=extra, **arrays)
+
+    def with_texts(self, side: int, texts: Sequence[str]) -> Self:
+        """The same examples, with other texts on one side."""
+        if len(texts) != len(self):
+            raise ValueError(f"There are {len(self)} examples and {len(texts)} texts.")
+        return replace(self, texts=texts) if side == 0 else replace(self, pairs=texts)
+
+    def column(self, name: str) -> Sequence[str]:
+        """The values of a text column or an extra one."""
+        return self.sides[self.columns.texts.index(name)] if name in self.columns.texts else self.extra[name]
+
+    def find_extra(self, name: str) -> str | None:
+        """The extra column that a user means by this name, which may differ in case and punctuation."""
+        alike = (column for column in self.extra if column_key(column) == column_key(name))
+        return name if name in self.extra else next(alike, None)
+
+    def class_counts(self) -> dict[str, int]:
+        counts = np.bincount(self.labels[self.labels >= 0], minlength=len(self.classes))
+        return dict(zip(self.classes, counts.tolist(), strict=True))
+
+    def fingerprint(self) -> str:
+        """Changes with any cell that was read, or their order, but not with the file's name or format."""
+        digest = xxhash.xxh3_128(self.labels.astype("<i8").tobytes())
+        for texts in (self.classes, *self.sides, *self.extra.values()):
+            for text in texts:
+                digest.update(text.encode() + b"\xff")  # no UTF-8 text has this byte
+        return digest.hexdigest()

@@ -1,0 +1,217 @@
+"""Read a table's records as `Examples`, and say which rows were skipped and why."""
+
+import ast
+import re
+import sys
+import warnings
+from array import array
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from unshortcut import log
+from unshortcut.config import TableConfig
+from unshortcut.data import labels, limits
+from unshortcut.data.columns import KNOWN_NAMES, Columns, column_key, find_columns
+from unshortcut.data.examples import Examples
+from unshortcut.data.table import SURROGATE, Malformed, Record, Table, is_missing, without_surrogates
+from unshortcut.errors import InputError, listed, quoted
+from unshortcut.records import TableSummary
+
+_BYTES_LITERAL = re.compile(r"""b(['"]).*\1""")
+
+
+class Skipped(NamedTuple):
+    line: int
+    reason: str
+
+
+class ParsedTable(NamedTuple):
+    examples: Examples
+    skipped: Sequence[Skipped] = ()
+
+    def summary(self) -> TableSummary:
+        return {
+            "name": self.examples.name,
+            "rows": len(self.examples),
+            "columns": vars(self.examples.columns),
+            "labels": self.examples.class_counts(),
+            "skipped": [{"line": line, "reason": reason} for line, reason in self.skipped],
+        }
+
+
+def read_examples(
+    table: Table, config: TableConfig, like: Columns | None = None, extra: Collection[str] | None = ()
+) -> ParsedTable:
+    """`extra` names other columns to read, where the table has them. None reads them all."""
+    columns = find_columns(table, config, like)
+    examples, spellings, skipped = _collect(table, columns, extra)
+    class_of = labels.resolve(
+        table.name,
+        dict(zip(spellings, np.bincount(examples.labels).tolist(), strict=True)),
+        keep_minus_one=config.keep_minus_one,
+        names=table.class_names.get(columns.label or ""),
+        nli=column_key(columns.pair) == "hypothesis",
+    )
+    if columns.label in class_of and column_key(columns.label) not in KNOWN_NAMES:
+        raise InputError(
+            f"{table.name} seems to have no header: {quoted(columns.label)} is both a column's name and "
+            "one of its labels. Add a first line that names the columns, such as: text,label"
+        )
+    classes = labels.in_order(set(class_of.values()))
+    position = {name: at for at, name in enumerate(classes)}
+    numbers = np.array([position[class_of[label]] if label in class_of else -1 for label in spellings])
+    spelled, examples = examples.labels, replace(examples, labels=numbers[examples.labels], classes=classes)
+    if classes and (unlabelled := np.flatnonzero(examples.labels < 0)).size:
+        reasons = [f"no label ({quoted(label)})" if label else "no label" for label in spellings]
+        skipped = sorted(skipped + [Skipped(int(examples.lines[at]), reasons[spelled[at]]) for at in unlabelled])
+        examples = examples.take(np.flatnonzero(examples.labels >= 0))
+    log.info(f"{table.name}: {len(examples):,} rows; {columns}.")
+    warn_skipped(table, skipped, "skipped")
+    return ParsedTable(examples, skipped)
+
+
+def warn_skipped(table: Table, skipped: Sequence[Skipped], outcome: str) -> None:
+    for reason, count in Counter(row.reason for row in skipped).most_common(5):
+        lines = listed(row.line for row in skipped if row.reason == reason)
+        plural = "s" if count > 1 else ""
+        log.warning(f"{table.name}: {count:,} row{plural} {outcome}, {reason}: {table.unit}{plural} {lines}.")
+    if len({row.reason for row in skipped}) > 5:
+        log.warning(f"{table.name}: {len(skipped):,} rows {outcome} in all; the JSON summary from inspect lists them.")
+
+
+def _collect(table: Table, columns: Columns, keep: Collection[str] | None) -> tuple[Examples, list[str], list[Skipped]]:
+    """One pass over the records. The labels that it returns are positions in the list of their spellings."""
+    first = TextColumn(table, columns.text)
+    second = None if columns.pair is None else TextColumn(table, columns.pair)
+    label_column, pair = columns.label or "", ""
+    texts: list[str] = []
+    pairs: list[str] = []
+    unused = tuple(column for column in table.columns if column not in (*columns.texts, columns.label))
+    wanted = set(map(column_key, unused if keep is None else keep))
+    extra: dict[str, list[str]] = {column: [] for column in unused if column_key(column) in wanted}
+    if columns.group:
+        extra[columns.group] = []
+    lines, positions, found = array("q"), array("q"), array("q")
+    spellings: dict[str, int] = {}
+    typed: dict[str, int] = {}  # saves working out the spelling of every cell
+    malformed, empty = [], []
+    position = -1
+    for position, (number, record) in enumerate(table.records()):
+        if isinstance(record, Malformed):
+            malformed.append(Skipped(number, record.reason))
+            continue
+        text, value = first.read(record, number), record.get(label_column)
+        if second:
+            pair = second.read(record, number)
+        if not (text and pair) and (absent := [column for column in columns.texts if column not in record]):
+            malformed.append(Skipped(number, f"no field {quoted(absent[0])}"))
+            continue
+        if not text.strip() and not pair.strip():
+            if any(labels.spelling(cell) for cell in record.values()):
+                empty.append(Skipped(number, "no text"))
+            continue
+        if type(value) is not str or (at := typed.get(value)) is None:
+            at = spellings.setdefault(_one_label(table, number, value), len(spellings))
+            if isinstance(value, str):
+                typed[value] = at
+            if len(spellings) > limits.CLASSES:
+                raise InputError(
+                    f"{table.where(number)}: {quoted(label_column)} has more than the limit of {limits.CLASSES:,} "
+                    "classes, so it holds ids, scores or free text. Name the class column with `label`."
+                )
+        found.append(at)
+        lines.append(number)
+        positions.append(position)
+        texts.append(text)
+        if second:
+            pairs.append(pair)
+        for column, values in extra.items():
+            values.append(sys.intern(labels.spelling(record.get(column))))
+    if malformed:
+        example = f"{table.unit} {malformed[0].line}: {malformed[0].reason}"
+        limits.check_malformed(table.name, len(malformed), len(texts) + len(malformed) + len(empty), example)
+    skipped = sorted(malformed + empty)
+    if not texts:
+        why = f" ({table.unit} {skipped[0].line}: {skipped[0].reason})" if skipped else ""
+        raise InputError(f"{table.name} has no usable rows{why}. Check the table and its columns.")
+    examples = Examples(
+        table.name,
+        columns,
+        texts,
+        pairs if second else None,
+        labels=np.array(found),
+        classes=(),
+        origin=np.array(positions),
+        lines=np.array(lines),
+        unit=table.unit,
+        table_rows=position + 1,
+        extra=extra,
+        other_columns=unused,
+    )
+    return examples, list(spellings), skipped
+
+
+def _one_label(table: Table, number: int, value: Any) -> str:
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict) or (isinstance(value, list | tuple) and len(value) > 1):
+        raise InputError(
+            f"{table.where(number)}: the label {quoted(value)} has several values, and multi-label targets "
+            "are not supported. Keep one class per row, or train a yes/no model for each label."
+        )
+    return labels.spelling(value)
+
+
+class TextColumn:
+    """Turns the cells of one column into the texts that an encoder reads."""
+
+    def __init__(self, table: Table, column: str) -> None:
+        self.table, self.column = table, column
+        self._warned = False
+        values = [value for record in table.sample() if isinstance(value := record.get(column), str) and value]
+        self._literals = bool(values) and all(_BYTES_LITERAL.fullmatch(value) for value in values)
+        if self._literals:
+            log.warning(f"{table.name}: {quoted(column)} holds Python b'...' literals; decoding them.")
+
+    def read(self, record: Record, number: int) -> str:
+        text = record.get(self.column)
+        if type(text) is not str:
+            text = self._convert(text, number)
+        if len(text) > limits.FIELD_CHARS:
+            raise limits.too_long(self.table.where(number), quoted(self.column), limits.FIELD_CHARS)
+        if self._literals and _BYTES_LITERAL.fullmatch(text):
+            text = _decode_literal(text)
+        if not text.isascii() and SURROGATE.search(text):
+            if not self._warned:
+                log.warning(f"{self.table.where(number)}: half a character (a lone surrogate); reading such as U+FFFD.")
+            self._warned = True
+            return without_surrogates(text)
+        return text
+
+    def _convert(self, value: Any, number: int) -> str:
+        if hasattr(value, "tolist"):
+            value = value.tolist()
+        if is_missing(value):
+            return ""
+        if isinstance(value, bytes):
+            return value.decode("utf-8", "surrogateescape")
+        if isinstance(value, list | tuple) and all(isinstance(part, str) for part in value):
+            return " ".join(value)
+        if isinstance(value, list | tuple | dict):
+            raise InputError(
+                f"{self.table.where(number)}: {quoted(self.column)} holds pointers or nested data "
+                f"({quoted(value)}), not text. Put the text itself there, or choose another column."
+            )
+        return str(value)
+
+
+def _decode_literal(text: str) -> str:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return str(ast.literal_eval(text).decode("utf-8", "surrogateescape"))
+    except (ValueError, SyntaxError, AttributeError, RecursionError):
+        return text

@@ -1,0 +1,1 @@
+"""From predictions to metrics, slices, intervals and a verdict."""

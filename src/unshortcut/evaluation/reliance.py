@@ -1,0 +1,33 @@
+"""How much a trained model relies on a shortcut."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from unshortcut.cues.audit import Shortcut
+from unshortcut.cues.edits import Remove
+from unshortcut.evaluation.predictions import EvalSet, Predictor
+from unshortcut.evaluation.slices import rates
+from unshortcut.records import Reliance
+
+_ROWS = 150  # on which the shortcut is right, and as many on which it is wrong
+
+
+def reliance(model: Predictor, shortcut: Shortcut, table: EvalSet) -> Reliance:
+    """Accuracy where the shortcut is right and where it is wrong; for a phrase, the effect of removing it."""
+    rows = np.random.default_rng(0).permutation(shortcut.rows)
+    agrees = table.examples.labels[rows] == shortcut.label
+    sample = table.examples.take(np.concatenate([rows[agrees][:_ROWS], rows[~agrees][:_ROWS]]))
+    before, agrees = replace(table, examples=sample).predict(model), sample.labels == shortcut.label
+    found = Reliance(agrees=rates(before.correct[agrees]), disagrees=rates(before.correct[~agrees]), removed=None)
+    if shortcut.is_phrase:
+        remove = Remove(sample.columns.texts.index(shortcut.feature.column), [shortcut.feature.key])
+        after = replace(table, examples=remove(sample)).predict(model)
+        # The two kinds of row weigh as they do in the table, not as in the sample.
+        weights = np.where(
+            agrees, shortcut.precision / agrees.sum(), (1 - shortcut.precision) / max((~agrees).sum(), 1)
+        )
+        changed = before.probabilities.argmax(1) != after.probabilities.argmax(1)
+        shift = (after.summed - before.summed)[:, before.gold[agrees][0]]
+        found["removed"] = {"changed": float(weights @ changed), "probability_shift": float(weights @ shift)}
+    return found

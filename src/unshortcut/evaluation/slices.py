@@ -1,0 +1,64 @@
+"""Scores on groups of a table's rows: by the values of a column, or by the terms that the texts contain."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from unshortcut.cues.cue import read_terms
+from unshortcut.cues.matcher import Matcher
+from unshortcut.data import Examples, Indices
+from unshortcut.errors import InputError, quoted, suggestion
+from unshortcut.evaluation.predictions import Predictions, Slices
+from unshortcut.records import GroupScores, SliceScores
+
+_MOST_GROUPS = 1000
+_FEW_ROWS = 10  # a smaller group is only called the worst where all are as small
+
+
+def find_slices(tables: Mapping[str, Examples], wanted: Sequence[str]) -> dict[str, Slices]:
+    """For each table, the groups of each COLUMN or @terms.txt that it has."""
+    found: dict[str, Slices] = {table: {} for table in tables}
+    for name in wanted:
+        group_by = _by_terms if name.startswith("@") else _by_column
+        for table, examples in tables.items():
+            if groups := group_by(examples, name):
+                found[table][name] = groups
+        if not any(name in slices for slices in found.values()):
+            others = [column for examples in tables.values() for column in examples.other_columns]
+            fix = suggestion(name, others) if others and group_by is _by_column else "Check it, or leave it out."
+            raise InputError(f"`slice` {quoted(name)} matches no column and no row of any scored table. {fix}")
+    return found
+
+
+def score_groups(predictions: Predictions, groups: Mapping[str, Indices]) -> SliceScores:
+    scores, correct = {}, predictions.correct
+    for name, rows in groups.items():
+        gold, right = predictions.gold[rows], correct[rows]
+        scores[name] = rates(right)
+        scores[name]["classes"] = {predictions.target_names[at]: rates(right[gold == at]) for at in np.unique(gold)}
+    filled = [name for name in scores if scores[name]["rows"]]
+    worst = max(filled, key=lambda name: (scores[name]["rows"] >= _FEW_ROWS, scores[name]["error_rate"]))
+    return {"groups": scores, "worst": worst}
+
+
+def rates(correct: np.ndarray) -> GroupScores:
+    accuracy = float(correct.mean()) if len(correct) else None
+    return {"rows": len(correct), "accuracy": accuracy, "error_rate": None if accuracy is None else 1 - accuracy}
+
+
+def _by_column(examples: Examples, name: str) -> dict[str, Indices]:
+    groups: dict[str, list[int]] = {}
+    for at, value in enumerate(examples.extra.get(examples.find_extra(name) or "", ())):
+        groups.setdefault(value or "(empty)", []).append(at)
+    if len(groups) > _MOST_GROUPS:
+        raise InputError(f"`slice` {name}: {examples.name} has over {_MOST_GROUPS:,} values there. Group them first.")
+    return {value: np.array(groups[value]) for value in sorted(groups)}
+
+
+def _by_terms(examples: Examples, spec: str) -> dict[str, Indices]:
+    terms = read_terms(spec)
+    by_term = zip(terms, *map(Matcher(terms).rows, examples.sides), strict=True)
+    groups = {term: np.array(sorted(set().union(*by_side))) for term, *by_side in by_term if any(by_side)}
+    if groups:
+        groups["(none of them)"] = np.setdiff1d(np.arange(len(examples)), np.concatenate(list(groups.values())))
+    return groups

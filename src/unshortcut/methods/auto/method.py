@@ -1,0 +1,72 @@
+"""`auto` as a method: one stage, on the treatment that `treat` chooses."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from unshortcut.cues.cue import Cue, file_fingerprints
+from unshortcut.cues.views import erased_styles
+from unshortcut.data import Examples
+from unshortcut.errors import InputError, quoted
+from unshortcut.evaluation.predictions import EvalSet
+from unshortcut.methods.auto.treat import treat
+from unshortcut.methods.base import Method, MethodResult, Stages
+from unshortcut.methods.baselines.losses import ProductOfExperts
+from unshortcut.methods.bias import Bias
+from unshortcut.methods.ci_snlu.add import ProductOfFeatures
+from unshortcut.methods.options import RETROSPECTION_SETTINGS
+from unshortcut.models import Classifier
+from unshortcut.training import Engine, Stage
+
+
+@dataclass(frozen=True, kw_only=True)
+class Auto(Method):
+    about: str = "ours: treats the cues that an audit finds"
+
+    def stages(self, model: Classifier, train: Examples, dev: EvalSet, engine: Engine) -> Stages:
+        options, config = self.options, engine.config
+        treatment = treat(train, *self._cues(train), config.seed, erased_styles(model.tokenizer.encode))
+        if (offsets := treatment.offsets) is not None:
+            # The offsets leave the class prior in the model. This term moves it to dev's, unless the weights remove it.
+            counts = np.bincount(train.labels)
+            target = counts if config.class_weight == "balanced" else _dev_counts(dev, counts)
+            offsets = offsets + np.log(counts / (target / target.sum()))
+        notes = {
+            "shuffled": treatment.cues("shuffled"),
+            "offset": treatment.cues("offset_named", "stand_ins", "offset", "offset_rare_words"),
+            "suspects": treatment.cues("suspects"),
+        }
+        if not options.retrospection and (offsets is None or not options.anneal):
+            yield Stage(replace(treatment, offsets=offsets))
+            return MethodResult(notes)
+        # Annealing and retrospection change the offsets during training, so a loss has to hold them.
+        logits = np.zeros((len(train), len(train.classes))) if offsets is None else offsets
+        bias = Bias(treatment.examples, engine.hardware.to_device(logits.astype(np.float32)))
+        loss = (ProductOfFeatures if options.retrospection else ProductOfExperts)(bias, options)
+        loss.prepare(model, engine)
+        yield Stage(replace(treatment, offsets=None), loss)
+        return MethodResult(notes, loss.after_training(model), counter_pairs=loss.counter_pairs())
+
+    def used_options(self) -> set[str]:
+        tuning = RETROSPECTION_SETTINGS if self.options.retrospection else ()
+        return {"avoid", "keep", "anneal", "retrospection", *tuning}
+
+    def check(self, train: Examples) -> None:
+        super().check(train)
+        avoid, keep = self._cues(train)
+        if both := [cue for cue in keep if cue in avoid]:
+            raise InputError(f"{quoted(both[0].spec)} is given to both `avoid` and `keep`. Leave one out.")
+
+    def fingerprints(self) -> dict[str, str]:
+        return file_fingerprints([*self.options.avoid, *self.options.keep])
+
+    def _cues(self, train: Examples) -> tuple[list[Cue], list[Cue]]:
+        avoid = [Cue.parse(spec, train) for spec in self.options.avoid]
+        return avoid, [Cue.parse(spec, train, "keep") for spec in self.options.keep]
+
+
+def _dev_counts(dev: EvalSet, train_counts: np.ndarray) -> np.ndarray:
+    """The smoothed class counts of dev, if it has exactly the training classes."""
+    if sorted(dev.class_map) != [[at] for at in range(len(train_counts))]:
+        return train_counts
+    return np.bincount(np.ravel(dev.class_map)[dev.examples.labels], minlength=len(train_counts)) + 1

@@ -1,0 +1,1 @@
+"""The published methods that CI-sNLU is compared with."""

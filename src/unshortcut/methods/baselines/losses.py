@@ -1,0 +1,70 @@
+"""The losses that combine with any bias source."""
+
+from torch import Tensor, nn
+from torch.nn import functional
+
+from unshortcut.config import TrainConfig
+from unshortcut.cues.treatment import Treatment
+from unshortcut.methods.bias import BiasLoss
+from unshortcut.methods.ci_snlu.add import ProductOfFeatures
+from unshortcut.methods.options import MethodOptions
+from unshortcut.models import Classifier
+from unshortcut.training import PASS_COST, Engine, Loss, Stage, Step
+
+
+class Reweight(BiasLoss):
+    """Example reweighting (Clark et al. 2019; Schuster et al. 2019): a row weighs 1 - b_y."""
+
+    def prepare(self, model: Classifier, engine: Engine) -> None:
+        self.labels = engine.hardware.to_device(self.examples.labels)
+
+    def weights(self, rows: Tensor, progress: float) -> Tensor:
+        return (-self.log_b[rows, self.labels[rows]].expm1()) ** self.strength(progress)
+
+
+class ProductOfExperts(BiasLoss):
+    """Cross-entropy of softmax(log p + log b) (Clark et al. 2019)."""
+
+    plain_weight = 0.0  # some methods add a share of plain cross-entropy
+
+    def forward(self, step: Step) -> Tensor:
+        logits = step.logits + self.strength(step.progress) * self.log_b[step.rows]
+        losses = functional.cross_entropy(logits, step.labels, reduction="none")
+        return losses + self.plain_weight * Loss.forward(self, step) if self.plain_weight else losses
+
+    @classmethod
+    def with_retrospection(cls) -> type[BiasLoss] | None:
+        return ProductOfFeatures if cls is ProductOfExperts else None
+
+
+class ConfidenceRegularisation(BiasLoss):
+    """Learn a plain teacher's probabilities, flattened where the bias model is right (Utama et al. 2020a)."""
+
+    teacher: Tensor  # [rows, classes], logits
+
+    def prepare(self, model: Classifier, engine: Engine) -> None:
+        teacher = engine.load(self.examples.classes)
+        engine.fit_cached(teacher, Stage(Treatment(self.examples), name="plain"))
+        self.register_buffer("teacher", engine.logits("plain", teacher, teacher.tokenize(self.examples)))
+
+    def forward(self, step: Step) -> Tensor:
+        b = (self.strength(step.progress) * self.log_b[step.rows]).softmax(1)
+        target = ((1 - b.gather(1, step.labels[:, None])) * self.teacher[step.rows]).softmax(1)
+        return functional.cross_entropy(step.logits, target, reduction="none")
+
+    @classmethod
+    def cost(cls, config: TrainConfig, options: MethodOptions) -> float:
+        return config.epochs + PASS_COST
+
+
+class LearnedMixin(BiasLoss):
+    """A product of experts in which the model decides, row by row, how far to trust b (Clark et al. 2019)."""
+
+    def prepare(self, model: Classifier, engine: Engine) -> None:
+        self.gate = nn.Linear(model.head.in_features, 1)
+
+    def forward(self, step: Step) -> Tensor:
+        trust = functional.softplus(self.gate(step.h)) * self.strength(step.progress)
+        mixed = (trust * self.log_b[step.rows]).log_softmax(1)
+        entropy = -(mixed.exp() * mixed).sum(1)  # without this penalty, the model learns to ignore b
+        return functional.cross_entropy(step.logits + mixed, step.labels, reduction="none") + 0.03 * entropy

@@ -1,0 +1,115 @@
+"""LTGR (Du et al. 2021): learn a teacher's probabilities, smoothed on the rows where it takes a shortcut.
+
+This is a reconstruction: it could be checked against neither the authors' code nor their text.
+"""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from unshortcut.config import TrainConfig
+from unshortcut.cues.treatment import Treatment
+from unshortcut.data import Examples, Indices
+from unshortcut.methods.baselines.losses import ConfidenceRegularisation
+from unshortcut.methods.bias import Bias, BiasSource
+from unshortcut.methods.debiasing import Debiasing
+from unshortcut.methods.options import MethodOptions
+from unshortcut.models import Classifier, Tokens
+from unshortcut.training import Engine, Loss, Stage, Step
+from unshortcut.training.storage import State
+
+_HEAD_SHARE = 0.05
+_TEACHER_SHARE = 0.8
+
+
+class Attribution(BiasSource):
+    """Gives each row's shortcut degree s as b_y, which is where confidence regularisation looks for it."""
+
+    uses = ("gradient_steps",)
+    replaceable = False
+
+    def fit(self, train: Examples, engine: Engine, options: MethodOptions) -> Bias:
+        labels, steps = engine.hardware.to_device(train.labels), options.gradient_steps
+
+        def attributions(name: str, stop_after: int | None) -> tuple[Classifier, NDArray[np.float32]]:
+            teacher = engine.load(train.classes)
+            engine.fit_cached(teacher, Stage(Treatment(train), name=name, stop_after=stop_after))
+
+            def compute(_: str) -> State:
+                return State({"shares": integrated_gradients(teacher, teacher.tokenize(train), labels, steps)})
+
+            state = engine.cached(f"{name}-gradients", [teacher, teacher.tokenize(train), labels, steps], compute)
+            return teacher, state.tensors["shares"].cpu().numpy()
+
+        early = attributions("early-plain", stop_after=1)[1]
+        teacher, final = attributions("plain", stop_after=None)
+        tokens, classes = teacher.tokenize(train), len(train.classes)
+        special = np.isin(tokens.ids, teacher.tokenizer.all_special_ids)
+        s = engine.hardware.to_device(shortcut_degree(tokens, train.labels, special, early, final))[:, None]
+        b = ((1 - s) / (classes - 1)).repeat(1, classes).scatter(1, labels[:, None], s)
+        notes = {"mean_shortcut_degree": s.mean().item()}
+        return Bias(train, b.clamp(min=1e-30).log(), notes=notes, predicts_labels=False)
+
+    def cost(self, rows: int, config: TrainConfig, options: MethodOptions) -> float:
+        return 1 + 2 * 0.7 * options.gradient_steps
+
+
+class Ltgr(ConfidenceRegularisation):
+    def forward(self, step: Step) -> Tensor:
+        return _TEACHER_SHARE * super().forward(step) + (1 - _TEACHER_SHARE) * Loss.forward(self, step)
+
+
+LTGR = Debiasing(Attribution(), Ltgr, about="a teacher smoothed by its attributions")
+
+
+def shortcut_degree(
+    tokens: Tokens, labels: Indices, special: NDArray[np.bool_], early: NDArray[np.float32], final: NDArray[np.float32]
+) -> NDArray[np.float32]:
+    """u + v, scaled to [0, 1]. u is 1 if a head word is among the two top tokens, and v is the cosine between
+    the `early` and `final` attributions. Those and `special` have an entry for each token."""
+    owner = np.repeat(np.arange(len(tokens)), tokens.lengths)
+    is_head = head_words(
+        tokens.ids[~special], labels[owner[~special]], int(tokens.ids.max()) + 1, int(labels.max()) + 1
+    )
+    early, final = early * ~special, final * ~special
+    ranked = np.lexsort((-final, special, owner))
+    top = ranked[np.arange(len(owner)) - tokens.starts[owner] < 2]
+    u = np.bincount(owner[top], is_head[tokens.ids[top], labels[owner[top]]], len(tokens)) > 0
+    dot, first, second = (np.bincount(owner, values, len(tokens)) for values in (early * final, early**2, final**2))
+    s = u + dot / np.maximum(np.sqrt(first * second), 1e-30)
+    return np.asarray((s - s.min()) / max(np.ptp(s), 1e-12), np.float32)
+
+
+def head_words(ids: NDArray[np.int32], labels: Indices, vocabulary: int, classes: int) -> NDArray[np.bool_]:
+    """[vocabulary, classes]: each label's top words by local mutual information, p(w, y) log(p(y | w) / p(y))."""
+    joint = np.zeros((vocabulary, classes))
+    np.add.at(joint, (ids, labels), 1 / max(len(ids), 1))
+    apart = joint.sum(1, keepdims=True) * joint.sum(0)
+    information = joint * np.log(np.divide(joint, apart, out=np.ones_like(joint), where=joint > 0))
+    best = np.argsort(-information, axis=0, kind="stable")[: max(1, round(_HEAD_SHARE * joint.any(1).sum()))]
+    is_head = np.zeros(joint.shape, bool)
+    np.put_along_axis(is_head, best, values=True, axis=0)
+    return is_head & (joint > 0)
+
+
+def integrated_gradients(classifier: Classifier, tokens: Tokens, labels: Tensor, steps: int) -> Tensor:
+    """Each token's share in the gold label's probability, from a baseline of zero word embeddings (L2 norm)."""
+    hardware, shares = classifier.hardware, torch.zeros(len(tokens.ids), device=labels.device)
+    path: list[Tensor] = []
+
+    def scale(_: object, __: object, embedded: Tensor) -> Tensor:
+        path[:] = embedded.detach(), (embedded.detach() * share).requires_grad_()
+        return path[1]
+
+    with classifier.model.get_input_embeddings().register_forward_hook(scale):
+        for rows in classifier.batches(tokens, "Integrated gradients"):
+            total = 0.0
+            for share in (np.arange(steps) + 0.5) / steps:  # noqa: B007 (`scale` reads it)
+                with hardware.autocast(hardware.precision):
+                    h = classifier.stock_forward(tokens, rows)
+                gold = classifier.head(h.float()).softmax(1).gather(1, labels[hardware.to_device(rows), None])
+                total += torch.autograd.grad(gold.sum(), path[1])[0]  # type: ignore[assignment]
+            real = hardware.to_device(np.arange(path[0].shape[1]) < tokens.lengths[rows, None])
+            shares[hardware.to_device(tokens.token_indices(rows)[0])] = (path[0] * total / steps).norm(dim=2)[real]
+    return hardware.all_reduce(shares)

@@ -1,0 +1,113 @@
+"""The "known bias" models for pairs of texts: word overlap, and one text alone."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from torch import Tensor
+from torch.nn import functional
+
+from unshortcut import log
+from unshortcut.config import TrainConfig
+from unshortcut.cues.matcher import words
+from unshortcut.cues.treatment import Treatment
+from unshortcut.cues.views import overlap_features
+from unshortcut.data import Examples, column_key, labels
+from unshortcut.errors import InputError, listed, quoted
+from unshortcut.methods.bias import Bias, BiasSource, load_untuned, rows_to_fit
+from unshortcut.methods.options import MethodOptions
+from unshortcut.models import Classifier
+from unshortcut.training import PASS_COST, Engine, Stage
+from unshortcut.training.storage import State
+
+
+class Overlap(BiasSource):
+    """Logistic regression on how much of the second text is in the first (Clark et al. 2019)."""
+
+    needs = "pairs"
+    uses = ("bias_model",)
+
+    def fit(self, train: Examples, engine: Engine, options: MethodOptions) -> Bias:
+        encoder, rows = engine.load(train.classes, options.bias_model), rows_to_fit(train, engine, options)
+        state = engine.cached(
+            "overlap", [encoder, train, "overlap"], lambda _: State({"x": torch.from_numpy(_features(train, encoder))})
+        )
+        x, classes = state.tensors["x"].numpy(), list(map(labels.key, train.classes))
+        # In NLI, overlap predicts entailment only. The other classes share the remaining probability equally.
+        entailment = classes.index("entailment") if "entailment" in classes else None
+        target = train.labels if entailment is None else train.labels == entailment
+        model = make_pipeline(StandardScaler(), LogisticRegression(C=100, class_weight="balanced", max_iter=1000))
+        b = model.fit(x[rows], target[rows]).predict_proba(x)
+        if entailment is not None:
+            b = np.where(np.arange(len(classes)) == entailment, b[:, 1:], b[:, :1] / (len(classes) - 1))
+        return Bias(train, engine.hardware.to_device(np.log(np.maximum(b, 1e-30)).astype(np.float32)), rows)
+
+    def check(self, train: Examples, options: MethodOptions) -> None:
+        _check_pairs(train)
+
+
+class OneText(BiasSource):
+    """The partial-input model: the main encoder, shown one text of each pair (Schuster et al. 2019)."""
+
+    needs = "pairs; `bias_text`, unless a column is 'claim' or 'hypothesis'"
+    uses = ("bias_model", "bias_text")
+
+    def fit(self, train: Examples, engine: Engine, options: MethodOptions) -> Bias:
+        column, rows = _column(train, options), rows_to_fit(train, engine, options)
+        log.info(f"The bias model sees {quoted(column)} only.")
+        model, partial = load_untuned(train, engine, options), replace(train, texts=train.column(column), pairs=None)
+        engine.fit_cached(model, Stage(Treatment(partial), name="one-text", rows=rows))
+        g = engine.features("one-text", model, model.tokenize(partial))
+        return Bias.of_encoder(train, model, g, rows, {"column": column})
+
+    def check(self, train: Examples, options: MethodOptions) -> None:
+        _check_pairs(train)
+        _column(train, options)
+
+    def cost(self, rows: int, config: TrainConfig, options: MethodOptions) -> float:
+        return (config.epochs + PASS_COST) * 0.4
+
+
+def _check_pairs(train: Examples) -> None:
+    if train.pairs is None:
+        raise InputError(f"This method needs pairs, and {train.name} has one text a row. Choose another `method`.")
+
+
+def _column(train: Examples, options: MethodOptions) -> str:
+    wanted = [column_key(options.bias_text)] if options.bias_text else ["claim", "hypothesis"]
+    for column in train.columns.texts:
+        if column_key(column) in wanted:
+            return column
+    raise InputError(f"This method needs `bias_text` to name one of {listed(train.columns.texts)}.")
+
+
+def _features(train: Examples, encoder: Classifier) -> NDArray[np.float32]:
+    """Four features of shared words, and the mean, lowest and second lowest of each word's best cosine."""
+    numbers: dict[str, int] = {}
+    first, second = (
+        [[numbers.setdefault(word, len(numbers)) for word in words(text)] for text in texts] for texts in train.sides
+    )
+    vectors = _word_vectors(list(numbers), encoder).numpy()
+    x = np.zeros((len(train), 7), np.float32)
+    with log.progress("Measuring word overlap", len(train)) as advance:
+        for at, (ours, theirs) in enumerate(zip(first, second, strict=True)):
+            x[at, :4] = overlap_features(ours, theirs)
+            if ours and theirs:
+                best = np.sort((vectors[theirs] @ vectors[ours].T).max(1))
+                x[at, 4:] = best.mean(), best[0], best[min(1, len(best) - 1)]
+            advance(1)
+    return x
+
+
+@torch.no_grad()
+def _word_vectors(vocabulary: list[str], encoder: Classifier) -> Tensor:
+    """The mean of the encoder's input embeddings over each word's pieces, at unit length."""
+    pieces = encoder.tokenizer([f" {word}" for word in vocabulary] or [""], add_special_tokens=False, truncation=True)
+    lengths = torch.tensor([len(ids) for ids in pieces["input_ids"]])
+    flat = torch.tensor([piece for ids in pieces["input_ids"] for piece in ids], dtype=torch.int64)
+    table = encoder.model.get_input_embeddings().weight.cpu()
+    return functional.normalize(functional.embedding_bag(flat, table, lengths.cumsum(0) - lengths))

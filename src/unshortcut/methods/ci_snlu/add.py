@@ -1,0 +1,120 @@
+"""Step 2 of CI-sNLU: the ADD regulariser. The bias features g explain the shortcut, so h need not learn it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from unshortcut import log
+from unshortcut.config import TrainConfig
+from unshortcut.methods.bias import Bias, BiasLoss
+from unshortcut.methods.ci_snlu.counter_pairs import rank_pairs
+from unshortcut.methods.ci_snlu.retrospection import retrospect
+from unshortcut.methods.options import MethodOptions
+from unshortcut.models import Classifier
+from unshortcut.records import Notes
+from unshortcut.training import PASS_COST, Engine, Step
+
+_CKA_ROWS = 2000
+
+
+class Add(BiasLoss):
+    """Cross-entropy of W(h + g) + c + offset. g and the offset are buffers, so no gradient reaches them."""
+
+    uses: ClassVar[tuple[str, ...]] = ("anneal", "keep_bias_model")
+    g: Tensor  # [rows, width]
+    offset: Tensor  # [rows, classes]
+    bias_weight: Tensor | None  # [classes, width]: the bias model's head
+
+    def __init__(self, bias: Bias, options: MethodOptions) -> None:
+        super().__init__(bias, options)
+        self._features = bias.features
+
+    def prepare(self, model: Classifier, engine: Engine) -> None:
+        features, self._features, self._seed = self._features, None, engine.config.seed
+        if features and features.g.shape[1] == model.head.in_features:
+            g, offset, weight = features.g, features.intercept.expand_as(self.log_b).clone(), features.weight
+        else:  # the head cannot read this bias model's features, so all of the bias is an offset
+            g, offset, weight = self.log_b.new_zeros(len(self.log_b), model.head.in_features), self.log_b, None
+        for name, values in (("g", g), ("offset", offset), ("bias_weight", weight)):
+            self.register_buffer(name, values)
+        if self.options.retrospection and engine.config.epochs == 1:
+            log.warning("Retrospection runs between epochs, so with `epochs=1` it never does. Give 2 or more.")
+
+    def forward(self, step: Step) -> Tensor:
+        logits = step.logits + self.strength(step.progress) * self.bias_logits(step)
+        return functional.cross_entropy(logits, step.labels, reduction="none")
+
+    def bias_logits(self, step: Step) -> Tensor:
+        return self.g[step.rows] @ step.head.weight.T + self.offset[step.rows]
+
+    @torch.no_grad()
+    def before_epoch(self, epoch: int, model: Classifier) -> Notes:
+        if epoch == 0 and self.bias_weight is not None:
+            # With a random W, g would explain nothing at first, and the encoder would learn the shortcut meanwhile.
+            model.head.weight.copy_(self.bias_weight)
+            if model.head.bias is not None:
+                model.head.bias.zero_()
+        if epoch == 0 or not self.options.retrospection:
+            return {}
+        h = model.features(model.tokenize(self.examples), "Retrospection: reading the rows")
+        labels = model.hardware.to_device(self.examples.labels)
+        result = retrospect(self.g, h, model.head(h), labels, self.options, model.hardware)
+        log.info(
+            "Retrospection: {confident:,} rows confident (above {tau_p:.3f}), {confident_wrong:,} of them wrong; "
+            "{pairs:,} counter pairs; {rows_updated:,} rows updated.".format(**result.counts)
+        )
+        if result.advice:
+            log.warning(f"Retrospection found no counter pair and changed nothing: {result.advice}")
+        self.found["pairs"] = result.candidates or self.found.get("pairs", [])
+        return {"retrospection": result.counts}
+
+    def after_training(self, model: Classifier) -> Notes:
+        """The paper argues that ADD makes h and g independent, but does not show it. So measure how far they are."""
+        rows = np.random.default_rng(self._seed).permutation(len(self.examples))[:_CKA_ROWS]
+        tokens = model.tokenize(self.examples)
+        h = model.features(
+            replace(tokens, starts=tokens.starts[rows], lengths=tokens.lengths[rows]), "Comparing h and g"
+        )
+        cka = cka_within_classes(h.cpu().numpy(), self.g[rows].cpu().numpy(), self.examples.labels[rows])
+        if cka is not None:
+            log.info(f"Dependence of h and g within classes (linear CKA, 0 to 1): {cka:.2f}.")
+        return {"cka": cka}
+
+    def counter_pairs(self) -> Sequence[Notes]:
+        return rank_pairs(self.examples, self.found.get("pairs", []))
+
+    @classmethod
+    def with_retrospection(cls) -> type[BiasLoss]:
+        return cls
+
+    @classmethod
+    def cost(cls, config: TrainConfig, options: MethodOptions) -> float:
+        return (config.epochs - 1) * PASS_COST if options.retrospection else 0.0
+
+
+class ProductOfFeatures(Add):
+    """The paper's ablation with PoE for ADD: b is the bias model's frozen head on g, which retrospection updates."""
+
+    uses = ("anneal",)
+
+    def bias_logits(self, step: Step) -> Tensor:
+        if self.bias_weight is None:  # it has no head of its own, so the main one reads what was added
+            return super().bias_logits(step)
+        return self.g[step.rows] @ self.bias_weight.T + self.offset[step.rows]
+
+
+def cka_within_classes(first: np.ndarray, second: np.ndarray, labels: np.ndarray) -> float | None:
+    """Linear CKA, from 0 (unrelated) to 1, after removing each class's mean: the label alone would
+    otherwise relate any two useful representations. None where either does not vary."""
+    x, y = first.astype(np.float64), second.astype(np.float64)
+    for label in np.unique(labels):
+        members = labels == label
+        x[members] -= x[members].mean(0)
+        y[members] -= y[members].mean(0)
+    scale = np.linalg.norm(x.T @ x) * np.linalg.norm(y.T @ y)
+    return float(np.linalg.norm(x.T @ y) ** 2 / scale) if scale > 0 else None

@@ -1,0 +1,43 @@
+"""Step 1 of CI-sNLU: the shallow model (Utama et al. 2020b), trained on so few rows that it learns only shortcuts."""
+
+from dataclasses import replace
+
+from unshortcut import log
+from unshortcut.config import TrainConfig
+from unshortcut.cues.treatment import Treatment
+from unshortcut.data import Examples, splits
+from unshortcut.errors import InputError
+from unshortcut.methods.bias import Bias, BiasSource, load_untuned
+from unshortcut.methods.options import MethodOptions
+from unshortcut.training import PASS_COST, Engine, Stage
+
+
+class Shallow(BiasSource):
+    uses = ("bias_model", "shallow_rows", "shallow_epochs", "keep_bias_model")
+    tuning_advice = "Change `shallow_rows` or `shallow_epochs`."
+
+    def fit(self, train: Examples, engine: Engine, options: MethodOptions) -> Bias:
+        rows, epochs = (
+            splits.sample(train.labels, _size(len(train), options), engine.config.seed),
+            options.shallow_epochs,
+        )
+        log.info(f"Shallow model: {len(rows):,} rows, {epochs} epochs.")
+        model = load_untuned(train, engine, options)
+        engine.fit_cached(model, Stage(Treatment(train), name="shallow", rows=rows, epochs=epochs))
+        g = engine.features("shallow", model, model.tokenize(train))
+        notes = {"shallow_rows": len(rows), "shallow_epochs": epochs}
+        return replace(Bias.of_encoder(train, model, g, rows, notes), model=model)
+
+    def check(self, train: Examples, options: MethodOptions) -> None:
+        if options.shallow_rows and not len(train.classes) <= options.shallow_rows < len(train):
+            raise InputError(
+                f"`shallow_rows` must lie in [{len(train.classes)}, {len(train) - 1}] here (a row for every class, "
+                f"and not every training row), not {options.shallow_rows}."
+            )
+
+    def cost(self, rows: int, config: TrainConfig, options: MethodOptions) -> float:
+        return _size(rows, options) * options.shallow_epochs / rows + PASS_COST
+
+
+def _size(rows: int, options: MethodOptions) -> int:
+    return options.shallow_rows or min(2000, rows // 10)

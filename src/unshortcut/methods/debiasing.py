@@ -1,0 +1,119 @@
+"""`Debiasing`: the one-stage method that pairs a bias source with a loss. Most published methods have this form."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+from unshortcut import log
+from unshortcut.config import TrainConfig
+from unshortcut.cues.treatment import Treatment
+from unshortcut.data import Examples
+from unshortcut.errors import InputError
+from unshortcut.evaluation.predictions import EvalSet
+from unshortcut.methods import registry
+from unshortcut.methods.base import Method, MethodResult, Stages
+from unshortcut.methods.bias import Bias, BiasLoss, BiasSource
+from unshortcut.methods.options import RETROSPECTION_SETTINGS, MethodOptions
+from unshortcut.methods.user_bias import Given, Known
+from unshortcut.models import Classifier
+from unshortcut.training import Engine, Stage
+
+
+@dataclass(frozen=True)
+class Debiasing(Method):
+    source: BiasSource
+    loss: type[BiasLoss]
+    retrospection: bool = False
+
+    def stages(self, model: Classifier, train: Examples, dev: EvalSet, engine: Engine) -> Stages:
+        source = self.effective_source
+        bias = self.fit_bias(model, train, engine)
+        if self.options.calibrate or source.always_calibrated:
+            bias = bias.calibrated(balanced=engine.config.class_weight == "balanced")
+        notes = bias.notes | (_report(bias.scores(), source) if bias.predicts_labels else {})
+        engine.hardware.seed(engine.config.seed)
+        loss = self.build_loss(bias, model, engine)
+        stage, bias_model = Stage(Treatment(bias.examples), loss), bias.model if self.options.keep_bias_model else None
+        del bias  # it may hold an encoder, and features that the loss does not use
+        yield stage
+        return MethodResult(notes, loss.after_training(model), bias_model, loss.counter_pairs())
+
+    def fit_bias(self, model: Classifier, train: Examples, engine: Engine) -> Bias:
+        return self.effective_source.fit(train, engine, self.effective_options)
+
+    def build_loss(self, bias: Bias, model: Classifier, engine: Engine) -> BiasLoss:
+        loss = self.effective_loss(bias, self.effective_options)
+        loss.prepare(model, engine)
+        return loss
+
+    @property
+    def effective_source(self) -> BiasSource:
+        if self.options.avoid:
+            return Known()
+        return Given() if self.options.bias_probabilities else self.source
+
+    @property
+    def effective_loss(self) -> type[BiasLoss]:
+        return (self.options.retrospection and self.loss.with_retrospection()) or self.loss
+
+    @property
+    def effective_options(self) -> MethodOptions:
+        return replace(self.options, retrospection=self.retrospection or self.options.retrospection)
+
+    @property
+    def needs(self) -> str:
+        return self.source.needs
+
+    def used_options(self) -> set[str]:
+        used = {*self.effective_source.uses, *self.loss.uses} - {"avoid", "bias_probabilities"}
+        if self.source.replaceable:
+            used |= {"avoid", "bias_probabilities", "calibrate"}
+        if self.loss.with_retrospection():
+            used.add("retrospection")
+        if self.effective_options.retrospection:
+            used.update(RETROSPECTION_SETTINGS)
+        if any("keep_bias_model" not in part.uses for part in (self.effective_source, self.loss)):
+            used.discard("keep_bias_model")
+        return used
+
+    def check(self, train: Examples) -> None:
+        super().check(train)
+        if self.options.avoid and self.options.bias_probabilities:
+            raise InputError("`avoid` and `bias_probabilities` each set the bias source. Give one of them.")
+        self.effective_source.check(train, self.options)
+
+    def in_study(self, known_source: str | None, known_cues: tuple[str, ...]) -> Self:
+        # In a study, these two options go only to the methods that are named for them.
+        method = self.without([name for name in ("avoid", "bias_probabilities") if name not in self.source.uses])
+        if isinstance(self.source, Given) and self.source.probabilities is not None:
+            method = method.without(["bias_probabilities"])
+        if isinstance(self.source, Known) and not self.options.avoid:
+            source = registry.load(registry.SOURCES[known_source])() if known_source else self.source
+            method = replace(method, source=source, options=replace(method.options, avoid=known_cues))
+        return Method.in_study(method, known_source, known_cues)
+
+    def fingerprints(self) -> dict[str, str]:
+        return self.effective_source.fingerprints(self.options)
+
+    def cost(self, rows: int, config: TrainConfig) -> float:
+        options = self.effective_options
+        return (
+            config.epochs
+            + self.effective_source.cost(rows, config, options)
+            + self.effective_loss.cost(config, options)
+        )
+
+
+def _report(scores: dict[str, float], source: BiasSource) -> dict[str, float]:
+    """Say how good the bias model is, since that decides what debiasing can do."""
+    accuracy, confidence = scores["accuracy"], scores["mean_confidence"]
+    rows = f"{scores['unseen_rows']:,} rows that it has not seen" if scores["unseen_rows"] else "its training rows"
+    log.info(
+        f"Bias model, on {rows}: accuracy {accuracy:.1%} (the commonest class: {scores['majority']:.1%}), "
+        f"mean confidence {confidence:.1%}, {scores['share_above_0.9']:.0%} of rows above 90%."
+    )
+    advice = source.tuning_advice
+    if confidence > accuracy + 0.15:
+        log.warning(f"The bias model is overconfident, which can cost accuracy. Try `calibrate=True`. {advice}".strip())
+    elif advice and accuracy < scores["majority"] + 0.02:
+        log.warning(f"The bias model does no better than the commonest class, so it holds little to remove. {advice}")
+    return scores

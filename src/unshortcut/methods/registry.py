@@ -1,0 +1,48 @@
+"""Every built-in method by name. A new method, source or loss is one file, and one line here."""
+
+import pkgutil
+from typing import Any
+
+METHODS = {
+    "plain": "base:PLAIN",
+    "auto": "auto.method:Auto",
+    "ci-snlu": "ci_snlu.method:CI_SNLU",
+    "ci-snlu-no-retrospection": "ci_snlu.method:WITHOUT_RETROSPECTION",
+    "ci-snlu-poe": "ci_snlu.method:WITH_POE",
+    "ci-snlu-poe-no-retrospection": "ci_snlu.method:WITH_POE_WITHOUT_RETROSPECTION",
+    "weak-learner": "baselines.weak_learner:WEAK_LEARNER",
+    "ltgr": "baselines.ltgr:LTGR",
+    "bias-experts": "baselines.bias_experts:BIAS_EXPERTS",
+    "interpoll": "baselines.weak_learner:INTERPOLL",
+}
+
+# Each source with each loss is a method too, named SOURCE-LOSS.
+SOURCES = {
+    "shallow": "ci_snlu.shallow:Shallow",
+    "weak": "baselines.weak_learner:Weak",
+    "overlap": "baselines.pair_sources:Overlap",
+    "one-text": "baselines.pair_sources:OneText",
+    "known": "user_bias:Known",
+    "given": "user_bias:Given",
+}
+LOSSES = {
+    "reweight": "baselines.losses:Reweight",
+    "poe": "baselines.losses:ProductOfExperts",
+    "conf-reg": "baselines.losses:ConfidenceRegularisation",
+    "learned-mixin": "baselines.losses:LearnedMixin",
+    "add": "ci_snlu.add:Add",
+}
+WITH_BIAS = "ci_snlu.with_bias:WithBias"  # the predictor for a run that kept its bias model
+
+
+def combinations() -> dict[str, tuple[str, str]]:
+    return {f"{source}-{loss}": (SOURCES[source], LOSSES[loss]) for source in SOURCES for loss in LOSSES}
+
+
+def names() -> list[str]:
+    return [*METHODS, *combinations()]
+
+
+def load(entry: str) -> Any:
+    """Import what an entry names."""
+    return pkgutil.resolve_name(f"unshortcut.methods.{entry}")

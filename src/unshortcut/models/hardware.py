@@ -1,0 +1,149 @@
+"""The device, the precision, and the other processes of a `torchrun` job."""
+
+import ctypes
+import os
+import platform
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, TypeVar, cast
+
+import numpy as np
+import torch
+import torch.distributed as dist
+from numpy.typing import NDArray
+from torch import Tensor
+
+from unshortcut.config import HardwareConfig
+from unshortcut.errors import InputError, UnshortcutError
+
+T = TypeVar("T")
+
+_DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: torch.device
+    precision: str = "fp32"  # of training
+    scoring_precision: str = "fp32"
+    rank: int = 0
+    processes: int = 1
+    config: HardwareConfig = field(default_factory=HardwareConfig)
+
+    @classmethod
+    def choose(cls, config: HardwareConfig, *, distributed: bool = False) -> "Hardware":
+        """With `distributed`, join the other processes that `torchrun` started."""
+        present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+        kind = next(name for name in present if present[name]) if config.device == "auto" else config.device
+        if not present[kind]:
+            raise InputError(f"`device` {kind}: this torch build finds no such device. Leave it out.")
+        device, rank, processes = torch.device(kind), 0, 1
+        if distributed and int(os.environ.get("WORLD_SIZE", "1")) > 1:
+            from accelerate import PartialState
+
+            state = PartialState(cpu=kind != "cuda")  # without cpu=True each process would train alone
+            device, rank, processes = state.device, state.process_index, state.num_processes
+        if device.type == "cpu":
+            _keep_freed_memory()
+        # Scores stay in fp32 unless asked, so that they are what stock transformers gives.
+        auto = config.precision == "auto"
+        precisions = (_fastest(device), "fp32") if auto else (config.precision, config.precision)
+        return cls(device, *precisions, rank, processes, config)
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "device": torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else self.device.type,
+            "precision": self.precision,
+            "threads": torch.get_num_threads(),
+            "processes": self.processes,
+        }
+
+    def autocast(self, precision: str) -> torch.autocast:
+        half = precision != "fp32"
+        return torch.autocast(self.device.type, _DTYPES[precision] if half else None, enabled=half)
+
+    def to_device(self, values: NDArray[Any]) -> Tensor:
+        """The array as a tensor on the device. The host does not wait for the copy."""
+        tensor = torch.from_numpy(np.require(values, requirements=["C", "W"]))
+        if self.device.type == "cuda":
+            return tensor.pin_memory().to(self.device, non_blocking=True)
+        return tensor.to(self.device)
+
+    def seed(self, *keys: int) -> None:
+        """Seed torch from these keys. Random state then needs no saving, and no stage disturbs another's."""
+        seed = int(np.random.SeedSequence(keys).generate_state(1)[0])
+        torch.default_generator.manual_seed(seed)
+        if self.device.type != "cpu":
+            torch.get_device_module(self.device).manual_seed(seed)
+
+    def all_reduce(self, tensor: Tensor) -> Tensor:
+        """Add up over all processes, in place."""
+        if self.processes > 1:
+            dist.all_reduce(tensor)
+        return tensor
+
+    def broadcast(self, tensor: Tensor, owner: int) -> Tensor:
+        """Give every process the owner's values, in place."""
+        if self.processes > 1:
+            dist.broadcast(tensor, owner)
+        return tensor
+
+    def any_process(self, flag: bool) -> bool:
+        """Whether the flag is set on any process. It is exchanged between CPUs, so no GPU waits for it."""
+        if self.processes == 1:
+            return flag
+        votes = torch.tensor([int(flag)])
+        dist.all_reduce(votes, group=_hosts())
+        return bool(votes.item())
+
+    def on_main_process(self, action: Callable[[], T]) -> T:
+        """Run an action, such as writing a file, on the main process. The others get its result or its error."""
+        if self.processes == 1:
+            return action()
+        outcome: list[Any] = [None]
+        if self.rank == 0:
+            try:
+                outcome[0] = action()
+            except UnshortcutError as error:
+                outcome[0] = error
+        dist.broadcast_object_list(outcome, 0, group=_hosts())
+        if isinstance(outcome[0], UnshortcutError):
+            raise outcome[0]
+        return cast(T, outcome[0])
+
+
+@contextmanager
+def explaining_memory(fix: str) -> Iterator[None]:
+    """Turn running out of memory, on any device, into an error with this advice."""
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        signs = ("out of memory", "can't allocate memory", "not enough memory", "bad_alloc")
+        if isinstance(error, RuntimeError) and not any(sign in str(error) for sign in signs):
+            raise
+        raise UnshortcutError(f"Out of memory. {fix}") from error
+
+
+def _fastest(device: torch.device) -> str:
+    if device.type == "cuda":
+        return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+    # Without these instructions bf16 is emulated, and several times slower than fp32.
+    features: dict[str, bool] = getattr(torch.cpu, "get_capabilities", dict)()
+    return "bf16" if device.type == "cpu" and (features.get("amx_bf16") or features.get("avx512_bf16")) else "fp32"
+
+
+@cache
+def _hosts() -> Any:
+    return dist.new_group(backend="gloo")
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """glibc hands large blocks back at once, so every step would fault the same pages in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        libc = ctypes.CDLL("libc.so.6")
+        libc.mallopt(trim_threshold, 2**31 - 1)
+        libc.mallopt(mmap_threshold, 2**25)

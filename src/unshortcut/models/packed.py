@@ -1,0 +1,144 @@
+"""The fast path: a forward pass with the stock model's weights that skips the work that h does not need.
+
+Rows are packed end to end instead of padded, and the last layer is computed for each row's first token only.
+"""
+
+from bisect import bisect_left, insort
+from functools import lru_cache
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from unshortcut.data import Indices
+from unshortcut.models.architectures import Architecture, Layer
+from unshortcut.models.hardware import Hardware
+from unshortcut.models.tokens import Tokens
+
+_POOL = 2**23  # dropout draws
+
+
+def encode(architecture: Architecture, tokens: Tokens, rows: Indices, hardware: Hardware, training: bool) -> Tensor:
+    """h for the rows: [rows, width]."""
+    # A CPU compiles a kernel for each new shape, and for a narrow model that costs more than some padding.
+    width = architecture.layers[0].query.in_features
+    multiple = 1
+    if training:
+        multiple = 32 if width <= 256 else 16 if width <= 512 else 8
+    grid, firsts = _lay_out(tokens, rows, multiple, architecture.padding_id)
+    ids, segments, positions, owners = hardware.to_device(grid)  # each [bins, length]
+
+    table = architecture.embeddings
+    x = table.word_embeddings(ids) + table.position_embeddings(positions)
+    if hasattr(table, "token_type_embeddings"):
+        x = x + table.token_type_embeddings(segments)
+    kind = x.device.type
+    dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else x.dtype
+    x = dropout(table.LayerNorm(x).to(dtype), table.dropout.p if training else 0)
+
+    apart = owners[:, None, :, None] != owners[:, None, None, :]  # [bins, 1, length, length]
+    mask = torch.zeros_like(apart, dtype=dtype).masked_fill_(apart, -torch.inf)
+    for layer in architecture.layers[:-1]:
+        x = _feed_forward(layer, x, _attend(layer, architecture.heads, x, x, mask, training), training)
+
+    # In the last layer, a bin's queries are the first tokens of its rows. Spare slots repeat its first token.
+    queries, row_slots = (hardware.to_device(part) for part in _slots(firsts, grid.shape[2], min(multiple, 8)))
+    bins = torch.arange(len(x), device=x.device)[:, None]
+    first = x.gather(1, queries[:, :, None].expand(-1, -1, x.shape[2]))  # [bins, slots, width]
+    context = _attend(architecture.layers[-1], architecture.heads, first, x, mask[bins, 0, queries][:, None], training)
+    first, context = (part.flatten(0, 1).index_select(0, row_slots) for part in (first, context))
+    return architecture.pool(_feed_forward(architecture.layers[-1], first, context, training))
+
+
+def _attend(layer: Layer, heads: int, queries: Tensor, x: Tensor, mask: Tensor, training: bool) -> Tensor:
+    query, key, value = (
+        projected.unflatten(2, (heads, -1)).transpose(1, 2)  # [bins, heads, length, width / heads]
+        for projected in (layer.query(queries), layer.key(x), layer.value(x))
+    )
+    rate = layer.attention_dropout if training else 0
+    context: Tensor
+    if rate and x.device.type == "cpu":  # the CPU's fused kernel has no dropout
+        scores = torch.add(mask, query @ key.transpose(2, 3), alpha=query.shape[3] ** -0.5)
+        context = dropout(scores.softmax(3), rate) @ value
+    else:
+        context = functional.scaled_dot_product_attention(query, key, value, mask, rate)
+    return context.transpose(1, 2).flatten(2)
+
+
+def _feed_forward(layer: Layer, x: Tensor, context: Tensor, training: bool) -> Tensor:
+    x = layer.output_norm(x + dropout(layer.output(context), layer.output_dropout if training else 0))
+    change = layer.ffn_out(layer.activation(layer.ffn_in(x)))
+    return layer.ffn_norm(x + dropout(change, layer.ffn_dropout if training else 0))  # type: ignore[no-any-return]
+
+
+def _lay_out(tokens: Tokens, rows: Indices, multiple: int, padding_id: int | None) -> tuple[Indices, Indices]:
+    """Token ids, segments, positions and owning rows as one [4, bins, length] array, and each row's start."""
+    lengths = tokens.lengths[rows]
+    starts, bins, length = pack(lengths, multiple)
+    source, positions = tokens.token_indices(rows)
+    target = np.repeat(starts, lengths) + positions
+    ids = tokens.ids[source]
+    if padding_id is not None:
+        real = ids != padding_id
+        counted = np.cumsum(real)
+        positions = (counted - (counted - real)[np.arange(len(ids)) - positions]) * real + padding_id
+    grid = np.zeros((4, bins * length), np.int64)
+    grid[0, target], grid[2, target] = ids, positions
+    grid[3, target] = np.repeat(np.arange(1, len(rows) + 1), lengths)  # spare places attend among themselves
+    if tokens.segments is not None:
+        grid[1, target] = tokens.segments[source]
+    return grid.reshape(4, bins, length), starts
+
+
+def _slots(starts: Indices, length: int, multiple: int) -> tuple[Indices, Indices]:
+    """The rows' first places as [bins, slots], and each row's position in that array, flattened."""
+    order = np.argsort(starts)
+    bins = starts[order] // length
+    slots = np.arange(len(order)) - np.searchsorted(bins, bins)
+    queries = np.zeros((bins[-1] + 1, (slots.max() // multiple + 1) * multiple), np.int64)
+    queries[bins, slots] = starts[order] % length
+    return queries, (bins * queries.shape[1] + slots)[np.argsort(order)]
+
+
+def pack(lengths: Indices, multiple: int) -> tuple[Indices, int, int]:
+    """Lay rows end to end in bins of equal width. Returns each row's start in the [bins, width] grid, and its shape.
+
+    The width is a multiple of `multiple`: the narrowest that wastes little, since attention costs its square.
+    """
+    narrowest = -(-int(lengths.max()) // multiple) * multiple
+    layouts = []
+    for width in range(narrowest, narrowest + 32, multiple):
+        layouts.append(_best_fit(lengths, width))
+        if layouts[-1][1] * width <= 1.04 * lengths.sum():
+            break
+    return min(layouts, key=lambda layout: layout[1] * layout[2])
+
+
+def _best_fit(lengths: Indices, width: int) -> tuple[Indices, int, int]:
+    """Longest row first, each into the fullest bin that has room for it."""
+    starts = np.empty(len(lengths), np.int64)
+    sizes = lengths.tolist()
+    free: list[tuple[int, int]] = []  # (room, bin), sorted
+    for row in np.argsort(-lengths, kind="stable").tolist():
+        at = bisect_left(free, (sizes[row], 0))
+        room, number = free.pop(at) if at < len(free) else (width, len(free))
+        starts[row] = (number + 1) * width - room
+        insort(free, (room - sizes[row], number))
+    return starts, len(free), width
+
+
+def dropout(x: Tensor, rate: float) -> Tensor:
+    """On a CPU, a fresh mask costs as much as a matrix product. So take a random window on one long run of draws."""
+    if rate == 0:
+        return x
+    if x.device.type != "cpu" or x.numel() > _POOL // 2:
+        return functional.dropout(x, rate)
+    start = int(torch.randint(_POOL - x.numel(), ()))
+    return x * _draws(rate, x.dtype)[start : start + x.numel()].view(x.shape)
+
+
+@lru_cache(maxsize=4)
+def _draws(rate: float, dtype: torch.dtype) -> Tensor:
+    kept = torch.rand(_POOL, generator=torch.Generator().manual_seed(0)).ge_(rate)
+    return kept.div_(1 - rate).to(dtype)

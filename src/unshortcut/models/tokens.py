@@ -1,0 +1,106 @@
+"""Tokenised rows, held in flat arrays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from unshortcut import log
+from unshortcut.data import Examples, Indices
+from unshortcut.errors import quoted
+from unshortcut.log import progress
+
+_CHUNK = 1024
+_SAMPLE = 2000
+_LONGEST_CHOSEN = 512
+
+
+@dataclass(frozen=True)
+class Tokens:
+    ids: NDArray[np.int32]
+    segments: NDArray[np.int8] | None  # which text each token is from, for models that take it
+    starts: Indices
+    lengths: Indices
+    truncated: int = 0
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def token_indices(self, rows: Indices) -> tuple[Indices, Indices]:
+        """For every token of the rows, in order: its place in `ids`, and its position in its row."""
+        lengths = self.lengths[rows]
+        positions = np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+        return np.repeat(self.starts[rows], lengths) + positions, positions
+
+    def fingerprint(self) -> str:
+        digest = xxhash.xxh3_128()
+        for values in (self.ids, self.lengths, self.segments):
+            digest.update(b"" if values is None else values.data)
+        return digest.hexdigest()
+
+
+def tokenize(tokenizer: Any, texts: Sequence[str], pairs: Sequence[str] | None, title: str | None = None) -> Tokens:
+    """Cut each row to the tokenizer's `model_max_length`, as `truncation=True` does."""
+    limit = tokenizer.model_max_length
+    ids, segments, lengths, truncated = [], [], [], 0
+    with progress(title, len(texts)) as advance:
+        for start in range(0, len(texts), _CHUNK):
+            chunk = [list(column[start : start + _CHUNK]) for column in (texts, pairs) if column is not None]
+            encoded = _encode(tokenizer, chunk, limit)
+            lengths.append(np.array([len(row) for row in encoded["input_ids"]]))
+            ids.append(np.fromiter(chain.from_iterable(encoded["input_ids"]), np.int32))
+            if "token_type_ids" in encoded:
+                segments.append(np.fromiter(chain.from_iterable(encoded["token_type_ids"]), np.int8))
+            if (full := np.flatnonzero(lengths[-1] == limit)).size:
+                longer = _encode(tokenizer, [[column[at] for at in full] for column in chunk], limit + 1)
+                truncated += sum(len(row) > limit for row in longer["input_ids"])
+            advance(len(chunk[0]))
+    sizes = np.concatenate(lengths)
+    return Tokens(
+        np.concatenate(ids), np.concatenate(segments) if segments else None, np.cumsum(sizes) - sizes, sizes, truncated
+    )
+
+
+def choose_length(tokenizer: Any, examples: Examples, limit: int) -> int:
+    """The multiple of 64 that holds 99.5% of the rows. Rows are not padded to it, so spare length costs nothing."""
+    some = _sample(examples)
+    encoded = _encode(tokenizer, list(map(list, some.sides)), _LONGEST_CHOSEN)
+    needed = np.quantile([len(row) for row in encoded["input_ids"]], 0.995)
+    return min(limit, _LONGEST_CHOSEN, 64 * int(np.ceil(needed / 64)))
+
+
+def report_truncation(name: str, truncated: int, rows: int, length: int, fix: str = "") -> None:
+    message = f"{name}: {truncated:,} of {rows:,} rows are truncated to {length} tokens."
+    if truncated > 0.1 * rows:
+        log.warning(f"{message} The model never sees the rest. {fix}".strip())
+    elif truncated or fix:
+        log.info(message)
+
+
+def warn_of_poor_vocabulary(tokenizer: Any, examples: Examples, model: str) -> None:
+    """A vocabulary made for another language gives unknown tokens, or pieces of a letter or two."""
+    texts = [text[:500] for text in _sample(examples).texts[::4]]
+    pieces = tokenizer(texts, add_special_tokens=False, truncation=False, verbose=False)["input_ids"]
+    count = max(sum(map(len, pieces)), 1)
+    unknown = sum(row.count(tokenizer.unk_token_id) for row in pieces) / count
+    characters = "".join("".join(texts).split())
+    # In Chinese, Japanese and Korean one character is a syllable or a word.
+    size = sum(3 if ord(character) >= 0x2E80 else 1 for character in characters) / count
+    if unknown > 0.05 or size < 2.5:
+        log.warning(
+            f"{examples.name}: the tokenizer of {quoted(model)} does not fit this text ({unknown:.0%} unknown tokens, "
+            f"{len(characters) / count:.1f} characters a token). If it is not in the model's language, "
+            "use a multilingual encoder: `model='FacebookAI/xlm-roberta-base'`."
+        )
+
+
+def _sample(examples: Examples) -> Examples:
+    return examples.take(np.linspace(0, len(examples) - 1, min(len(examples), _SAMPLE)).astype(np.int64))
+
+
+def _encode(tokenizer: Any, columns: list[list[str]], length: int) -> Any:
+    return tokenizer(*columns, truncation=True, max_length=length, return_attention_mask=False)

@@ -1,1 +1,0 @@
-"""Objectives: how a bias enters the loss, one to a file."""

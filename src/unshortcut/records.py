@@ -1,0 +1,203 @@
+"""The types of what is returned to users and stored as JSON. Scores are from 0 to 1."""
+
+from typing import Any, Literal, NotRequired, TypedDict
+
+
+class TableSummary(TypedDict):
+    name: str
+    rows: int
+    columns: dict[str, str | None]  # by role: text, pair, label, group
+    labels: dict[str, int]  # rows by class
+    skipped: list[dict[str, int | str]]  # the `line` and `reason` of each
+    fingerprint: NotRequired[str]  # these two in a run's record
+    truncated: NotRequired[int]
+
+
+class GroupScores(TypedDict):
+    rows: int
+    accuracy: float | None  # None with no rows
+    error_rate: float | None
+    classes: NotRequired[dict[str, "GroupScores"]]
+
+
+class SliceScores(TypedDict):
+    groups: dict[str, GroupScores]
+    worst: str
+
+
+class Scores(TypedDict):
+    rows: int
+    accuracy: float
+    balanced_accuracy: float
+    macro_f1: float
+    auroc: float | None  # None for a set with one class
+    classes: dict[str, dict[str, float]]  # each one's precision, recall, f1 and rows
+    accuracy_summed: NotRequired[float]
+    slices: NotRequired[dict[str, SliceScores]]
+
+
+class Evaluation(Scores):
+    name: str
+    table: str
+    truncated: int
+    skipped: int
+
+
+class Interval(TypedDict):
+    """A mean difference with its 95% interval."""
+
+    mean: float
+    low: float
+    high: float
+    seeds: int
+
+
+class Verdict(TypedDict, total=False):
+    """Without a baseline, only `outcome` (None) and `sentence` are present."""
+
+    outcome: Literal["better", "worse", "no clear difference"] | None
+    sentence: str
+    baseline: str
+    set: str
+    gain: Interval
+    auroc_gain: Interval | None
+    dev_change: Interval
+    only_shift: bool
+    scope: str
+
+
+class Reliance(TypedDict):
+    agrees: GroupScores  # rows on which the cue points to the right label
+    disagrees: GroupScores
+    removed: dict[str, float] | None  # for words: the share of predictions `changed`, and the `probability_shift`
+
+
+class ShortcutRecord(TypedDict):
+    kind: str
+    cue: str
+    label: str
+    column: str
+    rows: int
+    coverage: float
+    precision: float
+    base_rate: float
+    bits: float
+    p_value: float
+    merged: list[str]
+    avoid: str
+    examples: list[dict[str, int | list[str]]]  # the `line` and `texts` of each
+    reliance: NotRequired[Reliance]
+
+
+class ViewScores(TypedDict):
+    view: str
+    blind: bool  # False for the words of a single text, which are also the task
+    accuracy: float
+    gain: float
+    balanced_accuracy: float
+
+
+class ShortcutList(TypedDict):
+    rows: int
+    tried: int
+    shortcuts: list[ShortcutRecord]
+
+
+class AuditResult(ShortcutList):
+    format: int
+    table: TableSummary
+    majority: float
+    views: list[ViewScores]
+    model: str | None
+    caution: str
+    next: str | None
+
+
+class EpochRecord(TypedDict, total=False):
+    """A loss may add keys of its own."""
+
+    epoch: int
+    loss: float
+    dev: Scores
+    retrospection: dict[str, float]
+
+
+Notes = dict[str, Any]
+"""JSON whose keys are a method's own."""
+
+
+class RunRecord(TypedDict):
+    format: int
+    settings: dict[str, Any]
+    classes: list[str]
+    columns: dict[str, str | None]
+    data: dict[str, TableSummary]
+    versions: dict[str, str]
+    hardware: dict[str, str | int]
+    reused: list[str]
+    audit: ShortcutList
+    bias: Notes | None
+    epochs: list[EpochRecord]
+    diagnostics: Notes
+    metrics: dict[str, Scores]
+    metrics_with_bias: dict[str, Scores] | None
+    baseline_metrics: dict[str, Scores] | None
+    verdict: Verdict
+    warnings: list[str]
+    seconds: float
+    files: NotRequired[dict[str, str]]
+
+
+class Spread(TypedDict):
+    mean: float
+    spread: float | None  # the standard deviation, with two seeds or more
+    by_seed: list[float]
+
+
+class SetSummary(TypedDict, total=False):
+    score: Spread
+    accuracy: Spread
+    auroc: Spread | None
+    difference: Interval  # from plain
+    auroc_difference: Interval
+    paper: float | None  # in percent
+
+
+class PlantedSummary(TypedDict):
+    score: Spread
+    chance: float
+    worst_group: float
+    recovery: float | None
+
+
+class MethodSummary(TypedDict):
+    method: str
+    seeds: list[int]
+    seconds: float
+    reused: list[str]
+    pairs: float | None
+    runs: list[str]
+    sets: dict[str, SetSummary]
+    planted: NotRequired[PlantedSummary]
+
+
+class StudyTable(TypedDict):
+    name: str
+    title: str
+    model: str
+    rows: int
+    score: Literal["F1", "accuracy"]
+    sets: list[str]
+    methods: list[MethodSummary]
+    missing: int
+    x: dict[str, float] | None  # for a sweep: each method's place on the axis
+
+
+class Study(TypedDict, total=False):
+    """Empty when a command only downloads."""
+
+    format: int
+    name: str
+    tables: list[StudyTable]
+    paper: str | None
+    audit: ShortcutList | None

@@ -1,1 +1,0 @@
-"""Counter-pair search and the update of g: tensors in, tensors out."""

@@ -1,0 +1,85 @@
+"""Predictions for a table, streamed: one row out for every row in."""
+
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from unshortcut import log
+from unshortcut.data import Columns, Examples, limits, writing
+from unshortcut.data.reading import Skipped, TextColumn, warn_skipped
+from unshortcut.data.table import Malformed, Record, Table
+
+if TYPE_CHECKING:  # bad input is refused before torch is imported
+    from unshortcut.models.predictor import ModelPredictor
+
+_CHUNK = 4096  # rows sorted by length together; more would hardly save padding
+
+
+def predict_rows(table: Table, columns: Columns, predictor: "ModelPredictor") -> Iterator[Record]:
+    """Each input record, with `prediction` and `probabilities`. Both are None for a malformed row."""
+    from unshortcut.models.tokens import report_truncation
+
+    readers, records, classes = [TextColumn(table, name) for name in columns.texts], table.records(), predictor.classes
+    malformed, total, truncated = [], 0, 0
+    with log.progress("Predicting", None) as advance:
+        while chunk := list(islice(records, _CHUNK)):
+            texts, *pairs = (
+                [each.read(row, number) for number, row in chunk if isinstance(row, dict)] for each in readers
+            )
+            answers: Iterator[list[float]] = iter([])
+            if texts:
+                none = np.full(len(texts), -1)
+                examples = Examples(table.name, columns, texts, pairs[0] if pairs else None, none, (), none, none)
+                with log.reporting(quiet=True):  # one progress bar for all the chunks
+                    answers = iter(predictor.predict_proba(examples).tolist())
+                truncated += predictor.model.tokenize(examples).truncated
+            for number, row in chunk:
+                if isinstance(row, Malformed):
+                    malformed.append(Skipped(number, row.reason))
+                    yield dict.fromkeys([*map(_kept_name, table.columns), "prediction", "probabilities"])
+                    continue
+                probabilities = dict(zip(classes, next(answers), strict=True))
+                kept = {_kept_name(column): value for column, value in row.items()}
+                yield kept | {"prediction": max(classes, key=probabilities.__getitem__), "probabilities": probabilities}
+            total += len(chunk)
+            advance(len(chunk))
+    warn_skipped(table, malformed, "without a prediction")
+    report_truncation(table.name, truncated, total, predictor.model.tokenizer.model_max_length)
+
+
+def check_readable(table: Table, columns: Columns) -> None:
+    """Read the table through, so that a fault stops the job before its first output and not after hours."""
+    total, malformed, first, warned = 0, 0, "", False
+    for number, row in table.records():
+        total += 1
+        if isinstance(row, Malformed):
+            malformed += 1
+            first = first or f"{table.unit} {number}: {row.reason}"
+        elif not warned and any(column not in row for column in columns.texts):
+            warned = True
+            log.warning(f"{table.where(number)}: a text field is absent; reading such as empty.")
+    limits.check_malformed(table.name, malformed, total, first)
+
+
+def write(path: Path, table: Table, rows: Iterator[Record], classes: list[str]) -> None:
+    """JSON keeps the probabilities in one object; other formats give each class a column."""
+    if writing.format_of(path) not in ("json", "jsonl"):
+        rows = map(_flat, rows)
+    kept = {column: _kept_name(column) for column in table.every_column()}
+    added = {"prediction": None} | {f"probability_{name}": "float64" for name in classes}
+    writing.write_annotated(path, table, rows, kept, added)
+
+
+def _flat(row: Record) -> Record:
+    return row | {f"probability_{name}": share for name, share in (row["probabilities"] or {}).items()}
+
+
+def _kept_name(column: str) -> str:
+    """An input column with one of our names (an earlier prediction, say) is kept under a prefix."""
+    bare = column
+    while bare.startswith("input_"):
+        bare = bare.removeprefix("input_")
+    return f"input_{column}" if bare in ("prediction", "probabilities") or bare.startswith("probability_") else column

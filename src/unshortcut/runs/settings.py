@@ -1,0 +1,37 @@
+"""The groups of settings that a training run takes. Code below `runs/` is given only the group that it needs."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any, NamedTuple, Self
+
+from unshortcut.config import HardwareConfig, LogConfig, RunConfig, ScoringConfig, TableConfig, TrainConfig
+from unshortcut.methods.options import MethodOptions
+
+
+class RunSettings(NamedTuple):
+    run: RunConfig
+    train: TrainConfig
+    options: MethodOptions
+    table: TableConfig
+    scoring: ScoringConfig
+    hardware: HardwareConfig
+    log: LogConfig
+
+    @classmethod
+    def pick(cls, values: Mapping[str, Any]) -> Self:
+        return cls(*(group.pick(values) for group in RUN_GROUPS))
+
+    def flat(self) -> dict[str, Any]:
+        return {name: value for group in self for name, value in vars(group).items()}
+
+    def replace(self, **changes: Any) -> Self:
+        return self.pick(self.flat() | changes)
+
+    def affecting_result(self) -> dict[str, Any]:
+        values = self.flat()
+        return {
+            each.name: values[each.name] for group in self for each in fields(group) if each.metadata["affects_result"]
+        }
+
+
+RUN_GROUPS = tuple(RunSettings.__annotations__.values())

@@ -1,0 +1,198 @@
+"""A run from start to finish: load the encoder, train the method's stages, score, compare with a baseline, save."""
+
+import platform
+import time
+from contextlib import ExitStack
+from dataclasses import replace
+from importlib.metadata import version
+
+import torch
+
+from unshortcut import files, log
+from unshortcut.cues.treatment import Finding, Treatment
+from unshortcut.data import Examples, ParsedTable, labels, writing
+from unshortcut.errors import InputError, listed
+from unshortcut.evaluation.metrics import score
+from unshortcut.evaluation.predictions import EvalSet, Predictions
+from unshortcut.evaluation.verdict import NO_BASELINE, verdict
+from unshortcut.methods import registry
+from unshortcut.methods.base import Method, MethodResult
+from unshortcut.models import Classifier, Hardware, loading, tokens
+from unshortcut.models.hardware import explaining_memory
+from unshortcut.models.predictor import ModelPredictor, SetResult
+from unshortcut.records import EpochRecord, RunRecord, TableSummary, Verdict
+from unshortcut.report import pages
+from unshortcut.report.run import describe, model_card
+from unshortcut.runs.folder import FORMAT, RunFolder, TrainedModel, save_predictions
+from unshortcut.runs.inputs import Inputs
+from unshortcut.runs.settings import RunSettings
+from unshortcut.training import PASS_COST, Engine, Stage, signals
+from unshortcut.training.engine import TimeEstimate
+from unshortcut.training.storage import Cache, cache_folder
+
+_LESS_MEMORY = (
+    "What was saved is whole: run it again with a larger `accumulation` to go on, "
+    "or start again with a smaller `max_length` or `model`."
+)
+
+
+def train(inputs: Inputs, folder: RunFolder, method: Method, settings: RunSettings, warnings: list[str]) -> RunRecord:
+    """Make the run, or resume it. `warnings` is the list that `log.reporting` fills."""
+    hardware = Hardware.choose(settings.hardware, distributed=True)
+    identity = settings.affecting_result(), inputs.fingerprints() | method.fingerprints()
+    with ExitStack() as stack:
+        hardware.on_main_process(lambda: stack.enter_context(folder.claimed(*identity, settings.run.overwrite)))
+        try:
+            with torch.random.fork_rng(devices=[]), signals.interruptible(), explaining_memory(_LESS_MEMORY):
+                return _run(inputs, folder, method, settings, hardware, warnings)
+        except KeyboardInterrupt as stop:
+            advice = f"Stopped. Run the same command again to go on from what is saved in {folder.path}."
+            raise signals.Interrupted(getattr(stop, "number", 2), advice) from None
+
+
+def _run(
+    inputs: Inputs, folder: RunFolder, method: Method, settings: RunSettings, hardware: Hardware, warnings: list[str]
+) -> RunRecord:
+    started, examples, baseline_name = time.monotonic(), inputs.train, settings.run.baseline
+    model, engine = prepare(inputs, folder, method, settings, hardware)
+    sets, audit = inputs.audited
+    baseline = {}
+    if baseline_name and baseline_name != "plain":  # first, so that a model that does not fit is refused at once
+        baseline = _evaluate_other_model(baseline_name, examples, sets, hardware)
+
+    epochs, findings, result, on_dev = _train_stages(model, method, examples, sets["dev"], engine)
+
+    predictor = ModelPredictor(model)
+    ours = {name: predictor.evaluate(each, on_dev if name == "dev" else None) for name, each in sets.items()}
+    with_bias = {}
+    if result.bias_model:
+        with_bias["dev"] = registry.load(registry.WITH_BIAS)(model, result.bias_model, result.bias).evaluate(
+            sets["dev"]
+        )
+    if baseline_name == "plain":
+        engine.fit_cached(plain := engine.load(examples.classes), Stage(Treatment(examples), name="plain"))
+        baseline = {name: ModelPredictor(plain).evaluate(each) for name, each in sets.items()}
+    judged: Verdict = {"outcome": None, "sentence": log.wording.get()(NO_BASELINE)}
+    if baseline_name:
+        mine, other = ({name: each.predictions for name, each in results.items()} for results in (ours, baseline))
+        judged = verdict(mine, other, sets["dev"].slices["difficulty"]["hard"], baseline_name)
+
+    def summary(name: str, table: Examples) -> TableSummary:
+        parsed = ParsedTable(table, inputs.skipped[name]).summary()
+        return {**parsed, "fingerprint": table.fingerprint(), "truncated": model.tokenize(table).truncated}
+
+    reasons = [log.wording.get()(describe(finding)) for finding in findings]
+    record: RunRecord = {
+        "format": FORMAT,
+        "settings": settings.flat() | vars(engine.config) | vars(method.effective_options),
+        "classes": list(examples.classes),
+        "columns": vars(examples.columns),
+        "data": {"train": summary("train", examples)} | {name: summary(name, sets[name].examples) for name in sets},
+        "versions": {"python": platform.python_version()}
+        | {name: version(name) for name in ("unshortcut", "torch", "transformers")},
+        "hardware": hardware.summary() | {"path": model.path},
+        "reused": engine.reused,
+        "audit": audit,
+        "bias": (result.bias | {"reasons": reasons} if reasons else result.bias) or None,
+        "epochs": epochs,
+        "diagnostics": result.diagnostics,
+        "metrics": {name: each.scores for name, each in ours.items()},
+        "metrics_with_bias": {name: each.scores for name, each in with_bias.items()} or None,
+        "baseline_metrics": {name: each.scores for name, each in baseline.items()} or None,
+        "verdict": judged,
+        "warnings": list(dict.fromkeys(warnings)),
+        "seconds": round(time.monotonic() - started, 1),
+    }
+    scored = ours | {f"{name} +bias": each for name, each in with_bias.items()}
+    return hardware.on_main_process(lambda: _save(folder, record, model, result, scored))
+
+
+def prepare(
+    inputs: Inputs, folder: RunFolder, method: Method, settings: RunSettings, hardware: Hardware
+) -> tuple[Classifier, Engine]:
+    """Load the encoder, and settle what depends on it: the rate, the length and the tokens."""
+    examples, config = inputs.train, settings.train
+    log.info(f"Loading {config.model}.")
+    model = loading.load_encoder(config.model, examples.classes, hardware, config.seed)
+    limit = loading.position_limit(model.model)
+    if config.max_length and config.max_length > limit:
+        raise InputError(f"`max_length` must lie in [8, {limit}] for {config.model}, not {config.max_length}.")
+    length = model.tokenizer.model_max_length = config.max_length or tokens.choose_length(
+        model.tokenizer, examples, limit
+    )
+    config = replace(config, max_length=length, lr=config.lr or loading.default_rate(model))
+    machine = "{device} ({precision}, threads: {threads}, processes: {processes})".format(**hardware.summary())
+    log.info(f"{method.name} on {machine}, {model.path} path; learning rate {config.lr:g}.")
+    tokens.warn_of_poor_vocabulary(model.tokenizer, examples, config.model)
+    fix = "Raise `max_length`." if length < limit else "Shorten them, or use a long-context `model`."
+    tokens.report_truncation(examples.name, model.tokenize(examples).truncated, len(examples), length, fix)
+
+    epochs, scored = method.cost(len(examples), config), sum(len(each.examples) for each in inputs.sets.values())
+    if settings.run.baseline == "plain":
+        epochs, scored = epochs + config.epochs, 2 * scored
+    scored += (config.epochs - 1) * len(inputs.sets["dev"].examples)
+    estimate = TimeEstimate(epochs * len(examples) + 1.5 * PASS_COST * scored)
+    return model, Engine(config, hardware, Cache(folder.resume, cache_folder() if config.cache else None), estimate)
+
+
+def _train_stages(
+    model: Classifier, method: Method, examples: Examples, dev: EvalSet, engine: Engine
+) -> tuple[list[EpochRecord], list[Finding], MethodResult, Predictions | None]:
+    """Returns each epoch's record, the treatments' findings, the method's result and the last predictions for dev."""
+    epochs: list[EpochRecord] = []
+    findings: list[Finding] = []
+    on_dev, number = None, 0
+
+    def after_epoch(epoch: EpochRecord) -> None:
+        nonlocal on_dev
+        on_dev = dev.predict(ModelPredictor(model))
+        scores = epoch["dev"] = score(on_dev)
+        figures = f"loss {epoch['loss']:.4f}, dev accuracy {scores['accuracy']:.1%}, macro-F1 {scores['macro_f1']:.1%}"
+        log.info(f"Epoch {len(epochs) + epoch['epoch']}: {figures}.")
+
+    engine.hardware.seed(engine.config.seed)
+    stages = method.stages(model, examples, dev, engine)
+    while True:
+        try:
+            stage, number = next(stages), number + 1
+        except StopIteration as end:
+            return epochs, findings, end.value or MethodResult(), on_dev
+        for finding in stage.treatment.findings:
+            findings.append(finding)
+            log.info(f"{method.name}: {describe(finding)}")
+        history = engine.fit(model, replace(stage, name="main" if number == 1 else f"main-{number}"), after_epoch)
+        epochs += [{**epoch, "epoch": len(epochs) + epoch["epoch"]} for epoch in history]
+
+
+def _evaluate_other_model(
+    name: str, train: Examples, sets: dict[str, EvalSet], hardware: Hardware
+) -> dict[str, SetResult]:
+    predictor = ModelPredictor(loading.load_trained(TrainedModel.find(name).name, hardware))
+    positions = [labels.by_name(label, predictor.classes) for label in train.classes]
+    if not all(positions):
+        raise InputError(
+            f"`baseline` {name} has no class {train.classes[positions.index([])]!r}, only {listed(predictor.classes)}. "
+            "Give its classes the table's names (id2label in its config.json)."
+        )
+
+    def translated(table: EvalSet) -> EvalSet:
+        return replace(
+            table, class_map=[sorted({at for one in ours for at in positions[one]}) for ours in table.class_map]
+        )
+
+    return {key: predictor.evaluate(translated(each)) for key, each in sets.items()}
+
+
+def _save(
+    folder: RunFolder, record: RunRecord, model: Classifier, result: MethodResult, scored: dict[str, SetResult]
+) -> RunRecord:
+    with folder.finishing(record) as staging:
+        model.save(staging / "model")
+        files.write_text(staging / "model" / "README.md", model_card(record))
+        if result.bias_model:
+            result.bias_model.save(staging / "bias_model")
+        save_predictions(staging, {name: (each.predictions, each.examples.lines) for name, each in scored.items()})
+        if pairs := result.counter_pairs:
+            writing.write(staging / "counter_pairs.csv", pairs, dict.fromkeys(pairs[0]))
+        files.write_text(staging / "report.html", pages.run_page(record, pairs))
+    return folder.read()

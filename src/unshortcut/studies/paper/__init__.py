@@ -1,0 +1,1 @@
+"""The CI-sNLU paper: its tasks, where their files come from, its experiments and its figures."""

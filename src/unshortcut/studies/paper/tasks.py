@@ -1,0 +1,92 @@
+"""The paper's benchmarks: their files, where those come from, and the paper's settings."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from unshortcut.config import PAPER_MODEL
+from unshortcut.errors import InputError, quoted, suggestion
+from unshortcut.runs.settings import RunSettings
+
+_GITHUB = "https://raw.githubusercontent.com"
+_DUPLICATES = ("not_duplicate", "duplicate")
+_NLI = ("entailment", "neutral", "contradiction")
+
+
+@dataclass(frozen=True)
+class TaskFile:
+    """One table of a task."""
+
+    stem: str  # in `data_dir` it is STEM.jsonl, STEM.parquet, ..., which is also where a download goes
+    published: tuple[str, ...]  # the names that its authors and the Hub give the file
+    origin: str  # a Hub id, an address, or words on how to get it
+    numbers: tuple[str, ...] = ()  # what numbered labels mean
+    optional: bool = False
+
+
+@dataclass(frozen=True)
+class Task:
+    files: Mapping[str, TaskFile]  # "train", "dev", then the challenge sets with the paper's headline first
+    known: str  # the source that the paper calls "known bias"
+    lr: float  # for BERT-base
+    settings: Mapping[str, Any]  # for any encoder
+    positive: str | None = None  # scored by this class's F1, not by accuracy
+
+
+def _mnli(split: str, hub: str) -> TaskFile:
+    names = (f"multinli_1.0_{split}.jsonl", f"multinli_1.0_{split}.txt", f"MNLI/{split}.tsv", f"mnli/{hub}-*.parquet")
+    return TaskFile(f"mnli/{split}", names, f"nyu-mll/glue:mnli:{hub}", _NLI)
+
+
+def _anli(number: int) -> TaskFile:
+    names = (f"R{number}/test.jsonl", f"anli_r{number}_test.jsonl", f"test_r{number}-*.parquet")
+    return TaskFile(f"anli/test_r{number}", names, f"facebook/anli:test_r{number}", _NLI, optional=True)
+
+
+def _qqp(split: str, hub: str) -> TaskFile:
+    return TaskFile(
+        f"qqp/{split}", (f"QQP/{split}.tsv", f"qqp/{hub}-*.parquet"), f"nyu-mll/glue:qqp:{hub}", _DUPLICATES
+    )
+
+
+def _fever(split: str, key: str) -> TaskFile:
+    name = f"fever.{split}.jsonl"
+    return TaskFile(f"fever/{split}", (name,), f"https://www.dropbox.com/s/{key}/{name}?dl=1")
+
+
+def _symmetric(version: str, name: str, optional: bool = False) -> TaskFile:
+    origin = f"{_GITHUB}/TalSchuster/FeverSymmetric/master/symmetric_{version}/{name}"
+    return TaskFile(f"fever/symmetric_{version}", (name,), origin, optional=optional)
+
+
+_HANS = TaskFile(
+    "hans/eval",
+    ("heuristics_evaluation_set.txt", "heuristics_evaluation_set.jsonl"),
+    f"{_GITHUB}/tommccoy1/hans/master/heuristics_evaluation_set.txt",
+    ("entailment", "non-entailment"),
+)
+_PAWS_RECIPE = "the recipe at https://github.com/google-research-datasets/paws, as PAWS-QQP may not be passed on"
+_MNLI = {"train": _mnli("train", "train"), "dev": _mnli("dev_matched", "validation_matched"), "HANS": _HANS}
+_MNLI |= {"mismatched": _mnli("dev_mismatched", "validation_mismatched"), **{f"ANLI R{n}": _anli(n) for n in (1, 2, 3)}}
+_FEVER = {"train": _fever("train", "v1a0depfg7jp90f"), "dev": _fever("dev", "bdwf46sa2gcuf6j")}
+_FEVER["Symmetric v0.1"] = _symmetric("v0.1", "fever_symmetric_generated.jsonl")
+_FEVER["Symmetric v0.2"] = _symmetric("v0.2", "fever_symmetric_test.jsonl", optional=True)
+_QQP = {"train": _qqp("train", "train"), "dev": _qqp("dev", "validation")}
+_QQP["PAWS"] = TaskFile("paws/qqp_dev_and_test", ("dev_and_test.tsv",), _PAWS_RECIPE, _DUPLICATES)
+TASKS = {
+    "mnli": Task(_MNLI, "overlap", 5e-5, {"slice": ("heuristic",)}),
+    "fever": Task(_FEVER, "one-text", 2e-5, {"shallow_rows": 500}),
+    "qqp": Task(_QQP, "overlap", 2e-5, {"shallow_rows": 500}, positive="duplicate"),
+}
+
+
+def task_settings(name: str, given: Mapping[str, Any]) -> RunSettings:
+    """The paper's settings, under the user's. Its learning rates go with its encoder only."""
+    if name not in TASKS:
+        raise InputError(f"There is no task {quoted(name)}. {suggestion(name, [*TASKS, 'planted'])}")
+    values = {"model": PAPER_MODEL, "max_length": 128, **TASKS[name].settings}
+    if given.get("model", PAPER_MODEL) == PAPER_MODEL:
+        values["lr"] = TASKS[name].lr
+    if given.get("max_rows") and "shallow_rows" in values:
+        values["shallow_rows"] = max(min(values["shallow_rows"], given["max_rows"] // 10), 3)
+    return RunSettings.pick({**values, **given})

@@ -1,0 +1,74 @@
+"""`Stage`: one period of training, and the `Loss` that it minimises. The loop knows nothing else of a method."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from torch import Tensor, nn
+from torch.nn import functional
+
+from unshortcut.cues.treatment import Treatment
+from unshortcut.data import Indices
+from unshortcut.models import Classifier
+from unshortcut.records import Notes
+
+
+@dataclass(frozen=True)
+class Step:
+    """One batch, or this process's part of it."""
+
+    h: Tensor  # [rows, width]
+    head: nn.Linear
+    labels: Tensor  # [rows]
+    rows: Tensor  # [rows]: positions in the stage's examples, to index anything that is held per row
+    progress: float  # from 0 at the first step to 1 at the last
+    encode: Callable[[Indices], Tensor]  # gives h for any other rows of the stage
+    offsets: Tensor | None = None  # [rows, classes], from the treatment
+    groups: Tensor | None = None  # [rows], from the treatment
+
+    @property
+    def logits(self) -> Tensor:
+        logits: Tensor = self.head(self.h)
+        return logits if self.offsets is None else logits + self.offsets
+
+
+class Loss(nn.Module):
+    """Cross-entropy, and the base of every other loss. Parameters are trained, and buffers are checkpointed."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.found: Notes = {}  # anything else to checkpoint
+
+    def forward(self, step: Step) -> Tensor:
+        """Each row's loss: [rows]."""
+        return functional.cross_entropy(step.logits, step.labels, reduction="none")
+
+    def weights(self, rows: Tensor, progress: float) -> Tensor | None:
+        """Each row's weight, if they differ. The loop divides by their sum over the whole batch."""
+        return None
+
+    def before_epoch(self, epoch: int, model: Classifier) -> Notes:
+        """Runs once before each epoch, counted from 0. What it returns is stored with that epoch's metrics."""
+        return {}
+
+    def after_training(self, model: Classifier) -> Notes:
+        """Measurements for the `diagnostics` of the run's record."""
+        return {}
+
+
+@dataclass(frozen=True)
+class Stage:
+    treatment: Treatment
+    loss: Loss = field(default_factory=Loss)
+    trainable: Literal["all", "head"] = "all"
+    epochs: int | None = None  # by default, the run's
+    lr: float | None = None
+    name: str = "main"  # of its checkpoints, and in messages
+    rows: Indices | None = None  # to train on only these of the treatment's examples
+    stop_after: int | None = None  # epochs, to get a model part of the way through its schedule
+
+
+def floored_log_probabilities(logits: Tensor) -> Tensor:
+    """No probability is under 1e-6: an exact 0 or 1 would make a loss infinite, or a batch's weights sum to 0."""
+    return logits.float().log_softmax(1).clamp(min=math.log(1e-6)).log_softmax(1)
