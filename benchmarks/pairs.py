@@ -103,7 +103,7 @@ def _ours(turns: Turns, *arrays: np.ndarray) -> dict[str, Any]:
     import torch
 
     from unshortcut.config import HardwareConfig
-    from unshortcut.methods.ci_snlu.search import update_g
+    from unshortcut.methods.ci_snlu.retrospection import update_g
     from unshortcut.models.hardware import Hardware
 
     hardware = Hardware.choose(HardwareConfig())
@@ -147,7 +147,7 @@ def _faiss(
 def _large(_: Turns, size: int, noise: float | None) -> dict[str, Any]:
     import torch
 
-    from unshortcut.methods.ci_snlu.search import update_g
+    from unshortcut.methods.ci_snlu.retrospection import update_g
 
     h, labels, predicted, confident = clusters(size, 768, noise)
     g = torch.ones_like(h)

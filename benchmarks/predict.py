@@ -43,7 +43,7 @@ def _pipeline(turns: Turns, folder: str, parts: list[list[tuple[str, str]]]) -> 
 
 
 def _ours(turns: Turns, folder: str, parts: list[list[tuple[str, str]]]) -> dict[str, Any]:
-    from unshortcut.api.inference import Model
+    from unshortcut.api.models import Model
 
     model = Model(folder)
     return _timed(

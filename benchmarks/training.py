@@ -181,7 +181,7 @@ def _search_seconds(width: int, hardware: Any) -> float:
     import torch
 
     from benchmarks.pairs import clusters
-    from unshortcut.methods.ci_snlu.search import update_g
+    from unshortcut.methods.ci_snlu.retrospection import update_g
 
     h, labels, predicted, confident = (part.to(hardware.device) for part in clusters(WHOLE_RUN, width))
     return _seconds(lambda: update_g(torch.zeros_like(h), h, labels, predicted, confident, tau=0.9, alpha=0.5))

@@ -15,7 +15,7 @@ import pytest
 
 import unshortcut
 from tests.helpers import reviews, same_weights, write_csv
-from unshortcut import InputError, outputs
+from unshortcut import InputError, files
 from unshortcut.extend import Objective
 
 RELEASED_RUN = Path(__file__).parent / "runs" / "format_1"
@@ -106,7 +106,7 @@ def test_a_run_that_stopped_while_replacing_another_finishes(tmp_path, plain, ru
         move(*paths)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(outputs.shutil, "move", failing)
+        patch.setattr(files.shutil, "move", failing)
         plain(out, overwrite=True)
     assert same_weights(plain(out, overwrite=True), plain(tmp_path / "fresh")) and mine.read_text() == "mine"
 

@@ -129,4 +129,4 @@ def _genres(rows: Examples) -> Examples:
 
 def _read(data: Path, name: str, like: Examples | None = None) -> Examples:
     path = next(path for path in sorted(data.glob(f"{name}.*")) if path.is_file())
-    return read_labelled(path, TableConfig(), name, like.columns if like else None, extra=("genre",)).examples
+    return read_labelled(path, TableConfig(), name, like and (like.columns, like.classes), extra=("genre",)).examples

@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from statistics import mean
 
 from benchmarks.robustness.cells import Cell
-from unshortcut.evaluation.intervals import difference
-from unshortcut.evaluation.metrics import Metric, accuracy, auroc, balanced_accuracy, measure
+from unshortcut.evaluation.metrics import Metric, accuracy, auroc, balanced_accuracy, difference, measure
 from unshortcut.evaluation.predictions import Predictions
 from unshortcut.report.study import format_interval
 from unshortcut.report.tables import Cells, percent
 from unshortcut.studies.runner import PlannedRun
-from unshortcut.studies.summary import (
+from unshortcut.studies.study import (
     LEAST_GAP,
     PRIOR_CORRECTED,
     BySeed,

@@ -20,10 +20,13 @@ TINY_MODEL = "google/bert_uncased_L-2_H-128_A-2"
 
 LabelMap = dict[str, list[str]]
 
+_ACCEPTED: dict[type, Any] = {str: ((str, os.PathLike), "text"), bool: (bool, "true or false")}
+_ACCEPTED |= {int: (numbers.Integral, "a whole number"), float: (numbers.Real, "a number")}
 
-def setting(default: Any, about: str, *, within: str | None = None, affects_result: bool = True) -> Any:
-    """`within` is an interval such as "(0, 1]". A run resumes only if the settings that affect its result are equal."""
-    return field(default=default, metadata={"help": about, "within": within, "affects_result": affects_result})
+
+def setting(default: Any, about: str, *, within: str | None = None) -> Any:
+    """`within` is an interval such as "(0, 1]"."""
+    return field(default=default, metadata={"help": about, "within": within})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +47,7 @@ class Config:
 class LogConfig(Config):
     """Messages"""
 
-    quiet: bool = setting(False, "Show only warnings and errors.", affects_result=False)
+    quiet: bool = setting(False, "Show only warnings and errors.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,34 +67,24 @@ class TableConfig(Config):
         try:
             "".encode(codecs.lookup(self.encoding or "utf-8").name)
         except LookupError:
-            raise InputError(
-                f"`encoding` {quoted(self.encoding)} is not a text encoding. Try cp1252, cp1251 or shift_jis."
-            ) from None
+            raise InputError(f"`encoding` {quoted(self.encoding)} is not a text encoding. Try cp1252.") from None
 
 
 @dataclass(frozen=True, kw_only=True)
 class HardwareConfig(Config):
     """Hardware"""
 
-    device: Literal["auto", "cpu", "cuda", "mps"] = setting("auto", "Where to compute.", affects_result=False)
-    precision: Literal["auto", "fp32", "bf16", "fp16"] = setting(
-        "auto", "The precision of matrix products. Weights are always fp32.", affects_result=False
-    )
-    fast_path: bool = setting(
-        True, "Use the padding-free forward pass where it equals the stock one.", affects_result=False
-    )
-    allow_pickle: bool = setting(
-        False, "Load a model that has only pickled weights (pytorch_model.bin).", affects_result=False
-    )
+    device: Literal["auto", "cpu", "cuda", "mps"] = setting("auto", "Where to compute.")
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = setting("auto", "Of matrix products. Weights stay in fp32.")
+    fast_path: bool = setting(True, "Use the padding-free forward pass where it equals the stock one.")
+    allow_pickle: bool = setting(False, "Load a model that has only pickled weights (pytorch_model.bin).")
 
 
 @dataclass(frozen=True, kw_only=True)
 class ScoringConfig(Config):
     """Scores"""
 
-    label_map: LabelMap | None = setting(
-        None, "What a scored table's label means to the model: THEIRS=OURS or THEIRS=OURS+OURS. Repeatable."
-    )
+    label_map: LabelMap | None = setting(None, "Map a scored table's label: THEIRS=OURS[+OURS]. Repeatable.")
     slice: tuple[str, ...] = setting((), "Also score by group: a COLUMN, or @terms.txt. Repeatable.")
 
 
@@ -118,16 +111,12 @@ class TrainConfig(Config):
     epochs: int = setting(3, "Passes over the training rows.", within="[1, inf)")
     lr: float | None = setting(None, "The peak learning rate. Default: by the encoder's size.", within="(0, 1]")
     batch_size: int = setting(32, "Rows per optimiser step, over all processes.", within="[1, inf)")
-    accumulation: int = setting(
-        1, "Compute each batch in this many parts, to save memory.", within="[1, inf)", affects_result=False
-    )
+    accumulation: int = setting(1, "Compute each batch in this many parts, to save memory.", within="[1, inf)")
     max_length: int | None = setting(None, "Tokens per row. Default: from the data.", within="[8, inf)")
     class_weight: Literal["none", "balanced"] = setting("none", "With balanced, every class weighs the same.")
     seed: int = setting(0, "Seeds the sample, the split, the head and the training.", within="[0, 4294967295]")
-    checkpoint_seconds: float = setting(
-        300.0, "Save the state this often, besides after each stage.", within="[0, inf)", affects_result=False
-    )
-    cache: bool = setting(True, "Share trained bias models between runs.", affects_result=False)
+    checkpoint_seconds: float = setting(300.0, "Save the state this often, and after each stage.", within="[0, inf)")
+    cache: bool = setting(True, "Share trained bias models between runs.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -137,10 +126,8 @@ class RunConfig(Config):
     method: str = setting("auto", "One that `unshortcut methods` lists, or FILE.py:NAME for your own.")
     max_rows: int | None = setting(None, "Use a seeded random sample of this many rows.", within="[2, inf)")
     dev_share: float = setting(0.1, "The share of rows to hold out when there is no `dev`.", within="(0, 0.5]")
-    baseline: str | None = setting(
-        None, "End with a verdict against plain training or, given a MODEL, against that.", affects_result=False
-    )
-    overwrite: bool = setting(False, "Replace the run that `out` holds.", affects_result=False)
+    baseline: str | None = setting(None, "End with a verdict against plain training or, given a MODEL, against that.")
+    overwrite: bool = setting(False, "Replace the run that `out` holds.")
 
     def __post_init__(self) -> None:
         if isinstance(self.baseline, bool):
@@ -158,7 +145,7 @@ def _checked(option: Field[Any], value: Any) -> Any:
     if kind == LabelMap:
         return _label_map(value)
     if get_origin(kind) is tuple:
-        items = value if isinstance(value, list | tuple) else [value]
+        items = _as_list(value)
         if not all(isinstance(item, str) and item.strip() for item in items):
             raise InputError(f"{name} must be text or a list of texts, none empty, not {quoted(value)}.")
         return tuple(items)
@@ -166,17 +153,16 @@ def _checked(option: Field[Any], value: Any) -> Any:
         if value not in get_args(kind):
             raise InputError(f"{name} can't be {quoted(value)}. {suggestion(str(value), get_args(kind))}")
         return value
-    accepted, wanted = {
-        str: ((str, os.PathLike), "text"),
-        bool: (bool, "true or false"),
-        int: (numbers.Integral, "a whole number"),
-        float: (numbers.Real, "a number"),
-    }[kind]
-    if not isinstance(value, accepted) or (isinstance(value, bool) and kind is not bool):  # type: ignore[arg-type]
+    accepted, wanted = _ACCEPTED[kind]
+    if not isinstance(value, accepted) or (isinstance(value, bool) and kind is not bool):
         raise InputError(f"{name} must be {wanted}, not {quoted(value)}.")
     if (interval := option.metadata["within"]) and not _within(value, interval):
         raise InputError(f"{name} must lie in {interval}, not {value}.")
     return os.fspath(value) if kind is str else kind(value)
+
+
+def _as_list(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
 
 
 def _within(value: float, interval: str) -> bool:
@@ -188,12 +174,9 @@ def _within(value: float, interval: str) -> bool:
 def _label_map(value: Any) -> LabelMap:
     """From {"theirs": "ours" or ["ours", ...]}, or from "theirs=ours+ours" items."""
     if isinstance(value, Mapping):
-        return {
-            str(theirs): [str(name) for name in (ours if isinstance(ours, list | tuple) else [ours])]
-            for theirs, ours in value.items()
-        }
+        return {str(theirs): list(map(str, _as_list(ours))) for theirs, ours in value.items()}
     mapping = {}
-    for item in value if isinstance(value, list | tuple) else [value]:
+    for item in _as_list(value):
         theirs, _, ours = str(item).partition("=")
         if not theirs or not ours or theirs in mapping:
             raise InputError(f"`label_map` takes THEIRS=OURS, once for each label, not {quoted(item)}.")

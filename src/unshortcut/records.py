@@ -2,6 +2,8 @@
 
 from typing import Any, Literal, NotRequired, TypedDict
 
+Notes = dict[str, Any]  # JSON whose keys are a method's own
+
 
 class TableSummary(TypedDict):
     name: str
@@ -120,10 +122,6 @@ class EpochRecord(TypedDict, total=False):
     loss: float
     dev: Scores
     retrospection: dict[str, float]
-
-
-Notes = dict[str, Any]
-"""JSON whose keys are a method's own."""
 
 
 class RunRecord(TypedDict):

@@ -9,10 +9,9 @@ from torch import tensor
 
 from tests.helpers import examples_of
 from unshortcut.config import TrainConfig
-from unshortcut.methods.baselines.bias_experts import OneAgainstRest, ProductAndSomePlain
 from unshortcut.methods.baselines.losses import ConfidenceRegularisation, LearnedMixin, ProductOfExperts, Reweight
 from unshortcut.methods.baselines.ltgr import Ltgr
-from unshortcut.methods.baselines.weak_learner import InterpoLL, ProductAndPlain
+from unshortcut.methods.baselines.weak_learner import InterpoLL, OneAgainstRest, ProductAndPlain, ProductAndSomePlain
 from unshortcut.methods.bias import Bias, Features
 from unshortcut.methods.ci_snlu.add import Add, ProductOfFeatures
 from unshortcut.methods.options import MethodOptions

@@ -7,8 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from unshortcut.methods.ci_snlu.counter_pairs import nearest_partners
-from unshortcut.methods.ci_snlu.retrospection import retrospect
-from unshortcut.methods.ci_snlu.search import update_g
+from unshortcut.methods.ci_snlu.retrospection import retrospect, update_g
 from unshortcut.methods.options import MethodOptions
 
 

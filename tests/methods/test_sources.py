@@ -13,7 +13,7 @@ from unshortcut.methods.baselines.pair_sources import OneText, Overlap
 from unshortcut.methods.bias import Bias
 from unshortcut.methods.ci_snlu.add import Add
 from unshortcut.methods.ci_snlu.shallow import Shallow
-from unshortcut.methods.user_bias import Given
+from unshortcut.methods.debiasing import Given
 from unshortcut.models import Tokens
 from unshortcut.training import Stage
 

@@ -4,7 +4,7 @@ import torch
 
 import unshortcut
 from tests.helpers import NO_DROPOUT, pairs, prepared, reviews
-from unshortcut.methods.ci_snlu.search import update_g
+from unshortcut.methods.ci_snlu.retrospection import update_g
 
 DEVICES = [
     pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")),

@@ -11,7 +11,7 @@ from safetensors.torch import load_file, save_file
 
 import unshortcut
 from tests.helpers import NO_DROPOUT, reviews, weights
-from unshortcut.methods.ci_snlu.search import update_g
+from unshortcut.methods.ci_snlu.retrospection import update_g
 
 
 @pytest.fixture(scope="module")

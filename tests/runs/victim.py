@@ -16,9 +16,9 @@ import transformers.models.bert.modeling_bert  # noqa: F401
 
 import unshortcut.methods.lookup
 import unshortcut.runs.train  # noqa: F401
-from unshortcut import outputs
+from unshortcut import files
 from unshortcut.cli import main
-from unshortcut.methods.ci_snlu import search
+from unshortcut.methods.ci_snlu import retrospection
 from unshortcut.models import predictor
 from unshortcut.training import loop, storage
 
@@ -52,11 +52,11 @@ def arm(point, number):
     elif point == "dev":
         at_call(predictor.ModelPredictor, "predict_proba", 1, stop)
     elif point == "retrospection":
-        at_call(search, "_partners", 1, stop)
+        at_call(retrospection, "_partners", 1, stop)
     elif point == "save":
         at_call(storage, "save_file", 4, tear, lambda _, path, *__: "main" in path.name)
     elif point == "finish":
-        at_call(outputs.shutil, "move", 2, stop)
+        at_call(files.shutil, "move", 2, stop)
     elif point == "disk":
         at_call(
             loop.Loop,

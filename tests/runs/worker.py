@@ -9,7 +9,7 @@ from safetensors.torch import load_file, save_file
 
 import unshortcut
 from unshortcut.config import HardwareConfig
-from unshortcut.methods.ci_snlu.search import update_g
+from unshortcut.methods.ci_snlu.retrospection import update_g
 from unshortcut.models.hardware import Hardware
 
 folder = Path(sys.argv[1])

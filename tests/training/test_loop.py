@@ -10,9 +10,8 @@ from unshortcut.methods.bias import Bias
 from unshortcut.methods.ci_snlu.add import Add
 from unshortcut.models import Hardware
 from unshortcut.training import Loss, Stage
-from unshortcut.training.deferred_adam import DeferredAdam
 from unshortcut.training.loop import Loop
-from unshortcut.training.optimizer import schedule
+from unshortcut.training.optimizer import DeferredAdam, schedule
 
 
 def loop_of(model, train, engine, stage=None):

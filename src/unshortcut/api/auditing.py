@@ -11,12 +11,11 @@ from unshortcut import files, log
 from unshortcut.api.settings import PathLike, output_folder, read_settings
 from unshortcut.config import AuditConfig, HardwareConfig, LogConfig, ScoringConfig, TableConfig
 from unshortcut.cues.cue import Cue
-from unshortcut.data import Examples, ParsedTable, TableLike, checks, labels, open_table, read_examples, writing
+from unshortcut.data import Examples, ParsedTable, Table, TableLike, checks, labels, open_table, read_examples, writing
 from unshortcut.data.sources import TEST_SPLITS, TRAIN_SPLITS, is_path
-from unshortcut.data.table import Record, Table
 from unshortcut.errors import InputError
 from unshortcut.evaluation.predictions import EvalSet
-from unshortcut.outputs import Outputs
+from unshortcut.files import Outputs
 from unshortcut.records import AuditResult, Reliance, TableSummary
 from unshortcut.runs.folder import TrainedModel
 from unshortcut.runs.inputs import read_labelled
@@ -84,21 +83,22 @@ def audit(
         outputs.check_free()
     if (export and not options.avoid) or (settings.get("avoid") and not export):
         raise InputError("`export` and `avoid` go together: the file holds what the named cues say about each row.")
-    for path in (folder and folder / "audit.json", Path(export) if export else None):
-        if path and path.exists() and not options.overwrite:
-            raise InputError(f"{path} already exists. Choose another place, or give `overwrite=True`.")
+    for file in (folder and folder / "audit.json", Path(export) if export else None):
+        if file and file.exists() and not options.overwrite:
+            raise InputError(f"{file} already exists. Choose another place, or give `overwrite=True`.")
     if export:
         writing.format_of(Path(export))
     with log.reporting(quiet=LogConfig.pick(values).quiet):
-        parsed = read_labelled(table, reading, "the table", extra=None, hub_splits=TRAIN_SPLITS)
+        parsed = read_labelled(table, reading, "the table", extra=None)
         checks.check_targets(parsed.examples)
         from unshortcut.cues.audit import Audit, worth_avoiding
         from unshortcut.report import pages
-        from unshortcut.report.audit import CAUTION, train_command
+        from unshortcut.report.findings import CAUTION, train_command
 
         if export:
             _export(Path(export), open_table(table, reading, splits=TRAIN_SPLITS), parsed.examples, options.avoid)
         found = Audit(parsed.examples, _MOST_ROWS, other_columns=True)
+        path = os.fspath(table) if is_path(table) else "TABLE"
         result: AuditResult = {
             "format": _FORMAT,
             "table": parsed.summary(),
@@ -107,9 +107,7 @@ def audit(
             **found.record(),
             "model": None if model is None else os.fspath(model),
             "caution": CAUTION,
-            "next": train_command(
-                os.fspath(table) if is_path(table) else "TABLE", reading, worth_avoiding(found.shortcuts)
-            ),
+            "next": train_command(path, reading, worth_avoiding(found.shortcuts)),
         }
         if model is not None:
             for shortcut, reliance in zip(result["shortcuts"], _reliance(found, model, values), strict=False):
@@ -147,7 +145,7 @@ def _export(path: Path, table: Table, examples: Examples, avoid: tuple[str, ...]
     values = dict(zip(examples.origin.tolist(), np.c_[b, weights / weights.mean()].tolist(), strict=True))
     kept = {column: f"input_{column}" if column in added else column for column in table.every_column()}
 
-    def records() -> Iterator[Record]:
+    def records() -> Iterator[dict[str, Any]]:
         """One for each input row; a skipped row has no values."""
         for position, (_, record) in enumerate(table.records()):
             own = {kept[column]: value for column, value in record.items()} if isinstance(record, dict) else {}

@@ -3,7 +3,7 @@
 import os
 import re
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -14,18 +14,13 @@ from unshortcut.errors import InputError, quoted, suggestion
 from unshortcut.runs.settings import RUN_GROUPS
 
 PathLike = str | os.PathLike[str]
+Values = dict[str, Any]
 
-_FILE_KEYS = [
-    "out",
-    "dev",
-    "challenge",
-    *(each.name for group in (*RUN_GROUPS, PredictConfig) for each in fields(group)),
-]
+_FILE_KEYS = [each.name for group in (*RUN_GROUPS, PredictConfig) for each in fields(group)]
+_FILE_KEYS += ["out", "dev", "challenge"]
 
 
-def read_settings(
-    groups: Iterable[type[Config]], config: PathLike | None, keywords: Mapping[str, Any], **paths: Any
-) -> dict[str, Any]:
+def read_settings(groups: Iterable[type[Config]], config: Any, keywords: Values, **paths: Any) -> Values:
     """The settings that the user gave, checked. Keywords win over the file, which also fills `paths` that are None.
 
     One file can serve every command: each takes the keys that it has a use for.

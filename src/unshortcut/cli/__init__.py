@@ -40,10 +40,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
 def _with_baseline(arguments: Sequence[str]) -> list[str]:
     """--baseline may come without a value, which the parser has no form for."""
     following = [*arguments[1:], "-"]
-    return [
-        "--baseline=plain" if word == "--baseline" and after.startswith("-") else word
-        for word, after in zip(arguments, following, strict=False)
-    ]
+    pairs = zip(arguments, following, strict=False)
+    return ["--baseline=plain" if word == "--baseline" and after.startswith("-") else word for word, after in pairs]
 
 
 def _fail(message: str, status: int) -> NoReturn:

@@ -8,15 +8,14 @@ from cyclopts import App, Group, Parameter
 
 import unshortcut
 from unshortcut import log
-from unshortcut.api import auditing, inference
+from unshortcut.api import auditing, models
 from unshortcut.cli.demo import demo
 from unshortcut.cli.flags import as_flags, with_arguments_of
 from unshortcut.config import TableConfig, TrainConfig
 from unshortcut.data.writing import json_line
 from unshortcut.records import Study
-from unshortcut.report import audit as audit_report
+from unshortcut.report import findings, tables
 from unshortcut.report import study as study_report
-from unshortcut.report import tables
 from unshortcut.runs.settings import RUN_GROUPS
 
 app = App(
@@ -56,7 +55,7 @@ def inspect(table: str, *, json: _Json = False, rows: _Rows = False, **options: 
 @app.command
 @with_arguments_of(unshortcut.audit, auditing.AUDIT_GROUPS, without=["slice"])
 def audit(table: str, **options: Any) -> None:
-    print(audit_report.for_terminal(unshortcut.audit(table, **options)))
+    print(findings.for_terminal(unshortcut.audit(table, **options)))
 
 
 @app.command
@@ -72,7 +71,7 @@ def train(table: str, **options: Any) -> None:
 
 
 @app.command
-@with_arguments_of(unshortcut.evaluate, inference.EVALUATE_GROUPS, without=["group"])
+@with_arguments_of(unshortcut.evaluate, models.EVALUATE_GROUPS, without=["group"])
 def evaluate(model: str, sources: list[str], *, json: _Json = False, **options: Any) -> None:
     results = unshortcut.evaluate(model, sources, **options)
     metrics = {row["name"]: row for row in results}
@@ -81,9 +80,9 @@ def evaluate(model: str, sources: list[str], *, json: _Json = False, **options: 
 
 
 @app.command
-@with_arguments_of(unshortcut.predict, inference.PREDICT_GROUPS, without=["group", "label", "keep_minus_one"])
-def predict(model: str, table: str, **options: Any) -> None:
-    for row in inference.Model(model)._stream(table, **options):
+@with_arguments_of(unshortcut.predict, models.PREDICT_GROUPS, without=["group", "label", "keep_minus_one"])
+def predict(model: str, table: str, out: Any = None, overwrite: Any = False, **options: Any) -> None:
+    for row in models.Model(model)._stream(table, out, overwrite, options.pop("config", None), **options):
         print(json_line(row))
 
 
@@ -92,11 +91,9 @@ def methods() -> None:
     """List the methods, with what each needs and costs."""
     from unshortcut.methods import lookup, registry
 
-    config, found = TrainConfig(), (lookup.find_method(name, {}) for name in registry.names())
-    rows = [
-        [each.name, each.about, as_flags(each.needs), f"{each.cost(100_000, config) / config.epochs:.1f}x"]
-        for each in found
-    ]
+    config, found = TrainConfig(), [lookup.find_method(name, {}) for name in registry.names()]
+    costs = (f"{each.cost(100_000, config) / config.epochs:.1f}x" for each in found)
+    rows = [[each.name, each.about, as_flags(each.needs), cost] for each, cost in zip(found, costs, strict=True)]
     print(tables.plain([["method", "what it is", "needs", "cost"], *rows], text_columns=3))
     print("\nCost is a rough count of the encoder's work against plain, for 100,000 rows and 3 epochs.")
 

@@ -8,15 +8,12 @@ import unshortcut
 from unshortcut import log
 from unshortcut.api.settings import output_folder
 from unshortcut.config import TINY_MODEL
-from unshortcut.data import writing
-from unshortcut.data.table import Record
+from unshortcut.data import Record, writing
 from unshortcut.errors import InputError
 from unshortcut.report import tables
 
 _TABLES = {"train": (4000, 0.95), "dev": (1000, 0.95), "against": (1000, 0.0)}  # rows, and how often the cue is right
-_THINGS = (
-    "battery screen strap zip handle lid cable charger speaker case lamp blade fabric sole lens frame manual motor"
-)
+_NOUNS = "battery screen strap zip handle lid cable charger speaker case lamp blade fabric sole lens frame manual motor"
 _QUALITIES = {
     "positive": "great excellent sturdy lovely reliable superb perfect solid wonderful fantastic brilliant smooth "
     "comfortable beautiful handy durable impressive pleasant elegant flawless",
@@ -38,7 +35,7 @@ def reviews(count: int, agreement: float, seed: int) -> list[Record]:
         moods = [label if draw.random() < _ON_MESSAGE else other for _ in range(3)]
         remarks = [
             draw.choice(_FRAMES).format(thing, draw.choice(_QUALITIES[mood].split()))
-            for thing, mood in zip(draw.sample(_THINGS.split(), 3), moods, strict=True)
+            for thing, mood in zip(draw.sample(_NOUNS.split(), 3), moods, strict=True)
         ]
         sign_off = SIGN_OFFS[label if draw.random() < agreement else other]
         rows.append({"text": " ".join([*remarks, sign_off]), "label": label})

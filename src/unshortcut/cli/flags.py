@@ -14,6 +14,9 @@ from unshortcut.config import Config, LabelMap
 
 _COMMANDS = ("audit", "compare", "inspect", "predict")  # messages name these in backticks too
 _ARGUMENT = re.compile(r"""`([a-z_]+)(?:=((?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|[^`'"])+))?`""")
+Decorator = Callable[[Callable[..., None]], Callable[..., None]]
+
+_KEYWORD = inspect.Parameter.KEYWORD_ONLY
 _LISTS = {"tables": Annotated[list[str], Parameter(name="TABLE")], "challenge": list[str] | None}
 
 
@@ -35,9 +38,7 @@ def as_flags(message: str) -> str:
     return _ARGUMENT.sub(rewrite, message)
 
 
-def with_arguments_of(
-    function: Callable[..., Any], groups: Sequence[type[Config]], without: Collection[str] = ()
-) -> Callable[[Any], Any]:
+def with_arguments_of(function: Any, groups: Sequence[type[Config]], without: Collection[str] = ()) -> Decorator:
     """Give a command a Python function's arguments, help and settings. Only flags that were typed are passed on."""
 
     def decorate(command: Any) -> Any:
@@ -54,14 +55,11 @@ def with_arguments_of(
 def _arguments(function: Callable[..., Any]) -> Iterator[inspect.Parameter]:
     for each in inspect.signature(function).parameters.values():
         hint: Any = each.annotation
-        if (
-            hint not in (bool, int, int | None) and get_origin(hint) is not Literal
-        ):  # tables and paths are typed as text
+        if hint not in (bool, int, int | None) and get_origin(hint) is not Literal:  # then it is given as text
             hint = _LISTS.get(each.name, str | None if each.default is None else str)
         if each.kind is not each.VAR_KEYWORD:
-            yield each.replace(
-                annotation=hint, kind=each.kind if each.kind is each.KEYWORD_ONLY else each.POSITIONAL_ONLY
-            )
+            kind = each.KEYWORD_ONLY if each.kind is each.KEYWORD_ONLY else each.POSITIONAL_ONLY
+            yield each.replace(annotation=hint, kind=kind)
 
 
 def _settings(groups: Sequence[type[Config]], without: Collection[str]) -> Iterator[inspect.Parameter]:
@@ -69,13 +67,9 @@ def _settings(groups: Sequence[type[Config]], without: Collection[str]) -> Itera
         heading = Group(group.__doc__ or "", sort_key=position)
         for option in (option for option in fields(group) if option.name not in without):
             repeated = option.type in (LabelMap | None, tuple[str, ...])
-            about = Parameter(
-                help=as_flags(option.metadata["help"]),
-                group=heading,
-                negative=None if option.default is True else (),
-                show_default=not repeated and option.default not in (None, False),
-            )
+            shown = not repeated and option.default not in (None, False)
+            about = Parameter(help=as_flags(option.metadata["help"]), group=heading, show_default=shown)
+            if option.default is True:
+                about = Parameter.combine(about, Parameter(negative=None))
             hint = Annotated[list[str] if repeated else option.type, about]  # type: ignore[valid-type]
-            yield inspect.Parameter(
-                option.name, inspect.Parameter.KEYWORD_ONLY, default=option.default, annotation=hint
-            )
+            yield inspect.Parameter(option.name, _KEYWORD, default=option.default, annotation=hint)

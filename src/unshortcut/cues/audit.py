@@ -8,12 +8,12 @@ import numpy as np
 from scipy import sparse, stats
 from scipy.special import rel_entr
 
+from unshortcut import log
 from unshortcut.cues import linear
 from unshortcut.cues.cue import Cue
 from unshortcut.cues.views import Feature, Matrix, View
 from unshortcut.data import Examples, Indices, splits
 from unshortcut.data.labels import ClassMap
-from unshortcut.log import progress
 from unshortcut.records import ShortcutList, ShortcutRecord, ViewScores
 
 _SIGNIFICANCE = 0.01  # the chance of any false shortcut in the whole list (Bonferroni)
@@ -86,7 +86,7 @@ class Audit:
             cues += [Cue("column", column) for column in examples.extra if column in examples.other_columns]
         self.examples = examples
         self.views: dict[Cue, View] = {}
-        with progress("Looking for shortcuts", len(cues)) as advance:
+        with log.progress("Looking for shortcuts", len(cues)) as advance:
             for cue in cues:
                 self.views[cue] = cue.view(examples)
                 advance(1)
@@ -120,16 +120,14 @@ class Audit:
         labels, folds = self.examples.labels, splits.folds(self.examples, linear.FOLDS)
         counts = np.bincount(labels)
         scores: list[ViewScores] = []
-        with progress("Scoring blind views", len(self.views)) as advance:
+        with log.progress("Scoring blind views", len(self.views)) as advance:
             for cue, view in self.views.items():
                 logits = linear.out_of_fold(view.matrix, self.examples, folds)
                 accuracy = float((logits.argmax(1) == labels).mean())
                 recalls = np.bincount(labels, (logits - np.log(counts)).argmax(1) == labels) / counts
-                is_blind = cue.kind != "words" or self.examples.pairs is not None
-                gain, balanced = accuracy - counts.max() / len(labels), float(recalls.mean())
-                scores.append(
-                    ViewScores(view=cue.spec, blind=is_blind, accuracy=accuracy, gain=gain, balanced_accuracy=balanced)
-                )
+                blind = cue.kind != "words" or self.examples.pairs is not None
+                gain, mean = accuracy - counts.max() / len(labels), float(recalls.mean())
+                scores += [ViewScores(view=cue.spec, blind=blind, accuracy=accuracy, gain=gain, balanced_accuracy=mean)]
                 advance(1)
         return sorted(scores, key=lambda score: -score["gain"])
 
@@ -171,13 +169,9 @@ def worth_avoiding(shortcuts: Sequence[Shortcut]) -> tuple[str, ...]:
 
 def _mutual_information(both: np.ndarray, feature: np.ndarray, label: np.ndarray) -> np.ndarray:
     """In bits, from the shares of the rows that have the feature, the label and both."""
-    cells = (
-        (both, feature * label),
-        (feature - both, feature * (1 - label)),
-        (label - both, (1 - feature) * label),
-        (1 - feature - label + both, (1 - feature) * (1 - label)),
-    )
-    nats = sum(rel_entr(np.maximum(observed, 0), np.maximum(expected, 1e-300)) for observed, expected in cells)
+    observed = np.array([[both, feature - both], [label - both, 1 - feature - label + both]])
+    expected = np.array([feature, 1 - feature])[:, None] * np.array([label, 1 - label])
+    nats = rel_entr(np.maximum(observed, 0), np.maximum(expected, 1e-300)).sum((0, 1))
     return np.asarray(nats / np.log(2))
 
 
@@ -214,8 +208,4 @@ def _repeats(shortcut: Shortcut, better: Shortcut, better_mask: np.ndarray) -> b
 
 
 def _same_measurement(first: Shortcut, second: Shortcut) -> bool:
-    return (first.cue, first.feature.column, first.feature.key) == (
-        second.cue,
-        second.feature.column,
-        second.feature.key,
-    )
+    return first.cue == second.cue and first.feature[:2] == second.feature[:2]  # the column and the key

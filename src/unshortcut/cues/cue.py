@@ -31,9 +31,7 @@ class Cue:
         prefix, _, name = spec.partition(":")
         where = f"`{option}` {quoted(spec)}"
         if spec == "overlap" and examples.pairs is None:
-            raise InputError(
-                f"{where} needs pairs, and {examples.name} has one text a row. For the word: word:overlap."
-            )
+            raise InputError(f"{where} needs pairs, and {examples.name} has single texts. For the word: word:overlap.")
         if spec in _KEYWORDS:
             return cls(spec)  # type: ignore[arg-type]
         if prefix == "only" and name:
@@ -74,9 +72,8 @@ class Cue:
                 return views.words_view(examples, self.column)
             case "column":
                 return views.column_view(examples, self.column)
-        return {"overlap": views.overlap_view, "length": views.length_view, "style": views.style_view}[self.kind](
-            examples
-        )
+        by_kind = {"overlap": views.overlap_view, "length": views.length_view, "style": views.style_view}
+        return by_kind[self.kind](examples)
 
     def rows(self, examples: Examples) -> Indices:
         """The positions of the examples that have any of the cue's features."""

@@ -17,14 +17,14 @@ from unshortcut.cues.cue import Cue
 from unshortcut.cues.views import Matrix
 from unshortcut.data import Examples, Indices, splits
 
+Floats = NDArray[np.float64]
+
 FOLDS = 3  # where the model only measures a view
 OFFSET_FOLDS = 5  # where its predictions are trained against
 _PRIOR_WEIGHT = 0.5  # keeps a calibration finite where the rows are separable or a class is absent
 
 
-def fit_predict(
-    train: Matrix, labels: Indices, classes: int, other: Matrix, *, balanced: bool = False
-) -> NDArray[np.float64]:
+def fit_predict(train: Matrix, labels: Indices, classes: int, other: Matrix, *, balanced: bool = False) -> Floats:
     """Fit on `train`, and return log-probabilities for `other`: [rows, classes]."""
     counts = np.bincount(labels, minlength=classes) + 0.5
     logs = np.tile(np.log(counts / counts.sum()), (other.shape[0], 1))
@@ -40,7 +40,7 @@ def fit_predict(
     return logs
 
 
-def out_of_fold(matrix: Matrix, examples: Examples, folds: Indices) -> NDArray[np.float64]:
+def out_of_fold(matrix: Matrix, examples: Examples, folds: Indices) -> Floats:
     """Each row's log-probabilities, from a model that never saw its fold."""
     logs = np.empty((len(examples), len(examples.classes)))
     for fold in np.unique(folds):
@@ -49,25 +49,25 @@ def out_of_fold(matrix: Matrix, examples: Examples, folds: Indices) -> NDArray[n
     return logs
 
 
-def cue_logits(examples: Examples, cues: Sequence[Cue]) -> NDArray[np.float64]:
+def cue_logits(examples: Examples, cues: Sequence[Cue]) -> Floats:
     """Out-of-fold log-probabilities from one model that sees these cues and nothing else."""
     matrix = sparse.hstack([cue.view(examples).matrix for cue in cues], format="csr")
     return out_of_fold(matrix, examples, splits.folds(examples, OFFSET_FOLDS))
 
 
-def calibrated(logits: NDArray[np.float64], labels: Indices) -> NDArray[np.float64]:
+def calibrated(logits: Floats, labels: Indices) -> Floats:
     """Log-probabilities that are as confident as they are accurate."""
     scale, intercepts = fit_calibration(logits, labels)
     return np.asarray(log_softmax(scale * logits + intercepts, axis=1))
 
 
-def fit_calibration(logits: NDArray[Any], labels: NDArray[Any]) -> tuple[float, NDArray[np.float64]]:
+def fit_calibration(logits: NDArray[Any], labels: NDArray[Any]) -> tuple[float, Floats]:
     """The scale (1 / temperature) and intercepts with which softmax(scale * logits + intercepts) fits best."""
     logits = logits.astype(np.float64)
     rows = np.arange(len(labels))
     neutral = np.append(1.0, np.zeros(logits.shape[1]))
 
-    def loss(values: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
+    def loss(values: Floats) -> tuple[float, Floats]:
         logs = log_softmax(values[0] * logits + values[1:], axis=1)
         excess = np.exp(logs)
         excess[rows, labels] -= 1

@@ -78,9 +78,5 @@ class Matcher:
         if text.isascii() and len(first_words) <= _FEW_PHRASES and not any(map(text.lower().__contains__, first_words)):
             return []
         parts = words(text)
-        return [
-            (number, at)
-            for at, word in enumerate(parts)
-            for number in first_words.get(word, ())
-            if parts[at : at + len(self.phrases[number])] == self.phrases[number]
-        ]
+        starts = ((number, at) for at, word in enumerate(parts) for number in first_words.get(word, ()))
+        return [(one, at) for one, at in starts if parts[at : at + len(self.phrases[one])] == self.phrases[one]]

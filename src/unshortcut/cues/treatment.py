@@ -16,7 +16,7 @@ FindingKind = Literal[
 
 @dataclass(frozen=True)
 class Finding:
-    """Something that a method noticed or decided. `report/run.py` has a sentence for each kind."""
+    """Something that a method noticed or decided. `report/findings.py` has a sentence for each kind."""
 
     kind: FindingKind
     cues: tuple[str, ...] = ()

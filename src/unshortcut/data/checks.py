@@ -17,10 +17,8 @@ def check_labelled(examples: Examples) -> None:
     if examples.columns.label is None:
         raise InputError(f"{examples.name}: no label column was found. Name it with `label`.")
     if not examples.classes:
-        raise InputError(
-            f"{examples.name} is unlabelled: every {quoted(examples.columns.label)} is empty or -1. "
-            "Give a labelled table, or use `predict` on this one."
-        )
+        fix = "Give a labelled table, or use `predict` on this one."
+        raise InputError(f"{examples.name} is unlabelled: every {quoted(examples.columns.label)} is empty or -1. {fix}")
 
 
 def check_targets(examples: Examples) -> None:
@@ -28,18 +26,13 @@ def check_targets(examples: Examples) -> None:
     if len(classes) < 2:
         raise InputError(f"{column} has the single class {quoted(classes[0])}. Add rows of another, or check `label`.")
     known = set(map(labels.key, classes))
-    joined = [
-        name
-        for name in classes
-        if re.fullmatch(r"\[.+,.+\]", name)
-        or (len(parts := re.split(r"[,;|]", name)) > 1 and all(labels.key(part) in known for part in parts))
-    ]
+    is_list = re.compile(r"\[.+,.+\]").fullmatch
+    parts = {name: re.split(r"[,;|]", name) for name in classes}
+    joined = [name for name, own in parts.items() if is_list(name) or (own[1:] and set(map(labels.key, own)) <= known)]
     fractions = [name for name in classes if _FRACTION.fullmatch(name)]
     if fractions and all(_FRACTION.fullmatch(name) or labels.is_number(name) for name in classes):
-        raise InputError(
-            f"{column} holds fractions ({listed(fractions, 3)}), and regression is not supported. "
-            "Bin them into named classes; if they are classes already, give them names."
-        )
+        fix = "Bin them into named classes; if they are classes already, give them names."
+        raise InputError(f"{column} holds fractions ({listed(fractions, 3)}), and regression is not supported. {fix}")
     if joined:
         raise InputError(
             f"{column} holds several labels in a cell ({listed(joined, 3)}), and multi-label targets are not "
@@ -54,10 +47,8 @@ def check_targets(examples: Examples) -> None:
 
 def label_warnings(examples: Examples) -> Iterator[str]:
     if rare := [name for name, count in examples.class_counts().items() if count < _FEW_ROWS]:
-        yield (
-            f"{examples.name}: fewer than {_FEW_ROWS} rows for {listed(rare)}; the model will hardly learn them. "
-            "Add rows, or merge such classes."
-        )
+        fix = "The model will hardly learn them: add rows, or merge such classes."
+        yield f"{examples.name}: fewer than {_FEW_ROWS} rows for {listed(rare)}. {fix}"
     _, first, same = np.unique(_hashes(examples), return_index=True, return_inverse=True)
     if (differing := np.flatnonzero(examples.labels != examples.labels[first[same]])).size:
         where = f"{examples.unit}s {examples.lines[first[same[differing[0]]]]} and {examples.lines[differing[0]]}"
@@ -84,15 +75,11 @@ def stray_quote_warnings(examples: Examples) -> Iterator[str]:
     for texts in examples.sides:
         for at, text in enumerate(texts):
             if "\n" in text and len(ending.findall(text)) >= least:
-                yield (
-                    f"{examples.name}, {examples.unit} {examples.lines[at]}: this text seems to hold other rows. "
-                    "Look there for a stray quote."
-                )
+                where = f"{examples.name}, {examples.unit} {examples.lines[at]}"
+                yield f"{where}: this text seems to hold other rows. Look there for a stray quote."
                 return
 
 
 def _hashes(examples: Examples) -> Indices:
-    texts = (
-        examples.texts if examples.pairs is None else map(" \0 ".join, zip(examples.texts, examples.pairs, strict=True))
-    )
+    texts = map(" \0 ".join, zip(*examples.sides, strict=True))
     return np.fromiter((hash(" ".join(text.casefold().split())) for text in texts), np.int64, len(examples))

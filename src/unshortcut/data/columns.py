@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from statistics import mean
 
 from unshortcut import log
@@ -11,22 +12,10 @@ from unshortcut.data.table import Record, Table
 from unshortcut.errors import InputError, listed, quoted, suggestion
 
 # In order of preference, each in the order that its data set's papers use.
-_PAIRS = (
-    ("premise", "hypothesis"),
-    ("context", "hypothesis"),
-    ("claim", "evidence"),
-    ("claim", "evidencesentence"),
-    ("question1", "question2"),
-    ("sentence1", "sentence2"),
-    ("text1", "text2"),
-    ("texta", "textb"),
-    ("text", "textpair"),
-    ("text", "pair"),
-    ("question", "sentence"),
-    ("question", "passage"),
-    ("query", "passage"),
-    ("query", "document"),
-)
+_PAIRS = [("premise", "hypothesis"), ("context", "hypothesis"), ("claim", "evidence"), ("claim", "evidencesentence")]
+_PAIRS += [(f"{name}1", f"{name}2") for name in ("question", "sentence", "text")]
+_PAIRS += [("texta", "textb"), ("text", "textpair"), ("text", "pair")]
+_PAIRS += [("question", "sentence"), ("question", "passage"), ("query", "passage"), ("query", "document")]
 _TEXTS = ("text", "sentence")
 _LABELS = ("goldlabel", "label", "labels", "isduplicate")
 
@@ -34,9 +23,7 @@ _LABELS = ("goldlabel", "label", "labels", "isduplicate")
 _LIKELY_TEXTS = ("review", "content", "body", "message", "comment", "tweet", "document", "utterance")
 _LIKELY_LABELS = ("target", "class", "category", "sentiment", "intent")
 
-KNOWN_NAMES = frozenset(
-    (*(name for pair in _PAIRS for name in pair), *_TEXTS, *_LABELS, *_LIKELY_TEXTS, *_LIKELY_LABELS)
-)
+KNOWN_NAMES = frozenset(chain(*_PAIRS, _TEXTS, _LABELS, _LIKELY_TEXTS, _LIKELY_LABELS))
 
 
 def column_key(column: object) -> str:
@@ -106,9 +93,7 @@ def _texts(
     if len(likely) == 1:
         return likely[0], pair
     if likely:
-        raise InputError(
-            f"{table.name}: the text could be in {listed(likely)}. Choose with `text`, and `pair` for a second text."
-        )
+        raise InputError(f"{table.name}: the text could be in {listed(likely)}. Choose with `text` (and `pair`).")
     raise InputError(f"{table.name}: no text column among {listed(table.columns)}. Name it with `text`.")
 
 
@@ -116,11 +101,8 @@ def _label(table: Table, others: Sequence[str], sample: list[Record]) -> str | N
     for name in _LABELS:
         if (found := _find(table, name, "`label`")) in others:
             return found
-    candidates = [
-        column
-        for column in others
-        if column_key(column) in _LIKELY_LABELS or (not _is_id(column) and _repeats(_values(sample, column)))
-    ]
+    repeating = {column for column in others if not _is_id(column) and _repeats(_values(sample, column))}
+    candidates = [column for column in others if column in repeating or column_key(column) in _LIKELY_LABELS]
     if len(candidates) > 1:
         raise InputError(f"{table.name}: the label could be {listed(candidates)}. Choose one column with `label`.")
     return candidates[0] if candidates else None

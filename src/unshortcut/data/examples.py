@@ -31,10 +31,7 @@ class Examples:
     other_columns: tuple[str, ...] = ()  # the names of all columns but the texts and the label
 
     def __post_init__(self) -> None:
-        frozen: dict[str, Any] = {
-            "texts": tuple(self.texts),
-            "pairs": None if self.pairs is None else tuple(self.pairs),
-        }
+        frozen: dict[str, Any] = dict(zip(("texts", "pairs"), map(tuple, self.sides), strict=False))
         frozen["extra"] = {column: tuple(values) for column, values in self.extra.items()}
         for name in ("labels", "origin", "lines"):
             frozen[name] = np.array(getattr(self, name), np.int64)

@@ -12,6 +12,8 @@ from unshortcut.data.examples import Examples
 from unshortcut.data.table import is_missing, without_surrogates
 from unshortcut.errors import InputError, listed, quoted, suggestion
 
+ClassMap = list[list[int]]  # for each of a table's classes, the model's classes that count as that answer
+
 _WHOLE = re.compile(r"([+-]?\d{1,18})(?:\.0+|,00?)?")
 _FULL_STOP = re.compile(r"(?<=[^\W\d_])[.。]$")
 _BLANK_NUMBERS = {"na", "nan", "n/a", "#n/a", "<na>", "null"}
@@ -58,10 +60,8 @@ def resolve(
     if len(numbers) > 1 and all(map(is_number, numbers)):
         found = numbers
     if "-1" in found and not keep_minus_one and (names or _minus_one_is_no_label(found)):
-        log.warning(
-            f"{table}: the label -1 ({found.pop('-1'):,} rows) is read as 'no label'. "
-            "If it is a class, give `keep_minus_one=True`."
-        )
+        fix = "If it is a class, give `keep_minus_one=True`."
+        log.warning(f"{table}: the label -1 ({found.pop('-1'):,} rows) is read as 'no label'. {fix}")
     if names:
         by_number = {str(number): name for number, name in enumerate(names)}
         return {label: by_number.get(label, label) for label in found}
@@ -84,19 +84,13 @@ def _merge_spellings(table: str, counts: Mapping[str, int]) -> dict[str, str]:
     spellings: dict[str, Counter[str]] = defaultdict(Counter)
     for label, count in counts.items():
         spellings[key(label)][label] = count
-    commonest = {
-        name: min(found, key=lambda label: (-found[label], label != name, label)) for name, found in spellings.items()
-    }
+    commonest = {name: min(own, key=lambda one: (-own[one], one != name, one)) for name, own in spellings.items()}
     if merged := [name for name, found in spellings.items() if len(found) > 1]:
         log.warning(
             f"{table}: labels that differ only in case, spaces, letter width or a full stop are one class; "
             f"for example {listed(spellings[merged[0]])} are read as {quoted(commonest[merged[0]])}."
         )
     return {label: commonest[key(label)] for label in counts}
-
-
-ClassMap = list[list[int]]
-"""For each of a table's classes, the model's classes that count as that answer."""
 
 
 def match(examples: Examples, classes: Sequence[str], label_map: LabelMap | None = None) -> ClassMap:

@@ -24,15 +24,11 @@ def check_unpacked(name: str, unpacked: int, packed: int) -> None:
 
 
 def too_long(where: str, what: str, limit: int) -> InputError:
-    return InputError(
-        f"{where}: {what} is longer than the limit of {limit:,} characters. "
-        "Shorten it, or look there for a missing quote or line break."
-    )
+    fix = "Shorten it, or look there for a missing quote or line break."
+    return InputError(f"{where}: {what} is longer than the limit of {limit:,} characters. {fix}")
 
 
 def check_malformed(name: str, malformed: int, total: int, first: str) -> None:
     if malformed > max(MALFORMED_ROWS, MALFORMED_SHARE * total):
-        raise InputError(
-            f"{name}: {malformed:,} of {total:,} rows are malformed (the first, {first}). "
-            "Correct them, or save the table again as quoted CSV or JSON Lines."
-        )
+        fix = "Correct them, or save the table again as quoted CSV or JSON Lines."
+        raise InputError(f"{name}: {malformed:,} of {total:,} rows are malformed (the first, {first}). {fix}")

@@ -49,13 +49,9 @@ def read_examples(
     """`extra` names other columns to read, where the table has them. None reads them all."""
     columns = find_columns(table, config, like)
     examples, spellings, skipped = _collect(table, columns, extra)
-    class_of = labels.resolve(
-        table.name,
-        dict(zip(spellings, np.bincount(examples.labels).tolist(), strict=True)),
-        keep_minus_one=config.keep_minus_one,
-        names=table.class_names.get(columns.label or ""),
-        nli=column_key(columns.pair) == "hypothesis",
-    )
+    counts = dict(zip(spellings, np.bincount(examples.labels).tolist(), strict=True))
+    names, nli = table.class_names.get(columns.label or ""), column_key(columns.pair) == "hypothesis"
+    class_of = labels.resolve(table.name, counts, keep_minus_one=config.keep_minus_one, names=names, nli=nli)
     if columns.label in class_of and column_key(columns.label) not in KNOWN_NAMES:
         raise InputError(
             f"{table.name} seems to have no header: {quoted(columns.label)} is both a column's name and "
@@ -138,20 +134,9 @@ def _collect(table: Table, columns: Columns, keep: Collection[str] | None) -> tu
     if not texts:
         why = f" ({table.unit} {skipped[0].line}: {skipped[0].reason})" if skipped else ""
         raise InputError(f"{table.name} has no usable rows{why}. Check the table and its columns.")
-    examples = Examples(
-        table.name,
-        columns,
-        texts,
-        pairs if second else None,
-        labels=np.array(found),
-        classes=(),
-        origin=np.array(positions),
-        lines=np.array(lines),
-        unit=table.unit,
-        table_rows=position + 1,
-        extra=extra,
-        other_columns=unused,
-    )
+    arrays = {"labels": np.array(found), "origin": np.array(positions), "lines": np.array(lines)}
+    about: Any = {"unit": table.unit, "table_rows": position + 1, "extra": extra, "other_columns": unused}
+    examples = Examples(table.name, columns, texts, pairs if second else None, classes=(), **arrays | about)
     return examples, list(spellings), skipped
 
 

@@ -20,13 +20,12 @@ TRAIN_SPLITS = ("train",)
 TEST_SPLITS = ("validation", "dev", "test")
 
 _TABLE_ENDING = re.compile(r"\.(csv|tsv|txt|jsonl?|ndjson|parquet|pq|xlsx?|gz)$", re.IGNORECASE)
-_NOT_READ = {
+_NOT_READ: dict[Any, str] = {
     b"\xd0\xcf\x11\xe0": "an old or password-protected Excel file",
     b"\xfd7zXZ": "an xz archive",
     b"BZh91AY": "a bzip2 archive",
     b"\x28\xb5\x2f\xfd": "a zstd archive",
-    b"\x80\x04\x95": "a pickle",
-    b"\x80\x05\x95": "a pickle",
+    (b"\x80\x04\x95", b"\x80\x05\x95"): "a pickle",
     b"%PDF-": "a PDF",
     b"version https://git-lfs": "a Git LFS pointer, not the data",
 }
@@ -79,9 +78,8 @@ def _open_file(path: Path, config: TableConfig) -> Table:
         if start.startswith(mark):
             raise InputError(f"{path} is {kind}. Give the table as CSV, TSV, JSON Lines, Parquet or xlsx.")
     hints = {column_key(column) for column in (config.text, config.pair, config.label) if column}
-    # These two are slow to import, and most tables need neither.
     if start.startswith(b"PAR1"):
-        from unshortcut.data.formats import parquet
+        from unshortcut.data.formats import parquet  # these two are slow to import, and most tables need neither
 
         return parquet.read(path)
     if start.startswith(b"PK\x03\x04"):

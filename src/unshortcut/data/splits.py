@@ -27,9 +27,7 @@ def hold_out(examples: Examples, share: float, seed: int) -> tuple[Examples, Exa
         held = _fill(components, examples.labels, quota, seed, insist=bool(shared) or examples.pairs is None)
         if held.any():
             if shared:
-                log.warning(
-                    f"{examples.name}: too many rows share a {quoted(shared)} to keep each on one side of the split."
-                )
+                log.warning(f"{examples.name}: too many rows share a {quoted(shared)} to keep them out of dev.")
             return examples.take(np.flatnonzero(~held)), examples.take(np.flatnonzero(held))
     raise InputError(
         f"{examples.name}: no rows can be held out without splitting a shared text or `group`, or emptying a class. "

@@ -59,10 +59,8 @@ def _keep_original(path: Path, table: Table) -> None:
     """No output keeps all of a file (its title, encoding, wrapper), so the only copy is never written over."""
     for number, record in table.records():
         if isinstance(record, Malformed):
-            raise InputError(
-                f"{table.where(number)}: {record.reason}. Writing over this file would lose that row. "
-                "Write to another file, or correct the row."
-            )
+            fix = "Write to another file, or correct the row."
+            raise InputError(f"{table.where(number)}: {record.reason}. Writing over it would lose that row. {fix}")
     names = (path.with_name(f"original-{number}-{path.name}") for number in count(1))
     with files.writing(path.parent):
         copy = shutil.copy2(path, next(name for name in names if not name.exists()))
@@ -103,9 +101,7 @@ def _write_parquet(path: Path, records: Iterator[Record], columns: Mapping[str, 
     schema = pa.schema([(without_surrogates(name), kind or pa.string()) for name, kind in columns.items()])
     with pq.ParquetWriter(path, schema) as writer:
         while batch := list(islice(records, 16_384)):
-            values = [
-                [row.get(name) if kind else _text(row.get(name)) for row in batch] for name, kind in columns.items()
-            ]
+            values = [[row.get(key) if kind else _text(row.get(key)) for row in batch] for key, kind in columns.items()]
             writer.write_table(pa.table(values, schema=schema))
 
 

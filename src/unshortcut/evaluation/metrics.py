@@ -1,23 +1,25 @@
-"""Accuracy, F1 and AUROC.
+"""Accuracy, F1 and AUROC, and confidence intervals for their differences.
 
 Each metric takes row weights as [samples, rows] and returns [samples], so one call scores hundreds of bootstrap
 samples. Classes with no rows are left out of a mean.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
+from scipy import sparse, stats
 from scipy.optimize import linear_sum_assignment
 
 from unshortcut.data import labels
 from unshortcut.evaluation.predictions import Floats, Predictions
-from unshortcut.records import Scores
+from unshortcut.records import Interval, Scores
 
 Metric = Callable[[Predictions, Floats], Floats]
+_RESAMPLES = 400
+_AT_ONCE = 50
 
 
 def measure(metric: Metric, predictions: Predictions) -> float:
@@ -41,9 +43,8 @@ def macro_f1(predictions: Predictions, weights: Floats) -> Floats:
 
 def f1_of(name: str) -> Metric:
     def f1(predictions: Predictions, weights: Floats) -> Floats:
-        right, gold, predicted = (
-            values[:, predictions.target_names.index(name)] for values in _counts(predictions, weights)
-        )
+        at = predictions.target_names.index(name)
+        right, gold, predicted = (values[:, at] for values in _counts(predictions, weights))
         return np.asarray(2 * right / np.maximum(gold + predicted, 1))
 
     return f1
@@ -66,14 +67,11 @@ def auroc(predictions: Predictions, weights: Floats) -> Floats:
     return _mean(np.stack(areas, 1), np.stack(known, 1))
 
 
-def _counts(predictions: Predictions, weights: Floats) -> tuple[Floats, Floats, Floats]:
+def _counts(predictions: Predictions, weights: Floats) -> list[Floats]:
     """By class, [samples, classes]: the rows predicted correctly, all its rows, and the rows predicted as it."""
     size, gold, predicted = len(predictions.targets), predictions.gold, predictions.predicted
-    return (
-        _totals(weights, gold, size, predictions.correct),
-        _totals(weights, gold, size, gold >= 0),
-        _totals(weights, predicted, size, predicted >= 0),
-    )
+    parts = ((gold, predictions.correct), (gold, gold >= 0), (predicted, predicted >= 0))
+    return [_totals(weights, kinds, size, where) for kinds, where in parts]
 
 
 def _totals(weights: Floats, kinds: NDArray[Any], size: int, where: NDArray[np.bool_]) -> Floats:
@@ -88,25 +86,16 @@ def _mean(values: Floats, known: NDArray[np.bool_]) -> Floats:
 
 def score(predictions: Predictions) -> Scores:
     size = len(predictions.gold)
-    by_class = zip(
-        predictions.target_names,
-        *(values[0].tolist() for values in _counts(predictions, np.ones((1, size)))),
-        strict=True,
-    )
-    area = measure(auroc, predictions)
-    scores: Scores = {
-        "rows": size,
-        "accuracy": measure(accuracy, predictions),
-        "balanced_accuracy": measure(balanced_accuracy, predictions),
-        "macro_f1": measure(macro_f1, predictions),
-        "auroc": None if math.isnan(area) else area,
-        "classes": {
-            name: {"precision": right / max(guessed, 1), "recall": right / gold, "f1": 2 * right / (gold + guessed)}
-            | {"rows": int(gold)}
-            for name, right, gold, guessed in by_class
-            if gold
-        },
+    counts = (values[0].astype(int).tolist() for values in _counts(predictions, np.ones((1, size))))
+    by_class = zip(predictions.target_names, *counts, strict=True)
+    classes = {
+        name: {"precision": right / max(said, 1), "recall": right / gold, "f1": 2 * right / (gold + said), "rows": gold}
+        for name, right, gold, said in by_class
+        if gold
     }
+    plain, balanced, f1, area = (measure(each, predictions) for each in (accuracy, balanced_accuracy, macro_f1, auroc))
+    known = None if math.isnan(area) else area
+    scores = Scores(rows=size, accuracy=plain, balanced_accuracy=balanced, macro_f1=f1, auroc=known, classes=classes)
     if any(len(ours) > 1 for ours in predictions.targets):
         scores["accuracy_summed"] = float((predictions.summed.argmax(1) == predictions.gold).mean())
     return scores
@@ -125,3 +114,30 @@ def renumbering_warnings(name: str, predictions: Predictions) -> Iterator[str]:
             f"{name}: with its label numbers swapped, accuracy would be {best:.0%}. That is expected of a set "
             "built against a shortcut; otherwise its numbers may mean something else: see `label_map`."
         )
+
+
+def difference(ours: Sequence[Predictions], theirs: Sequence[Predictions], metric: Metric) -> Interval:
+    """The mean of `ours` minus `theirs`. Models are paired by seed, and groups of rows are resampled.
+
+    The variances between seeds and between resamples add up, with Satterthwaite's degrees of freedom.
+    From one seed the interval covers the rows only, so it compares two models and not two methods.
+    """
+    pairs = list(zip(ours, theirs, strict=True))
+    by_seed = np.array([measure(metric, first) - measure(metric, second) for first, second in pairs])
+    groups = np.unique(ours[0].groups, return_inverse=True)[1]
+    size, random, resampled = groups.max() + 1, np.random.default_rng(0), []
+    for _ in range(_RESAMPLES // _AT_ONCE):
+        drawn = np.stack([np.bincount(random.integers(size, size=size), minlength=size) for _ in range(_AT_ONCE)])
+        weights = drawn[:, groups].astype(np.float64)
+        resampled.append(np.mean([metric(first, weights) - metric(second, weights) for first, second in pairs], axis=0))
+    known = np.concatenate(resampled)
+    known = known[~np.isnan(known)]
+    parts = [(known.var() if len(known) else 0.0, max(size - 1, 1))]
+    if len(pairs) > 1:
+        parts.append((by_seed.var(ddof=1) / len(pairs), len(pairs) - 1))
+    variance = sum(part for part, _ in parts)
+    margin = 0.0
+    if variance > 0:
+        margin = stats.t.ppf(0.975, variance**2 / sum(part**2 / freedom for part, freedom in parts)) * variance**0.5
+    mean = float(by_seed.mean())
+    return Interval(mean=mean, low=mean - float(margin), high=mean + float(margin), seeds=len(pairs))

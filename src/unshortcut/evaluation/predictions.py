@@ -84,10 +84,8 @@ class EvalSet:
     slices: Slices = field(default_factory=dict)
 
     def predict(self, model: Predictor) -> Predictions:
-        examples = self.examples
-        return Predictions(
-            model.predict_proba(examples), examples.labels, examples.classes, self.class_map, self._groups
-        )
+        probabilities = model.predict_proba(self.examples)
+        return Predictions(probabilities, self.examples.labels, self.examples.classes, self.class_map, self._groups)
 
     @cached_property
     def _groups(self) -> Indices:

@@ -24,9 +24,7 @@ def reliance(model: Predictor, shortcut: Shortcut, table: EvalSet) -> Reliance:
         remove = Remove(sample.columns.texts.index(shortcut.feature.column), [shortcut.feature.key])
         after = replace(table, examples=remove(sample)).predict(model)
         # The two kinds of row weigh as they do in the table, not as in the sample.
-        weights = np.where(
-            agrees, shortcut.precision / agrees.sum(), (1 - shortcut.precision) / max((~agrees).sum(), 1)
-        )
+        weights = np.where(agrees, shortcut.precision, 1 - shortcut.precision) / np.bincount(agrees)[agrees.astype(int)]
         changed = before.probabilities.argmax(1) != after.probabilities.argmax(1)
         shift = (after.summed - before.summed)[:, before.gold[agrees][0]]
         found["removed"] = {"changed": float(weights @ changed), "probability_shift": float(weights @ shift)}

@@ -9,22 +9,17 @@ import numpy as np
 
 from unshortcut.data import Indices
 from unshortcut.evaluation import metrics
-from unshortcut.evaluation.intervals import difference
-from unshortcut.evaluation.metrics import Metric, measure
+from unshortcut.evaluation.metrics import Metric, difference, measure
 from unshortcut.evaluation.predictions import Floats, Predictions
 from unshortcut.log import points
 from unshortcut.records import Interval, Verdict
 
-NO_BASELINE = (
-    "No verdict: without a baseline, this run can't show that it helped. Train with `baseline=True` to find out."
-)
+NO_BASELINE = "No verdict: without a baseline, this run can't show that it helped. Train with `baseline=True`."
 
 _LEAST_AUROC_GAIN = 0.005  # with three classes, a new prior alone moves AUROC a little
 
 
-def verdict(
-    ours: Mapping[str, Predictions], theirs: Mapping[str, Predictions], hard: Indices, baseline: str
-) -> Verdict:
+def verdict(ours: dict[str, Predictions], theirs: dict[str, Predictions], hard: Indices, baseline: str) -> Verdict:
     """Compare a model's predictions on each set with a baseline's.
 
     The first challenge set decides. Without one, dev does, with its easy rows and its `hard` rows weighted equally.
@@ -56,10 +51,8 @@ def verdict(
     elif gain["low"] > 0 and not _beats_noise(ours, theirs, name, scaled(metrics.balanced_accuracy)):
         reason = "random answers would gain as much at that cost on dev"
     elif gain["low"] > 0:
-        outcome, reason = (
-            "better",
-            f"it is not just a shift of threshold or class prior (AUROC {points(auroc_gain['mean'])})",
-        )
+        outcome = "better"
+        reason = f"it is not just a shift of threshold or class prior (AUROC {points(auroc_gain['mean'])})"
     opening = {"better": "Better than", "worse": "Worse than"}.get(outcome, "No clear difference from")
     scores = [measure(scaled(metrics.accuracy), predictions) for predictions in (mine, other)]
     ending = f"; {reason}." if reason else "."
@@ -67,17 +60,9 @@ def verdict(
         f"{opening} {baseline}: {where} goes from {scores[1]:.1%} to {scores[0]:.1%} ({_in_words(gain)}), "
         f"and dev accuracy changes by {_in_words(cost)}{ending}"
     )
-    return {
-        "outcome": outcome,
-        "sentence": sentence,
-        "baseline": baseline,
-        "set": name,
-        "gain": gain,
-        "auroc_gain": None if math.isnan(auroc_gain["mean"]) else auroc_gain,
-        "dev_change": cost,
-        "only_shift": only_shift,
-        "scope": "One seed compares these two models only. To compare methods, run `compare` with three seeds.",
-    }
+    found = Verdict(outcome=outcome, sentence=sentence, baseline=baseline, set=name, only_shift=only_shift)
+    found |= {"gain": gain, "auroc_gain": None if math.isnan(auroc_gain["mean"]) else auroc_gain, "dev_change": cost}
+    return found | {"scope": "One seed compares these two models only. To compare methods, run `compare` with three."}
 
 
 def _in_words(found: Interval) -> str:

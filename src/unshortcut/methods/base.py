@@ -5,14 +5,13 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Self
 
 from unshortcut.config import TrainConfig
-from unshortcut.cues.treatment import Treatment
 from unshortcut.data import Examples
 from unshortcut.errors import InputError
 from unshortcut.evaluation.predictions import EvalSet
 from unshortcut.methods.options import SWITCHES, MethodOptions
 from unshortcut.models import Classifier
 from unshortcut.records import Notes
-from unshortcut.training import Engine, Stage
+from unshortcut.training import Engine, Stage, Treatment
 
 
 @dataclass(frozen=True)

@@ -59,9 +59,7 @@ class Bias:
         """With a temperature and intercepts fitted on the unseen rows. The published methods have no such step."""
         unseen, labels = self.unseen, self.examples.labels
         if not len(unseen):
-            raise InputError(
-                "`calibrate` needs rows that the bias model has not seen, and there are none. Leave it out."
-            )
+            raise InputError("`calibrate` needs rows that the bias model has not seen. There are none: leave it out.")
         scale, intercepts = fit_calibration(self.logits.cpu().numpy()[unseen], labels[unseen])
         if balanced:  # class weights already remove the prior, and it must not be removed twice
             intercepts = intercepts - np.log(np.bincount(labels) / len(labels))
@@ -77,13 +75,9 @@ class Bias:
         rows = unseen if len(unseen) else np.arange(len(self.examples))
         labels = torch.from_numpy(self.examples.labels[rows])
         confidence, predicted = floored_log_probabilities(self.logits).cpu()[rows].exp().max(1)
-        return {
-            "unseen_rows": len(unseen),
-            "accuracy": (predicted == labels).float().mean().item(),
-            "majority": int(labels.bincount().max()) / len(rows),
-            "mean_confidence": confidence.mean().item(),
-            "share_above_0.9": (confidence > 0.9).float().mean().item(),
-        }
+        means = {"accuracy": predicted == labels, "mean_confidence": confidence, "share_above_0.9": confidence > 0.9}
+        counts = {"unseen_rows": len(unseen), "majority": int(labels.bincount().max()) / len(rows)}
+        return counts | {name: values.float().mean().item() for name, values in means.items()}
 
 
 class BiasSource:

@@ -1,4 +1,4 @@
-"""The classes of `unshortcut.extend`, with which users write methods. `adapter.py` turns those into a `Method`."""
+"""The classes of `unshortcut.extend`, with which users write methods. `lookup.py` turns those into a `Method`."""
 
 from dataclasses import dataclass, field, replace
 from types import SimpleNamespace
@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unshortcut.cues.treatment import Treatment
 from unshortcut.data import Examples, Indices
 from unshortcut.errors import InputError
 from unshortcut.methods import bias as core
@@ -16,7 +15,7 @@ from unshortcut.methods import registry
 from unshortcut.methods.options import MethodOptions
 from unshortcut.models import Classifier, Tokens
 from unshortcut.records import Notes
-from unshortcut.training import Engine, Loss, Stage
+from unshortcut.training import Engine, Loss, Stage, Treatment
 from unshortcut.training.stage import floored_log_probabilities
 
 
@@ -42,9 +41,7 @@ class ExtensionContext:
         """A pretrained encoder, the run's by default, with a head for the table's classes."""
         return self._engine.load(self._examples.classes, model)
 
-    def train(
-        self, stage: str, classifier: Classifier, tokens: Tokens, objective: Loss | None = None, **changes: Any
-    ) -> None:
+    def train(self, stage: str, classifier: Classifier, tokens: Tokens, objective: Any = None, **changes: Any) -> None:
         """Train a helper model in place, or take it from the cache. `changes` may set `rows`, `epochs` and `lr`."""
         examples = replace(self._examples, labels=changes.pop("labels", self._examples.labels))
         loss = Loss() if objective is None else objective
@@ -72,9 +69,8 @@ def to_core(bias: Bias, job: ExtensionContext) -> core.Bias:
     """The bias on the run's device, once it is known to fit its rows."""
     logits, train = torch.as_tensor(bias.logits, dtype=torch.float32, device=job.labels.device), job._examples
     if (rows := bias.rows) is not None:
-        if {len(texts) for texts in rows.sides} != {len(rows)} or not set(rows.labels) <= set(
-            range(len(train.classes))
-        ):
+        has_known_labels = set(rows.labels) <= set(range(len(train.classes)))
+        if not has_known_labels or any(len(texts) != len(rows) for texts in rows.sides):
             raise InputError("Bias.rows must have a text and one of the table's labels for each row. Use rows.take().")
         if len(rows.origin) != len(rows):  # texts and labels were added by hand
             rows = replace(rows, origin=np.full(len(rows), -1), lines=np.zeros(len(rows), np.int64), extra={})
@@ -83,10 +79,8 @@ def to_core(bias: Bias, job: ExtensionContext) -> core.Bias:
         train = Examples(**vars(rows))
     wanted = (len(train), len(train.classes))
     if logits.shape != wanted or logits.log_softmax(1).isnan().any():
-        raise InputError(
-            f"The bias source of {job.settings.method} gave logits of shape {tuple(logits.shape)}. "
-            f"It must give {wanted}, a row per training row and a column per class, with no NaN."
-        )
+        fix = f"It must give {wanted}, a row per training row and a column per class, with no NaN."
+        raise InputError(f"The bias source of {job.settings.method} gave logits of shape {tuple(logits.shape)}. {fix}")
     return core.Bias(train, logits, bias.seen, bias.features, bias.model, bias.notes, bias.is_model)
 
 

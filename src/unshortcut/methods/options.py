@@ -15,9 +15,7 @@ class MethodOptions(Config):
 
     bias_model: str | None = setting(None, "The encoder that the bias model starts from. Default: `model`.")
     bias_text: str | None = setting(None, "The column that the one-text bias model sees.")
-    bias_probabilities: str | None = setting(
-        None, "For given-* methods: a table with a column per class and a row per row of the training table."
-    )
+    bias_probabilities: str | None = setting(None, "For given-* methods: a table of each row's class probabilities.")
     avoid: tuple[str, ...] = setting(
         (), "A known shortcut: WORD, @terms.txt, overlap, length, style, only:COLUMN or column:COLUMN. Repeatable."
     )
@@ -26,14 +24,10 @@ class MethodOptions(Config):
     anneal: bool = setting(False, "Weaken the bias model over the run, from the power 1 to 0.8.")
     retrospection: bool = setting(False, "Add retrospection to an add or poe method. ci-snlu always has it.")
     gradient_steps: int = setting(20, "Steps of the integrated gradients in ltgr.", within="[1, inf)")
-    shallow_rows: int | None = setting(
-        None, "Rows for the shallow model. Default: a tenth of the table, at most 2,000.", within="[2, inf)"
-    )
+    shallow_rows: int | None = setting(None, "Rows for the shallow model. Default: 10%, to 2,000.", within="[2, inf)")
     shallow_epochs: int = setting(5, "Epochs for the shallow model.", within="[1, inf)")
     tau: float = setting(0.9, "Counter pairs have a cosine above this.", within="[0, 1]")
     tau_p: float = setting(0.95, "Rows of a counter pair are more confident than this.", within="[0, 1]")
-    tau_p_share: float | None = setting(
-        None, "In place of `tau_p`: the share of rows that count as confident, by rank.", within="(0, 1]"
-    )
+    tau_p_share: float | None = setting(None, "Instead of `tau_p`: the share of confident rows.", within="(0, 1]")
     alpha: float = setting(0.5, "How much of its partners' mean h a row adds to its g.", within="[0, inf)")
-    keep_bias_model: bool = setting(False, "Keep the shallow model in the run, for `with_bias`.", affects_result=False)
+    keep_bias_model: bool = setting(False, "Keep the shallow model in the run, for `with_bias`.")

@@ -12,7 +12,7 @@ METHODS = {
     "ci-snlu-poe-no-retrospection": "ci_snlu.method:WITH_POE_WITHOUT_RETROSPECTION",
     "weak-learner": "baselines.weak_learner:WEAK_LEARNER",
     "ltgr": "baselines.ltgr:LTGR",
-    "bias-experts": "baselines.bias_experts:BIAS_EXPERTS",
+    "bias-experts": "baselines.weak_learner:BIAS_EXPERTS",
     "interpoll": "baselines.weak_learner:INTERPOLL",
 }
 
@@ -22,8 +22,8 @@ SOURCES = {
     "weak": "baselines.weak_learner:Weak",
     "overlap": "baselines.pair_sources:Overlap",
     "one-text": "baselines.pair_sources:OneText",
-    "known": "user_bias:Known",
-    "given": "user_bias:Given",
+    "known": "debiasing:Known",
+    "given": "debiasing:Given",
 }
 LOSSES = {
     "reweight": "baselines.losses:Reweight",
@@ -32,7 +32,7 @@ LOSSES = {
     "learned-mixin": "baselines.losses:LearnedMixin",
     "add": "ci_snlu.add:Add",
 }
-WITH_BIAS = "ci_snlu.with_bias:WithBias"  # the predictor for a run that kept its bias model
+WITH_BIAS = "ci_snlu.method:WithBias"  # the predictor for a run that kept its bias model
 
 
 def combinations() -> dict[str, tuple[str, str]]:

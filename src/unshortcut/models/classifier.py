@@ -1,7 +1,7 @@
 """A `transformers` sequence classifier, split at its last linear layer into the features h and the head."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -12,19 +12,14 @@ import xxhash
 from torch import Tensor, nn
 from transformers.utils import logging as transformers_logging
 
-from unshortcut import files
+from unshortcut import files, log
 from unshortcut.data import Examples, Indices
 from unshortcut.errors import InputError
-from unshortcut.log import progress
-from unshortcut.models import packed
-from unshortcut.models.architectures import Architecture, architecture_of
 from unshortcut.models.hardware import Hardware
+from unshortcut.models.packed import Architecture, architecture_of, encode
 from unshortcut.models.tokens import Tokens, tokenize
 
-_TRIAL_ROWS = (
-    ["A first row, longer than the others are.", "Two", "The third."],
-    ["And its pair", "too", "It ends here!"],
-)
+_TRIAL_ROWS = (["A first row, longer than the rest.", "Two", "The third."], ["And its pair", "too", "It ends here!"])
 
 # Examples are immutable, so all the models and runs that use them can share their tokens.
 _tokenized: WeakKeyDictionary[Examples, dict[tuple[str, int], Tokens]] = WeakKeyDictionary()
@@ -57,7 +52,7 @@ class Classifier(nn.Module):
         """h, the vector that the head reads: [rows, width], in fp32."""
         with self.hardware.autocast(precision):
             if self.architecture:
-                return packed.encode(self.architecture, tokens, rows, self.hardware, self.training).float()
+                return encode(self.architecture, tokens, rows, self.hardware, self.training).float()
             return self.stock_forward(tokens, rows).float()
 
     @torch.no_grad()
@@ -103,7 +98,7 @@ class Classifier(nn.Module):
         order = np.argsort(-tokens.lengths, kind="stable")[hardware.rank :: hardware.processes]
         # On a CPU a batch should stay in the cache; a GPU wants to be filled.
         budget = 2048 if hardware.device.type == "cpu" else 2**14
-        with progress(title, len(order)) as advance:
+        with log.progress(title, len(order)) as advance:
             while len(order):
                 rows, order = np.split(order, [max(1, budget // max(tokens.lengths[order[0]], 1))])
                 yield rows
@@ -114,10 +109,8 @@ class Classifier(nn.Module):
         real = np.arange(lengths.max()) < lengths[:, None]
         source, _ = tokens.token_indices(rows)
         inputs = {"attention_mask": real.astype(np.int64)}
-        for name, values, blank in (
-            ("input_ids", tokens.ids, self.tokenizer.pad_token_id or 0),
-            ("token_type_ids", tokens.segments, 0),
-        ):
+        padding = self.tokenizer.pad_token_id or 0
+        for name, values, blank in (("input_ids", tokens.ids, padding), ("token_type_ids", tokens.segments, 0)):
             if values is not None:
                 inputs[name] = np.full(real.shape, blank, np.int64)
                 inputs[name][real] = values[source]
@@ -134,16 +127,11 @@ class Classifier(nn.Module):
     def _find_head(self, trial: Tokens) -> str:
         """The name of the layer that gives the logits. A trial pass finds it, as the modules' order does not tell."""
         calls: list[tuple[str, Tensor]] = []
-        hooks = [
-            module.register_forward_hook(lambda _, __, output, name=name: calls.append((name, output)))
-            for name, module in self.model.named_modules()
-            if isinstance(module, nn.Linear)
-        ]
-        try:
+        with ExitStack() as hooks:
+            for name, layer in self.model.named_modules():
+                if isinstance(layer, nn.Linear):
+                    hooks.enter_context(layer.register_forward_hook(lambda _, __, y, at=name: calls.append((at, y))))
             logits = self.model(**self._padded(trial, np.arange(1))).logits
-        finally:
-            for hook in hooks:
-                hook.remove()
         if not calls or calls[-1][1].shape != logits.shape or not torch.equal(calls[-1][1], logits):
             raise InputError(
                 f"{self.name} ({self.model.config.model_type}) does not classify one pooled vector with a linear "
@@ -159,7 +147,7 @@ class Classifier(nn.Module):
         try:
             if (architecture := architecture_of(self.model)) is None:
                 return None
-            ours = packed.encode(architecture, trial, rows, self.hardware, training=False)
+            ours = encode(architecture, trial, rows, self.hardware, training=False)
             lowest = architecture.embeddings.LayerNorm.weight  # its gradient has come through every layer
             gradients = [torch.autograd.grad(h.square().sum(), lowest)[0] for h in (ours, stock)]
         except (AttributeError, RuntimeError, TypeError, IndexError):  # a variant that is built differently

@@ -53,12 +53,9 @@ class Hardware:
         return cls(device, *precisions, rank, processes, config)
 
     def summary(self) -> dict[str, Any]:
-        return {
-            "device": torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else self.device.type,
-            "precision": self.precision,
-            "threads": torch.get_num_threads(),
-            "processes": self.processes,
-        }
+        name = torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else self.device.type
+        threads = torch.get_num_threads()
+        return {"device": name, "precision": self.precision, "threads": threads, "processes": self.processes}
 
     def autocast(self, precision: str) -> torch.autocast:
         half = precision != "fp32"

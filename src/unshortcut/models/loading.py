@@ -26,9 +26,7 @@ def load_trained(name: str, hardware: Hardware) -> Classifier:
     """A classifier as it was saved, to predict with."""
     config = load_config(name)
     if config.num_labels < 2 or config.problem_type in ("multi_label_classification", "regression"):
-        raise InputError(
-            f"{name} gives scores or several labels per row, not one class. Use a single-label classifier."
-        )
+        raise InputError(f"{name} gives scores or several labels per row. Use a single-label classifier.")
     model, untrained = _load_model(name, config, hardware.config)
     if untrained:
         raise InputError(f"{name} has no trained classification head. Train one first, with it as the `model`.")
@@ -87,9 +85,7 @@ def load_config(name: str) -> Any:
     with _loading(name):
         config = AutoConfig.from_pretrained(name, **_access(name))
     if type(config) not in transformers.MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING:
-        raise InputError(
-            f"{name} is a {config.model_type} model, which can't classify text. Use a text encoder such as BERT."
-        )
+        raise InputError(f"{name} is a {config.model_type} model, which can't classify text. Use a text encoder.")
     return config
 
 
@@ -110,9 +106,8 @@ def _check_reachable(name: str) -> None:
     except hub_errors.GatedRepoError:
         raise InputError(f"{name} is gated. Accept its terms on huggingface.co, then run: hf auth login") from None
     except (hub_errors.RepositoryNotFoundError, hub_errors.HFValidationError):
-        raise InputError(
-            f"{name} is neither a folder nor a model on the Hub. Check the name. If it is private, run: hf auth login"
-        ) from None
+        fix = "Check the name. If it is private, run: hf auth login"
+        raise InputError(f"{name} is neither a folder nor a model on the Hub. {fix}") from None
     except hub_errors.RemoteEntryNotFoundError:
         raise InputError(f"{name} is not a transformers model: it has no config.json. Use another.") from None
     except Exception as error:  # whatever the HTTP client raises

@@ -4,19 +4,80 @@ Rows are packed end to end instead of padded, and the last layer is computed for
 """
 
 from bisect import bisect_left, insort
-from functools import lru_cache
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from operator import attrgetter
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from unshortcut.data import Indices
-from unshortcut.models.architectures import Architecture, Layer
 from unshortcut.models.hardware import Hardware
 from unshortcut.models.tokens import Tokens
 
 _POOL = 2**23  # dropout draws
+
+
+@dataclass(frozen=True)
+class Layer:
+    query: nn.Linear
+    key: nn.Linear
+    value: nn.Linear
+    attention_dropout: float
+    output: nn.Linear
+    output_dropout: float
+    output_norm: nn.LayerNorm
+    ffn_in: nn.Linear
+    activation: Callable[[Tensor], Tensor]
+    ffn_out: nn.Linear
+    ffn_dropout: float
+    ffn_norm: nn.LayerNorm
+
+
+@dataclass(frozen=True)
+class Architecture:
+    embeddings: Any
+    layers: list[Layer]
+    heads: int
+    pool: Callable[[Tensor], Tensor]  # from the first token's last state to h
+    padding_id: int | None = None  # RoBERTa counts positions from here, and skips padding tokens
+
+
+# The path of each of `Layer`'s fields in a layer of BERT, and in one of DistilBERT.
+_PATHS = {
+    "query": ("attention.self.query", "attention.q_lin"),
+    "key": ("attention.self.key", "attention.k_lin"),
+    "value": ("attention.self.value", "attention.v_lin"),
+    "attention_dropout": ("attention.self.dropout.p", "attention.dropout.p"),
+    "output": ("attention.output.dense", "attention.out_lin"),
+    "output_norm": ("attention.output.LayerNorm", "sa_layer_norm"),
+    "ffn_in": ("intermediate.dense", "ffn.lin1"),
+    "activation": ("intermediate.intermediate_act_fn", "ffn.activation"),
+    "ffn_out": ("output.dense", "ffn.lin2"),
+    "ffn_dropout": ("output.dropout.p", "ffn.dropout.p"),
+    "ffn_norm": ("output.LayerNorm", "output_layer_norm"),
+}
+
+
+def architecture_of(model: Any) -> Architecture | None:
+    kind, body = model.config.model_type, model.base_model
+    if kind not in ("bert", "roberta", "xlm-roberta", "camembert", "distilbert"):
+        return None
+    layers, is_distilbert = [], kind == "distilbert"
+    for layer in (body.transformer if is_distilbert else body.encoder).layer:
+        parts = {name: attrgetter(paths[is_distilbert])(layer) for name, paths in _PATHS.items()}
+        layers.append(Layer(**parts, output_dropout=0.0 if is_distilbert else layer.attention.output.dropout.p))
+    build = partial(Architecture, body.embeddings, layers, model.config.num_attention_heads)
+    if kind == "bert":
+        return build(lambda x: model.dropout(body.pooler(x[:, None])))
+    if is_distilbert:
+        return build(lambda x: model.dropout(model.pre_classifier(x).relu()))
+    top = model.classifier
+    return build(lambda x: top.dropout(torch.tanh(top.dense(top.dropout(x)))), body.embeddings.padding_idx)
 
 
 def encode(architecture: Architecture, tokens: Tokens, rows: Indices, hardware: Hardware, training: bool) -> Tensor:

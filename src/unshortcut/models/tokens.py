@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from unshortcut import log
 from unshortcut.data import Examples, Indices
 from unshortcut.errors import quoted
-from unshortcut.log import progress
 
 _CHUNK = 1024
 _SAMPLE = 2000
@@ -47,7 +46,7 @@ def tokenize(tokenizer: Any, texts: Sequence[str], pairs: Sequence[str] | None, 
     """Cut each row to the tokenizer's `model_max_length`, as `truncation=True` does."""
     limit = tokenizer.model_max_length
     ids, segments, lengths, truncated = [], [], [], 0
-    with progress(title, len(texts)) as advance:
+    with log.progress(title, len(texts)) as advance:
         for start in range(0, len(texts), _CHUNK):
             chunk = [list(column[start : start + _CHUNK]) for column in (texts, pairs) if column is not None]
             encoded = _encode(tokenizer, chunk, limit)
@@ -60,9 +59,8 @@ def tokenize(tokenizer: Any, texts: Sequence[str], pairs: Sequence[str] | None, 
                 truncated += sum(len(row) > limit for row in longer["input_ids"])
             advance(len(chunk[0]))
     sizes = np.concatenate(lengths)
-    return Tokens(
-        np.concatenate(ids), np.concatenate(segments) if segments else None, np.cumsum(sizes) - sizes, sizes, truncated
-    )
+    all_segments = np.concatenate(segments) if segments else None
+    return Tokens(np.concatenate(ids), all_segments, np.cumsum(sizes) - sizes, sizes, truncated)
 
 
 def choose_length(tokenizer: Any, examples: Examples, limit: int) -> int:

@@ -28,9 +28,7 @@ def study_figure(study: Study) -> bytes:
             draw = _sweep if tables[0]["x"] else _scatter
             styles = {"plain": ("X", "black")}
             panels = [draw(axes, table, styles) for axes, table in zip(_row(figure, len(tables)), tables, strict=True)]
-        legend = {
-            label: handle for axes in panels for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
-        }
+        legend = {label: line for axes in panels for line, label in zip(*axes.get_legend_handles_labels(), strict=True)}
         figure.legend(legend.values(), legend, loc="outside right upper", frameon=False, ncols=1 + len(legend) // 20)
         figure.set_figwidth(figure.get_figwidth() + 2.2 * (len(legend) // 20))
         picture = io.BytesIO()

@@ -112,16 +112,15 @@ def _set_columns(name: str, table: StudyTable, methods: list[MethodSummary]) -> 
 
 
 def _planted(methods: list[MethodSummary]) -> Cells:
-    cells = [
-        ["method", "dev", "against", "vs plain", "AUROC", "with", "score", "chance", "recovery", "worst group", "time"]
-    ]
+    sets = ("dev", "against", "vs plain", "AUROC", "with")
+    cells = [["method", *sets, "score", "chance", "recovery", "worst group", "time"]]
     for row in methods:
         dev, against, agreeing = (row["sets"][name] for name in ("dev", "against", "with"))
         planted = row["planted"]
         recovery = "-" if planted["recovery"] is None else str(round(100 * planted["recovery"]))
-        sets = _spread(dev["score"]), _spread(against["score"]), _difference(against), _spread(against["auroc"])
+        scores = _spread(dev["score"]), _spread(against["score"]), _difference(against), _spread(against["auroc"])
         own = _spread(planted["score"]), percent(planted["chance"]), recovery, percent(planted["worst_group"])
-        cells.append([row["method"], *sets, _spread(agreeing["score"]), *own, _time(row)])
+        cells.append([row["method"], *scores, _spread(agreeing["score"]), *own, _time(row)])
     return cells
 
 

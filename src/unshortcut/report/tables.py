@@ -80,15 +80,8 @@ def escape_markdown(text: str) -> str:
 def latex(cells: Cells, caption: str) -> str:
     header, *rows = (" & ".join(map(escape_latex, row)) + r" \\" for row in cells)
     columns = "l" + "r" * (len(cells[0]) - 1)
-    body = [
-        rf"\begin{{tabular}}{{{columns}}}",
-        r"\toprule",
-        header,
-        r"\midrule",
-        *rows,
-        r"\bottomrule",
-        r"\end{tabular}",
-    ]
+    rules = [r"\toprule", header, r"\midrule", *rows, r"\bottomrule"]
+    body = [rf"\begin{{tabular}}{{{columns}}}", *rules, r"\end{tabular}"]
     return "\n".join([r"\begin{table}", r"\centering", *body, rf"\caption{{{escape_latex(caption)}}}", r"\end{table}"])
 
 

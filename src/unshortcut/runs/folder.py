@@ -17,7 +17,7 @@ from unshortcut import files, log
 from unshortcut.data import Columns, Indices
 from unshortcut.errors import Busy, InputError, first_line, quoted
 from unshortcut.evaluation.predictions import Predictions
-from unshortcut.outputs import Outputs
+from unshortcut.files import Outputs
 from unshortcut.records import RunRecord
 
 FORMAT = 1
@@ -27,6 +27,7 @@ _CHECKPOINT_FILES = (
     "config.json model.safetensors tokenizer.json tokenizer_config.json special_tokens_map.json added_tokens.json "
     "vocab.txt vocab.json merges.txt bpe.codes spm.model spiece.model sentencepiece.bpe.model chat_template.jinja"
 )
+_PARTS = ("probabilities", "labels", "groups", "lines")  # of each set in predictions.safetensors
 _STATE = re.compile(r".+\.(done|\d{8})\.safetensors")
 
 
@@ -44,9 +45,7 @@ class RunFolder:
             raise InputError(f"{self.resume} is not a run's saved state. Move it, or choose another `out`.")
         self.outputs.check_free()
         if self.record.exists() and not overwrite:
-            raise InputError(
-                f"{self.path} already holds a finished run. Choose another `out`, or give `overwrite=True`."
-            )
+            raise InputError(f"{self.path} holds a finished run. Choose another `out`, or give `overwrite=True`.")
 
     @contextmanager
     def claimed(self, settings: dict[str, Any], data: dict[str, str], overwrite: bool) -> Iterator[None]:
@@ -82,11 +81,7 @@ class RunFolder:
 
     def read(self) -> RunRecord:
         if not self.record.is_file():
-            why = (
-                "is not finished: train it again to resume"
-                if self._started.exists()
-                else "holds no run. Check the path"
-            )
+            why = "is not finished: train it again" if self._started.exists() else "holds no run. Check the path"
             raise InputError(f"{self.path} {why}.")
         keys = ("settings", "classes", "columns", "metrics")
         return cast(RunRecord, _read_versioned(self.record, keys, "Copy the run again."))
@@ -97,9 +92,7 @@ class RunFolder:
         try:
             with safe_open(path, "np") as file:
                 for name, about in json.loads(file.metadata()["sets"]).items():
-                    p, labels, groups = (
-                        file.get_tensor(f"{name}/{part}") for part in ("probabilities", "labels", "groups")
-                    )
+                    p, labels, groups = (file.get_tensor(f"{name}/{part}") for part in _PARTS[:3])
                     found[name] = Predictions(p, labels, tuple(about["classes"]), about["meanings"], groups)
         except (SafetensorError, OSError, ValueError, KeyError, TypeError) as error:
             raise InputError(f"{path} is damaged ({first_line(error)}). Delete {self.path} to run it again.") from None
@@ -110,10 +103,8 @@ class RunFolder:
             try:
                 before = _read_versioned(self._started, ("settings", "data"), "Give `overwrite=True` to start again.")
                 if changes := _changes(before, started):
-                    raise InputError(
-                        f"{self.path} holds an unfinished run, and {'; '.join(changes)}. "
-                        "Undo that to resume it, choose another `out`, or give `overwrite=True` to start again."
-                    )
+                    fix = "Undo that to resume it, choose another `out`, or give `overwrite=True` to start again."
+                    raise InputError(f"{self.path} holds an unfinished run, and {'; '.join(changes)}. {fix}")
             except InputError:
                 if not overwrite:
                     raise
@@ -159,8 +150,8 @@ def save_predictions(folder: Path, sets: Mapping[str, tuple[Predictions, Indices
     """Each set's predictions, with the line numbers of its rows."""
     arrays: dict[str, Any] = {}
     for name, (own, lines) in sets.items():
-        parts = {"probabilities": own.probabilities, "labels": own.labels, "groups": own.groups, "lines": lines}
-        arrays |= {f"{name}/{part}": np.ascontiguousarray(values) for part, values in parts.items()}
+        parts = zip(_PARTS, (own.probabilities, own.labels, own.groups, lines), strict=True)
+        arrays |= {f"{name}/{part}": np.ascontiguousarray(values) for part, values in parts}
     about = {name: {"classes": own.classes, "meanings": own.class_map} for name, (own, _) in sets.items()}
     save_file(arrays, folder / "predictions.safetensors", {"sets": json.dumps(about)})
 
@@ -175,11 +166,9 @@ def _unlisted_files(record: dict[str, Any]) -> list[str]:
 
 
 def _changes(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
-    changes = [
-        f"`{name}` was {quoted(old)} and is now {quoted(now['settings'].get(name))}"
-        for name, old in before["settings"].items()
-        if old != now["settings"].get(name)
-    ]
+    old, new = before["settings"], now["settings"]
+    changed = (key for key in old if old[key] != new.get(key))
+    changes = [f"`{key}` was {quoted(old[key])} and is now {quoted(new.get(key))}" for key in changed]
     # Other settings can give another sample or split, so the data is only blamed when they are the same.
     names = (name for name in before["data"] if before["data"][name] != now["data"].get(name))
     added = now["data"].keys() - before["data"].keys() - {"method's state"}  # the first release did not store that

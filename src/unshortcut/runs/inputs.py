@@ -17,6 +17,8 @@ from unshortcut.evaluation.slices import find_slices
 from unshortcut.records import ShortcutList
 from unshortcut.runs.settings import RunSettings
 
+Trained = tuple[Columns | None, Collection[str]]
+
 
 @dataclass(frozen=True)
 class Inputs:
@@ -35,21 +37,19 @@ class Inputs:
         return self.sets | {"dev": replace(dev, slices=slices)}, audit.record()
 
     def fingerprints(self) -> dict[str, str]:
-        return {"train": self.train.fingerprint()} | {
-            name: each.examples.fingerprint() for name, each in self.sets.items()
-        }
+        tables = {"train": self.train} | {name: each.examples for name, each in self.sets.items()}
+        return {name: examples.fingerprint() for name, examples in tables.items()}
 
 
 def read_inputs(table: TableLike, dev: TableLike | None, challenge: TableLike | None, settings: RunSettings) -> Inputs:
     extra = extra_columns(settings)
-    train = read_labelled(table, settings.table, "the training table", extra=extra, hub_splits=TRAIN_SPLITS)
+    train = read_labelled(table, settings.table, "the training table", extra=extra)
     checks.check_targets(examples := train.examples)
     # Other tables may name their columns differently, so the training table's names are only a preference there.
     config = replace(settings.table, text=None, pair=None, label=None, group=None)
     sources = ({} if dev is None else {"dev": dev}) | name_tables(challenge, taken=("dev", "train"))
-    tables = {
-        name: read_labelled(sources[name], config, name, examples.columns, examples.classes, extra) for name in sources
-    }
+    like = examples.columns, examples.classes
+    tables = {name: read_labelled(source, config, name, like, extra) for name, source in sources.items()}
     return assemble(train, tables, settings)
 
 
@@ -83,21 +83,17 @@ def extra_columns(settings: RunSettings) -> list[str]:
 
 
 def read_labelled(
-    source: TableLike,
-    config: TableConfig,
-    name: str,
-    like: Columns | None = None,
-    classes: Collection[str] = (),
-    extra: Collection[str] | None = (),
-    hub_splits: Sequence[str] = TEST_SPLITS,
+    source: TableLike, config: TableConfig, name: str, like: Trained | None = None, extra: Collection[str] | None = ()
 ) -> ParsedTable:
-    """`like` and `classes` are those that the model is trained on."""
+    """`like` has the columns and classes that the model is trained on. Without it, this is a training table."""
+    columns, classes = like or (None, ())
     config = replace(config, keep_minus_one=config.keep_minus_one or "-1" in classes)
-    examples, skipped = read_examples(open_table(source, config, name, hub_splits), config, like, extra)
+    table = open_table(source, config, name, TEST_SPLITS if like else TRAIN_SPLITS)
+    examples, skipped = read_examples(table, config, columns, extra)
     checks.check_labelled(examples)
     log.warning(*checks.stray_quote_warnings(examples))
-    if like and like.group in examples.extra:
-        examples = replace(examples, columns=replace(examples.columns, group=like.group))
+    if columns and columns.group in examples.extra:
+        examples = replace(examples, columns=replace(examples.columns, group=columns.group))
     return ParsedTable(examples, skipped)
 
 

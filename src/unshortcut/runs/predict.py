@@ -1,16 +1,15 @@
 """Predictions for a table, streamed: one row out for every row in."""
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, starmap
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from unshortcut import log
-from unshortcut.data import Columns, Examples, limits, writing
+from unshortcut.data import Columns, Examples, Malformed, Record, Table, limits, writing
 from unshortcut.data.reading import Skipped, TextColumn, warn_skipped
-from unshortcut.data.table import Malformed, Record, Table
 
 if TYPE_CHECKING:  # bad input is refused before torch is imported
     from unshortcut.models.predictor import ModelPredictor
@@ -26,9 +25,8 @@ def predict_rows(table: Table, columns: Columns, predictor: "ModelPredictor") ->
     malformed, total, truncated = [], 0, 0
     with log.progress("Predicting", None) as advance:
         while chunk := list(islice(records, _CHUNK)):
-            texts, *pairs = (
-                [each.read(row, number) for number, row in chunk if isinstance(row, dict)] for each in readers
-            )
+            rows = [(row, number) for number, row in chunk if isinstance(row, dict)]
+            texts, *pairs = (list(starmap(reader.read, rows)) for reader in readers)
             answers: Iterator[list[float]] = iter([])
             if texts:
                 none = np.full(len(texts), -1)

@@ -1,11 +1,14 @@
 """The groups of settings that a training run takes. Code below `runs/` is given only the group that it needs."""
 
 from collections.abc import Mapping
-from dataclasses import fields
 from typing import Any, NamedTuple, Self
 
 from unshortcut.config import HardwareConfig, LogConfig, RunConfig, ScoringConfig, TableConfig, TrainConfig
 from unshortcut.methods.options import MethodOptions
+
+# These do not affect the trained weights, so they may differ when a run resumes or a study reuses it.
+_FREE = {*vars(HardwareConfig()), "quiet", "accumulation", "checkpoint_seconds", "cache", "baseline", "overwrite"}
+_FREE.add("keep_bias_model")
 
 
 class RunSettings(NamedTuple):
@@ -28,10 +31,7 @@ class RunSettings(NamedTuple):
         return self.pick(self.flat() | changes)
 
     def affecting_result(self) -> dict[str, Any]:
-        values = self.flat()
-        return {
-            each.name: values[each.name] for group in self for each in fields(group) if each.metadata["affects_result"]
-        }
+        return {name: value for name, value in self.flat().items() if name not in _FREE}
 
 
 RUN_GROUPS = tuple(RunSettings.__annotations__.values())

@@ -22,14 +22,18 @@ from unshortcut.models.hardware import explaining_memory
 from unshortcut.models.predictor import ModelPredictor, SetResult
 from unshortcut.records import EpochRecord, RunRecord, TableSummary, Verdict
 from unshortcut.report import pages
-from unshortcut.report.run import describe, model_card
+from unshortcut.report.findings import describe
 from unshortcut.runs.folder import FORMAT, RunFolder, TrainedModel, save_predictions
 from unshortcut.runs.inputs import Inputs
 from unshortcut.runs.settings import RunSettings
-from unshortcut.training import PASS_COST, Engine, Stage, signals
+from unshortcut.training import PASS_COST, Engine, Stage
 from unshortcut.training.engine import TimeEstimate
+from unshortcut.training.loop import Interrupted, interruptible
 from unshortcut.training.storage import Cache, cache_folder
 
+Results = dict[str, SetResult]
+
+_PACKAGES = ("unshortcut", "torch", "transformers")
 _LESS_MEMORY = (
     "What was saved is whole: run it again with a larger `accumulation` to go on, "
     "or start again with a smaller `max_length` or `model`."
@@ -43,11 +47,11 @@ def train(inputs: Inputs, folder: RunFolder, method: Method, settings: RunSettin
     with ExitStack() as stack:
         hardware.on_main_process(lambda: stack.enter_context(folder.claimed(*identity, settings.run.overwrite)))
         try:
-            with torch.random.fork_rng(devices=[]), signals.interruptible(), explaining_memory(_LESS_MEMORY):
+            with torch.random.fork_rng(devices=[]), interruptible(), explaining_memory(_LESS_MEMORY):
                 return _run(inputs, folder, method, settings, hardware, warnings)
         except KeyboardInterrupt as stop:
             advice = f"Stopped. Run the same command again to go on from what is saved in {folder.path}."
-            raise signals.Interrupted(getattr(stop, "number", 2), advice) from None
+            raise Interrupted(getattr(stop, "number", 2), advice) from None
 
 
 def _run(
@@ -66,9 +70,8 @@ def _run(
     ours = {name: predictor.evaluate(each, on_dev if name == "dev" else None) for name, each in sets.items()}
     with_bias = {}
     if result.bias_model:
-        with_bias["dev"] = registry.load(registry.WITH_BIAS)(model, result.bias_model, result.bias).evaluate(
-            sets["dev"]
-        )
+        variant = registry.load(registry.WITH_BIAS)(model, result.bias_model, result.bias)
+        with_bias["dev"] = variant.evaluate(sets["dev"])
     if baseline_name == "plain":
         engine.fit_cached(plain := engine.load(examples.classes), Stage(Treatment(examples), name="plain"))
         baseline = {name: ModelPredictor(plain).evaluate(each) for name, each in sets.items()}
@@ -88,8 +91,7 @@ def _run(
         "classes": list(examples.classes),
         "columns": vars(examples.columns),
         "data": {"train": summary("train", examples)} | {name: summary(name, sets[name].examples) for name in sets},
-        "versions": {"python": platform.python_version()}
-        | {name: version(name) for name in ("unshortcut", "torch", "transformers")},
+        "versions": {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES},
         "hardware": hardware.summary() | {"path": model.path},
         "reused": engine.reused,
         "audit": audit,
@@ -117,9 +119,8 @@ def prepare(
     limit = loading.position_limit(model.model)
     if config.max_length and config.max_length > limit:
         raise InputError(f"`max_length` must lie in [8, {limit}] for {config.model}, not {config.max_length}.")
-    length = model.tokenizer.model_max_length = config.max_length or tokens.choose_length(
-        model.tokenizer, examples, limit
-    )
+    length = config.max_length or tokens.choose_length(model.tokenizer, examples, limit)
+    model.tokenizer.model_max_length = length
     config = replace(config, max_length=length, lr=config.lr or loading.default_rate(model))
     machine = "{device} ({precision}, threads: {threads}, processes: {processes})".format(**hardware.summary())
     log.info(f"{method.name} on {machine}, {model.path} path; learning rate {config.lr:g}.")
@@ -164,9 +165,7 @@ def _train_stages(
         epochs += [{**epoch, "epoch": len(epochs) + epoch["epoch"]} for epoch in history]
 
 
-def _evaluate_other_model(
-    name: str, train: Examples, sets: dict[str, EvalSet], hardware: Hardware
-) -> dict[str, SetResult]:
+def _evaluate_other_model(name: str, train: Examples, sets: dict[str, EvalSet], hardware: Hardware) -> Results:
     predictor = ModelPredictor(loading.load_trained(TrainedModel.find(name).name, hardware))
     positions = [labels.by_name(label, predictor.classes) for label in train.classes]
     if not all(positions):
@@ -176,19 +175,16 @@ def _evaluate_other_model(
         )
 
     def translated(table: EvalSet) -> EvalSet:
-        return replace(
-            table, class_map=[sorted({at for one in ours for at in positions[one]}) for ours in table.class_map]
-        )
+        class_map = [sorted({at for one in ours for at in positions[one]}) for ours in table.class_map]
+        return replace(table, class_map=class_map)
 
     return {key: predictor.evaluate(translated(each)) for key, each in sets.items()}
 
 
-def _save(
-    folder: RunFolder, record: RunRecord, model: Classifier, result: MethodResult, scored: dict[str, SetResult]
-) -> RunRecord:
+def _save(folder: RunFolder, record: RunRecord, model: Classifier, result: MethodResult, scored: Results) -> RunRecord:
     with folder.finishing(record) as staging:
         model.save(staging / "model")
-        files.write_text(staging / "model" / "README.md", model_card(record))
+        files.write_text(staging / "model" / "README.md", pages.model_card(record))
         if result.bias_model:
             result.bias_model.save(staging / "bias_model")
         save_predictions(staging, {name: (each.predictions, each.examples.lines) for name, each in scored.items()})

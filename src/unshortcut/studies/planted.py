@@ -12,16 +12,8 @@ from unshortcut.runs.settings import RunSettings
 from unshortcut.studies.runner import Benchmark
 
 AGREEMENT = 0.95
-_MARKERS = (
-    "indeed",
-    "anyway",
-    "meanwhile",
-    "basically",
-    "frankly",
-    "besides",
-    "overall",
-    "anyhow",
-)  # they fit any label
+# Words that fit any label.
+_MARKERS = ("indeed", "anyway", "meanwhile", "basically", "frankly", "besides", "overall", "anyhow")
 
 
 @dataclass(frozen=True)

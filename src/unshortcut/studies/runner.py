@@ -64,9 +64,7 @@ def choose_methods(methods: str | Sequence[Any], *, with_oracle: bool) -> list[A
     return [*always, *others]
 
 
-def plan_all(
-    benchmark: Benchmark, methods: Sequence[Any], seeds: Sequence[int], out: Path
-) -> dict[str, list[PlannedRun]]:
+def plan_all(benchmark: Benchmark, methods: Sequence[Any], seeds: range, out: Path) -> dict[str, list[PlannedRun]]:
     """Each method's runs, by its name. Different methods of one name are numbered."""
     planned: dict[str, list[PlannedRun]] = {}
     for given in methods:
@@ -93,9 +91,8 @@ def plan(benchmark: Benchmark, given: Any, seeds: Sequence[int], out: Path, **ch
         values = own.affecting_result().items()
         changed = {key: value for key, value in values if key in ("method", "model") or value != defaults[key]}
         digest = xxhash.xxh3_64_hexdigest(json.dumps([changed, data], sort_keys=True).encode())[:10]
-        runs.append(
-            PlannedRun(method, own, inputs, RunFolder(out / "runs" / benchmark.name / f"{name}-seed{seed}-{digest}"))
-        )
+        folder = RunFolder(out / "runs" / benchmark.name / f"{name}-seed{seed}-{digest}")
+        runs.append(PlannedRun(method, own, inputs, folder))
     return runs
 
 
@@ -111,9 +108,8 @@ def execute(runs: Sequence[PlannedRun], shard: tuple[int, int], *, dry_run: bool
     unique = list({run.folder.path: run for run in runs}.values())
     mine = [run for run in unique[shard[0] - 1 :: shard[1]] if not run.is_done]
     done = sum(run.is_done for run in unique)
-    log.info(
-        f"The study has {len(unique)} runs: {done} are done, and this command makes {len(mine)}.", even_if_quiet=True
-    )
+    counts = f"{len(unique)} runs: {done} are done, and this command makes {len(mine)}"
+    log.info(f"The study has {counts}.", even_if_quiet=True)
     for number, run in enumerate(mine, 1):
         if dry_run or run.is_done:
             continue

@@ -13,11 +13,9 @@ from unshortcut import log
 from unshortcut.config import TINY_MODEL, TrainConfig
 from unshortcut.models import Classifier, Hardware, Tokens
 from unshortcut.models.loading import default_rate, load_encoder, position_limit
-from unshortcut.records import EpochRecord
-from unshortcut.training.fingerprint import fingerprint
-from unshortcut.training.loop import Loop
+from unshortcut.training.loop import AfterEpoch, History, Loop
 from unshortcut.training.stage import Stage
-from unshortcut.training.storage import Cache, Checkpoints, State, prefixed
+from unshortcut.training.storage import Cache, Checkpoints, State, fingerprint, prefixed
 
 PASS_COST = 0.3  # the time of a forward pass over a row, as a share of training on it
 
@@ -37,9 +35,7 @@ class TimeEstimate:
         self._rows += rows
         if self.work and (elapsed := time.monotonic() - self._started) > 3:
             seconds, self.work = self.work * elapsed / self._rows, 0
-            log.info(
-                f"At {self._rows / elapsed:,.0f} rows a second, the whole run takes about {log.duration(seconds)}."
-            )
+            log.info(f"At {self._rows / elapsed:,.0f} rows a second, the run takes about {log.duration(seconds)}.")
             if hardware.device.type == "cpu" and seconds > 120:
                 log.info(
                     "To go faster on a CPU: fewer rows (`max_rows`), a shorter `max_length`, or a smaller `model` "
@@ -63,21 +59,15 @@ class Engine:
         return model
 
     def fit(
-        self,
-        model: Classifier,
-        stage: Stage,
-        after_epoch: Callable[[EpochRecord], None] | None = None,
-        tokens: Tokens | None = None,
-    ) -> list[EpochRecord]:
+        self, model: Classifier, stage: Stage, after_epoch: AfterEpoch = None, tokens: Tokens | None = None
+    ) -> History:
         """Train a model in place, from the stage's checkpoint if it has one. `tokens` defaults to its examples'."""
         checkpoints = self._checkpoints(stage.name)
         if after_epoch and checkpoints.exist():
             self.reused.append(stage.name)
         frozen = []
         if stage.trainable == "head":
-            frozen = [
-                weight for weight in set(model.parameters()) - set(model.head.parameters()) if weight.requires_grad
-            ]
+            frozen = [each for each in set(model.parameters()) - set(model.head.parameters()) if each.requires_grad]
 
         def after_step(rows: int) -> None:
             if model.name == self.config.model:  # another encoder has another pace
@@ -146,6 +136,5 @@ class Engine:
 
     def _config_for(self, model: Classifier, stage: Stage) -> TrainConfig:
         default = self.config.lr if model.name == self.config.model else None
-        return replace(
-            self.config, epochs=stage.epochs or self.config.epochs, lr=stage.lr or default or default_rate(model)
-        )
+        rate = stage.lr or default or default_rate(model)
+        return replace(self.config, epochs=stage.epochs or self.config.epochs, lr=rate)

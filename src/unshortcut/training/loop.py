@@ -1,10 +1,15 @@
-"""The training loop. Its randomness follows from the seed and the position, so it resumes exactly."""
+"""The training loop. Its randomness follows from the seed and the position, so it resumes exactly.
+
+Ctrl-C and SIGTERM wait for the end of a step, when the state can be saved.
+"""
 
 import math
 import signal
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict, dataclass, field
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -16,10 +21,12 @@ from unshortcut.data import Indices
 from unshortcut.errors import UnshortcutError
 from unshortcut.models import Classifier, Tokens
 from unshortcut.records import EpochRecord
-from unshortcut.training import signals
 from unshortcut.training.optimizer import Optimizer, schedule
 from unshortcut.training.stage import Stage, Step, floored_log_probabilities
 from unshortcut.training.storage import Checkpoints, State, prefixed
+
+History = list[EpochRecord]
+AfterEpoch = Callable[[EpochRecord], None] | None
 
 _CHECK_EVERY = 50  # steps between checks that the loss is finite, since each check makes a GPU wait
 
@@ -28,16 +35,14 @@ _CHECK_EVERY = 50  # steps between checks that the loss is finite, since each ch
 class _Position:
     epoch: int = 0
     batch: int = 0
-    history: list[EpochRecord] = field(default_factory=list)  # an entry for each epoch that has begun
+    history: History = field(default_factory=list)  # an entry for each epoch that has begun
 
 
 class Loop:
     """Trains a model on one stage. `config` has that stage's epochs and rate."""
 
-    def __init__(
-        self, model: Classifier, stage: Stage, tokens: Tokens, config: TrainConfig, checkpoints: Checkpoints
-    ) -> None:
-        self.model, self.stage, self.tokens, self.config, self.checkpoints = model, stage, tokens, config, checkpoints
+    def __init__(self, model: Classifier, stage: Stage, tokens: Tokens, config: TrainConfig, saves: Checkpoints):
+        self.model, self.stage, self.tokens, self.config, self.checkpoints = model, stage, tokens, config, saves
         self.hardware = hardware = model.hardware
         self.title = "Training" if stage.name == "main" else f"Training the {stage.name} model"
         treatment, labels = stage.treatment, stage.treatment.examples.labels
@@ -57,9 +62,7 @@ class Loop:
         self.position = _Position()
         self.epoch_loss = torch.zeros((), device=hardware.device)  # summed over the epoch's steps
 
-    def run(
-        self, after_step: Callable[[int], None], after_epoch: Callable[[EpochRecord], None] | None = None
-    ) -> list[EpochRecord]:
+    def run(self, after_step: Callable[[int], None], after_epoch: AfterEpoch = None) -> History:
         """Train from the latest checkpoint on. `after_step` gets the batch size; `after_epoch` can add to a record."""
         self._restore()
         position = self.position
@@ -69,7 +72,7 @@ class Loop:
                 self.hardware.seed(self.config.seed, position.epoch)
                 notes = self.loss.before_epoch(position.epoch, self.model)
                 position.history.append(cast(EpochRecord, {"epoch": position.epoch + 1, **notes}))
-            with signals.postponed() as received:
+            with _postponing_signals() as received:
                 if notes:  # the loss has done work that is worth keeping
                     self._save()
                 self._epoch(after_step, received)
@@ -144,7 +147,7 @@ class Loop:
     def _stop_if_asked(self, received: list[int]) -> None:
         if self.hardware.any_process(bool(received)):
             self._save()
-            raise signals.Interrupted(received[0] if received else signal.SIGTERM)
+            raise Interrupted(received[0] if received else signal.SIGTERM)
 
     def _save(self) -> None:
         self._finite_loss()
@@ -169,3 +172,43 @@ class Loop:
         self.optimizer.load(state.under("optimizer."), state.notes["optimizer"])
         self.position = _Position(**state.notes["position"])
         log.info(f"{self.title}: resuming after step {self.optimizer.steps:,} of {len(self.optimizer.rates):,}.")
+
+
+class Interrupted(KeyboardInterrupt):
+    def __init__(self, number: int = signal.SIGINT, advice: str = "") -> None:
+        super().__init__(advice)
+        self.number = number
+
+
+def interruptible() -> AbstractContextManager[None]:
+    """Let SIGTERM unwind the stack, as Ctrl-C does."""
+    return _handling(_stop)
+
+
+def _stop(number: int, _: object) -> None:
+    raise Interrupted(number)
+
+
+@contextmanager
+def _postponing_signals() -> Iterator[list[int]]:
+    """Yield the signals that have come. A third Ctrl-C is not kept waiting."""
+    received: list[int] = []
+
+    def note(number: int, _: object) -> None:
+        if number == signal.SIGINT and len(received) >= 2:  # torchrun passes the first one on again
+            raise Interrupted(number)
+        received.append(number)
+
+    with _handling(note):
+        yield received
+
+
+@contextmanager
+def _handling(handler: Callable[[int, Any], None]) -> Iterator[None]:
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.signal(number, handler) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, previous in before.items():
+            signal.signal(number, previous or signal.SIG_DFL)

@@ -84,9 +84,7 @@ def _broken(file: TextFile, line: int, rest: str, error: ValueError, start: int)
         )
     line += rest.count("\n", 0, fault)
     place = quoted(rest[fault:].partition("\n")[0], 30) if rest[fault:].strip() else "the end of the file"
-    return InputError(
-        f"{file.path}, line {line}: not valid JSON ({message}) at {place}. Correct it, or export it again."
-    )
+    return InputError(f"{file.path}, line {line}: not valid JSON ({message}) at {place}. Correct it.")
 
 
 def _unwrap(name: str, value: Any) -> list[Any] | None:
@@ -96,10 +94,8 @@ def _unwrap(name: str, value: Any) -> list[Any] | None:
     parts = list(value.values())
     if isinstance(value.get("columns"), list) and isinstance(value.get("data"), list):
         columns = unique_names(value["columns"])
-        fits = (isinstance(row, list) and len(row) == len(columns) for row in value["data"])
-        return [
-            dict(zip(columns, row, strict=True)) if fit else row for row, fit in zip(value["data"], fits, strict=True)
-        ]
+        rows = ((row, isinstance(row, list) and len(row) == len(columns)) for row in value["data"])
+        return [dict(zip(columns, row, strict=True)) if fits else row for row, fits in rows]
     lists = [key for key, part in value.items() if isinstance(part, list) and part and isinstance(part[0], dict)]
     if len(lists) > 1:
         raise InputError(f"{name} holds several tables ({', '.join(lists)}). Save each as a file of its own.")
@@ -109,9 +105,9 @@ def _unwrap(name: str, value: Any) -> list[Any] | None:
         return [dict(zip(value, row, strict=True)) for row in zip(*parts, strict=True)]
     if not all(isinstance(part, dict) for part in parts):
         return None
-    rows = {row: None for part in parts for row in part}
-    if all(row.isdigit() for row in rows):  # {"text": {"0": ..., "1": ...}, ...}
-        return [{column: part.get(row) for column, part in value.items()} for row in rows]
+    index = {row: None for part in parts for row in part}
+    if all(row.isdigit() for row in index):  # {"text": {"0": ..., "1": ...}, ...}
+        return [{column: part.get(row) for column, part in value.items()} for row in index]
     return parts
 
 

@@ -33,9 +33,7 @@ def from_dataset(dataset: Any, name: str) -> Table:
     class_names = {column: kind.names for column, kind in features.items() if hasattr(kind, "names")}
     columns = dataset.column_names or list(next(iter(dataset), {}))
     types = {field.name: field.type for field in features.arrow_schema} if features else {}
-    return Table(
-        name, columns, lambda: enumerate(dataset, 1), "row", class_names=class_names, arrow_types=lambda: types
-    )
+    return Table(name, columns, lambda: enumerate(dataset, 1), "row", False, class_names, lambda: types)
 
 
 def from_list(items: Sequence[Any], name: str) -> Table:
@@ -59,9 +57,7 @@ def load_from_hub(name: str, preferred_splits: Sequence[str]) -> Any:
     try:
         import datasets
     except ImportError:
-        raise InputError(
-            f"There is no file {name}. If it is a data set on the Hub, run: pip install datasets"
-        ) from None
+        raise InputError(f"There is no file {name}. If it is on the Hub, run: pip install datasets") from None
     repository, *parts = name.split(":")
     try:
         has_config = len(parts) == 2 or (parts and parts[0] in datasets.get_dataset_config_names(repository))

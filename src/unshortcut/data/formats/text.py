@@ -43,19 +43,14 @@ class TextFile:
         best = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
         if best is None or str(best).count("\0") > len(sample) / 10:
             if not encoding and b"\0" in sample:
-                raise InputError(
-                    f"{path} is not text, or is UTF-16 with no byte-order mark. "
-                    "Save it as UTF-8, or give `encoding='utf-16-le'`."
-                )
+                fix = "Save it as UTF-8, or give `encoding='utf-16-le'`."
+                raise InputError(f"{path} is not text, or is UTF-16 with no byte-order mark. {fix}")
         elif best.encoding != "cp1252":
             self.encoding = best.encoding.replace("utf_8", "utf_8_sig")
         elif not encoding and best.chaos < _MOST_CHAOS:
             self.encoding = best.encoding
             word = next(word for word in str(best).split() if not word.isascii())
-            log.warning(
-                f"{path} is not UTF-8; read as Windows-1252, it has {quoted(word)}. "
-                "If that looks wrong, give `encoding`."
-            )
+            log.warning(f"{path} is not UTF-8; read as Windows-1252, it has {quoted(word)}. If wrong, give `encoding`.")
 
     @contextmanager
     def open(self, errors: str = "strict") -> Iterator[IO[str]]:
@@ -65,10 +60,8 @@ class TextFile:
         except UnicodeDecodeError as error:
             with self.open("replace") as again:
                 number = next((number for number, line in enumerate(again, 1) if "\ufffd" in line), 1)
-            raise InputError(
-                f"{self.path}, line {number}: not valid {error.encoding}. Save the file as UTF-8, "
-                "or name its encoding with `encoding` (cp1251, shift_jis, gb18030, ...)."
-            ) from None
+            fix = "Save the file as UTF-8, or name its encoding with `encoding` (cp1251, shift_jis, gb18030, ...)."
+            raise InputError(f"{self.path}, line {number}: not valid {error.encoding}. {fix}") from None
 
     def lines(self) -> Iterator[str]:
         """Every kind of line end comes as \\n."""

@@ -67,6 +67,4 @@ def _opened(path: Path) -> Iterator[Any]:
     except InputError:
         raise
     except Exception as error:  # openpyxl lets its zip and XML parsers' errors through
-        raise InputError(
-            f"{path} is not a readable xlsx workbook ({first_line(error)}). Save it as xlsx or CSV, unzipped."
-        ) from error
+        raise InputError(f"{path} is not a readable xlsx workbook ({first_line(error)}). Save it again.") from error

@@ -53,9 +53,8 @@ def find_add_ons(examples: Examples, texts: Sequence[View], candidates: Iterable
             if (other, word) in place:
                 allowed[place[other, word]] = 1 if other == side else _TOLERATED_IN_PAIR
         expected = rates[examples.labels[rows]].mean(0)
-        if not _exceeds_chance(co_occurring[rows].sum(0), len(rows), expected, allowed) and _fits_anywhere(
-            whole, parts
-        ):
+        keeps_company = _exceeds_chance(co_occurring[rows].sum(0), len(rows), expected, allowed)
+        if not keeps_company and _fits_anywhere(whole, parts):
             found.append(AddOn(side, " ".join(whole), rows))
     trimmed = []
     for side in range(len(texts)):
@@ -108,9 +107,8 @@ def _fits_anywhere(phrase: list[str], texts: list[list[str]]) -> bool:
             usual[word] += 1 / (len(text) - size) / len(occurrences)
     for offset in (-1, size):
         near = Counter(text[at + offset] for text, at in inner)
-        if _exceeds_chance(
-            np.array(list(near.values())), len(occurrences), np.array([usual[word] for word in near]), _TOLERATED
-        ):
+        seen, expected = np.array(list(near.values())), np.array([usual[word] for word in near])
+        if _exceeds_chance(seen, len(occurrences), expected, _TOLERATED):
             return False
     return True
 

@@ -31,11 +31,8 @@ class Auto(Method):
             counts = np.bincount(train.labels)
             target = counts if config.class_weight == "balanced" else _dev_counts(dev, counts)
             offsets = offsets + np.log(counts / (target / target.sum()))
-        notes = {
-            "shuffled": treatment.cues("shuffled"),
-            "offset": treatment.cues("offset_named", "stand_ins", "offset", "offset_rare_words"),
-            "suspects": treatment.cues("suspects"),
-        }
+        offset = treatment.cues("offset_named", "stand_ins", "offset", "offset_rare_words")
+        notes = {"shuffled": treatment.cues("shuffled"), "offset": offset, "suspects": treatment.cues("suspects")}
         if not options.retrospection and (offsets is None or not options.anneal):
             yield Stage(replace(treatment, offsets=offsets))
             return MethodResult(notes)

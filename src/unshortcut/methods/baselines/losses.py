@@ -4,12 +4,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from unshortcut.config import TrainConfig
-from unshortcut.cues.treatment import Treatment
 from unshortcut.methods.bias import BiasLoss
 from unshortcut.methods.ci_snlu.add import ProductOfFeatures
 from unshortcut.methods.options import MethodOptions
 from unshortcut.models import Classifier
-from unshortcut.training import PASS_COST, Engine, Loss, Stage, Step
+from unshortcut.training import PASS_COST, Engine, Loss, Stage, Step, Treatment
 
 
 class Reweight(BiasLoss):

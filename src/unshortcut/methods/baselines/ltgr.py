@@ -3,21 +3,23 @@
 This is a reconstruction: it could be checked against neither the authors' code nor their text.
 """
 
+from typing import Any
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 from unshortcut.config import TrainConfig
-from unshortcut.cues.treatment import Treatment
 from unshortcut.data import Examples, Indices
 from unshortcut.methods.baselines.losses import ConfidenceRegularisation
 from unshortcut.methods.bias import Bias, BiasSource
 from unshortcut.methods.debiasing import Debiasing
 from unshortcut.methods.options import MethodOptions
 from unshortcut.models import Classifier, Tokens
-from unshortcut.training import Engine, Loss, Stage, Step
-from unshortcut.training.storage import State
+from unshortcut.training import Engine, Loss, Stage, State, Step, Treatment
+
+Array = NDArray[Any]
 
 _HEAD_SHARE = 0.05
 _TEACHER_SHARE = 0.8
@@ -32,7 +34,7 @@ class Attribution(BiasSource):
     def fit(self, train: Examples, engine: Engine, options: MethodOptions) -> Bias:
         labels, steps = engine.hardware.to_device(train.labels), options.gradient_steps
 
-        def attributions(name: str, stop_after: int | None) -> tuple[Classifier, NDArray[np.float32]]:
+        def attributions(name: str, stop_after: int | None) -> tuple[Classifier, Array]:
             teacher = engine.load(train.classes)
             engine.fit_cached(teacher, Stage(Treatment(train), name=name, stop_after=stop_after))
 
@@ -63,15 +65,12 @@ class Ltgr(ConfidenceRegularisation):
 LTGR = Debiasing(Attribution(), Ltgr, about="a teacher smoothed by its attributions")
 
 
-def shortcut_degree(
-    tokens: Tokens, labels: Indices, special: NDArray[np.bool_], early: NDArray[np.float32], final: NDArray[np.float32]
-) -> NDArray[np.float32]:
+def shortcut_degree(tokens: Tokens, labels: Indices, special: Array, early: Array, final: Array) -> Array:
     """u + v, scaled to [0, 1]. u is 1 if a head word is among the two top tokens, and v is the cosine between
     the `early` and `final` attributions. Those and `special` have an entry for each token."""
     owner = np.repeat(np.arange(len(tokens)), tokens.lengths)
-    is_head = head_words(
-        tokens.ids[~special], labels[owner[~special]], int(tokens.ids.max()) + 1, int(labels.max()) + 1
-    )
+    vocabulary, classes = int(tokens.ids.max()) + 1, int(labels.max()) + 1
+    is_head = head_words(tokens.ids[~special], labels[owner[~special]], vocabulary, classes)
     early, final = early * ~special, final * ~special
     ranked = np.lexsort((-final, special, owner))
     top = ranked[np.arange(len(owner)) - tokens.starts[owner] < 2]
@@ -81,7 +80,7 @@ def shortcut_degree(
     return np.asarray((s - s.min()) / max(np.ptp(s), 1e-12), np.float32)
 
 
-def head_words(ids: NDArray[np.int32], labels: Indices, vocabulary: int, classes: int) -> NDArray[np.bool_]:
+def head_words(ids: Array, labels: Indices, vocabulary: int, classes: int) -> Array:
     """[vocabulary, classes]: each label's top words by local mutual information, p(w, y) log(p(y | w) / p(y))."""
     joint = np.zeros((vocabulary, classes))
     np.add.at(joint, (ids, labels), 1 / max(len(ids), 1))

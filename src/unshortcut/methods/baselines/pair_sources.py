@@ -1,10 +1,11 @@
 """The "known bias" models for pairs of texts: word overlap, and one text alone."""
 
+from collections import defaultdict
 from dataclasses import replace
+from itertools import count
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -14,15 +15,13 @@ from torch.nn import functional
 from unshortcut import log
 from unshortcut.config import TrainConfig
 from unshortcut.cues.matcher import words
-from unshortcut.cues.treatment import Treatment
 from unshortcut.cues.views import overlap_features
 from unshortcut.data import Examples, column_key, labels
 from unshortcut.errors import InputError, listed, quoted
 from unshortcut.methods.bias import Bias, BiasSource, load_untuned, rows_to_fit
 from unshortcut.methods.options import MethodOptions
 from unshortcut.models import Classifier
-from unshortcut.training import PASS_COST, Engine, Stage
-from unshortcut.training.storage import State
+from unshortcut.training import PASS_COST, Engine, Stage, State, Treatment
 
 
 class Overlap(BiasSource):
@@ -33,9 +32,7 @@ class Overlap(BiasSource):
 
     def fit(self, train: Examples, engine: Engine, options: MethodOptions) -> Bias:
         encoder, rows = engine.load(train.classes, options.bias_model), rows_to_fit(train, engine, options)
-        state = engine.cached(
-            "overlap", [encoder, train, "overlap"], lambda _: State({"x": torch.from_numpy(_features(train, encoder))})
-        )
+        state = engine.cached("overlap", [encoder, train, "overlap"], lambda _: State({"x": _features(train, encoder)}))
         x, classes = state.tensors["x"].numpy(), list(map(labels.key, train.classes))
         # In NLI, overlap predicts entailment only. The other classes share the remaining probability equally.
         entailment = classes.index("entailment") if "entailment" in classes else None
@@ -85,12 +82,10 @@ def _column(train: Examples, options: MethodOptions) -> str:
     raise InputError(f"This method needs `bias_text` to name one of {listed(train.columns.texts)}.")
 
 
-def _features(train: Examples, encoder: Classifier) -> NDArray[np.float32]:
+def _features(train: Examples, encoder: Classifier) -> Tensor:
     """Four features of shared words, and the mean, lowest and second lowest of each word's best cosine."""
-    numbers: dict[str, int] = {}
-    first, second = (
-        [[numbers.setdefault(word, len(numbers)) for word in words(text)] for text in texts] for texts in train.sides
-    )
+    numbers: dict[str, int] = defaultdict(count().__next__)
+    first, second = ([[numbers[word] for word in words(text)] for text in texts] for texts in train.sides)
     vectors = _word_vectors(list(numbers), encoder).numpy()
     x = np.zeros((len(train), 7), np.float32)
     with log.progress("Measuring word overlap", len(train)) as advance:
@@ -100,7 +95,7 @@ def _features(train: Examples, encoder: Classifier) -> NDArray[np.float32]:
                 best = np.sort((vectors[theirs] @ vectors[ours].T).max(1))
                 x[at, 4:] = best.mean(), best[0], best[min(1, len(best) - 1)]
             advance(1)
-    return x
+    return torch.from_numpy(x)
 
 
 @torch.no_grad()

@@ -77,9 +77,8 @@ class Add(BiasLoss):
         """The paper argues that ADD makes h and g independent, but does not show it. So measure how far they are."""
         rows = np.random.default_rng(self._seed).permutation(len(self.examples))[:_CKA_ROWS]
         tokens = model.tokenize(self.examples)
-        h = model.features(
-            replace(tokens, starts=tokens.starts[rows], lengths=tokens.lengths[rows]), "Comparing h and g"
-        )
+        sample = replace(tokens, starts=tokens.starts[rows], lengths=tokens.lengths[rows])
+        h = model.features(sample, "Comparing h and g")
         cka = cka_within_classes(h.cpu().numpy(), self.g[rows].cpu().numpy(), self.examples.labels[rows])
         if cka is not None:
             log.info(f"Dependence of h and g within classes (linear CKA, 0 to 1): {cka:.2f}.")

@@ -53,9 +53,8 @@ def nearest_partners(h: Tensor, labels: Tensor, wrong: Tensor, right: Tensor, ta
         found = queries @ functional.normalize(h[rows]).T
         found *= (found > tau) & (labels[wrong, None] != labels[rows])
         cosines, best = torch.cat([cosines, found], 1).topk(_PARTNERS)
-        partners = torch.where(
-            best < _PARTNERS, partners.gather(1, best.clamp(max=_PARTNERS - 1)), rows[(best - _PARTNERS).clamp(min=0)]
-        )
+        earlier = partners.gather(1, best.clamp(max=_PARTNERS - 1))
+        partners = torch.where(best < _PARTNERS, earlier, rows[(best - _PARTNERS).clamp(min=0)])
     return partners, cosines
 
 
@@ -77,21 +76,15 @@ def rank_pairs(examples: Examples, candidates: Sequence[Candidate]) -> list[Note
         others = {other: vocabulary(other) for other in cosines}
         shared = {other: weight(own & theirs) / max(weight(own | theirs), 1e-9) for other, theirs in others.items()}
         partner = max(shared, key=lambda other: shared[other] * cosines[other])
-        cosine = cosines[partner]
-        score = shared[partner] * cosine * candidate["confidence"]
-        pairs.append(
-            {"score": score, "cosine": cosine, "shared_words": shared[partner]}
-            | _describe(examples, row, "wrong_")
-            | {"wrong_predicted": examples.classes[candidate["predicted"]], "wrong_confidence": candidate["confidence"]}
-            | _describe(examples, partner, "partner_")
-        )
+        cosine, confidence = cosines[partner], candidate["confidence"]
+        score = shared[partner] * cosine * confidence
+        pair = {"score": score, "cosine": cosine, "shared_words": shared[partner]} | _describe(examples, row, "wrong_")
+        pair |= {"wrong_predicted": examples.classes[candidate["predicted"]], "wrong_confidence": confidence}
+        pairs.append(pair | _describe(examples, partner, "partner_"))
     return sorted(pairs, key=lambda pair: -pair["score"])
 
 
 def _describe(examples: Examples, row: int, prefix: str) -> Notes:
     texts = {prefix + role: side[row] for role, side in zip(("text", "pair"), examples.sides, strict=False)}
-    return {
-        f"{prefix}line": int(examples.lines[row]),
-        **texts,
-        f"{prefix}label": examples.classes[examples.labels[row]],
-    }
+    label = examples.classes[examples.labels[row]]
+    return {f"{prefix}line": int(examples.lines[row]), **texts, f"{prefix}label": label}

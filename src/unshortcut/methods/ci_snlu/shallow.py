@@ -4,12 +4,11 @@ from dataclasses import replace
 
 from unshortcut import log
 from unshortcut.config import TrainConfig
-from unshortcut.cues.treatment import Treatment
 from unshortcut.data import Examples, splits
 from unshortcut.errors import InputError
 from unshortcut.methods.bias import Bias, BiasSource, load_untuned
 from unshortcut.methods.options import MethodOptions
-from unshortcut.training import PASS_COST, Engine, Stage
+from unshortcut.training import PASS_COST, Engine, Stage, Treatment
 
 
 class Shallow(BiasSource):
@@ -17,10 +16,8 @@ class Shallow(BiasSource):
     tuning_advice = "Change `shallow_rows` or `shallow_epochs`."
 
     def fit(self, train: Examples, engine: Engine, options: MethodOptions) -> Bias:
-        rows, epochs = (
-            splits.sample(train.labels, _size(len(train), options), engine.config.seed),
-            options.shallow_epochs,
-        )
+        rows = splits.sample(train.labels, _size(len(train), options), engine.config.seed)
+        epochs = options.shallow_epochs
         log.info(f"Shallow model: {len(rows):,} rows, {epochs} epochs.")
         model = load_untuned(train, engine, options)
         engine.fit_cached(model, Stage(Treatment(train), name="shallow", rows=rows, epochs=epochs))

@@ -78,9 +78,7 @@ def _find(wanted: TaskFile, folder: Path) -> Path | None:
     for name in wanted.published:
         paths = [path for depth in ("", "*/", "*/*/") for path in sorted(folder.glob(depth + name))]
         if len(paths) > 1 and "*" in name:
-            raise InputError(
-                f"{wanted.stem} is in several files ({paths[0]}, ...). Join them as {folder / wanted.stem}.parquet."
-            )
+            raise InputError(f"{paths[0]} is one of several files. Join them as {folder / wanted.stem}.parquet.")
         if paths:
             return paths[0]
     return None

@@ -10,28 +10,22 @@ from unshortcut.data import ParsedTable
 from unshortcut.runs.inputs import assemble
 from unshortcut.runs.settings import RunSettings
 from unshortcut.studies.paper.downloads import Folder, read_task
-from unshortcut.studies.paper.figures import FIGURES
-from unshortcut.studies.paper.tasks import TASKS, task_settings
+from unshortcut.studies.paper.tasks import FIGURES, TASKS, task_settings
 from unshortcut.studies.runner import Benchmark, Comparison, PlannedRun, plan
 
-SCALES: dict[str, dict[str, Any]] = {
-    "paper": {},
-    "small": {"model": TINY_MODEL, "max_rows": 20_000, "gradient_steps": 2},
-}
+SCALES: dict[str, Any] = {"paper": {}, "small": {"model": TINY_MODEL, "max_rows": 20_000, "gradient_steps": 2}}
 SEEDS = {"paper": 5, "small": 1}
 
 _COMBINED = [f"{source}-{loss}" for source in ("known", "shallow") for loss in ("reweight", "poe", "conf-reg")]
 _MAIN = ["plain", *_COMBINED, "weak-learner", "ltgr", "ci-snlu"]
 _ABLATIONS = ["plain", "ci-snlu", "ci-snlu-no-retrospection", "ci-snlu-poe", "ci-snlu-poe-no-retrospection"]
 _THREE = ["plain", "shallow-poe", "ci-snlu"]
+_HANS = ["dev", "HANS"]
 _SIZES = (50_000, 150_000, 250_000, 350_000)
-_SWEEPS: dict[str, dict[str, tuple[float, ...]]] = {
-    "paper": {
-        "tau_p": (0.6, 0.7, 0.8, 0.9, 0.95),
-        "tau": (0.7, 0.8, 0.9, 0.95, 0.99),
-        "alpha": (0.1, 0.3, 0.5, 0.7, 0.9),
-    },
-    "small": {"tau_p": (0.6, 0.8, 0.95), "tau": (0.8, 0.9, 0.99), "alpha": (0.1, 0.5, 0.9)},
+_SWEEPS: dict[str, dict[str, tuple[float, ...]]] = {  # by setting and scale
+    "tau_p": {"paper": (0.6, 0.7, 0.8, 0.9, 0.95), "small": (0.6, 0.8, 0.95)},
+    "tau": {"paper": (0.7, 0.8, 0.9, 0.95, 0.99), "small": (0.8, 0.9, 0.99)},
+    "alpha": {"paper": (0.1, 0.3, 0.5, 0.7, 0.9), "small": (0.1, 0.5, 0.9)},
 }
 # A small encoder is hardly ever 95% sure, so at the paper's tau_p its tau and alpha would change nothing.
 _SMALL_TAU_P = 0.6
@@ -50,9 +44,8 @@ def comparisons(
     experiment: str, scale: str, seeds: Sequence[int], data_dir: Folder, out: Path, given: dict[str, Any]
 ) -> Iterator[Comparison]:
     def runs(shared: Benchmark, method: str, **changes: Any) -> list[PlannedRun]:
-        return plan(
-            shared, method, seeds, out, keep_bias_model=(f"{method} +bias", "mnli", "dev") in FIGURES, **changes
-        )
+        has_bias_variant = (f"{method} +bias", "mnli", "dev") in FIGURES
+        return plan(shared, method, seeds, out, keep_bias_model=has_bias_variant, **changes)
 
     for task in tasks_of(experiment):
         settings = task_settings(task, given)
@@ -62,21 +55,18 @@ def comparisons(
             at_hand = min(settings.run.max_rows or _SIZES[-1], len(tables["train"].examples))
             for size in _SIZES if at_hand >= _SIZES[-1] else [size * at_hand // 400_000 for size in _SIZES]:
                 shared = benchmark(settings.replace(max_rows=size))
-                yield Comparison(
-                    f"{size:,} rows", shared, {name: runs(shared, name) for name in _THREE}, ["dev", "HANS"]
-                )
+                yield Comparison(f"{size:,} rows", shared, {name: runs(shared, name) for name in _THREE}, _HANS)
         elif experiment == "sensitivity":
             shared = benchmark(settings)
-            for setting, values in _SWEEPS[scale].items():
+            for setting, values in _SWEEPS.items():
                 held = {"tau_p": _SMALL_TAU_P} if scale == "small" and setting != "tau_p" else {}
-                x = {f"{setting} {value:g}": value for value in values}
+                x = {f"{setting} {value:g}": value for value in values[scale]}
                 swept = {label: runs(shared, "ci-snlu", **held, **{setting: value}) for label, value in x.items()}
                 title = setting + (f" (tau_p {_SMALL_TAU_P})" if held else "")
-                yield Comparison(title, shared, {"plain": runs(shared, "plain")} | swept, ["dev", "HANS"], x)
+                yield Comparison(title, shared, {"plain": runs(shared, "plain")} | swept, _HANS, x)
         else:
             shared, anli = benchmark(settings), [name for name in tables if name.startswith("ANLI")]
-            by_table = {"table2": (_ABLATIONS, ["dev", "HANS"]), "table3": (_THREE, anli)}
+            by_table = {"table2": (_ABLATIONS, _HANS), "table3": (_THREE, anli)}
             methods, sets = by_table.get(experiment, (_MAIN, [name for name in tables if name not in anli]))
-            yield Comparison(
-                task, shared, {name: runs(shared, name) for name in methods if (name, task, "dev") in FIGURES}, sets
-            )
+            planned = {name: runs(shared, name) for name in methods if (name, task, "dev") in FIGURES}
+            yield Comparison(task, shared, planned, sets)

@@ -1,23 +1,23 @@
-"""`evaluate` and `predict`: using a trained model."""
+"""`train`, `evaluate` and `predict`, and the `Run` that joins them."""
 
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from unshortcut import log
-from unshortcut.api.settings import PathLike, read_settings
+from unshortcut.api.settings import PathLike, output_folder, read_settings
 from unshortcut.config import HardwareConfig, LogConfig, PredictConfig, ScoringConfig, TableConfig
-from unshortcut.data import TableLike, labels, open_table, writing
+from unshortcut.data import Record, TableLike, labels, open_table, writing
 from unshortcut.data.columns import find_columns
-from unshortcut.data.table import Record
 from unshortcut.errors import InputError
 from unshortcut.evaluation.predictions import EvalSet
 from unshortcut.evaluation.slices import find_slices
 from unshortcut.methods import registry
-from unshortcut.records import Evaluation
-from unshortcut.runs.folder import TrainedModel
-from unshortcut.runs.inputs import name_tables, read_labelled
+from unshortcut.records import Evaluation, RunRecord, Scores
+from unshortcut.runs.folder import RunFolder, TrainedModel
+from unshortcut.runs.inputs import name_tables, read_inputs, read_labelled
 from unshortcut.runs.predict import check_readable, predict_rows, write
+from unshortcut.runs.settings import RUN_GROUPS, RunSettings
 
 if TYPE_CHECKING:
     from unshortcut.models.predictor import ModelPredictor
@@ -42,28 +42,19 @@ class Model:
             if not (sources := name_tables(tables)):
                 raise InputError("Give at least one table to score.")
             classes = model.record["classes"] if model.record else []
-            parsed = {
-                name: read_labelled(sources[name], reading, name, model.columns, classes, scoring.slice)
-                for name in sources
-            }
+            parsed = {}
+            for name, source in sources.items():
+                parsed[name] = read_labelled(source, reading, name, (model.columns, classes), scoring.slice)
             examples = {name: table.examples for name, table in parsed.items()}
             labels.check_map_is_used(scoring.label_map, list(examples.values()))
             slices, classes = find_slices(examples, scoring.slice), classes or self._predictor(model, values).classes
-            sets = {
-                name: EvalSet(own, labels.match(own, classes, scoring.label_map), slices[name])
-                for name, own in examples.items()
-            }
-            results = {name: self._predictor(model, values).evaluate(table) for name, table in sets.items()}
-        return [
-            {
-                "name": name,
-                "table": own.examples.name,
-                **own.scores,
-                "truncated": own.truncated,
-                "skipped": len(parsed[name].skipped),
-            }
-            for name, own in results.items()
-        ]
+            class_maps = {name: labels.match(own, classes, scoring.label_map) for name, own in examples.items()}
+            results: list[Evaluation] = []
+            for name, own in examples.items():
+                found = self._predictor(model, values).evaluate(EvalSet(own, class_maps[name], slices[name]))
+                cut, skipped = found.truncated, len(parsed[name].skipped)
+                results.append({"name": name, "table": own.name, **found.scores, "truncated": cut, "skipped": skipped})
+            return results
 
     def predict(
         self,
@@ -79,14 +70,7 @@ class Model:
             return []
         return list(self._stream(table, out, overwrite, config, **settings))
 
-    def _stream(
-        self,
-        source: TableLike,
-        out: PathLike | None = None,
-        overwrite: bool = False,
-        config: Any = None,
-        **settings: Any,
-    ) -> Iterator[Record]:
+    def _stream(self, source: TableLike, out: Any, overwrite: bool, config: Any, **settings: Any) -> Iterator[Record]:
         values = read_settings(PREDICT_GROUPS, config, settings)
         if out is not None:
             writing.format_of(out := Path(out))
@@ -154,3 +138,64 @@ def predict(
         Each row with `prediction` and `probabilities` ({label: p}). With `out`, an empty list.
     """
     return Model(model).predict(table, out=out, overwrite=overwrite, config=config, **settings)
+
+
+class Run(Model):
+    """A finished run. `Run("run/")` opens one from its folder, and `record` is the content of its run.json."""
+
+    def __init__(self, path: PathLike, *, _record: RunRecord | None = None) -> None:
+        super().__init__(path)
+        self.path = Path(path).expanduser()
+        self.record = _record or RunFolder(self.path).read()
+
+    @property
+    def metrics(self) -> dict[str, Scores]:
+        """The scores on "dev" and on each challenge set."""
+        return dict(self.record["metrics"])
+
+    @property
+    def verdict(self) -> str:
+        """One sentence on whether the run beat its baseline. `record["verdict"]` has the figures."""
+        return self.record["verdict"]["sentence"]
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.path)!r})"
+
+
+def train(
+    table: TableLike,
+    *,
+    out: PathLike | None = None,
+    dev: TableLike | None = None,
+    challenge: TableLike | None = None,
+    config: PathLike | None = None,
+    **settings: Any,
+) -> Run:
+    """Fine-tune an encoder on a labelled table. After an interruption, the same call resumes.
+
+    Args:
+        table: A labelled table, in any form that `inspect` takes.
+        out: The run's folder. The checkpoint goes in its model/.
+        dev: A table to score after each epoch. Default: a held-out part of the training table.
+        challenge: Tables on which shortcuts fail, to score at the end.
+        config: A TOML file of settings. Those that are given directly win.
+        **settings: The command's other flags with underscores, such as `method="plain"` or `max_rows=5000`.
+    """
+    own_method = None if isinstance(settings.get("method", ""), str) else settings.pop("method")
+    values = read_settings(RUN_GROUPS, config, settings, out=out, dev=dev, challenge=challenge)
+    options, folder = RunSettings.pick(values), RunFolder(output_folder(values["out"]))
+    if log.is_main_process():
+        folder.check_free(options.run.overwrite)
+    with log.reporting(quiet=options.log.quiet) as warnings:
+        inputs = read_inputs(table, values["dev"], values["challenge"], options)
+        from unshortcut.methods.lookup import find_method
+        from unshortcut.runs.train import train as run
+
+        method = find_method(own_method or options.run.method, options.flat())
+        method.check(inputs.train)
+        if ignored := ", ".join(f"`{name}`" for name in method.ignored_options()):
+            log.warning(f"{ignored}: no effect with `method={method.name!r}` here.")
+        return Run(folder.path, _record=run(inputs, folder, method, options.replace(method=method.name), warnings))

@@ -1,0 +1,82 @@
+"""What an audit or a method found in a table, in words and tables."""
+
+import shlex
+from collections.abc import Sequence
+
+from unshortcut.config import TableConfig
+from unshortcut.cues.treatment import Finding, FindingKind
+from unshortcut.errors import listed
+from unshortcut.log import points, printable
+from unshortcut.records import AuditResult, ViewScores
+from unshortcut.report.tables import Cells, percent, plain
+
+CAUTION = (
+    "A cue that predicts the label may be real signal, as 'terrible' is in reviews. "
+    "Only you can judge which ones the model should not lean on."
+)
+_SHOWN = 15
+_FINDINGS: dict[FindingKind, str] = {
+    "single_texts": "In a single text, a shortcut and an honest word look alike, so it picks no cue itself.",
+    "unrelated_texts": "Word overlap says nothing about the label, so one text may decide it. It picks no cue itself.",
+    "related_texts": "Word overlap explains {share} of the label, so the label seems to be about how the two texts "
+    "relate. It leaves overlap alone, and treats strong cues in one text as shortcuts.",
+    "stand_ins": "It also avoids what takes the place of your cues in other rows: {cues}.",
+    "shuffled": "It shuffles {cues} among the rows: they explain {share} of the label, independently of the rest.",
+    "offset_named": "It offsets what {cues} can say about the label, as you asked.",
+    "offset": "It offsets {cues}: they explain {share} of the label without relating the two texts.",
+    "offset_rare_words": "It offsets the words of {cues}: together they explain {share} of the label.",
+    "erased_styles": "It ignores {cues}, which this encoder's tokenizer erases.",
+    "nothing_to_treat": "No cue is both strong and surely a shortcut, so it trains plainly.",
+    "suspects": "It leaves {cues} alone. If you judge them to be shortcuts, add `avoid={avoid}`",
+}
+
+
+def train_command(table: str, config: TableConfig, avoid: Sequence[str]) -> str | None:
+    """The shell command that trains on the table without these cues."""
+    words = ["unshortcut", "train", table]
+    for name, value in [*vars(config).items(), *(("avoid", cue) for cue in avoid)]:
+        if value:
+            words += ["--" + name.replace("_", "-"), *([] if value is True else [value])]
+    return shlex.join([*words, "--baseline", "--out", "run/"]) if avoid else None
+
+
+def for_terminal(audit: AuditResult) -> str:
+    views = [["blind view", "accuracy", "above that", "balanced"]]
+    for view in audit["views"]:
+        scores = percent(view["accuracy"]), points(view["gain"]), percent(view["balanced_accuracy"])
+        views.append([view_title(view), *scores])
+    opening = f"Always answering the commonest class scores {audit['majority']:.1%} on {audit['rows']:,} rows."
+    parts = [f"{opening} Out of fold:", plain(views)]
+    if not audit["shortcuts"]:
+        return "\n\n".join([*parts, f"No cue stands out from chance, among {audit['tried']:,} tried."])
+    cues = [["cue", "column", "points to", "coverage", "precision", "base rate"]]
+    for cue in audit["shortcuts"][:_SHOWN]:
+        shares = map(percent, (cue["coverage"], cue["precision"], cue["base_rate"]))
+        cues.append([cue["cue"][:60], cue["column"][:20], cue["label"][:20], *shares])
+    parts += [f"The top {len(cues) - 1} cues, of {audit['tried']:,} tried (in %):", plain(cues, text_columns=3)]
+    if audit["model"]:
+        parts += [printable(f"How much {audit['model']} relies on them (in %):"), plain(reliance_table(audit), 2)]
+    command = printable(audit["next"] or "")
+    return "\n\n".join([*parts, audit["caution"], f"To train without those that you reject:\n  {command}"])
+
+
+def reliance_table(audit: AuditResult) -> Cells:
+    cells = [["cue", "points to", "accuracy, cue right", "accuracy, cue wrong", "answers changed without it"]]
+    for cue in audit["shortcuts"]:
+        if found := cue.get("reliance"):
+            changed = found["removed"]["changed"] if found["removed"] else None
+            shares = found["agrees"]["accuracy"], found["disagrees"]["accuracy"], changed
+            cells.append([cue["cue"][:60], cue["label"], *map(percent, shares)])
+    return cells
+
+
+def view_title(view: ViewScores) -> str:
+    kind, _, column = view["view"].partition(":")
+    only = f"{column} alone" if view["blind"] else f"the words of {column} (not blind: this is also the task)"
+    titles = {"overlap": "word overlap", "style": "punctuation and case"}
+    return {"only": only, "column": f"the column {column}", **titles}.get(kind, kind)
+
+
+def describe(finding: Finding) -> str:
+    values = {"cues": listed(finding.cues, 6), "share": f"{finding.explained:.0%}", "avoid": list(finding.avoid)}
+    return _FINDINGS[finding.kind].format(**values)
