@@ -137,8 +137,8 @@ class OneAgainstRest(Loss):
     def forward(self, step: Step) -> Tensor:
         is_own = step.labels[:, None] == torch.arange(len(self.prior), device=self.prior.device)
         ease = self.ease[step.rows, None]
-        prior, ease = torch.where(is_own, 1 - self.prior, self.prior), torch.where(is_own, ease, 1 - ease)
-        weights = prior * ease**_AMPLIFICATION
+        own, other = (1 - self.prior) * ease**_AMPLIFICATION, self.prior * (1 - ease) ** _AMPLIFICATION
+        weights = torch.where(is_own, own, other)
         losses = functional.binary_cross_entropy_with_logits(step.logits, is_own.float(), weights, reduction="none")
         return losses.sum(1)
 
