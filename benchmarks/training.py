@@ -113,6 +113,7 @@ def _ours(turns: Turns, model: str, rows: Examples, warm: int, turn: int, folder
     import torch
 
     from benchmarks.common import peak_megabytes
+    from unshortcut.cli import keep_freed_memory
     from unshortcut.config import HardwareConfig, TrainConfig
     from unshortcut.cues.treatment import Treatment
     from unshortcut.models.hardware import Hardware
@@ -122,6 +123,7 @@ def _ours(turns: Turns, model: str, rows: Examples, warm: int, turn: int, folder
     from unshortcut.training.loop import Loop
     from unshortcut.training.storage import Checkpoints
 
+    keep_freed_memory()  # as the command does
     hardware = Hardware.choose(HardwareConfig())
     classifier = load_encoder(model, rows.classes, hardware, 0)
     classifier.tokenizer.model_max_length = LENGTH

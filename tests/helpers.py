@@ -115,7 +115,7 @@ def build_encoder(parent, kind, **config):
     backend.post_processor = processors.TemplateProcessing(
         "<s> $A </s>", "<s> $A </s> $B:1 </s>:1", [("<s>", 0), ("</s>", 2)]
     )
-    inputs = ["input_ids", *(["token_type_ids"] if kind in ("bert", "electra") else []), "attention_mask"]
+    inputs = ["input_ids", *(["token_type_ids"] if kind in ("bert", "electra", "xlnet") else []), "attention_mask"]
     special = {"cls_token": "<s>", "sep_token": "</s>", "pad_token": "<pad>", "unk_token": "<unk>"}
     transformers.PreTrainedTokenizerFast(tokenizer_object=backend, model_input_names=inputs, **special).save_pretrained(
         folder
@@ -126,7 +126,6 @@ def build_encoder(parent, kind, **config):
     if kind in ("modernbert", "gpt2"):
         sizes |= {"bos_token_id": 0, "eos_token_id": 2, "cls_token_id": 0, "sep_token_id": 2}
     torch.manual_seed(0)
-    transformers.AutoModel.from_config(transformers.AutoConfig.for_model(kind, **sizes | config)).save_pretrained(
-        folder
-    )
+    sizes = {name: value for name, value in (sizes | config).items() if value is not None}
+    transformers.AutoModel.from_config(transformers.AutoConfig.for_model(kind, **sizes)).save_pretrained(folder)
     return str(folder)

@@ -50,7 +50,7 @@ def test_train_evaluate_and_predict(command, tmp_path, table, quick):
         "accuracy"
     ]
     rows = [json.loads(line) for line in command("predict", tmp_path / "run", hard)[1].splitlines()]
-    assert len(rows) == 30 and set(rows[0]) == {"text", "label", "prediction", "probabilities"}
+    assert len(rows) == 30 and set(rows[0]) == {"text", "label", "prediction", "prediction_value", "probabilities"}
 
 
 @pytest.mark.parametrize(

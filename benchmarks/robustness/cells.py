@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks.common import MODELS
 from benchmarks.robustness import planting
 from unshortcut.config import TableConfig
-from unshortcut.data import Examples, ParsedTable, splits
+from unshortcut.data import Examples, Expected, ParsedTable, splits
 from unshortcut.runs.inputs import Inputs, assemble, read_labelled
 from unshortcut.runs.settings import RunSettings
 from unshortcut.studies.runner import Benchmark
@@ -129,4 +129,6 @@ def _genres(rows: Examples) -> Examples:
 
 def _read(data: Path, name: str, like: Examples | None = None) -> Examples:
     path = next(path for path in sorted(data.glob(f"{name}.*")) if path.is_file())
-    return read_labelled(path, TableConfig(), name, like and (like.columns, like.classes), extra=("genre",)).examples
+    return read_labelled(
+        path, TableConfig(), name, like and Expected(like.columns, like.classes), extra=("genre",)
+    ).examples

@@ -1,5 +1,5 @@
 """`python -m unshortcut`, which is also how `torchrun -m` starts it."""
 
-from unshortcut.cli import main
+from unshortcut.cli import run
 
-main()
+run()

@@ -54,10 +54,12 @@ class LogConfig(Config):
 class TableConfig(Config):
     """Tables"""
 
-    text: str | None = setting(None, "The text column. Given without `pair`, rows are single texts.")
+    text: str | None = setting(None, "The text column, or NAME,NAME if tables differ. Alone, it means single texts.")
     pair: str | None = setting(None, "The column of the second text.")
-    label: str | None = setting(None, "The label column.")
+    label: str | None = setting(None, "The label column, or NAME,NAME if tables differ.")
     group: str | None = setting(None, "A column (say, a customer) whose rows stay on one side of the split.")
+    ignore: tuple[str, ...] = setting((), "A column to leave out. Repeatable.")
+    no_header: bool = setting(False, "The first row is data. The columns are then named 1, 2, ...")
     keep_minus_one: bool = setting(False, "Read the label -1 as a class, not as 'no label'.")
     encoding: str | None = setting(None, "The encoding of text files that are not Unicode, such as cp1251.")
     sheet: str | None = setting(None, "The sheet to read from a workbook.")

@@ -19,6 +19,19 @@ class Busy(InputError):
     """Another process is working on this run."""
 
 
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C or SIGTERM. The command exits with 128 plus the signal's number."""
+
+    def __init__(self, number: int, advice: str = "") -> None:
+        super().__init__(advice)
+        self.number = number
+
+    @classmethod
+    def raise_for(cls, number: int, _: object) -> None:
+        """A signal handler."""
+        raise cls(number)
+
+
 def quoted(value: object, width: int = 60) -> str:
     """A user's value, quoted and cut to fit in a message."""
     text = repr(value)

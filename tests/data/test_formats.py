@@ -231,18 +231,14 @@ def test_hub_ids_name_a_config_and_a_split(monkeypatch):
     [
         ("", "empty"),
         ("text,label\n", "no usable rows"),
-        (gzip.compress(b"text,label\na,b\n" * 50)[:-12], "Can't read"),
+        (gzip.compress(b"text,label\na,b\n" * 50, mtime=0)[:-12], "Can't read"),
         (b"\xd0\xcf\x11\xe0rest", "Excel"),
         ('[{"text": "a", "label": 1},\n{"text": "b", "lab', "line 2: not valid JSON"),
         ('[{"text": "a", "label": 1}', "not valid JSON .* at the end of the file"),
         ('{"text": "a", "label": 1}\n{"text": "b", "x": ' + "[" * 101 + "]" * 101 + "}", "line 2: nested deeper"),
         ('{"text": ' + "[" * 100_000, "nested deeper"),
         ('{"claim": "a", "evidence": [[[1, null]]], "label": "x"}', "'evidence' holds pointers"),
-        (
-            "It was a fine day,good\nWe hated it all,bad\nBest in the town,good\n"
-            "A joy to use daily,good\nJust awful to use,bad\n",
-            "no header",
-        ),
+        ("It was a fine day,odd\nWe hated it all,bad\nBest in the town,good\nJust awful to use,bad\n", "no_header"),
     ],
 )
 def test_unreadable_files_name_the_cause(tmp_path, data, message):

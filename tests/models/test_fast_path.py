@@ -63,7 +63,7 @@ def test_dropout_disturbs_h_as_much_as_stock_dropout(encoders):
         classifier.train()
         ours, theirs = (
             torch.stack([way(tokens, rows) for _ in range(60)]).var(0).mean()
-            for way in (classifier, classifier.stock_forward)
+            for way in (classifier, classifier.stock.features)
         )
     assert ours.item() == pytest.approx(theirs.item(), rel=0.06)
 

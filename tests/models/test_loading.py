@@ -11,7 +11,7 @@ from huggingface_hub import errors
 from tests.helpers import examples_of
 from unshortcut import InputError
 from unshortcut.config import TINY_MODEL, HardwareConfig
-from unshortcut.models import loading, tokens
+from unshortcut.models import loading, sources, tokens
 from unshortcut.models.hardware import Hardware
 
 CPU = Hardware(torch.device("cpu"))
@@ -83,7 +83,7 @@ def test_decoders_and_untrained_heads_are_refused(encoders):
     ],
 )
 def test_each_answer_of_the_hub_has_its_message(monkeypatch, error, message):
-    monkeypatch.setattr(loading, "hf_hub_download", Mock(side_effect=error))
+    monkeypatch.setattr(sources, "get_hf_file_metadata", Mock(side_effect=error))
     with pytest.raises(InputError, match=message):
         load("owner/model")
 

@@ -85,6 +85,7 @@ def test_an_unfinished_run_resumes(name, capsys):
     assert [epoch.get("retrospection") for epoch in run.record["epochs"]] == [
         epoch.get("retrospection") for epoch in whole.record["epochs"]
     ]
+    assert name != "auto" or run.record["bias"]["version"] == 1
     assert (run.path / "counter_pairs.csv").exists() == (name == "ci-snlu")
 
 
@@ -98,10 +99,14 @@ def test_a_finished_run_opens_and_serves_as_a_baseline(name):
 
 def test_a_stored_study_is_summed_up_again_with_no_new_run(capsys):
     then = json.loads(Path("study/compare.json").read_text())
-    now = unshortcut.compare("train.csv", out="study", **STUDY, **SETTINGS)
+    unshortcut.compare("train.csv", out="study", dry_run=True, **STUDY, **SETTINGS)
+    assert "has 7 runs: 6 are done" in capsys.readouterr().err  # auto has changed, so its stored run does not count
+    now = unshortcut.compare(
+        "train.csv", out="study", **STUDY | {"methods": ["auto-1", *STUDY["methods"][1:]]}, **SETTINGS
+    )
     assert "has 7 runs: 7 are done" in capsys.readouterr().err
     for ours, theirs in zip(*(study["tables"][0]["methods"] for study in (now, then)), strict=True):
-        assert (ours["method"], ours["runs"]) == (theirs["method"], theirs["runs"])
+        assert (ours["method"].replace("auto-1", "auto"), ours["runs"]) == (theirs["method"], theirs["runs"])
         assert ours["sets"]["against"]["score"] == theirs["sets"]["against"]["score"]
 
 

@@ -46,11 +46,10 @@ def test_the_loop_equals_a_textbook_one(tmp_path, encoders, changes):
         for rows in torch.tensor(np.random.default_rng([0, epoch]).permutation(55)).split(8):
             batch = train.take(rows.numpy())
             logits = reference.model(**reference.tokenizer(*batch.sides, padding=True, return_tensors="pt")).logits
-            weights = (1.0 + rows % 5) * (1 + rows % 2) * by_class[labels[rows]]
+            fixed = (1 + torch.arange(55) % 2) * by_class[labels]
+            weights = (1.0 + rows % 5) / (1.0 + rows % 5).sum() * fixed[rows] / fixed.mean()
             adam.zero_grad()
-            (
-                torch.nn.functional.cross_entropy(logits, labels[rows], reduction="none") @ weights / weights.sum()
-            ).backward()
+            (torch.nn.functional.cross_entropy(logits, labels[rows], reduction="none") @ weights).backward()
             torch.nn.utils.clip_grad_norm_(reference.parameters(), 1.0)
             adam.param_groups[0]["lr"] = float(next(rates))
             adam.step()

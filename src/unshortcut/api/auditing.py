@@ -12,7 +12,8 @@ from unshortcut.api.settings import PathLike, output_folder, read_settings
 from unshortcut.config import AuditConfig, HardwareConfig, LogConfig, ScoringConfig, TableConfig
 from unshortcut.cues.cue import Cue
 from unshortcut.data import Examples, ParsedTable, Table, TableLike, checks, labels, open_table, read_examples, writing
-from unshortcut.data.sources import TEST_SPLITS, TRAIN_SPLITS, is_path
+from unshortcut.data.sources import is_path
+from unshortcut.data.table import SPLIT_NAMES, TRAIN_SPLITS
 from unshortcut.errors import InputError
 from unshortcut.evaluation.predictions import EvalSet
 from unshortcut.files import Outputs
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 INSPECT_GROUPS = (TableConfig, LogConfig)
 AUDIT_GROUPS = (AuditConfig, TableConfig, ScoringConfig, HardwareConfig, LogConfig)
+_FOR_MODELS = ("label_map", *vars(HardwareConfig()))
 _FORMAT = 1
 _MOST_ROWS = 120_000
 _TRIED_ON_MODEL = 12  # shortcuts
@@ -34,7 +36,8 @@ def inspect(table: TableLike, *, config: PathLike | None = None, **settings: Any
     """Show what is read from a table. Loads no model.
 
     Args:
-        table: A CSV, TSV, JSON Lines, JSON, Parquet or xlsx file, or a Hub id. In Python, also a DataFrame or Dataset.
+        table: A CSV, JSON, Parquet, xlsx or text file, a folder or zip of them, or a Hub id. In Python, also a
+            DataFrame or a Dataset.
         config: A TOML file of settings. Those that are given directly win.
 
     Returns:
@@ -47,7 +50,7 @@ def parse_table(table: TableLike, config: PathLike | None, settings: dict[str, A
     values = read_settings(INSPECT_GROUPS, config, settings)
     options = TableConfig.pick(values)
     with log.reporting(quiet=LogConfig.pick(values).quiet):
-        parsed = read_examples(open_table(table, options, splits=TRAIN_SPLITS + TEST_SPLITS), options)
+        parsed = read_examples(open_table(table, options, splits=SPLIT_NAMES), options)
         log.warning(*checks.stray_quote_warnings(examples := parsed.examples))
         if not examples.classes:
             log.warning(f"{examples.name} is unlabelled, so only `predict` can use it. If it has labels, give `label`.")
@@ -77,6 +80,7 @@ def audit(
     """
     values = read_settings(AUDIT_GROUPS, config, settings)
     options, reading = AuditConfig.pick(values), TableConfig.pick(values)
+    export = export and Path(export).expanduser()
     folder = None if out is None else output_folder(out)
     outputs = folder and Outputs(folder, "audit.json", "shortcuts", ("report.html",), folder / ".audit.partial")
     if outputs:
@@ -89,6 +93,8 @@ def audit(
     if export:
         writing.format_of(Path(export))
     with log.reporting(quiet=LogConfig.pick(values).quiet):
+        if model is None and (idle := [name for name in _FOR_MODELS if name in settings]):
+            log.warning(f"`{idle[0]}` has no effect without `model`.")
         parsed = read_labelled(table, reading, "the table", extra=None)
         checks.check_targets(parsed.examples)
         from unshortcut.cues.audit import Audit, worth_avoiding
@@ -107,7 +113,7 @@ def audit(
             **found.record(),
             "model": None if model is None else os.fspath(model),
             "caution": CAUTION,
-            "next": train_command(path, reading, worth_avoiding(found.shortcuts)),
+            "next": train_command(path, reading, config, worth_avoiding(found.shortcuts)),
         }
         if model is not None:
             for shortcut, reliance in zip(result["shortcuts"], _reliance(found, model, values), strict=False):
@@ -147,7 +153,7 @@ def _export(path: Path, table: Table, examples: Examples, avoid: tuple[str, ...]
 
     def records() -> Iterator[dict[str, Any]]:
         """One for each input row; a skipped row has no values."""
-        for position, (_, record) in enumerate(table.records()):
+        for position, (_, record) in enumerate(table.own_records()):
             own = {kept[column]: value for column, value in record.items()} if isinstance(record, dict) else {}
             yield own | dict(zip(added, values.get(position, [None] * len(added)), strict=True))
 

@@ -8,7 +8,8 @@ from unshortcut import log
 from unshortcut.api.settings import PathLike, output_folder, read_settings
 from unshortcut.config import HardwareConfig, LogConfig, PredictConfig, ScoringConfig, TableConfig
 from unshortcut.data import Record, TableLike, labels, open_table, writing
-from unshortcut.data.columns import find_columns
+from unshortcut.data.columns import Expected, check_names_are_used
+from unshortcut.data.detection import find_columns
 from unshortcut.errors import InputError
 from unshortcut.evaluation.predictions import EvalSet
 from unshortcut.evaluation.slices import find_slices
@@ -16,7 +17,7 @@ from unshortcut.methods import registry
 from unshortcut.records import Evaluation, RunRecord, Scores
 from unshortcut.runs.folder import RunFolder, TrainedModel
 from unshortcut.runs.inputs import name_tables, read_inputs, read_labelled
-from unshortcut.runs.predict import check_readable, predict_rows, write
+from unshortcut.runs.predict import PredictedRows, check_readable, predict_rows, write
 from unshortcut.runs.settings import RUN_GROUPS, RunSettings
 
 if TYPE_CHECKING:
@@ -42,10 +43,11 @@ class Model:
             if not (sources := name_tables(tables)):
                 raise InputError("Give at least one table to score.")
             classes = model.record["classes"] if model.record else []
-            parsed = {}
+            parsed, like = {}, Expected(model.columns, classes, strict=len(sources) == 1)
             for name, source in sources.items():
-                parsed[name] = read_labelled(source, reading, name, (model.columns, classes), scoring.slice)
+                parsed[name] = read_labelled(source, reading, name, like, scoring.slice)
             examples = {name: table.examples for name, table in parsed.items()}
+            check_names_are_used(reading, [own.columns for own in examples.values()])
             labels.check_map_is_used(scoring.label_map, list(examples.values()))
             slices, classes = find_slices(examples, scoring.slice), classes or self._predictor(model, values).classes
             class_maps = {name: labels.match(own, classes, scoring.label_map) for name, own in examples.items()}
@@ -64,22 +66,22 @@ class Model:
         overwrite: bool = False,
         config: PathLike | None = None,
         **settings: Any,
-    ) -> list[Record]:
+    ) -> PredictedRows:
         """See `unshortcut.predict`."""
         if isinstance(table, list | tuple) and not table and out is None:
-            return []
-        return list(self._stream(table, out, overwrite, config, **settings))
+            return PredictedRows()
+        return PredictedRows(self._stream(table, out, overwrite, config, **settings))
 
     def _stream(self, source: TableLike, out: Any, overwrite: bool, config: Any, **settings: Any) -> Iterator[Record]:
         values = read_settings(PREDICT_GROUPS, config, settings)
         if out is not None:
-            writing.format_of(out := Path(out))
+            writing.format_of(out := Path(out).expanduser())
             if out.exists() and not overwrite:
                 raise InputError(f"{out} already exists. Choose another `out`, or give `overwrite=True`.")
         with log.reporting(quiet=LogConfig.pick(values).quiet):
             model = TrainedModel.find(self._model, with_bias=PredictConfig.pick(values).with_bias)
             table = open_table(source, reading := TableConfig.pick(values))
-            check_readable(table, columns := find_columns(table, reading, model.columns, labelled=False))
+            check_readable(table, columns := find_columns(table, reading, Expected(model.columns), labelled=False))
             predictor = self._predictor(model, values)
             if out is None:
                 yield from predict_rows(table, columns, predictor)
@@ -124,7 +126,7 @@ def predict(
     overwrite: bool = False,
     config: PathLike | None = None,
     **settings: Any,
-) -> list[Record]:
+) -> PredictedRows:
     """Classify every row of a table.
 
     Args:
@@ -135,7 +137,9 @@ def predict(
         config: A TOML file of settings. Those that are given directly win.
 
     Returns:
-        Each row with `prediction` and `probabilities` ({label: p}). With `out`, an empty list.
+        A list of the rows, each with `prediction` (the class's name), `prediction_value` (the class as a number or
+        a boolean, if it is one) and `probabilities` ({name: p}). `to_pandas()` makes it a DataFrame.
+        With `out`, the list is empty.
     """
     return Model(model).predict(table, out=out, overwrite=overwrite, config=config, **settings)
 
@@ -144,8 +148,8 @@ class Run(Model):
     """A finished run. `Run("run/")` opens one from its folder, and `record` is the content of its run.json."""
 
     def __init__(self, path: PathLike, *, _record: RunRecord | None = None) -> None:
-        super().__init__(path)
-        self.path = Path(path).expanduser()
+        self.path = Path(path).expanduser().absolute()
+        super().__init__(self.path)
         self.record = _record or RunFolder(self.path).read()
 
     @property

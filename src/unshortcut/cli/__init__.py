@@ -1,7 +1,10 @@
 """The `unshortcut` command: a thin layer over the Python API."""
 
+import ctypes
 import io
 import os
+import platform
+import signal
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -11,7 +14,7 @@ from cyclopts import CycloptsError
 from unshortcut import log
 from unshortcut.cli.commands import app
 from unshortcut.cli.flags import as_flags
-from unshortcut.errors import InputError, UnshortcutError
+from unshortcut.errors import InputError, Interrupted, UnshortcutError
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -35,6 +38,22 @@ def main(arguments: Sequence[str] | None = None) -> None:
         _fail(f"error: {error}. Check that path, its permissions and the free space.", 1)
     finally:
         log.wording.reset(wording)
+
+
+def run() -> None:
+    """The program. It owns its process, so it may change what a library call must leave alone."""
+    keep_freed_memory()
+    signal.signal(signal.SIGTERM, Interrupted.raise_for)  # so that temporary files are cleared up
+    main()
+
+
+def keep_freed_memory() -> None:
+    """glibc hands large blocks back at once, so every step would fault the same pages in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        libc = ctypes.CDLL("libc.so.6")
+        libc.mallopt(trim_threshold, 2**31 - 1)
+        libc.mallopt(mmap_threshold, 2**25)
 
 
 def _with_baseline(arguments: Sequence[str]) -> list[str]:

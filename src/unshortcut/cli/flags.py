@@ -33,7 +33,8 @@ def as_flags(message: str) -> str:
             return match[0] if match[1] in _COMMANDS else flag
         if isinstance(value, dict):
             value = [f"{key}={item}" for key, item in value.items()]
-        return " ".join(f"{flag} {shlex.quote(str(item))}" for item in (value if isinstance(value, list) else [value]))
+        items = map(str, value if isinstance(value, list) else [value])
+        return " ".join(flag + ("=" if item.startswith("-") else " ") + shlex.quote(item) for item in items)
 
     return _ARGUMENT.sub(rewrite, message)
 

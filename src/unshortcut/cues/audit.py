@@ -141,17 +141,18 @@ class Audit:
 
     def _significant_in(self, cue: Cue) -> list[Shortcut]:
         view, size, classes = self.views[cue], len(self.examples), len(self.examples.classes)
-        hits = _hits(view.matrix, self.examples.labels, classes)  # [features, classes]
-        having, base = hits.sum(1, keepdims=True), np.bincount(self.examples.labels, minlength=classes) / size
-        precision = hits / np.maximum(having, 1)
-        features, labels = np.nonzero((having >= _FEWEST_ROWS) & has_lift(precision, base, _LEAST_LIFT))
+        hits = linear.hits(view.matrix, self.examples.labels, classes).tocoo()
+        hits.sum_duplicates()  # which also puts them in order
+        having, base = hits.sum(1)[hits.row], (np.bincount(self.examples.labels, minlength=classes) / size)[hits.col]
+        chosen = (having >= _FEWEST_ROWS) & has_lift(hits.data / having, base, _LEAST_LIFT)
+        features, labels, both, having, base = (part[chosen] for part in (hits.row, hits.col, hits.data, having, base))
         p_values = _p_values(self.examples, view, features, labels) * self.tests
-        bits = _mutual_information(hits[features, labels] / size, having[features, 0] / size, base[labels])
+        bits = _mutual_information(both / size, having / size, base)
         best = [at for at in np.argsort(-bits, kind="stable") if p_values[at] < _SIGNIFICANCE][:_MOST_PER_VIEW]
         columns, found = view.matrix.tocsc(), []
         for at, index, label in zip(best, features[best].tolist(), labels[best].tolist(), strict=True):
             rows = np.sort(columns.indices[columns.indptr[index] : columns.indptr[index + 1]]).astype(np.int64)
-            figures = map(float, (precision[index, label], base[label], bits[at], p_values[at]))
+            figures = map(float, (both[at] / having[at], base[at], bits[at], p_values[at]))
             found.append(Shortcut(cue, view.features[index], index, label, rows, *figures))  # type: ignore[arg-type]
         return found
 
@@ -184,15 +185,11 @@ def _p_values(examples: Examples, view: View, features: Indices, labels: Indices
         if column not in examples.columns.texts:
             texts = ["\t".join(row) for row in zip(texts, *examples.sides, strict=True)]
         distinct = np.unique(splits.text_ids(texts), return_index=True)[1]
-        hits = _hits(view.matrix[distinct], examples.labels[distinct], classes)
+        hits = linear.hits(view.matrix[distinct], examples.labels[distinct], classes)
         rate = np.bincount(examples.labels[distinct], minlength=classes) / len(distinct)
         feature, label = features[columns == column], labels[columns == column]
         p_values[columns == column] = stats.binom.sf(hits[feature, label] - 1, hits.sum(1)[feature], rate[label])
     return p_values
-
-
-def _hits(matrix: Matrix, labels: Indices, classes: int) -> np.ndarray:
-    return np.stack([matrix[labels == label].sum(0, dtype=np.float64) for label in range(classes)], axis=1)
 
 
 def _repeats(shortcut: Shortcut, better: Shortcut, better_mask: np.ndarray) -> bool:

@@ -21,6 +21,7 @@ Floats = NDArray[np.float64]
 
 FOLDS = 3  # where the model only measures a view
 OFFSET_FOLDS = 5  # where its predictions are trained against
+_MOST_WEIGHTS = 300_000  # features x classes, which bounds the time of a fit
 _PRIOR_WEIGHT = 0.5  # keeps a calibration finite where the rows are separable or a class is absent
 
 
@@ -30,6 +31,10 @@ def fit_predict(train: Matrix, labels: Indices, classes: int, other: Matrix, *, 
     logs = np.tile(np.log(counts / counts.sum()), (other.shape[0], 1))
     if train.nnz == 0 or len(np.unique(labels)) < 2 or not len(logs):
         return np.zeros_like(logs) - np.log(classes) if balanced else logs
+    if classes > 3 and train.shape[1] * classes > _MOST_WEIGHTS:
+        scores = _chi_squared(train, labels, classes)
+        best = np.sort(np.argsort(-scores, kind="stable")[: max(_MOST_WEIGHTS // classes, classes)])
+        train, other = train[:, best], other[:, best]
     # The more features a row has, the less each may weigh.
     strength = min(10.0, 3 * train.shape[0] / train.nnz)
     model = LogisticRegression(C=strength, class_weight="balanced" if balanced else None, max_iter=60, tol=3e-4)
@@ -38,6 +43,19 @@ def fit_predict(train: Matrix, labels: Indices, classes: int, other: Matrix, *, 
         model.fit(train, labels)
     logs[:, model.classes_] = np.log(np.maximum(model.predict_proba(other), 1e-12))
     return logs
+
+
+def hits(matrix: Matrix, labels: Indices, classes: int) -> Matrix:
+    """How many rows of each class have each feature: [features, classes], sparse."""
+    by_class = sparse.csr_array((np.ones(len(labels)), (np.arange(len(labels)), labels)), (len(labels), classes))
+    return (matrix.T @ by_class).tocsr()
+
+
+def _chi_squared(matrix: Matrix, labels: Indices, classes: int) -> Floats:
+    """Of each feature against the labels. scikit-learn's would make a dense [features, classes] array."""
+    counts, shares = hits(matrix, labels, classes), np.bincount(labels, minlength=classes).clip(1) / len(labels)
+    having = counts.sum(1)
+    return np.asarray(counts.power(2) @ (1 / shares) / np.maximum(having, 1) - having)
 
 
 def out_of_fold(matrix: Matrix, examples: Examples, folds: Indices) -> Floats:

@@ -19,7 +19,7 @@ from unshortcut.data import Examples
 Matrix = Any  # scipy's csr_array, [rows, features]
 
 LENGTH_DIFFERENCE = "difference in characters"
-_MOST_WEIGHTS = 300_000  # features x classes in one view, which bounds the time of a fit
+_MOST_FEATURES = 100_000  # in one view; half as many again for two classes
 
 
 class Feature(NamedTuple):
@@ -43,6 +43,10 @@ class View:
     transform: Callable[[Examples], Matrix]  # the same features of other examples
 
 
+def _most_features(examples: Examples) -> int:
+    return 3 * _MOST_FEATURES // min(len(examples.classes), 3)
+
+
 def words_view(examples: Examples, column: str) -> View:
     """The commonest words and two-word phrases of one text."""
     side = examples.columns.texts.index(column)
@@ -54,7 +58,7 @@ def words_view(examples: Examples, column: str) -> View:
     vocabulary: dict[str, int] = {}
     matrix = _indicators(phrases(examples), vocabulary, grow=True)
     counts, seen = matrix.sum(0), list(vocabulary)
-    common = np.argsort(-counts, kind="stable")[: _MOST_WEIGHTS // len(examples.classes)]
+    common = np.argsort(-counts, kind="stable")[: _most_features(examples)]
     common = common[counts[common] >= 2]
     kept = {seen[number]: at for at, number in enumerate(common.tolist())}
     features = [Feature(column, phrase, phrase) for phrase in kept]
@@ -85,7 +89,7 @@ def column_view(examples: Examples, column: str) -> View:
     if len(counts) > 20 and not any(math.isnan(_number(value)) for value in counts if value):
         feature = Feature(column, column, column)
         return _thresholds(examples, lambda table: {feature: np.array(list(map(_number, table.extra[column])))})
-    common = counts.most_common(_MOST_WEIGHTS // len(examples.classes))
+    common = counts.most_common(_most_features(examples))
     kept = {value: at for at, (value, count) in enumerate(common) if count >= 2}
 
     def transform(table: Examples) -> Matrix:

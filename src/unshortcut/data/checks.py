@@ -58,6 +58,22 @@ def label_warnings(examples: Examples) -> Iterator[str]:
         )
 
 
+def joined_label_warnings(examples: Examples) -> Iterator[str]:
+    """Exports join a row's several labels with # or the like. "&" is how a user asks for a class of its own."""
+    known = set(map(labels.key, examples.classes))
+    splits = ((name, name.split(mark)) for name in examples.classes for mark in ",;|#+/_: \n" if mark in name)
+    if joined := {name: None for name, parts in splits if set(map(labels.key, parts)) <= known}:
+        fix = "Each is read as a class of its own. If it is several labels, keep one per row."
+        yield f"{examples.name}: other labels are joined in {listed(joined, 3)}. {fix}"
+
+
+def error_text_warnings(examples: Examples) -> Iterator[str]:
+    for texts in examples.sides:
+        if found := [at for at, text in enumerate(texts) if text in labels.SPREADSHEET_ERRORS]:
+            where = f"{examples.name}, {examples.unit}s {listed(examples.lines[found].tolist())}"
+            yield f"{where}: the text is a spreadsheet's error, such as {texts[found[0]]}. Restore or remove them."
+
+
 def leak_warnings(train: Examples, scored: Examples) -> Iterator[str]:
     if (shared := np.flatnonzero(np.isin(_hashes(scored), _hashes(train)))).size:
         yield (

@@ -18,6 +18,18 @@ _WHOLE = re.compile(r"([+-]?\d{1,18})(?:\.0+|,00?)?")
 _FULL_STOP = re.compile(r"(?<=[^\W\d_])[.。]$")
 _BLANK_NUMBERS = {"na", "nan", "n/a", "#n/a", "<na>", "null"}
 _NLI_LETTERS = {"e": "entailment", "n": "neutral", "c": "contradiction"}
+SPREADSHEET_ERRORS = {
+    "#N/A",
+    "#NAME?",
+    "#NULL!",
+    "#NUM!",
+    "#REF!",
+    "#VALUE!",
+    "#DIV/0!",
+    "#SPILL!",
+    "#CALC!",
+    "#ERROR!",
+}
 _RARE = 0.05
 
 
@@ -44,6 +56,15 @@ def is_number(label: str) -> bool:
     return _WHOLE.fullmatch(label) is not None
 
 
+def typed_values(classes: Sequence[str]) -> dict[str, Any]:
+    """Each class as a whole number or a boolean if they all are, and otherwise as its name."""
+    if all(re.fullmatch(r"0|-?[1-9]\d{0,17}", name) for name in classes):
+        return {name: int(name) for name in classes}
+    if set(map(key, classes)) == {"true", "false"}:
+        return {name: key(name) == "true" for name in classes}
+    return {name: name for name in classes}
+
+
 def in_order(classes: Collection[str]) -> tuple[str, ...]:
     numbered = all(map(is_number, classes))
     return tuple(sorted(classes, key=(lambda name: (int(name), name)) if numbered else (lambda name: (0, key(name)))))
@@ -53,7 +74,7 @@ def resolve(
     table: str, counts: Mapping[str, int], *, keep_minus_one: bool, names: Sequence[str] | None, nli: bool
 ) -> dict[str, str]:
     """The class of each spelling. A spelling that means "no label" is left out."""
-    found = {label: count for label, count in counts.items() if label}
+    found = {label: count for label, count in counts.items() if label and label not in SPREADSHEET_ERRORS}
     if "+" not in found:
         found.pop("-", None)  # SNLI's and MNLI's mark for annotators who disagreed
     numbers = {label: count for label, count in found.items() if key(label) not in _BLANK_NUMBERS}

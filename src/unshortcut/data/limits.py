@@ -10,12 +10,17 @@ UNPACKED_BYTES = 2**35
 EXPANSION = 500  # unpacked bytes per packed byte...
 EXPANSION_FREE_BYTES = 2**28  # ...once a file unpacks to more than this
 
+LEAST_MEMBER_BYTES = 4096  # what a file of a zip takes on a disk, however small it is
+
 MALFORMED_ROWS = 10  # reading stops past both of these
 MALFORMED_SHARE = 0.05
 
 
-def check_unpacked(name: str, unpacked: int, packed: int) -> None:
-    limit = min(UNPACKED_BYTES, max(EXPANSION_FREE_BYTES, EXPANSION * packed))
+def unpacked_limit(packed: int) -> int:
+    return min(UNPACKED_BYTES, max(EXPANSION_FREE_BYTES, EXPANSION * packed))
+
+
+def check_unpacked(name: str, unpacked: int, limit: int) -> None:
     if unpacked > limit:
         raise InputError(
             f"{name} unpacks to more than {limit / 2**20:,.0f} MiB, the limit for a file of its size. "

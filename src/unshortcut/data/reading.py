@@ -14,10 +14,11 @@ import numpy as np
 
 from unshortcut import log
 from unshortcut.config import TableConfig
-from unshortcut.data import labels, limits
-from unshortcut.data.columns import KNOWN_NAMES, Columns, column_key, find_columns
+from unshortcut.data import checks, contents, labels, limits
+from unshortcut.data.columns import Columns, Expected, column_key
+from unshortcut.data.detection import find_columns
 from unshortcut.data.examples import Examples
-from unshortcut.data.table import SURROGATE, Malformed, Record, Table, is_missing, without_surrogates
+from unshortcut.data.table import SURROGATE, Malformed, Record, Table, Uncomputed, is_missing, without_surrogates
 from unshortcut.errors import InputError, listed, quoted
 from unshortcut.records import TableSummary
 
@@ -44,19 +45,14 @@ class ParsedTable(NamedTuple):
 
 
 def read_examples(
-    table: Table, config: TableConfig, like: Columns | None = None, extra: Collection[str] | None = ()
+    table: Table, config: TableConfig, like: Expected | None = None, extra: Collection[str] | None = ()
 ) -> ParsedTable:
     """`extra` names other columns to read, where the table has them. None reads them all."""
     columns = find_columns(table, config, like)
-    examples, spellings, skipped = _collect(table, columns, extra)
+    examples, spellings, skipped = _collect(table, columns, extra, config.ignore)
     counts = dict(zip(spellings, np.bincount(examples.labels).tolist(), strict=True))
     names, nli = table.class_names.get(columns.label or ""), column_key(columns.pair) == "hypothesis"
     class_of = labels.resolve(table.name, counts, keep_minus_one=config.keep_minus_one, names=names, nli=nli)
-    if columns.label in class_of and column_key(columns.label) not in KNOWN_NAMES:
-        raise InputError(
-            f"{table.name} seems to have no header: {quoted(columns.label)} is both a column's name and "
-            "one of its labels. Add a first line that names the columns, such as: text,label"
-        )
     classes = labels.in_order(set(class_of.values()))
     position = {name: at for at, name in enumerate(classes)}
     numbers = np.array([position[class_of[label]] if label in class_of else -1 for label in spellings])
@@ -67,6 +63,7 @@ def read_examples(
         examples = examples.take(np.flatnonzero(examples.labels >= 0))
     log.info(f"{table.name}: {len(examples):,} rows; {columns}.")
     warn_skipped(table, skipped, "skipped")
+    log.warning(*checks.joined_label_warnings(examples), *checks.error_text_warnings(examples))
     return ParsedTable(examples, skipped)
 
 
@@ -79,16 +76,20 @@ def warn_skipped(table: Table, skipped: Sequence[Skipped], outcome: str) -> None
         log.warning(f"{table.name}: {len(skipped):,} rows {outcome} in all; the JSON summary from inspect lists them.")
 
 
-def _collect(table: Table, columns: Columns, keep: Collection[str] | None) -> tuple[Examples, list[str], list[Skipped]]:
+def _collect(
+    table: Table, columns: Columns, keep: Collection[str] | None, ignore: Collection[str]
+) -> tuple[Examples, list[str], list[Skipped]]:
     """One pass over the records. The labels that it returns are positions in the list of their spellings."""
     first = TextColumn(table, columns.text)
     second = None if columns.pair is None else TextColumn(table, columns.pair)
     label_column, pair = columns.label or "", ""
     texts: list[str] = []
     pairs: list[str] = []
-    unused = tuple(column for column in table.columns if column not in (*columns.texts, columns.label))
+    used = (*columns.texts, columns.label)
+    unused = tuple(c for c in table.columns if c not in used and column_key(c) not in map(column_key, ignore))
     wanted = set(map(column_key, unused if keep is None else keep))
-    extra: dict[str, list[str]] = {column: [] for column in unused if column_key(column) in wanted}
+    extra: dict[str, list[str]] = {c: [] for c in (*unused, *table.nested) if column_key(c) in wanted and c not in used}
+    answer = _answer_column(table, columns)
     if columns.group:
         extra[columns.group] = []
     lines, positions, found = array("q"), array("q"), array("q")
@@ -109,6 +110,9 @@ def _collect(table: Table, columns: Columns, keep: Collection[str] | None) -> tu
         if not text.strip() and not pair.strip():
             if any(labels.spelling(cell) for cell in record.values()):
                 empty.append(Skipped(number, "no text"))
+            continue
+        if answer and record.get(answer) in ("reject", "ignore"):
+            empty.append(Skipped(number, f"the annotator's answer is {record[answer]!r}"))
             continue
         if type(value) is not str or (at := typed.get(value)) is None:
             at = spellings.setdefault(_one_label(table, number, value), len(spellings))
@@ -140,13 +144,31 @@ def _collect(table: Table, columns: Columns, keep: Collection[str] | None) -> tu
     return examples, list(spellings), skipped
 
 
+def _answer_column(table: Table, columns: Columns) -> str | None:
+    """In Prodigy's exports, a row's label holds only if its `answer` is "accept"."""
+    if "answer" not in table.columns or "answer" in (*columns.texts, columns.label) or columns.label is None:
+        return None
+    return "answer" if set(contents.values(table.sample(), "answer")) <= {"accept", "reject", "ignore"} else None
+
+
+def _check_computed(table: Table, number: int, value: Any) -> None:
+    if isinstance(value, Uncomputed):
+        fix = "Open the workbook in a spreadsheet and save it, so that its formulas are computed."
+        raise InputError(f"{table.where(number)}: the formula {quoted(value)} has no stored value. {fix}")
+
+
 def _one_label(table: Table, number: int, value: Any) -> str:
+    _check_computed(table, number, value)
     if hasattr(value, "tolist"):
         value = value.tolist()
-    if isinstance(value, dict) or (isinstance(value, list | tuple) and len(value) > 1):
+    if contents.is_scores(value):
+        value = [name for name, score in value.items() if (score or 0) > 0.5]
+    several = value if isinstance(value, list | tuple) else [value]
+    if len(several) > 1 or any(isinstance(item, dict) for item in several):
         raise InputError(
             f"{table.where(number)}: the label {quoted(value)} has several values, and multi-label targets "
-            "are not supported. Keep one class per row, or train a yes/no model for each label."
+            "are not supported. Keep one class per row, name a field inside it with `label='COLUMN.FIELD'`, "
+            "or train a yes/no model for each label."
         )
     return labels.spelling(value)
 
@@ -178,6 +200,7 @@ class TextColumn:
         return text
 
     def _convert(self, value: Any, number: int) -> str:
+        _check_computed(self.table, number, value)
         if hasattr(value, "tolist"):
             value = value.tolist()
         if is_missing(value):

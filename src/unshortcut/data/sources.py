@@ -2,30 +2,31 @@
 
 import os
 import re
+import zipfile
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from unshortcut import log
 from unshortcut.config import TableConfig
-from unshortcut.data.columns import column_key
-from unshortcut.data.formats import delimited, json_text, memory
-from unshortcut.data.formats.text import TextFile, open_bytes
-from unshortcut.data.table import Malformed, Table
+from unshortcut.data.formats import delimited, folder, json_text, memory
+from unshortcut.data.formats.text import File, TextFile, open_bytes
+from unshortcut.data.nested import with_nested_fields
+from unshortcut.data.table import TEST_SPLITS, Malformed, Table
 from unshortcut.errors import InputError, listed, quoted
 
 TableLike: TypeAlias = Any
-"""A path, a Hub id, a pandas DataFrame, a `datasets.Dataset`, or a list of texts, pairs or dicts."""
+"""A file, a folder, a Hub id, a pandas DataFrame, a `datasets.Dataset`, or a list of texts, pairs or dicts."""
 
-TRAIN_SPLITS = ("train",)
-TEST_SPLITS = ("validation", "dev", "test")
-
-_TABLE_ENDING = re.compile(r"\.(csv|tsv|txt|jsonl?|ndjson|parquet|pq|xlsx?|gz)$", re.IGNORECASE)
+_TABLE_ENDING = re.compile(r"\.(csv|tsv|txt|jsonl?|ndjson|parquet|pq|xlsx?|gz|zip|arrow)$", re.IGNORECASE)
 _NOT_READ: dict[Any, str] = {
     b"\xd0\xcf\x11\xe0": "an old or password-protected Excel file",
     b"\xfd7zXZ": "an xz archive",
     b"BZh91AY": "a bzip2 archive",
     b"\x28\xb5\x2f\xfd": "a zstd archive",
     (b"\x80\x04\x95", b"\x80\x05\x95"): "a pickle",
+    (b"ARROW1", b"FEA1"): "a Feather file",
     b"%PDF-": "a PDF",
     b"version https://git-lfs": "a Git LFS pointer, not the data",
 }
@@ -38,14 +39,14 @@ def is_path(source: TableLike) -> bool:
 def open_table(
     source: TableLike, config: TableConfig, name: str = "the table", splits: Sequence[str] = TEST_SPLITS
 ) -> Table:
-    """`name` is what messages call a table that has no path; `splits` are those to prefer on the Hub."""
+    """`name` is what messages call a table that has no path; `splits` are those to prefer where there are several."""
     table = _open(source, config, name, splits)
     if not table.columns:
         for number, record in table.records():
             if isinstance(record, Malformed):
                 raise InputError(f"{table.where(number)}: {record.reason}. Each row needs named columns.")
         raise InputError(f"{table.name} has no rows. Check that it is the right table.")
-    return table
+    return with_nested_fields(table)
 
 
 def _open(source: TableLike, config: TableConfig, name: str, splits: Sequence[str]) -> Table:
@@ -54,7 +55,7 @@ def _open(source: TableLike, config: TableConfig, name: str, splits: Sequence[st
         may_be_hub_id = isinstance(source, str) and memory.HUB_ID.fullmatch(source) and not _TABLE_ENDING.search(source)
         if may_be_hub_id and not path.exists():
             return memory.from_dataset(memory.load_from_hub(source, splits), source)
-        return _open_file(path, config)
+        return _open_path(path, config, splits)
     if hasattr(source, "features") and hasattr(source, "with_format"):
         return memory.from_dataset(source, name)
     if hasattr(source, "iloc") and hasattr(source, "columns"):
@@ -67,27 +68,56 @@ def _open(source: TableLike, config: TableConfig, name: str, splits: Sequence[st
     raise InputError(f"{name} is a {type(source).__name__}, not a path, DataFrame, Dataset or list. {fix}.")
 
 
-def _open_file(path: Path, config: TableConfig) -> Table:
+def _open_path(path: Path, config: TableConfig, splits: Sequence[str]) -> Table:
     if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises on a name that is too long)
-        raise InputError(f"There is no file {quoted(str(path), 200)}. Check the path.")
+        is_sentence = " " in str(path) and not _TABLE_ENDING.search(path.name)
+        fix = "Check the path." + (" In Python, texts go in a list: ['a text']." if is_sentence else "")
+        raise InputError(f"There is no file {quoted(str(path), 200)}. {fix}")
+    if path.is_dir():
+        return folder.read_folder(path, splits, partial(_open_file, config=config, splits=splits), config.encoding)
     if not path.is_file():
-        raise InputError(f"{path} is a folder or a pipe. Give the path of one table file.")
-    with open_bytes(path) as content:
-        start = content.read(32)
+        raise InputError(f"{path} is a pipe or a device. Save the table as a file first.")
+    return _open_file(File.at(path), config, splits)
+
+
+def _open_file(source: File, config: TableConfig, splits: Sequence[str]) -> Table:
+    with open_bytes(source) as content:
+        start = content.read(262)
     for mark, kind in _NOT_READ.items():
         if start.startswith(mark):
-            raise InputError(f"{path} is {kind}. Give the table as CSV, TSV, JSON Lines, Parquet or xlsx.")
-    hints = {column_key(column) for column in (config.text, config.pair, config.label) if column}
-    if start.startswith(b"PAR1"):
-        from unshortcut.data.formats import parquet  # these two are slow to import, and most tables need neither
-
-        return parquet.read(path)
+            raise InputError(f"{source.name} is {kind}. Give the table as CSV, TSV, JSON Lines, Parquet or xlsx.")
+    if start[257:] == b"ustar" and b"\0" in start:
+        raise InputError(f"{source.name} is a tar archive. Unpack it, and give the folder.")
+    if start.startswith(b"PK\x03\x04") and not _is_workbook(source):
+        if source.in_archive:
+            raise InputError(f"{source.name} is a zip inside a zip. Unpack the outer one.")
+        return folder.read_zip(source, splits, partial(_open_file, config=config, splits=splits), config.encoding)
     if start.startswith(b"PK\x03\x04"):
-        from unshortcut.data.formats import workbook
+        from unshortcut.data.formats import workbook  # this and pyarrow are slow to import, and seldom needed
 
-        return workbook.read(path, config.sheet, hints)
-    file = TextFile(path, config.encoding)
-    named_json = re.search(r"\.(jsonl?|ndjson)(\.gz)?$", path.name, re.IGNORECASE)
+        _warn_if_given(source, config, "encoding")
+        return workbook.read(source, config)
+    if start.startswith((b"PAR1", b"\xff\xff\xff\xff")):
+        from unshortcut.data.formats import parquet
+
+        _warn_if_given(source, config, "encoding", "sheet", "no_header")
+        return parquet.read(source) if start.startswith(b"PAR1") else parquet.read_arrow(source)
+    _warn_if_given(source, config, "sheet")
+    file = TextFile(source, config.encoding)
+    named_json = re.search(r"\.(jsonl?|ndjson)(\.gz)?$", source.path.name, re.IGNORECASE)
     if named_json or re.match(r'\s*(\[\s*)?\{\s*"', file.start()):
-        return json_text.read(file)
-    return delimited.read(file, hints)
+        return json_text.read(file, config, splits)
+    return delimited.read(file, config)
+
+
+def _is_workbook(source: File) -> bool:
+    """Other office files count too, so that they get a message about workbooks."""
+    try:
+        with zipfile.ZipFile(source.path) as archive:
+            return not {"[Content_Types].xml", "mimetype"}.isdisjoint(archive.namelist())
+    except (zipfile.BadZipFile, OSError, ValueError, NotImplementedError):
+        return source.path.suffix.lower() == ".xlsx"
+
+
+def _warn_if_given(source: File, config: TableConfig, *names: str) -> None:
+    log.warning(*(f"`{name}` has no effect on {source.name}." for name in names if getattr(config, name)))

@@ -7,7 +7,13 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
+from unshortcut import log
+from unshortcut.errors import InputError, listed
+
 SURROGATE = re.compile("[\ud800-\udfff]")
+TRAIN_SPLITS = ("train", "training")
+TEST_SPLITS = ("validation", "dev", "valid", "val", "eval", "test", "testing")
+SPLIT_NAMES = TRAIN_SPLITS + TEST_SPLITS
 SAMPLE = 1000  # records looked at to find the columns
 
 
@@ -31,15 +37,34 @@ class Table:
     ragged: bool = False  # later records may bring more columns
     class_names: Mapping[str, Sequence[str]] = field(default_factory=dict)  # of numbered label columns
     arrow_types: Callable[[], Mapping[str, Any]] = dict  # of the columns whose source declares one
+    has_header: bool = True
+    nested: Sequence[str] = ()  # dotted names of the fields inside columns, which records also have
+    flat_records: Callable[[], Records] | None = None  # the records without those fields
+    keeps_alive: Any = None  # such as the temporary folder that the records are read from
+
+    def own_records(self) -> Records:
+        """The records as the user has them, to write back."""
+        return (self.flat_records or self.records)()
 
     def sample(self) -> list[Record]:
         return [record for _, record in islice(self.records(), SAMPLE) if isinstance(record, dict)]
 
     def every_column(self) -> list[str]:
-        return keys_of(self.records()) if self.ragged else list(self.columns)
+        return keys_of(self.own_records()) if self.ragged else list(self.columns)
 
     def where(self, number: int) -> str:
         return f"{self.name}, {self.unit} {number}"
+
+
+class Uncomputed(str):
+    """A spreadsheet's formula that has no stored value."""
+
+
+def choose_split(name: str, present: Sequence[str], preferred: Sequence[str], fix: str) -> str:
+    if not (usable := [split for wanted in preferred for split in present if split.lower() == wanted]):
+        raise InputError(f"{name} has the splits {listed(present)}. {fix}")
+    log.info(f"{name}: using the split {usable[0]}.")
+    return usable[0]
 
 
 def is_missing(value: Any) -> bool:

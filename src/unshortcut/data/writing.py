@@ -2,6 +2,7 @@
 
 import base64
 import csv
+import glob
 import gzip
 import json
 import math
@@ -41,6 +42,10 @@ def write_annotated(
     """
     if os.path.isfile(table.name) and path.exists() and path.samefile(table.name):  # noqa: PTH113 (any name)
         _keep_original(path, table)
+    elif os.path.isdir(table.name) and path.resolve().is_relative_to(Path(table.name).resolve()):  # noqa: PTH112
+        raise InputError(f"{path} is inside {table.name}, which is being read. Write it somewhere else.")
+    for leftover in path.parent.glob(f".{glob.escape(path.name)}.{'[0-9a-f]' * 8}.partial"):  # of a killed command
+        leftover.unlink(missing_ok=True)
     types = {}
     if format_of(path) == "parquet":
         from unshortcut.data.formats import parquet
@@ -101,7 +106,8 @@ def _write_parquet(path: Path, records: Iterator[Record], columns: Mapping[str, 
     schema = pa.schema([(without_surrogates(name), kind or pa.string()) for name, kind in columns.items()])
     with pq.ParquetWriter(path, schema) as writer:
         while batch := list(islice(records, 16_384)):
-            values = [[row.get(key) if kind else _text(row.get(key)) for row in batch] for key, kind in columns.items()]
+            cells = (([row.get(name) for row in batch], kind) for name, kind in columns.items())
+            values = [[getattr(one, "scalar", one) if kind else _text(one) for one in own] for own, kind in cells]
             writer.write_table(pa.table(values, schema=schema))
 
 

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from scipy import sparse, stats
 from scipy.optimize import linear_sum_assignment
 
-from unshortcut.data import labels
+from unshortcut.data import Examples, labels
+from unshortcut.errors import listed
 from unshortcut.evaluation.predictions import Floats, Predictions
 from unshortcut.records import Interval, Scores
 
@@ -99,6 +100,14 @@ def score(predictions: Predictions) -> Scores:
     if any(len(ours) > 1 for ours in predictions.targets):
         scores["accuracy_summed"] = float((predictions.summed.argmax(1) == predictions.gold).mean())
     return scores
+
+
+def ignored_class_warnings(train: Examples, dev: Scores, class_weight: str) -> Iterator[str]:
+    counts = train.class_counts()
+    rare = [name for name, count in counts.items() if count < max(counts.values()) / 3]
+    missed = [name for name in rare if name in dev["classes"] and not dev["classes"][name]["recall"]]
+    if missed and class_weight != "balanced":
+        yield f"The model finds no dev row of {listed(missed)}, which are rare. Try `class_weight='balanced'`."
 
 
 def renumbering_warnings(name: str, predictions: Predictions) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """`Method`: what a run asks of any way of training."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Self
 
@@ -77,6 +77,10 @@ class Method:
     def fingerprints(self) -> dict[str, str]:
         """Of any files or code that it depends on, so that a run is not resumed or reused once they change."""
         return {}
+
+    def resuming(self, stored: Mapping[str, str]) -> Self:
+        """The version of this method that began an unfinished run, which has these fingerprints."""
+        return self
 
     def cost(self, rows: int, config: TrainConfig) -> float:
         """Its rough cost, in epochs of the main model."""

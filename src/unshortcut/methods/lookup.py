@@ -34,15 +34,15 @@ def find_method(given: Any, settings: Mapping[str, Any]) -> Method:
     if not isinstance(given, str) or ".py:" in name:
         defined, code = _from_file(name) if isinstance(given, str) else (given, "")
         method = adapt(defined, name, settings, code)
-    elif name in registry.METHODS:
-        entry = registry.load(registry.METHODS[name])
+    elif name in (entries := registry.METHODS | registry.EARLIER):
+        entry = registry.load(entries[name])
         method = entry if isinstance(entry, Method) else entry()
     elif name in registry.combinations():
         source, loss = map(registry.load, registry.combinations()[name])
         method = Debiasing(source(), loss)
     else:
         raise InputError(f"There is no method {quoted(name)}. {suggestion(name, registry.names())}")
-    return replace(method, name=name, options=MethodOptions.pick(settings))
+    return replace(method, name=method.name or name, options=MethodOptions.pick(settings))
 
 
 def _from_file(reference: str) -> tuple[Any, str]:

@@ -15,6 +15,7 @@ METHODS = {
     "bias-experts": "baselines.weak_learner:BIAS_EXPERTS",
     "interpoll": "baselines.weak_learner:INTERPOLL",
 }
+EARLIER = {"auto-1": "auto.method:AUTO_1"}  # versions that are not listed, and that stored studies can still name
 
 # Each source with each loss is a method too, named SOURCE-LOSS.
 SOURCES = {

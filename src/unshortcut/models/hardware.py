@@ -1,8 +1,6 @@
 """The device, the precision, and the other processes of a `torchrun` job."""
 
-import ctypes
 import os
-import platform
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -45,8 +43,6 @@ class Hardware:
 
             state = PartialState(cpu=kind != "cuda")  # without cpu=True each process would train alone
             device, rank, processes = state.device, state.process_index, state.num_processes
-        if device.type == "cpu":
-            _keep_freed_memory()
         # Scores stay in fp32 unless asked, so that they are what stock transformers gives.
         auto = config.precision == "auto"
         precisions = (_fastest(device), "fp32") if auto else (config.precision, config.precision)
@@ -134,13 +130,3 @@ def _fastest(device: torch.device) -> str:
 @cache
 def _hosts() -> Any:
     return dist.new_group(backend="gloo")
-
-
-@cache
-def _keep_freed_memory() -> None:
-    """glibc hands large blocks back at once, so every step would fault the same pages in again."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        libc = ctypes.CDLL("libc.so.6")
-        libc.mallopt(trim_threshold, 2**31 - 1)
-        libc.mallopt(mmap_threshold, 2**25)

@@ -3,47 +3,58 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
-from huggingface_hub import errors as hub_errors
-from huggingface_hub import hf_hub_download
 from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTokenizer
 
 from unshortcut import log
 from unshortcut.config import HardwareConfig
 from unshortcut.data import labels
-from unshortcut.errors import InputError, first_line, listed
-from unshortcut.models.classifier import Classifier, silenced
-from unshortcut.models.hardware import Hardware
+from unshortcut.errors import InputError, UnshortcutError, first_line, listed
+from unshortcut.models import sources
+from unshortcut.models.classifier import Classifier
+from unshortcut.models.hardware import Hardware, explaining_memory
+from unshortcut.models.saving import silenced
 
-_fetched: set[str] = set()  # a run loads its encoder several times, and need ask the Hub only once
+# Without this, transformers takes a bot's unmerged conversion of pickled weights, or asks for one.
+_NO_CONVERSION = "DISABLE_SAFETENSORS_CONVERSION"
+_FEWEST_TOKENS = 20  # transformers makes up a tokenizer of a few marks for a folder that has none
 
 
+@torch.inference_mode(False)  # the caller's mode must not reach the weights
 def load_trained(name: str, hardware: Hardware) -> Classifier:
     """A classifier as it was saved, to predict with."""
     config = load_config(name)
-    if config.num_labels < 2 or config.problem_type in ("multi_label_classification", "regression"):
+    is_multi_label = config.problem_type == "multi_label_classification" and config.num_labels > 1
+    if is_multi_label or config.problem_type == "regression":
         raise InputError(f"{name} gives scores or several labels per row. Use a single-label classifier.")
+    if sorted(config.id2label) != list(range(config.num_labels)):
+        log.warning(f"{name}: id2label has the keys {listed(sorted(config.id2label))}. They are taken as 0, 1, ...")
+    config.id2label = dict(enumerate(_class_names(config)))
     model, untrained = _load_model(name, config, hardware.config)
     if untrained:
-        raise InputError(f"{name} has no trained classification head. Train one first, with it as the `model`.")
-    return _assemble(name, model, hardware)
+        fix = "Check id2label in its config.json, or train one, with it as the `model`."
+        raise InputError(f"{name} has no trained classification head for {config.num_labels} classes. {fix}")
+    return _assemble(name, model, hardware, add_segments=_major_version(config) < 5)
 
 
 def load_encoder(name: str, classes: Sequence[str], hardware: Hardware, seed: int) -> Classifier:
     """An encoder with a head for these classes. An old head is kept only if it has the same class names."""
+    sources.locate(name, to_train=True)
     config = load_config(name)
-    old = [labels.key(str(config.id2label[at])) for at in range(config.num_labels)]
+    old, new = (list(map(labels.key, names)) for names in (_class_names(config), classes))
     config.id2label = dict(enumerate(classes))
     config.label2id = {label: at for at, label in enumerate(classes)}
     config.problem_type = "single_label_classification"
     hardware.seed(seed)
-    model, _ = _load_model(name, config, hardware.config)
-    classifier = _assemble(name, model, hardware)
-    new = list(map(labels.key, classes))
+    classifier = _assemble(name, _load_model(name, config, hardware.config)[0], hardware, add_segments=True)
+    if not classifier.stock.head_name:
+        raise InputError(
+            f"{name} ({config.model_type}) does not classify one pooled vector with a linear layer, so it can be "
+            "scored but not trained. Use an encoder such as BERT, RoBERTa, DeBERTa or ModernBERT."
+        )
     with torch.no_grad():
         for parameter in classifier.head.parameters():
             if sorted(old) == sorted(new):
@@ -53,6 +64,24 @@ def load_encoder(name: str, classes: Sequence[str], hardware: Hardware, seed: in
             else:
                 parameter.copy_(torch.randn(parameter.shape) * getattr(config, "initializer_range", 0.02))
     return classifier
+
+
+def replaced_head_warnings(name: str, classes: Sequence[str]) -> Iterator[str]:
+    old = _class_names(load_config(name))
+    if is_fine_tuned(name) and sorted(map(labels.key, old)) != sorted(map(labels.key, classes)):
+        yield (
+            f"{name} has a trained head for {listed(old)}, and the table has {listed(classes)}, so a new head is "
+            "trained. To keep the old one, give its classes the table's names (id2label in its config.json)."
+        )
+
+
+def _class_names(config: Any) -> list[str]:
+    return [str(config.id2label[key]) for key in sorted(config.id2label)]
+
+
+def _major_version(config: Any) -> int:
+    """Of the transformers that saved it."""
+    return int(str(config.transformers_version or "4").partition(".")[0])
 
 
 def download_model(name: str, options: HardwareConfig) -> None:
@@ -81,54 +110,27 @@ def position_limit(model: Any) -> int:
 
 
 def load_config(name: str) -> Any:
-    _check_reachable(name)
+    source = sources.locate(name)
     with _loading(name):
-        config = AutoConfig.from_pretrained(name, **_access(name))
+        config = AutoConfig.from_pretrained(source, trust_remote_code=False)
     if type(config) not in transformers.MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING:
         raise InputError(f"{name} is a {config.model_type} model, which can't classify text. Use a text encoder.")
     return config
 
 
-def _access(name: str) -> dict[str, Any]:
-    return {"trust_remote_code": False, "local_files_only": name in _fetched}
-
-
-def _check_reachable(name: str) -> None:
-    if os.path.exists(name):  # noqa: PTH110 (Path.exists raises on a name that is too long)
-        if not (Path(name) / "config.json").is_file():
-            raise InputError(f"{name} holds no model: it has no config.json. Give a model's folder or Hub id.")
-        for path in Path(name).iterdir():
-            if path.suffix in (".safetensors", ".json") and path.is_file() and not os.access(path, os.R_OK):
-                raise InputError(f"Can't read {path}: permission denied. Its owner can allow that with chmod a+r.")
-        return
-    try:
-        hf_hub_download(name, "config.json", local_files_only=name in _fetched)
-    except hub_errors.GatedRepoError:
-        raise InputError(f"{name} is gated. Accept its terms on huggingface.co, then run: hf auth login") from None
-    except (hub_errors.RepositoryNotFoundError, hub_errors.HFValidationError):
-        fix = "Check the name. If it is private, run: hf auth login"
-        raise InputError(f"{name} is neither a folder nor a model on the Hub. {fix}") from None
-    except hub_errors.RemoteEntryNotFoundError:
-        raise InputError(f"{name} is not a transformers model: it has no config.json. Use another.") from None
-    except Exception as error:  # whatever the HTTP client raises
-        raise InputError(
-            f"Can't reach {name}: it is not a folder, not in the local cache, and the Hub did not give it. "
-            "Check the name and the connection, or give a local folder."
-        ) from error
-
-
 def _load_model(name: str, config: Any, options: HardwareConfig) -> tuple[Any, list[str]]:
     """The model, and the names of the weights that the checkpoint did not have."""
-    with _loading(name):
+    source = sources.locate(name)
+    with _loading(name, options.allow_pickle):
         model, report = AutoModelForSequenceClassification.from_pretrained(
-            name,
+            source,
             config=config,
             dtype=torch.float32,  # checkpoints may be stored in half precision
             use_safetensors=None if options.allow_pickle else True,
             use_kernels=False,  # they are code from the Hub
             ignore_mismatched_sizes=True,
             output_loading_info=True,
-            **_access(name),
+            trust_remote_code=False,
         )
     untrained = sorted([*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])])
     if body := [key for key in untrained if key.startswith(f"{model.base_model_prefix}.") and "pooler" not in key]:
@@ -138,12 +140,22 @@ def _load_model(name: str, config: Any, options: HardwareConfig) -> tuple[Any, l
     return model, untrained
 
 
-def _assemble(name: str, model: Any, hardware: Hardware) -> Classifier:
-    with _loading(name):
-        tokenizer = AutoTokenizer.from_pretrained(name, **_access(name))
-    _fetched.add(name)
-    if len(tokenizer) <= len(tokenizer.all_special_tokens) + 1:
-        raise InputError(f"{name} has no tokenizer vocabulary. Save the tokenizer beside the model.")
+def _assemble(name: str, model: Any, hardware: Hardware, *, add_segments: bool) -> Classifier:
+    """`add_segments`: transformers 5 stopped giving some models, such as ALBERT, the segment ids that they learned."""
+    source = sources.locate(name)
+    try:
+        with _loading(name):
+            tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=False)
+    except InputError as error:  # a byte-level tokenizer needs no file, so their absence is only a reason afterwards
+        if sources.lacks_vocabulary(source):
+            raise sources.no_vocabulary(name) from error
+        raise
+    sources.remember(name)
+    if len(tokenizer) - len(tokenizer.added_tokens_decoder) < _FEWEST_TOKENS:
+        raise sources.no_vocabulary(name)
+    takes_segments = getattr(model.config, "type_vocab_size", 0) > 1 or model.config.model_type == "xlnet"
+    if add_segments and takes_segments and "model_input_names" not in tokenizer.init_kwargs:
+        tokenizer.model_input_names = ["input_ids", "token_type_ids", "attention_mask"]
     if len(tokenizer) > model.get_input_embeddings().weight.shape[0]:
         raise InputError(f"{name} has more tokens than embeddings. Save the tokenizer that belongs to the model.")
     tokenizer.model_max_length = min(tokenizer.model_max_length, position_limit(model))
@@ -151,16 +163,21 @@ def _assemble(name: str, model: Any, hardware: Hardware) -> Classifier:
 
 
 @contextmanager
-def _loading(name: str) -> Iterator[None]:
+def _loading(name: str, allow_pickle: bool = False) -> Iterator[None]:
+    before = os.environ.get(_NO_CONVERSION)
+    os.environ[_NO_CONVERSION] = "1"
     try:
-        with silenced():
+        with silenced(), explaining_memory("Use a smaller model."):
             yield
-    except MemoryError:
+    except UnshortcutError:
         raise
     except Exception as error:  # transformers, tokenizers and safetensors each have their own kinds
         if "trust_remote_code" in str(error):
             raise InputError(f"{name} needs code of its own, which is never run. Use a stock architecture.") from error
-        if isinstance(error, OSError) and "safetensors" in str(error):
-            fix = "If it has pytorch_model.bin and you trust it, give `allow_pickle=True`."
-            raise InputError(f"{name} has no safetensors weights. {fix}") from error
+        if isinstance(error, OSError) and "safetensors" in str(error) and not allow_pickle:
+            fix = "If it has pytorch_model.bin and you trust it, give `allow_pickle=True`. Or download it again."
+            raise InputError(f"{name} has no safetensors weights here. {fix}") from error
         raise InputError(f"Can't load {name} ({first_line(error)}). Download or save it again.") from error
+    finally:
+        os.environ.pop(_NO_CONVERSION, None)
+        os.environ.update({} if before is None else {_NO_CONVERSION: before})

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 from torch import Tensor
+from torch.nn import functional
 
 from unshortcut import log
 from unshortcut.data import Examples
@@ -12,6 +14,7 @@ from unshortcut.evaluation.metrics import renumbering_warnings, score
 from unshortcut.evaluation.predictions import EvalSet, Floats, Predictions
 from unshortcut.evaluation.slices import score_groups
 from unshortcut.models.classifier import Classifier
+from unshortcut.models.hardware import explaining_memory
 from unshortcut.models.tokens import report_truncation
 from unshortcut.records import Scores
 
@@ -29,13 +32,24 @@ class ModelPredictor:
 
     @property
     def classes(self) -> list[str]:
-        return self.model.classes
+        return list(dict.fromkeys(self._outputs))
+
+    @property
+    def _outputs(self) -> list[str]:
+        """A single logit is that of its class against the rest."""
+        if len(names := self.model.classes) > 1:
+            return names
+        return ["0", "1"] if names == ["LABEL_0"] else [f"not {names[0]}", names[0]]
 
     def predict_proba(self, examples: Examples) -> Floats:
-        logits = self.logits(examples)
+        with explaining_memory("Use a smaller model, or a device with more memory."):
+            logits = self.logits(examples).cpu().double()
         if not logits.isfinite().all():
             raise InputError(f"{self.model.name} gives outputs that are not numbers. Try `precision='fp32'`.")
-        return logits.cpu().double().softmax(1).numpy()
+        probabilities = functional.pad(logits, (len(self._outputs) - logits.shape[1], 0)).softmax(1).numpy()
+        if len(self.classes) == len(self._outputs):
+            return probabilities
+        return np.asarray(probabilities @ np.equal.outer(self._outputs, self.classes))  # outputs of one name add up
 
     def logits(self, examples: Examples) -> Tensor:
         return self.model.logits(self.model.tokenize(examples), f"Scoring {examples.name}")

@@ -13,6 +13,7 @@ from unshortcut import log
 from unshortcut.data import Examples, Indices
 from unshortcut.errors import quoted
 
+_CHARACTERS_PER_TOKEN = 100  # far more than any ordinary text has
 _CHUNK = 1024
 _SAMPLE = 2000
 _LONGEST_CHOSEN = 512
@@ -100,5 +101,17 @@ def _sample(examples: Examples) -> Examples:
     return examples.take(np.linspace(0, len(examples) - 1, min(len(examples), _SAMPLE)).astype(np.int64))
 
 
-def _encode(tokenizer: Any, columns: list[list[str]], length: int) -> Any:
-    return tokenizer(*columns, truncation=True, max_length=length, return_attention_mask=False)
+def _encode(tokenizer: Any, columns: list[list[str]], length: int) -> dict[str, list[list[int]]]:
+    """A tokenizer reads all of a text before it truncates, so very long texts are cut first."""
+    most = _CHARACTERS_PER_TOKEN * length
+    part = slice(-most, None) if tokenizer.truncation_side == "left" else slice(most)
+    options = {"truncation": True, "max_length": length, "return_attention_mask": False}
+    encoded = dict(tokenizer(*([text[part] for text in column] for column in columns), **options))
+    for at, ids in enumerate(encoded["input_ids"]):
+        if len(ids) < length and any(len(column[at]) > most for column in columns):  # mostly spaces, say
+            for name, values in tokenizer(*([column[at]] for column in columns), **options).items():
+                encoded[name][at] = values[0]
+        elif not ids:  # a decoder's tokenizer adds no marks, and a model needs a token
+            for name, values in encoded.items():
+                values[at] = [tokenizer.eos_token_id or 0] if name == "input_ids" else [0]
+    return encoded

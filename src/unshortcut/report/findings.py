@@ -1,7 +1,11 @@
 """What an audit or a method found in a table, in words and tables."""
 
+import re
 import shlex
 from collections.abc import Sequence
+from itertools import chain, count
+from os import PathLike
+from pathlib import Path
 
 from unshortcut.config import TableConfig
 from unshortcut.cues.treatment import Finding, FindingKind
@@ -31,13 +35,21 @@ _FINDINGS: dict[FindingKind, str] = {
 }
 
 
-def train_command(table: str, config: TableConfig, avoid: Sequence[str]) -> str | None:
-    """The shell command that trains on the table without these cues."""
-    words = ["unshortcut", "train", table]
-    for name, value in [*vars(config).items(), *(("avoid", cue) for cue in avoid)]:
-        if value:
-            words += ["--" + name.replace("_", "-"), *([] if value is True else [value])]
-    return shlex.join([*words, "--baseline", "--out", "run/"]) if avoid else None
+def train_command(
+    table: str, reading: TableConfig, config: PathLike[str] | str | None, avoid: Sequence[str]
+) -> str | None:
+    """The shell command that trains on the table without these cues, into a folder that does not exist yet."""
+    words = ["unshortcut", "train", f"./{table}" if table.startswith("-") else table]
+    for name, given in (vars(reading) | {"config": config, "avoid": avoid}).items():
+        flag = "--" + name.replace("_", "-")
+        for value in filter(None, given if isinstance(given, tuple) else [given]):
+            if value is True:
+                words.append(flag)
+            else:  # names match in spite of spaces, and a line break would end the command
+                value = re.sub(r"[\x00-\x1f]", " ", str(value))
+                words += [f"{flag}={value}"] if value.startswith("-") else [flag, value]
+    out = next(name for name in chain(["run/"], map("run-{}/".format, count(2))) if not Path(name).exists())
+    return shlex.join([*words, "--baseline", "--out", out]) if avoid else None
 
 
 def for_terminal(audit: AuditResult) -> str:

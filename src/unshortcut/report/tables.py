@@ -40,6 +40,7 @@ def slices_table(metrics: Mapping[str, Scores], baseline: Mapping[str, Scores] |
         for by, sliced in scores.get("slices", {}).items():
             groups = [group for group, own in sliced["groups"].items() if own["rows"]]
             if len(groups) > most:
+                cells.append([f"{name}, {by}: the worst {most} of {len(groups)} groups", *[""] * (len(cells[0]) - 1)])
                 errors = {group: sliced["groups"][group]["error_rate"] or 0 for group in groups}
                 groups = sorted(groups, key=lambda group: (group != sliced["worst"], -errors[group]))[:most]
             for group in groups:

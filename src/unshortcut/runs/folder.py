@@ -98,6 +98,12 @@ class RunFolder:
             raise InputError(f"{path} is damaged ({first_line(error)}). Delete {self.path} to run it again.") from None
         return found
 
+    def unfinished_data(self) -> dict[str, str] | None:
+        """The fingerprints of the unfinished run that the folder holds, if it holds one."""
+        with suppress(InputError):
+            return dict(_read_versioned(self._started, ("data",), "")["data"]) if self._has_state() else None
+        return None
+
     def _begin(self, started: dict[str, Any], overwrite: bool) -> None:
         if self._has_state():
             try:
@@ -134,12 +140,15 @@ class TrainedModel(NamedTuple):
     @classmethod
     def find(cls, model: str | os.PathLike[str], *, with_bias: bool = False) -> Self:
         """`model` is a run, a run's model folder, or any Hugging Face classifier."""
+        if not isinstance(model, str | os.PathLike):
+            fix = "Save it and its tokenizer with save_pretrained, and give that folder."
+            raise InputError(f"The model is a {type(model).__name__}, not a run, a folder or a Hub id. {fix}")
         path = Path(model).expanduser()
         folder = RunFolder(path.parent if path.name == "model" and (path.parent / "run.json").is_file() else path)
         record = folder.read() if folder.record.is_file() or folder.resume.is_dir() else None
         if with_bias and not (record and (folder.path / "bias_model" / "config.json").is_file()):
             raise InputError(f"`with_bias` needs a bias model, which {model} lacks. Train with `keep_bias_model=True`.")
-        return cls(str(folder.path / "model"), record) if record else cls(os.fspath(path if path.exists() else model))
+        return cls(str(folder.path / "model"), record) if record else cls(os.fspath(model))
 
     @property
     def columns(self) -> Columns | None:

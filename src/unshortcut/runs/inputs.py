@@ -6,18 +6,18 @@ from functools import cached_property
 from pathlib import Path
 
 from unshortcut import log
-from unshortcut.config import TableConfig
+from unshortcut.config import RunConfig, TableConfig
 from unshortcut.cues.cue import columns_named
-from unshortcut.data import Columns, Examples, ParsedTable, TableLike, checks, labels, open_table, read_examples, splits
+from unshortcut.data import Examples, ParsedTable, TableLike, checks, labels, open_table, read_examples, splits
+from unshortcut.data.columns import Expected
 from unshortcut.data.reading import Skipped
-from unshortcut.data.sources import TEST_SPLITS, TRAIN_SPLITS, is_path
+from unshortcut.data.sources import is_path
+from unshortcut.data.table import TEST_SPLITS, TRAIN_SPLITS
 from unshortcut.errors import InputError
 from unshortcut.evaluation.predictions import EvalSet
 from unshortcut.evaluation.slices import find_slices
 from unshortcut.records import ShortcutList
 from unshortcut.runs.settings import RunSettings
-
-Trained = tuple[Columns | None, Collection[str]]
 
 
 @dataclass(frozen=True)
@@ -45,10 +45,11 @@ def read_inputs(table: TableLike, dev: TableLike | None, challenge: TableLike | 
     extra = extra_columns(settings)
     train = read_labelled(table, settings.table, "the training table", extra=extra)
     checks.check_targets(examples := train.examples)
-    # Other tables may name their columns differently, so the training table's names are only a preference there.
-    config = replace(settings.table, text=None, pair=None, label=None, group=None)
+    if dev is not None and settings.run.dev_share != RunConfig.dev_share:
+        log.warning("`dev_share` has no effect with `dev`.")
+    config = replace(settings.table, group=None)
     sources = ({} if dev is None else {"dev": dev}) | name_tables(challenge, taken=("dev", "train"))
-    like = examples.columns, examples.classes
+    like = Expected(examples.columns, examples.classes, strict=False)
     tables = {name: read_labelled(source, config, name, like, extra) for name, source in sources.items()}
     return assemble(train, tables, settings)
 
@@ -83,13 +84,13 @@ def extra_columns(settings: RunSettings) -> list[str]:
 
 
 def read_labelled(
-    source: TableLike, config: TableConfig, name: str, like: Trained | None = None, extra: Collection[str] | None = ()
+    source: TableLike, config: TableConfig, name: str, like: Expected | None = None, extra: Collection[str] | None = ()
 ) -> ParsedTable:
-    """`like` has the columns and classes that the model is trained on. Without it, this is a training table."""
-    columns, classes = like or (None, ())
+    """Without `like`, this is a training table."""
+    columns, classes, _ = like or Expected()
     config = replace(config, keep_minus_one=config.keep_minus_one or "-1" in classes)
     table = open_table(source, config, name, TEST_SPLITS if like else TRAIN_SPLITS)
-    examples, skipped = read_examples(table, config, columns, extra)
+    examples, skipped = read_examples(table, config, like, extra)
     checks.check_labelled(examples)
     log.warning(*checks.stray_quote_warnings(examples))
     if columns and columns.group in examples.extra:

@@ -3,26 +3,41 @@
 from collections.abc import Iterator
 from itertools import islice, starmap
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from unshortcut import log
-from unshortcut.data import Columns, Examples, Malformed, Record, Table, limits, writing
+from unshortcut.data import Columns, Examples, Malformed, Record, Table, labels, limits, writing
 from unshortcut.data.reading import Skipped, TextColumn, warn_skipped
+from unshortcut.errors import InputError
 
 if TYPE_CHECKING:  # bad input is refused before torch is imported
     from unshortcut.models.predictor import ModelPredictor
 
+_ADDED = ("prediction", "prediction_value", "probabilities")
 _CHUNK = 4096  # rows sorted by length together; more would hardly save padding
 
 
+class PredictedRows(list[Record]):
+    def to_pandas(self) -> Any:
+        """A DataFrame with a column for each class's probability. Its `prediction` is a number if the classes are."""
+        try:
+            import pandas
+        except ImportError:
+            raise InputError("to_pandas needs pandas. Run: pip install pandas") from None
+        frame = pandas.DataFrame(map(_flat, self))
+        if self:
+            frame["prediction"] = frame.pop("prediction_value")
+        return frame.drop(columns="probabilities", errors="ignore")
+
+
 def predict_rows(table: Table, columns: Columns, predictor: "ModelPredictor") -> Iterator[Record]:
-    """Each input record, with `prediction` and `probabilities`. Both are None for a malformed row."""
+    """Each input record, with its prediction and probabilities, which are None for a malformed row."""
     from unshortcut.models.tokens import report_truncation
 
     readers, records, classes = [TextColumn(table, name) for name in columns.texts], table.records(), predictor.classes
-    malformed, total, truncated = [], 0, 0
+    malformed, total, truncated, typed = [], 0, 0, labels.typed_values(classes)
     with log.progress("Predicting", None) as advance:
         while chunk := list(islice(records, _CHUNK)):
             rows = [(row, number) for number, row in chunk if isinstance(row, dict)]
@@ -37,11 +52,12 @@ def predict_rows(table: Table, columns: Columns, predictor: "ModelPredictor") ->
             for number, row in chunk:
                 if isinstance(row, Malformed):
                     malformed.append(Skipped(number, row.reason))
-                    yield dict.fromkeys([*map(_kept_name, table.columns), "prediction", "probabilities"])
+                    yield dict.fromkeys([*map(_kept_name, table.columns), *_ADDED])
                     continue
                 probabilities = dict(zip(classes, next(answers), strict=True))
-                kept = {_kept_name(column): value for column, value in row.items()}
-                yield kept | {"prediction": max(classes, key=probabilities.__getitem__), "probabilities": probabilities}
+                kept = {_kept_name(column): value for column, value in row.items() if column not in table.nested}
+                best = max(classes, key=probabilities.__getitem__)
+                yield kept | dict(zip(_ADDED, (best, typed[best], probabilities), strict=True))
             total += len(chunk)
             advance(len(chunk))
     warn_skipped(table, malformed, "without a prediction")
@@ -68,6 +84,9 @@ def write(path: Path, table: Table, rows: Iterator[Record], classes: list[str]) 
         rows = map(_flat, rows)
     kept = {column: _kept_name(column) for column in table.every_column()}
     added = {"prediction": None} | {f"probability_{name}": "float64" for name in classes}
+    kind = {int: "int64", bool: "bool"}.get(type(labels.typed_values(classes)[classes[0]]))
+    if kind and writing.format_of(path) == "parquet":
+        added["prediction_value"] = kind
     writing.write_annotated(path, table, rows, kept, added)
 
 
@@ -80,4 +99,4 @@ def _kept_name(column: str) -> str:
     bare = column
     while bare.startswith("input_"):
         bare = bare.removeprefix("input_")
-    return f"input_{column}" if bare in ("prediction", "probabilities") or bare.startswith("probability_") else column
+    return f"input_{column}" if bare in _ADDED or bare.startswith("probability_") else column

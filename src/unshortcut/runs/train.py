@@ -5,19 +5,20 @@ import time
 from contextlib import ExitStack
 from dataclasses import replace
 from importlib.metadata import version
+from typing import NamedTuple
 
 import torch
 
 from unshortcut import files, log
 from unshortcut.cues.treatment import Finding, Treatment
 from unshortcut.data import Examples, ParsedTable, labels, writing
-from unshortcut.errors import InputError, listed
-from unshortcut.evaluation.metrics import score
+from unshortcut.errors import InputError, Interrupted, listed
+from unshortcut.evaluation.metrics import ignored_class_warnings, score
 from unshortcut.evaluation.predictions import EvalSet, Predictions
 from unshortcut.evaluation.verdict import NO_BASELINE, verdict
 from unshortcut.methods import registry
 from unshortcut.methods.base import Method, MethodResult
-from unshortcut.models import Classifier, Hardware, loading, tokens
+from unshortcut.models import Classifier, Hardware, loading, saving, tokens
 from unshortcut.models.hardware import explaining_memory
 from unshortcut.models.predictor import ModelPredictor, SetResult
 from unshortcut.records import EpochRecord, RunRecord, TableSummary, Verdict
@@ -28,7 +29,7 @@ from unshortcut.runs.inputs import Inputs
 from unshortcut.runs.settings import RunSettings
 from unshortcut.training import PASS_COST, Engine, Stage
 from unshortcut.training.engine import TimeEstimate
-from unshortcut.training.loop import Interrupted, interruptible
+from unshortcut.training.loop import interruptible
 from unshortcut.training.storage import Cache, cache_folder
 
 Results = dict[str, SetResult]
@@ -40,9 +41,12 @@ _LESS_MEMORY = (
 )
 
 
+@torch.inference_mode(False)  # this also turns gradients on, whatever the caller's mode
 def train(inputs: Inputs, folder: RunFolder, method: Method, settings: RunSettings, warnings: list[str]) -> RunRecord:
     """Make the run, or resume it. `warnings` is the list that `log.reporting` fills."""
     hardware = Hardware.choose(settings.hardware, distributed=True)
+    if not settings.run.overwrite and (stored := hardware.on_main_process(folder.unfinished_data)) is not None:
+        method = method.resuming(stored)
     identity = settings.affecting_result(), inputs.fingerprints() | method.fingerprints()
     with ExitStack() as stack:
         hardware.on_main_process(lambda: stack.enter_context(folder.claimed(*identity, settings.run.overwrite)))
@@ -64,7 +68,7 @@ def _run(
     if baseline_name and baseline_name != "plain":  # first, so that a model that does not fit is refused at once
         baseline = _evaluate_other_model(baseline_name, examples, sets, hardware)
 
-    epochs, findings, result, on_dev = _train_stages(model, method, examples, sets["dev"], engine)
+    epochs, findings, result, on_dev, is_plain = _train_stages(model, method, examples, sets["dev"], engine)
 
     predictor = ModelPredictor(model)
     ours = {name: predictor.evaluate(each, on_dev if name == "dev" else None) for name, each in sets.items()}
@@ -72,7 +76,10 @@ def _run(
     if result.bias_model:
         variant = registry.load(registry.WITH_BIAS)(model, result.bias_model, result.bias)
         with_bias["dev"] = variant.evaluate(sets["dev"])
-    if baseline_name == "plain":
+    log.warning(*ignored_class_warnings(examples, ours["dev"].scores, engine.config.class_weight))
+    if baseline_name == "plain" and is_plain:  # trained again, it could only differ by a GPU's rounding
+        baseline = ours
+    elif baseline_name == "plain":
         engine.fit_cached(plain := engine.load(examples.classes), Stage(Treatment(examples), name="plain"))
         baseline = {name: ModelPredictor(plain).evaluate(each) for name, each in sets.items()}
     judged: Verdict = {"outcome": None, "sentence": log.wording.get()(NO_BASELINE)}
@@ -116,6 +123,7 @@ def prepare(
     examples, config = inputs.train, settings.train
     log.info(f"Loading {config.model}.")
     model = loading.load_encoder(config.model, examples.classes, hardware, config.seed)
+    log.warning(*loading.replaced_head_warnings(config.model, examples.classes))
     limit = loading.position_limit(model.model)
     if config.max_length and config.max_length > limit:
         raise InputError(f"`max_length` must lie in [8, {limit}] for {config.model}, not {config.max_length}.")
@@ -136,13 +144,18 @@ def prepare(
     return model, Engine(config, hardware, Cache(folder.resume, cache_folder() if config.cache else None), estimate)
 
 
-def _train_stages(
-    model: Classifier, method: Method, examples: Examples, dev: EvalSet, engine: Engine
-) -> tuple[list[EpochRecord], list[Finding], MethodResult, Predictions | None]:
-    """Returns each epoch's record, the treatments' findings, the method's result and the last predictions for dev."""
+class _Trained(NamedTuple):
+    epochs: list[EpochRecord]
+    findings: list[Finding]
+    result: MethodResult
+    on_dev: Predictions | None  # after the last epoch
+    is_plain: bool  # whether it came to ordinary fine-tuning
+
+
+def _train_stages(model: Classifier, method: Method, examples: Examples, dev: EvalSet, engine: Engine) -> _Trained:
     epochs: list[EpochRecord] = []
     findings: list[Finding] = []
-    on_dev, number = None, 0
+    on_dev, number, is_plain = None, 0, False
 
     def after_epoch(epoch: EpochRecord) -> None:
         nonlocal on_dev
@@ -157,7 +170,8 @@ def _train_stages(
         try:
             stage, number = next(stages), number + 1
         except StopIteration as end:
-            return epochs, findings, end.value or MethodResult(), on_dev
+            return _Trained(epochs, findings, end.value or MethodResult(), on_dev, is_plain)
+        is_plain = number == 1 and stage.is_plain(examples)
         for finding in stage.treatment.findings:
             findings.append(finding)
             log.info(f"{method.name}: {describe(finding)}")
@@ -183,10 +197,10 @@ def _evaluate_other_model(name: str, train: Examples, sets: dict[str, EvalSet], 
 
 def _save(folder: RunFolder, record: RunRecord, model: Classifier, result: MethodResult, scored: Results) -> RunRecord:
     with folder.finishing(record) as staging:
-        model.save(staging / "model")
+        saving.save(model.model, model.tokenizer, staging / "model")
         files.write_text(staging / "model" / "README.md", pages.model_card(record))
         if result.bias_model:
-            result.bias_model.save(staging / "bias_model")
+            saving.save(result.bias_model.model, result.bias_model.tokenizer, staging / "bias_model")
         save_predictions(staging, {name: (each.predictions, each.examples.lines) for name, each in scored.items()})
         if pairs := result.counter_pairs:
             writing.write(staging / "counter_pairs.csv", pairs, dict.fromkeys(pairs[0]))

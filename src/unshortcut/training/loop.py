@@ -18,7 +18,7 @@ from torch import Tensor
 from unshortcut import log
 from unshortcut.config import TrainConfig
 from unshortcut.data import Indices
-from unshortcut.errors import UnshortcutError
+from unshortcut.errors import Interrupted, UnshortcutError
 from unshortcut.models import Classifier, Tokens
 from unshortcut.records import EpochRecord
 from unshortcut.training.optimizer import Optimizer, schedule
@@ -51,7 +51,8 @@ class Loop:
         weights = np.ones(len(labels)) if treatment.weights is None else treatment.weights
         if config.class_weight == "balanced":
             weights = weights / np.bincount(labels[self.rows], minlength=model.head.out_features).clip(1)[labels]
-        self.weights = hardware.to_device(weights.astype(np.float32))
+        # Scaled over all the rows. Scaled within each batch, a rare class would get much less than its share.
+        self.weights = hardware.to_device((weights / weights[self.rows].mean()).astype(np.float32))
         self.groups = None if treatment.groups is None else hardware.to_device(treatment.groups)
         self.offsets = None
         if treatment.offsets is not None:
@@ -112,10 +113,11 @@ class Loop:
         hardware.seed(self.config.seed, self.position.epoch, self.position.batch + 1, hardware.rank)
         progress = optimizer.steps / max(len(optimizer.rates) - 1, 1)
         rows = hardware.to_device(batch)
-        weights = self.weights[rows]
-        if (loss_weights := self.loss.weights(rows, progress)) is not None:
-            weights = weights * loss_weights
-        weights = weights / weights.sum().clamp(min=1e-30)  # over the whole batch, however it is split below
+        if (weights := self.loss.weights(rows, progress)) is None:
+            weights = torch.ones_like(self.weights[rows])
+        weights = (
+            self.weights[rows] * weights / weights.sum().clamp(min=1e-30)
+        )  # of the whole batch, however it is split
         total = torch.zeros_like(self.epoch_loss)
         parts = hardware.processes * self.config.accumulation
         for first in range(hardware.rank, min(parts, len(batch)), hardware.processes):
@@ -174,19 +176,9 @@ class Loop:
         log.info(f"{self.title}: resuming after step {self.optimizer.steps:,} of {len(self.optimizer.rates):,}.")
 
 
-class Interrupted(KeyboardInterrupt):
-    def __init__(self, number: int = signal.SIGINT, advice: str = "") -> None:
-        super().__init__(advice)
-        self.number = number
-
-
 def interruptible() -> AbstractContextManager[None]:
     """Let SIGTERM unwind the stack, as Ctrl-C does."""
-    return _handling(_stop)
-
-
-def _stop(number: int, _: object) -> None:
-    raise Interrupted(number)
+    return _handling(Interrupted.raise_for)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from unshortcut.cues.treatment import Treatment
-from unshortcut.data import Indices
+from unshortcut.data import Examples, Indices
 from unshortcut.models import Classifier
 from unshortcut.records import Notes
 
@@ -67,6 +67,13 @@ class Stage:
     name: str = "main"  # of its checkpoints, and in messages
     rows: Indices | None = None  # to train on only these of the treatment's examples
     stop_after: int | None = None  # epochs, to get a model part of the way through its schedule
+
+    def is_plain(self, examples: Examples) -> bool:
+        """Whether this is ordinary fine-tuning on these examples."""
+        own = self.treatment
+        changes = (own.offsets, own.weights, self.epochs, self.lr, self.rows, self.stop_after)
+        is_default = type(self.loss) is Loss and self.trainable == "all" and all(each is None for each in changes)
+        return is_default and own.examples is examples
 
 
 def floored_log_probabilities(logits: Tensor) -> Tensor:

@@ -66,7 +66,8 @@ def read(path: Path) -> State:
     try:
         with safe_open(path, "pt") as file:
             stored = file.metadata() or {}
-            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
+            # Copied, since Windows can't rename or delete a file that is still mapped.
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118 (not a dict)
     except (SafetensorError, OSError, RuntimeError, ValueError) as error:
         raise Damaged from error
     if stored.get("checksum") != _checksum(tensors, stored.get("notes", "")):
@@ -138,7 +139,7 @@ class Checkpoints:
 
 def cache_folder() -> Path:
     home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return Path(os.environ.get("UNSHORTCUT_CACHE") or home / "unshortcut")
+    return Path(os.environ.get("UNSHORTCUT_CACHE") or home / "unshortcut").expanduser()
 
 
 @dataclass(frozen=True)

@@ -1,46 +1,109 @@
 """CSV, TSV and their relatives."""
 
 import csv
+import re
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import islice
+from statistics import mean
 
-from unshortcut.data import limits
-from unshortcut.data.formats import grid
+from unshortcut import log
+from unshortcut.config import TableConfig
+from unshortcut.data import contents, limits
+from unshortcut.data.formats import grid, lines
 from unshortcut.data.formats.text import TextFile
-from unshortcut.data.table import Malformed, Table
+from unshortcut.data.table import Malformed, Records, Table
+from unshortcut.errors import listed, quoted
 
 _SEPARATORS = "\t,;|"
 _CELL_LINES = 10_000  # a quote still open after this many lines is a stray one
+_ESCAPE = re.compile(r'\\([\\"])')
 
 
-def read(file: TextFile, hints: Collection[str]) -> Table:
+def read(file: TextFile, config: TableConfig) -> Table:
     # The csv module has one limit for the whole process: only ever raise it.
     csv.field_size_limit(max(csv.field_size_limit(), limits.RECORD_CHARS))
     top = list(islice(file.lines(), 2000))
-    separator = max(_SEPARATORS, key=lambda separator: _fit(top, separator, hints))
-    header, _ = _shape(top, separator, hints)
+    if lines.is_fasttext(top):
+        return lines.read_fasttext(file)
+    separator = max(_SEPARATORS, key=lambda separator: _fit(top, separator, config))
+    if separator != "\t" and _is_punctuation(top, separator, config):
+        separator = "\t"
+    header, _ = _shape(top, separator, config)
+    if len(header) == 1 and not grid.named_cells(header, config) and (table := lines.read_labelled(file, top)):
+        return table
     padded = separator != "\t" and len(header) > 1 and all(cell.startswith(" ") for cell in header[1:] if cell)
-    bare = separator == "\t" and not _is_quoted(file, len(header))
+    escaped = _escapes_quotes(file, separator, len(header))
+    bare = separator == "\t" and not escaped and not _is_quoted(file, len(header))
 
     def rows() -> grid.Grid:
-        return _split(file.lines()) if bare else _parse(file.lines(), separator, padded)
+        source = map(_doubled_quotes, file.lines()) if escaped else file.lines()
+        return _split(source) if bare else _parse(source, separator, padded)
 
-    return grid.from_grid(str(file.path), rows, hints)
+    return _with_overflow_joined(grid.from_grid(file.name, rows, config), separator)
 
 
-def _shape(lines: list[str], separator: str, hints: Collection[str]) -> tuple[list[str], float]:
-    """The header that a separator gives, and the share of rows that are as wide."""
-    rows = [cells for _, cells in grid.top_rows(_parse(lines, separator))]
+def _shape(top: list[str], separator: str, config: TableConfig) -> tuple[list[str], float]:
+    """The first row that a separator gives, and the share of the others that are as wide."""
+    rows = [cells for _, cells in grid.top_rows(_parse(top, separator))]
     if not rows:
         return [], 0.0
-    header, *body = rows[grid.header_position(rows, hints) :]
-    return list(header), sum(len(cells) == len(header) for cells in body) / len(body) if body else 1.0
+    position, first = grid.find_first_row(rows, config)
+    body = rows[position + 1 :]
+    return list(first), mean(len(cells) == len(first) for cells in body) if body else 1.0
 
 
-def _fit(lines: list[str], separator: str, hints: Collection[str]) -> tuple[int, bool, float, int]:
-    header, regular = _shape(lines, separator, hints)
-    return grid.named_cells(header, hints), len(header) > 1 and regular > 0.5, regular, len(header)
+def _fit(top: list[str], separator: str, config: TableConfig) -> tuple[int, bool, float, int]:
+    header, regular = _shape(top, separator, config)
+    return grid.named_cells(header, config), len(header) > 1 and regular > 0.5, regular, len(header)
+
+
+def _is_punctuation(top: list[str], separator: str, config: TableConfig) -> bool:
+    """Whether the lines are plain sentences, in which the separator is followed by a space and sets off no label."""
+    rows, text = [cells for _, cells in grid.top_rows(_parse(top, separator))], "".join(top[: grid.LOOK_AHEAD])
+    if not rows or all(map(contents.is_name, rows[0])) or grid.named_cells(_shape(top, separator, config)[0], config):
+        return False
+    has_labels = any(contents.repeats([cells[end] for cells in rows]) for end in (0, -1))
+    return text.count(f"{separator} ") >= 0.8 * text.count(separator) and not has_labels
+
+
+def _escapes_quotes(file: TextFile, separator: str, width: int) -> bool:
+    """Spark and MySQL write \\" where CSV has "". That reading is taken if it gives more whole rows."""
+    if not any('\\"' in line for line in file.lines()):
+        return False
+    readings = (_parse(source, separator) for source in (map(_doubled_quotes, file.lines()), file.lines()))
+    escaped, plain = (sum(isinstance(cells, list) and len(cells) == width for _, cells in rows) for rows in readings)
+    return escaped > plain
+
+
+def _doubled_quotes(line: str) -> str:
+    return _ESCAPE.sub(lambda match: '""' if match[1] == '"' else match[1], line)
+
+
+def _with_overflow_joined(table: Table, separator: str) -> Table:
+    """A spreadsheet cuts an unquoted last text at each separator, and saves the pieces in columns with no name."""
+    named = max(at for at, name in enumerate(table.columns, 1) if name != f"column {at}")
+    last, spare = table.columns[named - 1], table.columns[named:]
+    sample = table.sample() if spare else []
+    if not contents.is_prose(contents.values(sample, last)) or len(contents.values(sample, spare[0])) > len(sample) / 2:
+        return table
+    rows = (row for row in table.records() if isinstance(row[1], dict))
+    if cut := [number for number, record in rows if any(map(record.get, spare))]:  # type: ignore[union-attr]
+        log.warning(
+            f"{table.name}: {quoted(last)} runs on into unnamed columns, and is joined again: lines {listed(cut)}."
+        )
+
+    def records() -> Records:
+        for number, record in table.records():
+            if isinstance(record, dict):
+                pieces = [record.pop(name) or "" for name in spare]
+                while pieces and not pieces[-1]:
+                    pieces.pop()
+                record[last] = separator.join([record[last] or "", *pieces])
+            yield number, record
+
+    return replace(table, columns=table.columns[:named], records=records)
 
 
 def _is_quoted(file: TextFile, width: int) -> bool:
@@ -52,13 +115,13 @@ def _is_quoted(file: TextFile, width: int) -> bool:
     return parsed >= sum(line.count("\t") == width - 1 for line in file.lines() if line != "\n")
 
 
-def _split(lines: Iterable[str]) -> grid.Grid:
-    return ((number, line.removesuffix("\n").split("\t")) for number, line in enumerate(lines, 1))
+def _split(source: Iterable[str]) -> grid.Grid:
+    return ((number, line.removesuffix("\n").split("\t")) for number, line in enumerate(source, 1))
 
 
-def _parse(lines: Iterable[str], separator: str, padded: bool = False) -> grid.Grid:
+def _parse(source: Iterable[str], separator: str, padded: bool = False) -> grid.Grid:
     """Strict CSV. A stray quote costs its own line only: the lines that it swallowed are read again."""
-    source = iter(lines)
+    source = iter(source)
     again: deque[str] = deque()
     taken: list[str] = []
 

@@ -2,33 +2,60 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
+from unshortcut.config import TableConfig
 from unshortcut.data import limits
+from unshortcut.data.contents import is_prose
+from unshortcut.data.formats import grid
 from unshortcut.data.formats.text import TextFile
-from unshortcut.data.table import Malformed, Record, Records, Table, from_records, unique_names
-from unshortcut.errors import InputError, quoted
+from unshortcut.data.table import SAMPLE, SPLIT_NAMES, Malformed, Table, choose_split, from_records, unique_names
+from unshortcut.errors import InputError, listed, quoted
+
+Values = Iterator[tuple[int, Any]]  # each with its line or row number
 
 _BETWEEN = re.compile(r"[\s,]*")
+_ROWS_KEYS = ("rows", "data", "records", "items", "examples", "common_examples", "results")
 _decoder = json.JSONDecoder(strict=False)  # a raw tab in a string has only one meaning
 
 
-def read(file: TextFile) -> Table:
-    name = str(file.path)
-    if file.start().lstrip().startswith("["):
-        return from_records(name, lambda: _as_records(name, _stream(file)), "line")
-    top = [record for _, record in islice(_lines(file), 20)]
-    if (len(top) > 1 and isinstance(top[0], dict)) or sum(isinstance(record, dict) for record in top) > 0.9 * 20:
-        return from_records(name, lambda: _lines(file), "line")
-    first = [value for _, value in islice(_stream(file), 2)]
-    if len(first) == 1 and (rows := _unwrap(name, first[0])) is not None:
-        return from_records(name, lambda: _as_records(name, enumerate(rows, 1)), "row")
-    return from_records(name, lambda: _as_records(name, _stream(file)), "line")
+def read(file: TextFile, config: TableConfig, splits: Sequence[str]) -> Table:
+    top, is_list = [value for _, value in islice(_lines(file), 20)], file.start().lstrip().startswith("[")
+    if is_list:  # one list, unless each line is a list of cells
+        by_line = len(top) > 1 and isinstance(top[0], list) and not _is_list_of(top[0], dict | list)
+    else:
+        by_line = (len(top) > 1 and isinstance(top[0], dict)) or sum(isinstance(each, dict) for each in top) > 0.9 * 20
+    if by_line:
+        return _table(file.name, lambda: _lines(file), "line", config)
+    first = [] if is_list else [value for _, value in islice(_stream(file), 2)]
+    if len(first) == 1 and (rows := _unwrap(file.name, first[0], splits)) is not None:
+        return _table(file.name, lambda: _checked(file.name, enumerate(rows, 1)), "row", config)
+    return _table(file.name, lambda: _checked(file.name, _stream(file)), "line", config)
 
 
-def _lines(file: TextFile) -> Records:
+def _table(name: str, values: Callable[[], Values], unit: str, config: TableConfig) -> Table:
+    """Rows may be objects, texts or lists of cells. The commonest kind decides."""
+    top = [value for _, value in islice(values(), SAMPLE)]
+    kind = max((dict, list, str), key=lambda kind: sum(isinstance(value, kind) for value in top))
+
+    def rows() -> Iterator[tuple[int, Any]]:
+        for number, value in values():
+            if not isinstance(value, kind | Malformed):
+                value = Malformed("not a JSON object" if kind is dict else "not like the other rows")
+            yield number, {"text": value} if isinstance(value, str) else value
+
+    if kind is not list:
+        return from_records(name, rows, unit)
+    lists = [value for value in top if isinstance(value, list)]
+    has_header = grid.named_cells(lists[0], config) and grid.kind_of_row(lists[0], lists[1:], config) != "data"
+    config = replace(config, no_header=config.no_header or not has_header)  # JSON seldom has one
+    return replace(grid.from_grid(name, lambda: enumerate((row for _, row in rows()), 1), config), unit="row")
+
+
+def _lines(file: TextFile) -> Values:
     for number, line in enumerate(file.lines(), 1):
         if not (line := line.strip()):
             continue
@@ -39,10 +66,11 @@ def _lines(file: TextFile) -> Records:
         except ValueError as error:
             yield number, Malformed(f"not valid JSON ({getattr(error, 'msg', error)})")
         except RecursionError:
-            raise _too_deep(str(file.path), number) from None
+            raise _too_deep(file.name, number) from None
         else:
-            flat = type(value) is dict and line.count("[") + line.count("{") <= limits.NESTING
-            yield number, value if flat else _record(str(file.path), number, value)
+            if line.count("[") + line.count("{") > limits.NESTING:
+                _check_depth(file.name, number, value)
+            yield number, value
 
 
 def _stream(file: TextFile) -> Iterator[tuple[int, Any]]:
@@ -61,7 +89,7 @@ def _stream(file: TextFile) -> Iterator[tuple[int, Any]]:
             try:
                 value, at = _decoder.raw_decode(buffer, at)
             except RecursionError:
-                raise _too_deep(str(file.path), line) from None
+                raise _too_deep(file.name, line) from None
             except ValueError as error:
                 rest = buffer[at:]
                 more = text.read(max(len(rest), 2**16)) if len(rest) <= limits.RECORD_CHARS else ""
@@ -79,31 +107,47 @@ def _broken(file: TextFile, line: int, rest: str, error: ValueError, start: int)
     message = getattr(error, "msg", str(error))
     if len(rest) > limits.RECORD_CHARS and (fault > len(rest) - 16 or "Unterminated" in message):
         return InputError(
-            f"{file.path}, line {line}: one JSON value is longer than the limit of "
+            f"{file.name}, line {line}: one JSON value is longer than the limit of "
             f"{limits.RECORD_CHARS:,} characters. Save the rows as JSON Lines, or as a plain list."
         )
     line += rest.count("\n", 0, fault)
     place = quoted(rest[fault:].partition("\n")[0], 30) if rest[fault:].strip() else "the end of the file"
-    return InputError(f"{file.path}, line {line}: not valid JSON ({message}) at {place}. Correct it.")
+    return InputError(f"{file.name}, line {line}: not valid JSON ({message}) at {place}. Correct it.")
 
 
-def _unwrap(name: str, value: Any) -> list[Any] | None:
-    """The rows of {"data": [...]} and of pandas' layouts; None where the object is itself a row."""
+def _unwrap(name: str, value: Any, splits: Sequence[str], depth: int = 0) -> list[Any] | None:
+    """The rows under a key, or in one of pandas' layouts. None where the object is itself a row."""
     if not isinstance(value, dict) or not value:
         return None
     parts = list(value.values())
-    if isinstance(value.get("columns"), list) and isinstance(value.get("data"), list):
+    if isinstance(value.get("columns"), list) and _is_list_of(value.get("data"), list):
         columns = unique_names(value["columns"])
         rows = ((row, isinstance(row, list) and len(row) == len(columns)) for row in value["data"])
         return [dict(zip(columns, row, strict=True)) if fits else row for row, fits in rows]
-    lists = [key for key, part in value.items() if isinstance(part, list) and part and isinstance(part[0], dict)]
-    if len(lists) > 1:
-        raise InputError(f"{name} holds several tables ({', '.join(lists)}). Save each as a file of its own.")
-    if lists:
-        return list(value[lists[0]])
-    if all(isinstance(part, list) and len(part) == len(parts[0]) for part in parts):
-        return [dict(zip(value, row, strict=True)) for row in zip(*parts, strict=True)]
-    if not all(isinstance(part, dict) for part in parts):
+    tables = [key for key, part in value.items() if _is_list_of(part, dict | list)]
+    if len(tables) > 1:
+        fix = "Save each as a file of its own."
+        if any(key.lower() in SPLIT_NAMES for key in tables):
+            return list(value[choose_split(name, tables, splits, fix)])
+        if len(usual := [key for key in tables if key in _ROWS_KEYS]) != 1:
+            raise InputError(f"{name} holds several tables ({listed(tables)}). {fix}")
+        tables = usual
+    texts = [key for key, part in value.items() if isinstance(part, str) and key != "label"]
+    if tables and not grid.named_cells(texts, TableConfig()):  # with a text of its own, it is one row
+        return list(value[tables[0]])
+    if all(isinstance(part, list) for part in parts):
+        is_by_class = not grid.named_cells(list(value), TableConfig()) and all(
+            is_prose(list(map(str, part))) for part in parts
+        )
+        if is_by_class and len(set(map(len, parts))) > 1:  # of one length, they could be the two texts of pairs
+            return [{"text": text, "label": label} for label, texts in value.items() for text in texts]
+        if len(set(map(len, parts))) == 1:
+            return [dict(zip(value, row, strict=True)) for row in zip(*parts, strict=True)]
+    objects = [part for part in parts if isinstance(part, dict)]
+    holders = [part for part in objects if any(_is_list_of(part.get(key), dict) for key in (*_ROWS_KEYS, *SPLIT_NAMES))]
+    if len(holders) == 1 and not depth:
+        return _unwrap(name, holders[0], splits, 1)
+    if len(objects) < len(parts):
         return None
     index = {row: None for part in parts for row in part}
     if all(row.isdigit() for row in index):  # {"text": {"0": ..., "1": ...}, ...}
@@ -111,16 +155,22 @@ def _unwrap(name: str, value: Any) -> list[Any] | None:
     return parts
 
 
-def _as_records(name: str, values: Iterator[tuple[int, Any]]) -> Records:
-    return ((number, _record(name, number, value)) for number, value in values)
+def _is_list_of(value: Any, kind: Any) -> bool:
+    return isinstance(value, list) and bool(value) and isinstance(value[0], kind)
 
 
-def _record(name: str, number: int, value: Any) -> Record | Malformed:
+def _checked(name: str, values: Values) -> Values:
+    for number, value in values:
+        _check_depth(name, number, value)
+        yield number, value
+
+
+def _check_depth(name: str, number: int, value: Any) -> None:
     level = [value]
     for _ in range(limits.NESTING + 1):
         nested = [item.values() if isinstance(item, dict) else item for item in level if isinstance(item, dict | list)]
         if not nested:
-            return value if isinstance(value, dict) else Malformed("not a JSON object")
+            return
         level = [item for items in nested for item in items]
     raise _too_deep(name, number)
 

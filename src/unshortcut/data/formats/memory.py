@@ -4,9 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from unshortcut import log
-from unshortcut.data.table import Malformed, Record, Records, Table, from_records, unique_names
-from unshortcut.errors import InputError, first_line, listed, quoted, suggestion
+from unshortcut.data.table import Malformed, Record, Records, Table, choose_split, from_records, unique_names
+from unshortcut.errors import InputError, first_line, quoted, suggestion
 
 
 def from_frame(frame: Any, name: str) -> Table:
@@ -69,8 +68,4 @@ def load_from_hub(name: str, preferred_splits: Sequence[str]) -> Any:
         ) from error
     if parts and parts[0] not in splits:
         raise InputError(f"{repository} has no split {quoted(parts[0])}. {suggestion(parts[0], splits)}")
-    usable = parts or [split for split in preferred_splits if split in splits]
-    if not usable:
-        raise InputError(f"{name} has the splits {listed(splits)}. Name one, as in {name}:{next(iter(splits))}.")
-    log.info(f"{name}: using the split {usable[0]}.")
-    return splits[usable[0]]
+    return splits[parts[0] if parts else choose_split(name, list(splits), preferred_splits, f"Name one: {name}:SPLIT.")]

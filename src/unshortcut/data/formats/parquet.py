@@ -1,37 +1,104 @@
-"""Parquet, with the class names that Hugging Face stores beside numbered labels."""
+"""Parquet and Arrow files, with the class names that Hugging Face stores beside numbered labels."""
 
 import io
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from unshortcut import log
 from unshortcut.data import limits
-from unshortcut.data.formats.text import open_bytes
+from unshortcut.data.formats.text import File, open_bytes
 from unshortcut.data.table import Records, Table, unique_names
 from unshortcut.errors import InputError, first_line, quoted
 
+_TEXT_TYPES = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 
-def read(path: Path) -> Table:
-    with _opened(path) as file:
-        schema = file.schema_arrow
-        unpacked = sum(file.metadata.row_group(at).total_byte_size for at in range(file.num_row_groups))
-    limits.check_unpacked(str(path), unpacked, path.stat().st_size)
+
+class Unconverted(str):
+    """The text of a value that Python has no type for, such as a date past 9999. Parquet output gets the value."""
+
+    scalar: Any
+
+
+def read(source: File) -> Table:
+    with _opened(source) as stream:
+        schema = pq.ParquetFile(stream).schema_arrow
+        _check_decoded_size(source, stream)
+
+    def batches() -> Iterator[Any]:
+        with _opened(source) as stream:
+            yield from pq.ParquetFile(stream, buffer_size=2**20, pre_buffer=False).iter_batches(batch_size=1024)
+
+    return _table(source, schema, batches)
+
+
+def read_arrow(source: File) -> Table:
+    """The stream format, which `datasets` saves."""
+    with _opened(source) as stream:
+        reader, size = pa.ipc.open_stream(stream), 0
+        for batch in reader:
+            size += sum(map(_decoded_size, batch.columns))
+            limits.check_unpacked(source.name, size, source.limit)
+
+    def batches() -> Iterator[Any]:
+        with _opened(source) as stream:
+            for batch in pa.ipc.open_stream(stream):
+                yield from (batch.slice(start, 1024) for start in range(0, len(batch), 1024))
+
+    return _table(source, reader.schema, batches)
+
+
+def _table(source: File, schema: Any, batches: Callable[[], Iterator[Any]]) -> Table:
     columns = unique_names(schema.names)
 
     def records() -> Records:
-        with _opened(path) as file:
-            batches = (batch.rename_columns(columns) for batch in file.iter_batches(batch_size=1024))
-            yield from enumerate((record for batch in batches for record in batch.to_pylist()), 1)
+        rows = (row for batch in batches() for row in zip(*map(_to_python, batch.columns), strict=True))
+        return enumerate((dict(zip(columns, row, strict=True)) for row in rows), 1)
 
     types = dict(zip(columns, schema.types, strict=True))
-    return Table(str(path), columns, records, "row", class_names=_class_names(schema), arrow_types=lambda: types)
+    return Table(source.name, columns, records, "row", class_names=_class_names(schema), arrow_types=lambda: types)
+
+
+def _to_python(column: Any) -> list[Any]:
+    try:
+        return list(column.to_pylist())
+    except (OverflowError, ValueError):  # nanoseconds without pandas, and years past 9999
+        if len(column) > 1:
+            return [value for at in range(len(column)) for value in _to_python(column.slice(at, 1))]
+    value = Unconverted(" ".join(column.to_string(skip_new_lines=True)[1:-1].split()))
+    value.scalar = column[0]
+    return [value]
+
+
+def _check_decoded_size(source: File, stream: Any) -> None:
+    """A repeated value is stored once, so the sizes in the metadata say little. Count them without decoding them."""
+    metadata = pq.ParquetFile(stream).metadata
+    groups = [metadata.row_group(at) for at in range(metadata.num_row_groups)]
+    chunks = [(metadata.schema.column(at), group.column(at)) for group in groups for at in range(group.num_columns)]
+    stored = (max(chunk.total_uncompressed_size, chunk.num_values * max(kind.length, 1)) for kind, chunk in chunks)
+    limits.check_unpacked(source.name, sum(stored), source.limit)
+    texts = {chunk.path_in_schema for _, chunk in chunks if chunk.physical_type == "BYTE_ARRAY"}
+    # Arrow can't keep prefix-encoded texts encoded, so it gets only a few at a time.
+    delta = {chunk.path_in_schema for _, chunk in chunks if any("DELTA" in name for name in chunk.encodings)} & texts
+    file, size = pq.ParquetFile(stream, read_dictionary=texts - delta, buffer_size=2**20, pre_buffer=False), 0
+    for group in range(len(groups)):
+        for batch in file.iter_batches(16 if delta else 65_536, [group]):
+            size += sum(map(_decoded_size, batch.columns))
+            limits.check_unpacked(source.name, size, source.limit)
+
+
+def _decoded_size(array: Any) -> int:
+    if pa.types.is_dictionary(array.type) and array.type.value_type in _TEXT_TYPES:
+        return int(pc.sum(pc.binary_length(array.dictionary).take(array.indices)).as_py() or 0)
+    if pa.types.is_struct(array.type):
+        return sum(map(_decoded_size, array.flatten()))
+    return _decoded_size(array.values) if pa.types.is_nested(array.type) else int(array.nbytes)
 
 
 def column_types(table: Table, columns: list[str]) -> dict[str, Any]:
@@ -42,7 +109,7 @@ def column_types(table: Table, columns: list[str]) -> dict[str, Any]:
     types = dict(table.arrow_types())
     inferred = {column: pa.null() for column in columns if column not in types}
     for is_settled in (False, True):  # the second pass checks early values against a type that later ones widened
-        records = (record for _, record in table.records() if isinstance(record, dict))
+        records = (record for _, record in table.own_records() if isinstance(record, dict))
         while inferred and (batch := list(islice(records, 16_384))):
             for column, kind in list(inferred.items()):
                 try:
@@ -65,9 +132,10 @@ def _class_names(schema: Any) -> dict[str, list[str]]:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Any]:
+def _opened(source: File) -> Iterator[Any]:
     try:
-        with open_bytes(path) as file:
-            yield pq.ParquetFile(file, buffer_size=2**20, pre_buffer=False)
+        with open_bytes(source) as stream:
+            yield stream
     except (pa.ArrowException, UnicodeDecodeError) as error:
-        raise InputError(f"{path} is not readable Parquet ({first_line(error)}). Export it again.") from error
+        fix = "Export it again."
+        raise InputError(f"{source.name} is not readable Parquet or Arrow ({first_line(error)}). {fix}") from error

@@ -1,6 +1,8 @@
 """`auto` as a method: one stage, on the treatment that `treat` chooses."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -16,23 +18,32 @@ from unshortcut.methods.bias import Bias
 from unshortcut.methods.ci_snlu.add import ProductOfFeatures
 from unshortcut.methods.options import RETROSPECTION_SETTINGS
 from unshortcut.models import Classifier
+from unshortcut.records import Notes
 from unshortcut.training import Engine, Stage
+
+_VERSION = "method's version"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Auto(Method):
     about: str = "ours: treats the cues that an audit finds"
+    version: int = 2  # 1 is kept for the runs and studies that it made
 
     def stages(self, model: Classifier, train: Examples, dev: EvalSet, engine: Engine) -> Stages:
         options, config = self.options, engine.config
         treatment = treat(train, *self._cues(train), config.seed, erased_styles(model.tokenizer.encode))
         if (offsets := treatment.offsets) is not None:
-            # The offsets leave the class prior in the model. This term moves it to dev's, unless the weights remove it.
             counts = np.bincount(train.labels)
-            target = counts if config.class_weight == "balanced" else _dev_counts(dev, counts)
+            # Version 1 moved the class prior to dev's, which gave it a help that its baseline did not get.
+            target = _dev_counts(dev, counts) if self.version == 1 and config.class_weight == "none" else counts
             offsets = offsets + np.log(counts / (target / target.sum()))
         offset = treatment.cues("offset_named", "stand_ins", "offset", "offset_rare_words")
-        notes = {"shuffled": treatment.cues("shuffled"), "offset": offset, "suspects": treatment.cues("suspects")}
+        notes: Notes = {
+            "shuffled": treatment.cues("shuffled"),
+            "offset": offset,
+            "suspects": treatment.cues("suspects"),
+        }
+        notes["version"] = self.version
         if not options.retrospection and (offsets is None or not options.anneal):
             yield Stage(replace(treatment, offsets=offsets))
             return MethodResult(notes)
@@ -55,11 +66,18 @@ class Auto(Method):
             raise InputError(f"{quoted(both[0].spec)} is given to both `avoid` and `keep`. Leave one out.")
 
     def fingerprints(self) -> dict[str, str]:
-        return file_fingerprints([*self.options.avoid, *self.options.keep])
+        version = {_VERSION: str(self.version)} if self.version > 1 else {}
+        return file_fingerprints([*self.options.avoid, *self.options.keep]) | version
+
+    def resuming(self, stored: Mapping[str, str]) -> Self:
+        return self if _VERSION in stored else replace(self, version=1)
 
     def _cues(self, train: Examples) -> tuple[list[Cue], list[Cue]]:
         avoid = [Cue.parse(spec, train) for spec in self.options.avoid]
         return avoid, [Cue.parse(spec, train, "keep") for spec in self.options.keep]
+
+
+AUTO_1 = Auto(name="auto", version=1)
 
 
 def _dev_counts(dev: EvalSet, train_counts: np.ndarray) -> np.ndarray:

@@ -106,9 +106,11 @@ def integrated_gradients(classifier: Classifier, tokens: Tokens, labels: Tensor,
             total = 0.0
             for share in (np.arange(steps) + 0.5) / steps:  # noqa: B007 (`scale` reads it)
                 with hardware.autocast(hardware.precision):
-                    h = classifier.stock_forward(tokens, rows)
+                    h = classifier.stock.features(tokens, rows)
                 gold = classifier.head(h.float()).softmax(1).gather(1, labels[hardware.to_device(rows), None])
                 total += torch.autograd.grad(gold.sum(), path[1])[0]  # type: ignore[assignment]
-            real = hardware.to_device(np.arange(path[0].shape[1]) < tokens.lengths[rows, None])
-            shares[hardware.to_device(tokens.token_indices(rows)[0])] = (path[0] * total / steps).norm(dim=2)[real]
+            real = hardware.to_device(classifier.stock.mask(tokens, rows))
+            found = (path[0] * total / steps).norm(dim=2)
+            found = found.T if classifier.model.config.model_type == "xlnet" else found  # it embeds [length, rows]
+            shares[hardware.to_device(tokens.token_indices(rows)[0])] = found[real]
     return hardware.all_reduce(shares)

@@ -1,0 +1,161 @@
+"""Decide which columns hold the texts and the label, by their names or their contents. Ask where that is unclear."""
+
+import re
+from collections.abc import Collection
+from dataclasses import replace
+from itertools import groupby, permutations
+
+from unshortcut import log
+from unshortcut.config import TableConfig
+from unshortcut.data import columns as usual
+from unshortcut.data import contents
+from unshortcut.data.columns import Columns, Expected, column_key, column_named, first_present, given_column
+from unshortcut.data.table import Record, Table
+from unshortcut.errors import InputError, listed, quoted
+
+_EXPORTED_LABELS = ("annotations.result.value.choices", "completions.result.value.choices")  # Label Studio's
+_LABEL_WORDS = re.compile(r"(?i)label|class|categor|target|sentiment|intent|topic|^(cats|choices|accept)$")
+_PAIR_WORDS = re.compile(r"(?i)question|answer|query|passage|prompt|response|claim|evidence|context|premise|hypothesis")
+
+
+def find_columns(table: Table, config: TableConfig, like: Expected | None = None, *, labelled: bool = True) -> Columns:
+    trained, _, strict = like = like or Expected()
+    config = config if strict else _with_present_names(table, config)
+    ignored = [given_column(table, name, "ignore") for name in config.ignore]
+    free, sample = [column for column in table.columns if column not in ignored], table.sample()
+    label = given_column(table, config.label, "label") if labelled else None
+    group = given_column(table, config.group, "group") if labelled else None
+    text, pair, by_name = _find_texts(table, config, like, [column for column in free if column != label], sample)
+    others = [column for column in free if column not in (text, pair, group, label)]
+    if labelled and label is None:
+        label = _find_label(table, others, like, sample)
+    if not by_name and pair is None and trained is None:
+        _check_no_other_text(table, text, [column for column in others if column != label], sample)
+    chosen = [column for column in (text, pair, label) if column is not None]
+    if len(set(chosen)) < len(chosen):
+        raise InputError(f"{table.name}: `text`, `pair` and `label` must differ, but are {listed(chosen)}.")
+    columns = Columns(text, pair, label, group)
+    if trained and len(trained.texts) != len(columns.texts):
+        given, fix = ("one text", "`text` and `pair`") if pair is None else ("pairs", "`text` alone")
+        raise InputError(f"{table.name} has {given}, but the model reads {listed(trained.texts)}. Give {fix}.")
+    return columns
+
+
+def _with_present_names(table: Table, config: TableConfig) -> TableConfig:
+    """The settings, without the column names that this table does not have."""
+    text, pair, label = (first_present(table, getattr(config, role), role) for role in ("text", "pair", "label"))
+    if not text or (config.pair and not pair):
+        text = pair = None
+    ignore = tuple(name for name in config.ignore if column_named(table, name, "ignore"))
+    return replace(config, text=text, pair=pair, label=label, ignore=ignore)
+
+
+def _find_texts(
+    table: Table, config: TableConfig, like: Expected, free: list[str], sample: list[Record]
+) -> tuple[str, str | None, bool]:
+    """The text columns, and whether their names settled the matter."""
+    text, pair = given_column(table, config.text, "text"), given_column(table, config.pair, "pair")
+    if text is not None:
+        partners = [second for first, second in usual.PAIRS if first == column_key(text)]
+        unused = [column for column in free if column_key(column) in partners]
+        if pair is None and unused and like.columns is None:
+            log.info(f"{table.name}: reading {quoted(text)} alone. For pairs, add `pair={unused[0]!r}`.")
+        return text, pair, True
+    free = [column for column in free if column != pair]
+    # In a table with no header, "1" is not the same column as in another.
+    own = [like.columns.texts] if like.columns and (like.columns.pair or not like.columns.text.isdigit()) else []
+    options = [*([] if pair else [*own, *usual.PAIRS]), *((name,) for name in usual.TEXTS)]
+    inner = [name for name in _fields_of(table, free) if contents.is_wordy(_own_texts(sample, name))]
+    by_last_part = {column_key(name.rpartition(".")[2]): name for name in reversed(inner)}
+    for keys in (dict.fromkeys(map(column_key, [*free, *inner]), ""), by_last_part):
+        for option in options:
+            if all(column_key(name) in keys for name in option):
+                first, *second = (str(column_named(table, keys[column_key(name)] or name, "text")) for name in option)
+                return first, second[0] if second else pair, True
+    plain = [column for column in free if not _fields_of(table, [column])]
+    likely = [c for c in plain if column_key(c) in usual.LIKELY_TEXTS or contents.is_prose(contents.values(sample, c))]
+    likely = likely or [name for name in inner if contents.is_prose(contents.values(sample, name))]
+    if len(likely) > 1:
+        fix = f"Choose with `text` (and `pair`).{_several(like, 'text')}"
+        raise InputError(f"{table.name}: the text could be in {listed(likely)}. {fix}")
+    likely = likely or [column for column in plain if contents.are_phrases(contents.values(sample, column))]
+    if len(likely) != 1:
+        fix = f"Name it with `text`.{_several(like, 'text')}"
+        raise InputError(f"{table.name}: no text column among {listed(table.columns)}. {fix}")
+    return likely[0], pair, False
+
+
+def _fields_of(table: Table, columns: list[str]) -> list[str]:
+    return [name for name in table.nested if name.startswith(tuple(f"{column}." for column in columns))]
+
+
+def _own_texts(sample: list[Record], column: str) -> list[str]:
+    return [value for record in sample if isinstance(value := record.get(column), str)]
+
+
+def _check_no_other_text(table: Table, text: str, others: list[str], sample: list[Record]) -> None:
+    """The first text of a pair often repeats, as a question does for each of its answers, and so looks like a class."""
+    for column in others:
+        if contents.is_wordy(values := _own_texts(sample, column)) and len(set(values)) > 1:
+            in_runs = sum(1 for _ in groupby(values)) == len(set(values))
+            both = f"{table.name}: {quoted(column)} and {quoted(text)} both hold text."
+            if in_runs or _PAIR_WORDS.search(column) or _PAIR_WORDS.search(text):
+                raise InputError(f"{both} For pairs, give `text` and `pair`. For single texts, give `text` alone.")
+            log.warning(f"{both} Reading {quoted(text)} alone; for pairs, give `text` and `pair`.")
+
+
+def _find_label(table: Table, free: list[str], like: Expected, sample: list[Record]) -> str | None:
+    inner = [name for name in _fields_of(table, free) if not name.startswith("predictions.")]
+    holders = {column for column in free if _fields_of(table, [column])}
+    own = [like.columns.label] if like.columns and like.columns.label and not like.columns.label.isdigit() else []
+    is_prodigy = "_task_hash" in table.columns
+    for name in (*own, *usual.LABELS, *_EXPORTED_LABELS, *(["accept"] if is_prodigy else [])):
+        found = column_named(table, name, "label")
+        if found in (*free, *inner) and (found not in holders or _holds_scores(sample, found)):
+            return found
+    plain = [column for column in free if column not in holders or _holds_scores(sample, column)]
+    inner = [name for name in inner if name.partition(".")[0] not in plain]
+
+    def repeats(column: str, name: str) -> bool:
+        is_excluded = _is_id(name) and not _LABEL_WORDS.search(name)
+        return not is_excluded and contents.repeats(contents.values(sample, column))
+
+    candidates = [column for column in plain if column_key(column) in usual.LIKELY_LABELS or repeats(column, column)]
+    candidates += [name for name in inner if _LABEL_WORDS.search(last := name.split(".")[-1]) and repeats(name, last)]
+    candidates = candidates or [name for name in inner if repeats(name, name)]
+    if len(candidates) > 1:
+        candidates = _told_apart(table, candidates, like.classes)
+    if len(candidates) > 1:
+        fix = f"Choose one column with `label`.{_several(like, 'label')}"
+        raise InputError(f"{table.name}: the label could be {listed(candidates)}. {fix}")
+    return candidates[0] if candidates else None
+
+
+def _holds_scores(sample: list[Record], column: str) -> bool:
+    cells = [cell for record in sample if (cell := record.get(column))]
+    return bool(_LABEL_WORDS.search(column)) and all(map(contents.is_scores, cells))
+
+
+def _told_apart(table: Table, candidates: list[str], classes: Collection[str]) -> list[str]:
+    """Drop the candidates that the whole table rules out: constant ones, and the ids of another's names."""
+    rows = (record for _, record in table.records() if isinstance(record, dict))
+    combinations = {tuple(contents.as_text(record.get(column))[:200] for column in candidates) for record in rows}
+    values = {column: {row[at] for row in combinations} for at, column in enumerate(candidates)}
+    keys = {column: set(map(column_key, own)) - {""} for column, own in values.items()}
+    fitting = [column for column in candidates if keys[column] and keys[column] <= set(map(column_key, classes))]
+    if len(fitting) == 1 and not all(map(contents.is_number, classes)):  # numbers would fit by chance
+        return fitting
+    ids: set[str] = set()
+    for (first, column), (second, other) in permutations(enumerate(candidates), 2):
+        if _is_id(column) and not _is_id(other):
+            both = {(row[first], row[second]) for row in combinations}
+            ids |= {column} if len(both) == len(values[column]) == len(values[other]) else set()
+    return [column for column in candidates if len(values[column]) > 1 and column not in ids] or candidates
+
+
+def _several(like: Expected, role: str) -> str:
+    return "" if like.strict else f" It takes a name for each table: `{role}='NAME,NAME'`."
+
+
+def _is_id(column: str) -> bool:
+    return bool(re.search(r"(?i:(^|[\W_])(id|idx|index|uid|uuid|qid)\d*$|^(column|unnamed:) \d+$)|[a-z]I[dD]$", column))

@@ -1,0 +1,50 @@
+"""Save a stock checkpoint that transformers 4.57, which many servers still pin, reads as version 5 does."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from transformers.utils import logging as transformers_logging
+
+from unshortcut import files
+
+
+def save(model: Any, tokenizer: Any, folder: Path) -> None:
+    with files.writing(folder), silenced():
+        model.save_pretrained(folder)
+        if backend := getattr(tokenizer, "backend_tokenizer", None):
+            backend.no_truncation()  # or our last call's settings would be stored with it
+        tokenizer.save_pretrained(folder)
+    with _editing(folder / "tokenizer_config.json") as config:
+        config["model_input_names"] = list(tokenizer.model_input_names)  # the versions' defaults differ
+        if config.get("tokenizer_class") == "TokenizersBackend":
+            config["tokenizer_class"] = "PreTrainedTokenizerFast"
+        if isinstance(config.get("extra_special_tokens"), list):  # version 4 wants a dict under that key
+            config["additional_special_tokens"] = config.pop("extra_special_tokens")
+    with _editing(folder / "config.json") as config:
+        rope = config.get("rope_parameters") or {}
+        older = {"rope_theta": rope, "global_rope_theta": rope.get("full_attention")}
+        older["local_rope_theta"] = rope.get("sliding_attention")
+        config |= {key: part["rope_theta"] for key, part in older.items() if part and "rope_theta" in part}
+
+
+@contextmanager
+def _editing(path: Path) -> Iterator[dict[str, Any]]:
+    content = json.loads(path.read_bytes())
+    yield content
+    files.write_text(path, json.dumps(content, indent=2) + "\n")
+
+
+@contextmanager
+def silenced() -> Iterator[None]:
+    """Hide transformers' reports of the new head, and its bars for reading and writing weights."""
+    level = transformers_logging.get_verbosity()
+    transformers_logging.set_verbosity_error()
+    hook = transformers_logging.set_tqdm_hook(lambda make, args, options: make(*args, **{**options, "disable": True}))
+    try:
+        yield
+    finally:
+        transformers_logging.set_verbosity(level)
+        transformers_logging.set_tqdm_hook(hook)

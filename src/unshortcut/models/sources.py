@@ -1,0 +1,86 @@
+"""Where a model's files are: in a folder, in a run, in the Hugging Face cache or on the Hub."""
+
+import os
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
+
+from huggingface_hub import constants, errors, get_hf_file_metadata, hf_hub_url, try_to_load_from_cache
+
+from unshortcut import log
+from unshortcut.errors import InputError
+
+_TOKENIZER_FILES = ("tokenizer.json", "tekken.json", "*vocab*", "*.model", "*.spm", "*.tiktoken")
+_MERGE = (
+    "Merge it first: peft.AutoPeftModelForSequenceClassification.from_pretrained(FOLDER)"
+    ".merge_and_unload().save_pretrained(NEW), and save the tokenizer there too."
+)
+
+# A run loads its encoder several times, and need ask the Hub only once.
+_on_hub: set[str] = set()
+_cached: dict[str, str] = {}
+
+
+def locate(name: str, *, to_train: bool = False) -> str:
+    """What to give `from_pretrained`: a folder, or the id of a model that the Hub has just answered for."""
+    if os.path.exists(path := Path(name).expanduser()):  # noqa: PTH110 (Path.exists raises on a name that is too long)
+        return str(_checked_folder(path / "model" if (path / "run.json").is_file() else path, to_train))
+    if name in _cached and Path(_cached[name]).is_dir():
+        return _cached[name]
+    try:
+        # Some of transformers' requests have no timeout, so they are made only to a Hub that answers.
+        if name not in _on_hub:
+            get_hf_file_metadata(hf_hub_url(name, "config.json"), timeout=constants.HF_HUB_ETAG_TIMEOUT)
+    except Exception as error:  # whatever the HTTP client raises
+        if not remember(name):
+            raise InputError(_why_not(name, error)) from error
+        if not isinstance(error, errors.OfflineModeIsEnabled):
+            log.info(f"The Hub did not give {name}; using the copy in the local cache.")
+        return _cached[name]
+    _on_hub.add(name)
+    return name
+
+
+def remember(name: str) -> bool:
+    """From now on, take this model from the cache, if it is there."""
+    _on_hub.discard(name)
+    with suppress(errors.HFValidationError):
+        if isinstance(config := try_to_load_from_cache(name, "config.json"), str):
+            _cached[name] = str(Path(config).parent)
+            return True
+    return False
+
+
+def _why_not(name: str, error: Exception) -> str:
+    if isinstance(error, errors.GatedRepoError):
+        return f"{name} is gated. Accept its terms on huggingface.co, then run: hf auth login"
+    if isinstance(error, errors.RepositoryNotFoundError | errors.HFValidationError):
+        return (
+            f"{name} is neither a folder nor a model on the Hub. Check the name. If it is private, run: hf auth login"
+        )
+    if isinstance(error, errors.RemoteEntryNotFoundError):
+        return f"{name} is not a transformers model: it has no config.json. Is it a PEFT adapter? {_MERGE}"
+    fix = "Check the name and the connection, or give a local folder."
+    return f"Can't reach {name}: it is not a folder, not in the local cache, and the Hub did not give it. {fix}"
+
+
+def _checked_folder(folder: Path, to_train: bool) -> Path:
+    has_config = (folder / "config.json").is_file()
+    # With peft installed, transformers applies an adapter that lies beside its base model. It would save only that.
+    if (folder / "adapter_config.json").is_file() and (to_train or not has_config or not find_spec("peft")):
+        raise InputError(f"{folder} holds a PEFT adapter, such as LoRA. {_MERGE}")
+    if not has_config:
+        raise InputError(f"{folder} holds no model: it has no config.json. Give a model's folder or Hub id.")
+    for path in folder.iterdir():
+        if path.suffix in (".safetensors", ".json") and path.is_file() and not os.access(path, os.R_OK):
+            raise InputError(f"Can't read {path}: permission denied. Its owner can allow that with chmod a+r.")
+    return folder
+
+
+def lacks_vocabulary(source: str) -> bool:
+    return Path(source).is_dir() and not any(path for name in _TOKENIZER_FILES for path in Path(source).glob(name))
+
+
+def no_vocabulary(name: str) -> InputError:
+    fix = "Save the base model's there: AutoTokenizer.from_pretrained(BASE).save_pretrained(FOLDER)."
+    return InputError(f"{name} has no tokenizer vocabulary. {fix}")

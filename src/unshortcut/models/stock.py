@@ -1,0 +1,90 @@
+"""The model's own forward pass, on batches that give each row what it would get alone."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from unshortcut.data import Indices
+from unshortcut.models.hardware import Hardware
+from unshortcut.models.tokens import Tokens
+
+
+class StockForward:
+    """Trial passes find the head and the side to pad on, since no config says either reliably."""
+
+    def __init__(self, model: Any, pad_token_id: int | None, hardware: Hardware, trial: Tokens) -> None:
+        self.model, self.pad_token_id, self.hardware = model, pad_token_id or 0, hardware
+        self.padding: Literal["right", "left"] | None = None
+        self.head_name = self._find_head(trial)
+        if self.head_name:
+            self._choose_padding(trial)
+        elif model.config.get_text_config().pad_token_id is None:  # a decoder then refuses every batch
+            model.config.get_text_config().pad_token_id = -1
+
+    def logits(self, tokens: Tokens, rows: Indices) -> Tensor:
+        """For one of `groups`."""
+        return self.model(**self._inputs(tokens, rows)).logits  # type: ignore[no-any-return]
+
+    def features(self, tokens: Tokens, rows: Indices) -> Tensor:
+        """h, the vector that the head reads, for any rows."""
+        seen: list[Tensor] = []
+        groups = list(self.groups(tokens, rows))
+        with self.model.get_submodule(self.head_name).register_forward_pre_hook(lambda _, x: seen.append(x[0])):
+            for group in groups:
+                self.logits(tokens, rows[group])
+        if len(groups) == 1:
+            return seen[0]
+        return torch.cat(seen)[self.hardware.to_device(np.argsort(np.concatenate(groups)))]
+
+    def groups(self, tokens: Tokens, rows: Indices) -> Iterator[Indices]:
+        """Split rows into those that can share a batch, as positions in `rows`."""
+        keys = np.zeros(len(rows), np.int64) if self.padding else tokens.lengths[rows] << 32
+        if self.model.config.is_encoder_decoder:  # BART and T5 want as many </s> in each row, and a text may hold one
+            is_end = tokens.ids[tokens.token_indices(rows)[0]] == self.model.config.eos_token_id
+            keys += np.bincount(np.repeat(np.arange(len(rows)), tokens.lengths[rows])[is_end], minlength=len(rows))
+        return (np.flatnonzero(keys == key) for key in np.unique(keys))
+
+    def mask(self, tokens: Tokens, rows: Indices) -> NDArray[np.bool_]:
+        """Where a batch has real tokens: [rows, length]."""
+        lengths = tokens.lengths[rows]
+        real = np.arange(lengths.max()) < lengths[:, None]
+        return np.asarray(real[:, ::-1] if self.padding == "left" else real)
+
+    def _inputs(self, tokens: Tokens, rows: Indices) -> dict[str, Tensor]:
+        real, source = self.mask(tokens, rows), tokens.token_indices(rows)[0]
+        inputs = {"attention_mask": real.astype(np.int64)}
+        for name, values, blank in (
+            ("input_ids", tokens.ids, self.pad_token_id),
+            ("token_type_ids", tokens.segments, 0),
+        ):
+            if values is not None:
+                inputs[name] = np.full(real.shape, blank, np.int64)
+                inputs[name][real] = values[source]
+        return {name: self.hardware.to_device(values) for name, values in inputs.items()}
+
+    @torch.no_grad()
+    def _find_head(self, trial: Tokens) -> str | None:
+        """The linear layer that turns one pooled vector into the logits. A decoder has none."""
+        calls: list[tuple[str, Tensor]] = []
+        with ExitStack() as hooks:
+            for name, layer in self.model.named_modules():
+                if isinstance(layer, nn.Linear):
+                    hooks.enter_context(layer.register_forward_hook(lambda _, __, y, at=name: calls.append((at, y))))
+            logits = self.logits(trial, np.arange(1))
+        return calls[-1][0] if calls and torch.equal(calls[-1][1], logits) else None
+
+    @torch.no_grad()
+    def _choose_padding(self, trial: Tokens) -> None:
+        """XLNet pools the last place, so it needs the left. FNet has no mask, so it takes no padding at all."""
+        rows = np.arange(len(trial))
+        alone = self.features(trial, rows)
+        for self.padding in ("right", "left"):
+            with suppress(ValueError, RuntimeError):
+                if (self.features(trial, rows) - alone).norm() <= 1e-3 * alone.norm():
+                    return
+        self.padding = None
