@@ -180,6 +180,13 @@ def test_a_checkpoint_has_the_keys_that_transformers_4_needs(tmp_path, encoders,
     assert transformers.AutoConfig.from_pretrained(folder).rope_parameters == rope
 
 
+def test_a_saved_tokenizer_gives_only_what_its_model_takes(tmp_path, encoders, quick):
+    base = shutil.copytree(encoders("distilbert"), tmp_path / "base")
+    edit(base / "tokenizer_config.json", model_input_names=["input_ids", "token_type_ids", "attention_mask"])
+    run = unshortcut.train(reviews(40), out=tmp_path / "run", **quick | {"model": base})
+    assert list(AutoTokenizer.from_pretrained(run.path / "model")("text")) == ["input_ids", "attention_mask"]
+
+
 def test_a_very_long_text_is_cut_before_it_is_tokenised(monkeypatch):
     tokenizer, seen = AutoTokenizer.from_pretrained(TINY_MODEL, model_max_length=16), []
     texts = ["A long text. " * 300_000, " " * 5000 + "late words " * 20]

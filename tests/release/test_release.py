@@ -114,6 +114,7 @@ def test_a_stored_audit_and_config_are_still_taken():
     then = json.loads(Path("audit/audit.json").read_text())
     now = unshortcut.audit("train.csv", out="audit", overwrite=True, config="settings.toml")
     assert [cue["avoid"] for cue in now["shortcuts"]] == [cue["avoid"] for cue in then["shortcuts"]]
-    assert now["next"] == then["next"]
+    assert now["next"].replace(" --config settings.toml", "") == then["next"]
+    assert "--config settings.toml" in now["next"]
     run = unshortcut.train("train.csv", config="settings.toml", model="encoder", epochs=1)
     assert (run.path.name, run.record["settings"]["batch_size"]) == ("configured", 16)

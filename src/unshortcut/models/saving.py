@@ -1,5 +1,6 @@
 """Save a stock checkpoint that transformers 4.57, which many servers still pin, reads as version 5 does."""
 
+import inspect
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,7 +19,9 @@ def save(model: Any, tokenizer: Any, folder: Path) -> None:
             backend.no_truncation()  # or our last call's settings would be stored with it
         tokenizer.save_pretrained(folder)
     with _editing(folder / "tokenizer_config.json") as config:
-        config["model_input_names"] = list(tokenizer.model_input_names)  # the versions' defaults differ
+        # The versions' defaults differ, and only version 5 lets a model ignore an input that it has no use for.
+        accepted = inspect.signature(model.forward).parameters
+        config["model_input_names"] = [name for name in tokenizer.model_input_names if name in accepted]
         if config.get("tokenizer_class") == "TokenizersBackend":
             config["tokenizer_class"] = "PreTrainedTokenizerFast"
         if isinstance(config.get("extra_special_tokens"), list):  # version 4 wants a dict under that key
