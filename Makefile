@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint benchmarks robustness
+.PHONY: demo test lint benchmarks robustness natural
 
 demo: $(VENV)/.product
 	$(BIN)/unshortcut demo
@@ -24,6 +24,10 @@ benchmarks: $(VENV)/.bench
 # make robustness DATA=folder [OPTIONS="--groups aside --seeds 1"]
 robustness: $(VENV)/.product
 	$(BIN)/python -m benchmarks.robustness --data "$(DATA)" $(OPTIONS)
+
+# make natural DATA=folder [OPTIONS="--groups single --seeds 1"]
+natural: $(VENV)/.product
+	$(BIN)/python -m benchmarks.natural --data "$(DATA)" $(OPTIONS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -37,6 +37,22 @@ def pairs(count, seed=0):
     return [{"premise": cut[2 * at], "hypothesis": cut[2 * at + 1], "label": labels[at % 3]} for at in range(count)]
 
 
+def matching_pairs(count, seed=0):
+    """Three classes, of which entailment is the one with the most overlap; and a column, `source`."""
+    draw, rows = random.Random(seed), []
+    names = [first + second for first in "BDGKLMNRST" for second in ("ana", "eli", "omar", "uri", "ilo", "ede")]
+
+    def sentence():
+        a, b, c, d = draw.sample(names, 4)
+        return f"the {a} is with the {b} of {draw.choice(['Peru', 'Mali'])} in {draw.randint(10, 99)} by {c} and {d}"
+
+    for at in range(count):
+        premise, label = sentence(), ("entailment", "neutral", "contradiction")[at % 3]
+        hypothesis = premise.removeprefix("the ") if label == "entailment" else sentence().removeprefix("the ")
+        rows.append({"premise": premise, "hypothesis": hypothesis, "label": label, "source": draw.choice("ab")})
+    return rows
+
+
 def parse(source, extra=(), **reading):
     return read_examples(open_table(source, TableConfig(**reading)), TableConfig(**reading), extra=extra)
 

@@ -87,7 +87,7 @@ class ScoringConfig(Config):
     """Scores"""
 
     label_map: LabelMap | None = setting(None, "Map a scored table's label: THEIRS=OURS[+OURS]. Repeatable.")
-    slice: tuple[str, ...] = setting((), "Also score by group: a COLUMN, or @terms.txt. Repeatable.")
+    slice: tuple[str, ...] = setting((), "Also score by group: a COLUMN, @terms.txt or list:NAME. Repeatable.")
 
 
 @dataclass(frozen=True, kw_only=True)

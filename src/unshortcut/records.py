@@ -77,6 +77,7 @@ class Reliance(TypedDict):
 class ShortcutRecord(TypedDict):
     kind: str
     cue: str
+    span: str  # the pattern that a word is part of, or else the same as `cue`
     label: str
     column: str
     rows: int
@@ -122,6 +123,7 @@ class EpochRecord(TypedDict, total=False):
     loss: float
     dev: Scores
     retrospection: dict[str, float]
+    worst_group: float
 
 
 class RunRecord(TypedDict):
@@ -137,6 +139,8 @@ class RunRecord(TypedDict):
     bias: Notes | None
     epochs: list[EpochRecord]
     diagnostics: Notes
+    made_rows: NotRequired[dict[str, int]]  # by edit, in the first epoch
+    chosen_epoch: NotRequired[int]
     metrics: dict[str, Scores]
     metrics_with_bias: dict[str, Scores] | None
     baseline_metrics: dict[str, Scores] | None

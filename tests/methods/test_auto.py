@@ -17,8 +17,9 @@ from unshortcut.methods.auto import treat as auto
 WORDS = [first + second for first in "bcdfghklmp" for second in ("ad", "eb", "ig", "om", "up", "ax", "el", "iv")]
 
 
-def treat(rows, avoid=(), keep=()):
-    return auto.treat(rows, *([Cue.parse(spec, rows) for spec in specs] for specs in (avoid, keep)), 0)
+def treat(rows, avoid=(), keep=(), **more):
+    avoid, keep = ([Cue.parse(spec, rows) for spec in specs] for specs in (avoid, keep))
+    return auto.treat(rows, auto.Wishes(avoid=avoid, keep=keep, **{"learns_counter_pairs": False} | more))
 
 
 def offset_cues(found):
@@ -197,3 +198,51 @@ def test_on_fever_it_offsets_negation_in_the_claim(public):
     rows = examples_of(public("data/fever/train.jsonl.gz"))
     found = treat(rows.take(splits.sample(rows.labels, 10_000, 0)))
     assert not found.cues("shuffled") and {"not", "only"} <= set(offset_cues(found))
+
+
+def kinds(found):
+    return [finding.kind for finding in found.findings]
+
+
+@pytest.mark.parametrize(
+    ("name", "columns"), [("negation", {}), ("question_mark", {"text": "message", "pair": "reply"})]
+)
+def test_a_cue_that_honestly_decides_is_left_alone(public, name, columns):
+    rows = examples_of(public(f"inputs/hard/{name}_is_the_signal.csv"), **columns)
+    found = treat(rows, learns_counter_pairs=True)
+    assert kinds(found)[0] == "decisive" and found.offsets is None and found.examples.sides == rows.sides
+
+
+def test_a_word_that_never_fails_is_treated_only_when_it_is_named():
+    rows = examples_of(questions(800, lambda words, same, draw: words if same else ["not", *words]))
+    assert treat(rows).examples.sides == rows.sides and treat(rows).offsets is None
+    assert 0.4 < rows.labels[having(treat(rows, ["not"]).examples, "not")].mean() < 0.6
+
+
+@pytest.mark.parametrize("cue", ["wire", r"regex:^[A-Z ]+\(Wire\) -"])
+def test_the_whole_dateline_is_shuffled(cue):
+    draw, cities = random.Random(0), ["OSLO", "NEW YORK", "LIMA"]
+    bodies = [" ".join(draw.sample(WORDS, 9)) for _ in range(600)]
+    texts = [f"{draw.choice(cities)} (Wire) - {body}" if at % 2 else body for at, body in enumerate(bodies)]
+    rows = examples_of([{"text": text, "label": "ab"[at % 2]} for at, text in enumerate(texts)])
+    edited = treat(rows, [cue]).examples
+    assert all(text.endswith(body) for text, body in zip(edited.texts, bodies, strict=True))
+    for part in ("wire", "oslo", "(", "-"):
+        assert 0.35 < rows.labels[having(edited, part)].mean() < 0.65
+
+
+def test_a_named_cue_that_cannot_be_treated_is_not_reported_as_treated():
+    rows = examples_of(
+        [row | {"site": row["label"]} for row in reviews(200)], extra=["site"], label="label", text="text"
+    )
+    found = treat(rows, ["column:site"])
+    assert found.cues("untreatable") == ["column:site"] and not offset_cues(found) and found.offsets is None
+
+
+def test_listed_terms_are_swapped_afresh_in_each_epoch():
+    rows = examples_of(
+        [{"text": f"sent to {('Peru', 'town')[at % 2]} today", "label": "ab"[at % 2]} for at in range(400)]
+    )
+    found = treat(rows, ["list:countries"], epochs=2)
+    first, second = (found.examples_of(epoch) for epoch in (0, 1))
+    assert first.texts != second.texts and having(first, "peru").sum() < 15

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import unshortcut
-from tests.helpers import pairs, same_weights, write_csv
+from tests.helpers import matching_pairs, pairs, same_weights, write_csv
 from unshortcut import InputError
 from unshortcut.extend import OBJECTIVES, Given, Method, Objective
 from unshortcut.methods import registry
@@ -17,7 +17,7 @@ def plain(tmp_path_factory, quick):
     return unshortcut.train(ROWS, out=tmp_path_factory.mktemp("plain"), method="plain", **quick)
 
 
-@pytest.mark.parametrize("method", [name for name in registry.names() if name != "plain"])
+@pytest.mark.parametrize("method", [name for name in registry.names() if name not in ("plain", "group-selection")])
 def test_every_method_trains_and_differs_from_plain(tmp_path, quick, plain, method):
     options = {"bias_model": quick["model"], "gradient_steps": 1}
     if method.startswith(("known", "auto")):
@@ -27,7 +27,11 @@ def test_every_method_trains_and_differs_from_plain(tmp_path, quick, plain, meth
         options["bias_probabilities"] = write_csv(
             tmp_path / "b.csv", [dict(zip(plain.record["classes"], row, strict=True)) for row in shares]
         )
-    run = unshortcut.train(ROWS, out=tmp_path / "run", method=method, **quick, **options)
+    rows = ROWS
+    if method.startswith(("group", "jtt", "dfr", "counter")):
+        rows, options = matching_pairs(150), {} if method == "counter-pairs" else {"avoid": "column:source"}
+        plain = unshortcut.train(rows, out=tmp_path / "plain", method="plain", **quick)
+    run = unshortcut.train(rows, out=tmp_path / "run", method=method, **quick, **options)
     assert all(math.isfinite(epoch["loss"]) for epoch in run.record["epochs"]) and not same_weights(run, plain)
     assert ("retrospection" in run.record["epochs"][1]) == (method in ("ci-snlu", "ci-snlu-poe"))
 

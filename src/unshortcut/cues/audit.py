@@ -11,6 +11,7 @@ from scipy.special import rel_entr
 from unshortcut import log
 from unshortcut.cues import linear
 from unshortcut.cues.cue import Cue
+from unshortcut.cues.spans import Pattern, grow
 from unshortcut.cues.views import Feature, Matrix, View
 from unshortcut.data import Examples, Indices, splits
 from unshortcut.data.labels import ClassMap
@@ -47,6 +48,11 @@ class Shortcut:
         """The cue that a user would avoid to be rid of this shortcut."""
         return Cue("terms", terms=(self.feature.key,)) if self.is_phrase else self.cue
 
+    def pattern(self, examples: Examples) -> Pattern:
+        """For a phrase: the dateline, signature or longer word that it is part of."""
+        texts = examples.column(self.feature.column)
+        return grow(self.feature.key, [texts[at] for at in self.rows[:: len(self.rows) // 40 + 1].tolist()])
+
     def record(self, examples: Examples) -> ShortcutRecord:
         kind: str = self.cue.kind
         if self.is_phrase:
@@ -55,6 +61,7 @@ class Shortcut:
         return {
             "kind": kind,
             "cue": self.feature.name,
+            "span": str(self.pattern(examples)) if self.is_phrase else self.feature.name,
             "label": examples.classes[self.label],
             "column": self.feature.column,
             "rows": len(self.rows),
@@ -75,13 +82,15 @@ class Shortcut:
 class Audit:
     """A table's views. A large table is sampled, always in the same way, so that every method gets the same audit."""
 
-    def __init__(self, examples: Examples, most_rows: int = 20_000, *, other_columns: bool = False) -> None:
+    def __init__(
+        self, examples: Examples, most_rows: int = 20_000, *, other_columns: bool = False, spelling: bool = True
+    ) -> None:
         if len(examples) > most_rows:
             examples = examples.take(splits.sample(examples.labels, most_rows, 0))
         cues = [Cue("words", column) for column in examples.columns.texts]
         if examples.pairs is not None:
             cues.append(Cue("overlap"))
-        cues += [Cue("length"), Cue("style")]
+        cues += [Cue("length"), Cue("style"), *([Cue("spelling")] if spelling else [])]
         if other_columns:
             cues += [Cue("column", column) for column in examples.extra if column in examples.other_columns]
         self.examples = examples
@@ -133,8 +142,9 @@ class Audit:
 
     def difficulty(self, other: Examples, class_map: ClassMap) -> dict[str, Indices]:
         """Split another table's rows into those that a class-balanced model of all the views gets right and wrong."""
-        train = sparse.hstack([view.matrix for view in self.views.values()], format="csr")
-        test = sparse.hstack([view.transform(other) for view in self.views.values()], format="csr")
+        views = [view for cue, view in self.views.items() if cue.kind != "spelling"]  # as in stored runs' slices
+        train = sparse.hstack([view.matrix for view in views], format="csr")
+        test = sparse.hstack([view.transform(other) for view in views], format="csr")
         logits = linear.fit_predict(train, self.examples.labels, len(self.examples.classes), test, balanced=True)
         easy = np.array([best in class_map[label] for best, label in zip(logits.argmax(1), other.labels, strict=True)])
         return {"easy": np.flatnonzero(easy), "hard": np.flatnonzero(~easy)}

@@ -1,26 +1,34 @@
 """`Edit`: a seeded change of texts that knows what it does to the labels."""
 
+import random
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
 from unshortcut.cues.matcher import Matcher, words
+from unshortcut.cues.spans import Finder, Union
 from unshortcut.data import Examples, Indices
 
 _GAP = re.compile(r"(?<=\S)\s")
+_REACH = 500  # characters within which a term is inserted, since a model may never read further
 
 
 @dataclass(frozen=True)
 class Edit(ABC):
+    name: ClassVar = ""  # under which the rows that it changes are listed in a run
     side: int  # the text that it changes: 0, or 1 for the second of a pair
 
     def __call__(self, examples: Examples, seed: int = 0) -> Examples:
         """The edited examples. Each keeps its `origin`."""
         edited = examples.with_texts(self.side, self.texts(examples, seed))
-        return replace(edited, labels=self.labels(examples))
+        before, after = examples.sides[self.side], edited.sides[self.side]
+        earlier = examples.edits or [""] * len(examples)
+        names = [self.name if old != new else name for old, new, name in zip(before, after, earlier, strict=True)]
+        return replace(edited, labels=self.labels(examples), edits=names if any(names) else None)
 
     @abstractmethod
     def texts(self, examples: Examples, seed: int) -> list[str]:
@@ -35,10 +43,11 @@ class Edit(ABC):
 class Remove(Edit):
     """Delete phrases, and leave the rest of each text as it was."""
 
-    phrases: Sequence[str]
+    name = "remove"
+    phrases: Sequence[str | Finder]
 
     def texts(self, examples: Examples, seed: int) -> list[str]:
-        matcher, edited = Matcher(self.phrases), []
+        matcher, edited = Union(self.phrases), []
         for text in examples.sides[self.side]:
             while spans := matcher.spans(text):  # a deletion can bring the words of a phrase together
                 bounds = [0, *(bound for span in spans for bound in span), len(text)]
@@ -65,16 +74,17 @@ def _join(pieces: list[str]) -> str:
 class Shuffle(Edit):
     """Give each row the phrases of a random row in place of its own, so that they say nothing about the label."""
 
-    phrases: Sequence[str]
+    name = "shuffle"
+    phrases: Sequence[str | Finder]
 
     def texts(self, examples: Examples, seed: int) -> list[str]:
-        matcher = Matcher(self.phrases)
+        matcher = Union(self.phrases)
         bare, taken = zip(*(_take_out(matcher, text) for text in examples.sides[self.side]), strict=True)
         donors = np.random.default_rng(seed).permutation(len(examples)).tolist()
         return [_put_in(text, taken[donor]) for text, donor in zip(bare, donors, strict=True)]
 
 
-def _take_out(matcher: Matcher, text: str) -> tuple[str, list[tuple[float, str]]]:
+def _take_out(matcher: Finder, text: str) -> tuple[str, list[tuple[float, str]]]:
     """The text without the phrases; and each phrase, with its relative position in that text from 0 to 1."""
     spans: list[tuple[int, int]] = []
     for start, stop in matcher.spans(text):
@@ -95,3 +105,57 @@ def _put_in(text: str, taken: list[tuple[float, str]]) -> str:
         place = min(gaps, key=lambda gap: abs(gap - position * size)) if position else 0
         text = text[:place] + piece + text[place:]
     return text
+
+
+@dataclass(frozen=True)
+class SwapAndInsert(Edit):
+    """Each term becomes another or, one time in four, nothing. Half of the texts without one get one."""
+
+    name = "swap or insert"
+    terms: Sequence[str]
+
+    def texts(self, examples: Examples, seed: int) -> list[str]:
+        matcher, draw, edited = Matcher(self.terms), random.Random(seed), []
+        for text in examples.sides[self.side]:
+            spans = matcher.spans(text)
+            for start, end in reversed(spans):
+                if draw.random() < 0.25:
+                    text = _join([text[:start], text[end:]])
+                else:
+                    text = text[:start] + _in_case_of(text[start:end], draw.choice(self.terms)) + text[end:]
+            if not spans and draw.random() < 0.5:
+                place = draw.choice([*(gap.start() for gap in _GAP.finditer(text, 0, _REACH)), len(text)])
+                text = f"{text[:place]} {draw.choice(self.terms)}{text[place:]}"
+            edited.append(text)
+        return edited
+
+
+@dataclass(frozen=True)
+class SwapMates(Edit):
+    """In half of the rows, each word becomes its mate: "she" and "he", "wife" and "husband"."""
+
+    name = "swap"
+    mates: Sequence[tuple[str, str]]
+
+    def texts(self, examples: Examples, seed: int) -> list[str]:
+        mate_of = {word: mate for pair in reversed(self.mates) for word, mate in (pair, pair[::-1])}
+        matcher, edited = Matcher(mate_of), list(examples.sides[self.side])
+        # The same rows for a seed, so that both texts of a pair change together.
+        for row in np.flatnonzero(np.random.default_rng(seed).random(len(edited)) < 0.5).tolist():
+            for start, end in reversed(matcher.spans(text := edited[row])):
+                mate = mate_of.get(" ".join(words(word := text[start:end])), word)
+                if (
+                    mate == "his"
+                    and word.lower() == "her"
+                    and not re.match(r"\s+(?!(to|the|a|an|and|in|as)\b)\w", text[end:])
+                ):
+                    mate = "him"  # no noun follows
+                text = text[:start] + _in_case_of(word, mate) + text[end:]
+            edited[row] = text
+        return edited
+
+
+def _in_case_of(old: str, new: str) -> str:
+    if old.isupper() and len(old) > 1:
+        return new.upper()
+    return new[0].upper() + new[1:] if old[0].isupper() else new

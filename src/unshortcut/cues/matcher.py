@@ -5,6 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 import regex
 
@@ -18,10 +19,20 @@ _WORD = regex.compile(
     .replace("'", "['\u2019\uff07]"),
     regex.V1 | regex.IGNORECASE,
 )  # fmt: skip
-_ASCII_WORD = re.compile(rf"{_CLITICS}|\w+{_BEFORE_NT}|\S")  # the same for ASCII, and three times as fast
+_ASCII_WORD = re.compile(rf"{_CLITICS}|\w+{_BEFORE_NT}|\S")  # the same for ASCII, and much faster
 # Marks that writers may leave out: Arabic vowels and tatweel, Hebrew points, emoji selectors, the dot of Turkish İ.
 _OPTIONAL = regex.compile(r"[\u064b-\u065f\u0670\u0640[\p{Hebrew}&&\p{Mn}]\ufe0e\ufe0f]|(?<=i)\u0307", regex.V1)
 _FEW_PHRASES = 50  # with fewer, a substring test that rules a text out is quicker than splitting it
+
+
+Span = tuple[int, int]
+
+
+class Word(NamedTuple):
+    key: str  # normalised
+    text: str
+    start: int
+    end: int
 
 
 def words(text: str) -> list[str]:
@@ -31,7 +42,36 @@ def words(text: str) -> list[str]:
     """
     if text.isascii():
         return _ASCII_WORD.findall(text.lower())
-    return list(map(_normalized, _WORD.findall(text)))
+    found: list[str] = []
+    for piece in text.split():  # one curly quote must not put a whole text on the slow path
+        found += _ASCII_WORD.findall(piece.lower()) if piece.isascii() else map(_normalized, _WORD.findall(piece))
+    return found
+
+
+def located_words(text: str) -> list[Word]:
+    return [
+        Word(key, text[start:end], start, end) for key, (start, end) in zip(words(text), _offsets(text), strict=True)
+    ]
+
+
+def _offsets(text: str) -> list[Span]:
+    """The start and end of each of `words(text)`."""
+    found: list[Span] = []
+    for piece in re.finditer(r"\S+", text):
+        matches = _ASCII_WORD.finditer(piece[0].lower()) if piece[0].isascii() else _WORD.finditer(piece[0])
+        found += [(piece.start() + word.start(), piece.start() + word.end()) for word in matches]
+    return found
+
+
+def joined(spans: Iterable[Span]) -> list[Span]:
+    """The spans in order, with those that overlap or touch made one."""
+    found: list[Span] = []
+    for start, end in sorted(spans):
+        if found and start <= found[-1][1]:
+            found[-1] = found[-1][0], max(found[-1][1], end)
+        else:
+            found.append((start, end))
+    return found
 
 
 @lru_cache(maxsize=2**16)
@@ -59,18 +99,11 @@ class Matcher:
                 found[number].append(row)
         return found
 
-    def spans(self, text: str) -> list[tuple[int, int]]:
+    def spans(self, text: str) -> list[Span]:
         """The start and end of each match, in order. Matches that overlap or touch are joined."""
         matches = self._matches(text)
-        offsets = [word.span() for word in _WORD.finditer(text)] if matches else []
-        spans: list[tuple[int, int]] = []
-        for number, at in matches:
-            start, end = offsets[at][0], offsets[at + len(self.phrases[number]) - 1][1]
-            if spans and start <= spans[-1][1]:
-                spans[-1] = spans[-1][0], max(spans[-1][1], end)
-            else:
-                spans.append((start, end))
-        return spans
+        offsets = _offsets(text) if matches else []
+        return joined((offsets[at][0], offsets[at + len(self.phrases[number]) - 1][1]) for number, at in matches)
 
     def _matches(self, text: str) -> list[tuple[int, int]]:
         """The number of each phrase that is found, with the position of its first word."""

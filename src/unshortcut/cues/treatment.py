@@ -1,5 +1,6 @@
 """`Treatment`: what to train on, and the findings that led to it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -10,7 +11,8 @@ from unshortcut.data import Examples, Indices
 
 FindingKind = Literal[
     "single_texts", "unrelated_texts", "related_texts", "stand_ins", "shuffled", "offset_named", "offset",
-    "offset_rare_words", "erased_styles", "nothing_to_treat", "suspects",
+    "offset_rare_words", "erased_styles", "nothing_to_treat", "suspects", "decisive", "spans", "swapped",
+    "group_weights", "untreatable", "counter_pairs", "small_encoder", "undo",
 ]  # fmt: skip
 
 
@@ -21,7 +23,9 @@ class Finding:
     kind: FindingKind
     cues: tuple[str, ...] = ()
     explained: float = 0.0  # the share of the labels' entropy that those cues explain
-    avoid: tuple[str, ...] = ()  # a value of `avoid` to suggest
+    suggested: tuple[str, ...] = ()  # a value for `avoid` or `keep`
+    rows: int = 0
+    label: str = ""
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,17 @@ class Treatment:
     weights: NDArray[np.floating] | None = None  # of each row's loss
     groups: Indices | None = None  # for losses that compare groups of rows
     findings: tuple[Finding, ...] = ()
+    redrawn: tuple[Examples, ...] = ()  # for the epochs after the first: the same rows and labels, edited afresh
+
+    def examples_of(self, epoch: int) -> Examples:
+        return (self.examples, *self.redrawn)[epoch % (1 + len(self.redrawn))]
+
+    def extended(self, made: Sequence[Examples]) -> "Treatment":
+        """With more rows, given for each epoch. They get no offset, and the mean weight."""
+        first, *later = (self.examples_of(epoch).concat(rows) for epoch, rows in enumerate(made))
+        offsets = None if self.offsets is None else np.pad(self.offsets, ((0, len(made[0])), (0, 0)))
+        weights = None if self.weights is None else np.pad(self.weights, (0, len(made[0])), "mean")
+        return Treatment(first, offsets, weights, None, self.findings, tuple(later))
 
     def cues(self, *kinds: FindingKind) -> list[str]:
         """The cues that the findings of these kinds name."""

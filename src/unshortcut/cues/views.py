@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from unshortcut.cues.matcher import Matcher, words
+from unshortcut.cues.spans import Regex
+from unshortcut.cues.spelling import Spelling
 from unshortcut.data import Examples
 
 Matrix = Any  # scipy's csr_array, [rows, features]
@@ -73,6 +75,19 @@ def terms_view(examples: Examples, terms: Sequence[str]) -> View:
         return presence([rows for texts in table.sides for rows in matcher.rows(texts)], len(table))
 
     features = [Feature(column, " ".join(words(term)), term) for column in examples.columns.texts for term in terms]
+    return View(features, transform(examples), transform)
+
+
+def regex_view(examples: Examples, pattern: str) -> View:
+    """Whether each text has a match."""
+
+    def transform(table: Examples) -> Matrix:
+        finder = Regex(pattern)
+        return presence(
+            [[at for at, text in enumerate(texts) if finder.spans(text)] for texts in table.sides], len(table)
+        )
+
+    features = [Feature(column, pattern, f"regex:{pattern}") for column in examples.columns.texts]
     return View(features, transform(examples), transform)
 
 
@@ -136,6 +151,24 @@ def length_view(examples: Examples) -> View:
         if table.pairs is not None:
             measured[Feature(columns[1], LENGTH_DIFFERENCE, LENGTH_DIFFERENCE)] = np.abs(sizes[0] - sizes[1])
         return measured
+
+    return _thresholds(examples, measure)
+
+
+def spelling_view(examples: Examples) -> View:
+    """The share of each text's words that are misspelt."""
+    spelling = Spelling(text for texts in examples.sides for text in texts)
+
+    def share(text: str) -> int:
+        parts = words(text)
+        return math.ceil(100 * sum(map(spelling.is_misspelt, parts)) / max(len(parts), 1))
+
+    def measure(table: Examples) -> _Measurements:
+        sides = zip(examples.columns.texts, table.sides, strict=True)
+        return {
+            Feature(name, "misspelt", f"% misspelt in {name}"): np.array(list(map(share, texts)))
+            for name, texts in sides
+        }
 
     return _thresholds(examples, measure)
 

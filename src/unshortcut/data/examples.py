@@ -29,6 +29,8 @@ class Examples:
     table_rows: int = 0
     extra: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the other columns that were read
     other_columns: tuple[str, ...] = ()  # the names of all columns but the texts and the label
+    edits: Sequence[str] | None = None  # for each example, the edit that made or changed it, or ""
+    excluded: Indices | None = None  # -1; or, where the label is only "any class but this one", that class
 
     def __post_init__(self) -> None:
         frozen: dict[str, Any] = dict(zip(("texts", "pairs"), map(tuple, self.sides), strict=False))
@@ -36,7 +38,7 @@ class Examples:
         for name in ("labels", "origin", "lines"):
             frozen[name] = np.array(getattr(self, name), np.int64)
             frozen[name].setflags(write=False)
-        vars(self).update(frozen)
+        vars(self).update(frozen, edits=self.edits and tuple(self.edits))
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -52,6 +54,8 @@ class Examples:
         texts, *pairs = ([side[at] for at in picked] for side in self.sides)
         extra = {column: [values[at] for at in picked] for column, values in self.extra.items()}
         arrays = {name: getattr(self, name)[rows] for name in ("labels", "origin", "lines")}
+        arrays["excluded"] = None if self.excluded is None else self.excluded[rows]
+        arrays["edits"] = self.edits and [self.edits[at] for at in picked]
         return replace(self, texts=texts, pairs=pairs[0] if pairs else None, extra=extra, **arrays)
 
     def concat(self, other: Self) -> Self:
@@ -61,6 +65,11 @@ class Examples:
         texts, *pairs = ([*first, *second] for first, second in zip(self.sides, other.sides, strict=True))
         extra = {column: [*values, *other.extra[column]] for column, values in self.extra.items()}
         arrays: Any = {name: np.r_[getattr(self, name), getattr(other, name)] for name in ("labels", "origin", "lines")}
+        if self.edits or other.edits:
+            arrays["edits"] = [name for part in (self, other) for name in part.edits or [""] * len(part)]
+        if self.excluded is not None or other.excluded is not None:
+            parts = (np.full(len(part), -1) if part.excluded is None else part.excluded for part in (self, other))
+            arrays["excluded"] = np.concatenate(list(parts))
         return replace(self, texts=texts, pairs=pairs[0] if pairs else None, extra=extra, **arrays)
 
     def with_texts(self, side: int, texts: Sequence[str]) -> Self:
@@ -85,6 +94,7 @@ class Examples:
     def fingerprint(self) -> str:
         """Changes with any cell that was read, or their order, but not with the file's name or format."""
         digest = xxhash.xxh3_128(self.labels.astype("<i8").tobytes())
+        digest.update(b"" if self.excluded is None else self.excluded.astype("<i8").tobytes())
         for texts in (self.classes, *self.sides, *self.extra.values()):
             for text in texts:
                 digest.update(text.encode() + b"\xff")  # no UTF-8 text has this byte

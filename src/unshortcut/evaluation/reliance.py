@@ -21,7 +21,7 @@ def reliance(model: Predictor, shortcut: Shortcut, table: EvalSet) -> Reliance:
     before, agrees = replace(table, examples=sample).predict(model), sample.labels == shortcut.label
     found = Reliance(agrees=rates(before.correct[agrees]), disagrees=rates(before.correct[~agrees]), removed=None)
     if shortcut.is_phrase:
-        remove = Remove(sample.columns.texts.index(shortcut.feature.column), [shortcut.feature.key])
+        remove = Remove(sample.columns.texts.index(shortcut.feature.column), [shortcut.pattern(table.examples)])
         after = replace(table, examples=remove(sample)).predict(model)
         # The two kinds of row weigh as they do in the table, not as in the sample.
         weights = np.where(agrees, shortcut.precision, 1 - shortcut.precision) / np.bincount(agrees)[agrees.astype(int)]

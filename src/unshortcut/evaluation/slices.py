@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from unshortcut.cues.cue import read_terms
+from unshortcut.cues.cue import is_term_list, read_terms
 from unshortcut.cues.matcher import Matcher
 from unshortcut.data import Examples, Indices
 from unshortcut.errors import InputError, quoted, suggestion
@@ -19,7 +19,7 @@ def find_slices(tables: Mapping[str, Examples], wanted: Sequence[str]) -> dict[s
     """For each table, the groups of each COLUMN or @terms.txt that it has."""
     found: dict[str, Slices] = {table: {} for table in tables}
     for name in wanted:
-        group_by = _by_terms if name.startswith("@") else _by_column
+        group_by = _by_terms if is_term_list(name) else _by_column
         for table, examples in tables.items():
             if groups := group_by(examples, name):
                 found[table][name] = groups
@@ -39,6 +39,11 @@ def score_groups(predictions: Predictions, groups: Mapping[str, Indices]) -> Sli
     filled = [name for name in scores if scores[name]["rows"]]
     worst = max(filled, key=lambda name: (scores[name]["rows"] >= _FEW_ROWS, scores[name]["error_rate"]))
     return {"groups": scores, "worst": worst}
+
+
+def worst_accuracy(predictions: Predictions, groups: Mapping[str, Indices]) -> float:
+    scores = score_groups(predictions, groups)
+    return scores["groups"][scores["worst"]]["accuracy"] or 0.0
 
 
 def rates(correct: np.ndarray) -> GroupScores:

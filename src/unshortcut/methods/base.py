@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Self
 
 from unshortcut.config import TrainConfig
+from unshortcut.cues.cue import Cue
 from unshortcut.data import Examples
 from unshortcut.errors import InputError
 from unshortcut.evaluation.predictions import EvalSet
@@ -22,6 +23,7 @@ class MethodResult:
     diagnostics: Notes = field(default_factory=dict)
     bias_model: Classifier | None = None  # to save beside the model
     counter_pairs: Sequence[Notes] = ()
+    changed_model: bool = False  # after its last stage, so that dev must be scored again
 
 
 Stages = Generator[Stage, None, MethodResult | None]
@@ -34,6 +36,7 @@ class Method:
     about: str = ""  # for the list of methods
     name: str = ""  # the registry fills these two in
     options: MethodOptions = field(default_factory=MethodOptions)
+    selects_by_worst_group: bool = False  # keep the epoch whose worst group scores highest on dev, not the last
 
     def stages(self, model: Classifier, train: Examples, dev: EvalSet, engine: Engine) -> Stages:
         """Yield the stages that `model` goes through. It has been trained on each when the `yield` returns."""
@@ -49,6 +52,10 @@ class Method:
     def effective_options(self) -> MethodOptions:
         """The options, with any that the method always turns on."""
         return self.options
+
+    def group_cues(self, train: Examples) -> list[Cue]:
+        """The cues whose values, with the label, make the groups that the run is to be scored by."""
+        return []
 
     def used_options(self) -> set[str]:
         """The names of the options that have an effect on this method."""

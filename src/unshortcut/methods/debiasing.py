@@ -20,6 +20,7 @@ from unshortcut.evaluation.predictions import EvalSet
 from unshortcut.methods import registry
 from unshortcut.methods.base import Method, MethodResult, Stages
 from unshortcut.methods.bias import Bias, BiasLoss, BiasSource
+from unshortcut.methods.counter_pairs.method import match_class, with_counter_pairs
 from unshortcut.methods.options import RETROSPECTION_SETTINGS, MethodOptions
 from unshortcut.models import Classifier
 from unshortcut.training import Engine, Stage, Treatment
@@ -33,13 +34,18 @@ class Debiasing(Method):
 
     def stages(self, model: Classifier, train: Examples, dev: EvalSet, engine: Engine) -> Stages:
         source = self.effective_source
-        bias = self.fit_bias(model, train, engine)
+        # One draw serves all epochs, since each row has bias features of its own.
+        treatment = with_counter_pairs(train, engine.config.seed, 1) if self.options.counter_pairs else Treatment(train)
+        bias = self.fit_bias(model, treatment.examples, engine)
         if self.options.calibrate or source.always_calibrated:
             bias = bias.calibrated(balanced=engine.config.class_weight == "balanced")
         notes = bias.notes | (_report(bias.scores(), source) if bias.predicts_labels else {})
         engine.hardware.seed(engine.config.seed)
         loss = self.build_loss(bias, model, engine)
-        stage, bias_model = Stage(Treatment(bias.examples), loss), bias.model if self.options.keep_bias_model else None
+        stage, bias_model = (
+            Stage(replace(treatment, examples=bias.examples), loss),
+            bias.model if self.options.keep_bias_model else None,
+        )
         del bias  # it may hold an encoder, and features that the loss does not use
         yield stage
         return MethodResult(notes, loss.after_training(model), bias_model, loss.counter_pairs())
@@ -87,6 +93,8 @@ class Debiasing(Method):
         if self.options.avoid and self.options.bias_probabilities:
             raise InputError("`avoid` and `bias_probabilities` each set the bias source. Give one of them.")
         self.effective_source.check(train, self.options)
+        if self.options.counter_pairs:
+            match_class(train)
 
     def in_study(self, known_source: str | None, known_cues: tuple[str, ...]) -> Self:
         # In a study, these two options go only to the methods that are named for them.
@@ -104,7 +112,7 @@ class Debiasing(Method):
     def cost(self, rows: int, config: TrainConfig) -> float:
         options = self.effective_options
         extra = self.effective_source.cost(rows, config, options) + self.effective_loss.cost(config, options)
-        return config.epochs + extra
+        return (config.epochs + extra) * (1.75 if options.counter_pairs else 1)
 
 
 def _report(scores: dict[str, float], source: BiasSource) -> dict[str, float]:

@@ -31,7 +31,18 @@ _FINDINGS: dict[FindingKind, str] = {
     "offset_rare_words": "It offsets the words of {cues}: together they explain {share} of the label.",
     "erased_styles": "It ignores {cues}, which this encoder's tokenizer erases.",
     "nothing_to_treat": "No cue is both strong and surely a shortcut, so it trains plainly.",
-    "suspects": "It leaves {cues} alone. If you judge them to be shortcuts, add `avoid={avoid}`",
+    "suspects": "It leaves {cues} alone. If you judge them to be shortcuts, add `avoid={suggested}`",
+    "decisive": "One text nearly decides the label by itself, through {cues}. A cue that never fails can't be told "
+    "from the meaning, so it picks no cue itself.",
+    "spans": "It shuffles {cues} among the rows, so that each is as common with one label as with another.",
+    "swapped": "It swaps the terms of {cues} for others, afresh in each epoch.",
+    "group_weights": "It weighs the rows so that {cues} says nothing about the label.",
+    "untreatable": "It can't treat {cues}: hardly a row contradicts it, and it is not text that could be edited. "
+    "The model may still rely on it. Add rows that contradict it.",
+    "counter_pairs": "It adds {rows:,} made rows an epoch that look like {label!r} pairs, with and without a change of "
+    "meaning: {cues}.",
+    "small_encoder": "It makes no counter pairs, since an encoder this small can't learn from them.",
+    "undo": "If those cues are what the label means, undo that with `keep={suggested}`",
 }
 
 
@@ -64,7 +75,7 @@ def for_terminal(audit: AuditResult) -> str:
     cues = [["cue", "column", "points to", "coverage", "precision", "base rate"]]
     for cue in audit["shortcuts"][:_SHOWN]:
         shares = map(percent, (cue["coverage"], cue["precision"], cue["base_rate"]))
-        cues.append([cue["cue"][:60], cue["column"][:20], cue["label"][:20], *shares])
+        cues.append([cue["span"][:60], cue["column"][:20], cue["label"][:20], *shares])
     parts += [f"The top {len(cues) - 1} cues, of {audit['tried']:,} tried (in %):", plain(cues, text_columns=3)]
     if audit["model"]:
         parts += [printable(f"How much {audit['model']} relies on them (in %):"), plain(reliance_table(audit), 2)]
@@ -78,17 +89,23 @@ def reliance_table(audit: AuditResult) -> Cells:
         if found := cue.get("reliance"):
             changed = found["removed"]["changed"] if found["removed"] else None
             shares = found["agrees"]["accuracy"], found["disagrees"]["accuracy"], changed
-            cells.append([cue["cue"][:60], cue["label"], *map(percent, shares)])
+            cells.append([cue["span"][:60], cue["label"], *map(percent, shares)])
     return cells
 
 
 def view_title(view: ViewScores) -> str:
     kind, _, column = view["view"].partition(":")
     only = f"{column} alone" if view["blind"] else f"the words of {column} (not blind: this is also the task)"
+    if column == "spelling" and kind == "style":
+        return "misspellings"
     titles = {"overlap": "word overlap", "style": "punctuation and case"}
     return {"only": only, "column": f"the column {column}", **titles}.get(kind, kind)
 
 
 def describe(finding: Finding) -> str:
-    values = {"cues": listed(finding.cues, 6), "share": f"{finding.explained:.0%}", "avoid": list(finding.avoid)}
-    return _FINDINGS[finding.kind].format(**values)
+    values = {
+        "cues": listed(finding.cues, 6),
+        "share": f"{finding.explained:.0%}",
+        "suggested": list(finding.suggested),
+    }
+    return _FINDINGS[finding.kind].format(**values, rows=finding.rows, label=finding.label)

@@ -1,6 +1,7 @@
 """The model card, and report.html: one file, with no script and nothing to fetch."""
 
 import base64
+import difflib
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -19,7 +20,7 @@ _PAIRS_SHOWN = 12
 _LONGEST_TEXT = 600
 
 
-def run_page(record: RunRecord, pairs: Sequence[Notes]) -> str:
+def run_page(record: RunRecord, pairs: Sequence[Notes], made: dict[str, list[Notes]]) -> str:
     metrics, baseline = record["metrics"], record["baseline_metrics"]
     bars: list[Any] = [(name, metrics[name]["accuracy"], baseline and baseline[name]["accuracy"]) for name in metrics]
     for name, group in metrics["dev"]["slices"]["difficulty"]["groups"].items():
@@ -27,7 +28,7 @@ def run_page(record: RunRecord, pairs: Sequence[Notes]) -> str:
             theirs = baseline and baseline["dev"]["slices"]["difficulty"]["groups"][name]["accuracy"]
             bars.append((f"dev, {name} rows ({group['rows']:,})", group["accuracy"], theirs))
     shown = [pair | {"shared": _shared(pair)} for pair in pairs[:_PAIRS_SHOWN]]
-    return _render("run.html", run=record, bars=bars, pairs=shown, pair_count=len(pairs), tables=tables)
+    return _render("run.html", run=record, bars=bars, pairs=shown, pair_count=len(pairs), made=made, tables=tables)
 
 
 def model_card(record: RunRecord) -> str:
@@ -51,6 +52,7 @@ def _render(name: str, **values: Any) -> str:
     )
     environment.filters |= {"percent": tables.percent, "marked": _marked, "duration": duration, "count": "{:,}".format}
     environment.filters["markdown"] = tables.escape_markdown
+    environment.globals["changed"] = _changed
     return environment.get_template(name).render(**values)
 
 
@@ -58,6 +60,13 @@ def _shared(pair: Notes) -> set[str]:
     sides = (" ".join(pair.get(f"{side}_{role}", "") for role in ("text", "pair")) for side in ("wrong", "partner"))
     wrong, partner = (set(words(text[: 2 * _LONGEST_TEXT])) for text in sides)
     return {word for word in wrong & partner if not regex.fullmatch(r"\p{P}", word)}
+
+
+def _changed(text: str, original: str) -> list[str]:
+    """The phrases of a text that its original does not have in that place."""
+    old, new = (words(each[:_LONGEST_TEXT]) for each in (original, text))
+    edits = difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
+    return [" ".join(new[start:end]) for kind, _, _, start, end in edits if kind in ("replace", "insert")]
 
 
 def _marked(text: str, phrases: Collection[str]) -> Markup:

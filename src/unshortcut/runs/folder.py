@@ -22,7 +22,7 @@ from unshortcut.records import RunRecord
 
 FORMAT = 1
 
-_RESULTS = ("model", "bias_model", "predictions.safetensors", "report.html", "counter_pairs.csv")
+_RESULTS = ("model", "bias_model", "predictions.safetensors", "report.html", "counter_pairs.csv", "made_rows.jsonl")
 _CHECKPOINT_FILES = (
     "config.json model.safetensors tokenizer.json tokenizer_config.json special_tokens_map.json added_tokens.json "
     "vocab.txt vocab.json merges.txt bpe.codes spm.model spiece.model sentencepiece.bpe.model chat_template.jinja"

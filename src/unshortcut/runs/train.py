@@ -2,31 +2,33 @@
 
 import platform
 import time
+from collections import Counter
 from contextlib import ExitStack
 from dataclasses import replace
 from importlib.metadata import version
-from typing import NamedTuple
 
 import torch
 
 from unshortcut import files, log
-from unshortcut.cues.treatment import Finding, Treatment
+from unshortcut.cues.treatment import Treatment
 from unshortcut.data import Examples, ParsedTable, labels, writing
 from unshortcut.errors import InputError, Interrupted, listed
-from unshortcut.evaluation.metrics import ignored_class_warnings, score
-from unshortcut.evaluation.predictions import EvalSet, Predictions
+from unshortcut.evaluation.metrics import ignored_class_warnings
+from unshortcut.evaluation.predictions import EvalSet
 from unshortcut.evaluation.verdict import NO_BASELINE, verdict
 from unshortcut.methods import registry
-from unshortcut.methods.base import Method, MethodResult
+from unshortcut.methods.base import Method
 from unshortcut.models import Classifier, Hardware, loading, saving, tokens
 from unshortcut.models.hardware import explaining_memory
 from unshortcut.models.predictor import ModelPredictor, SetResult
-from unshortcut.records import EpochRecord, RunRecord, TableSummary, Verdict
+from unshortcut.records import RunRecord, TableSummary, Verdict
 from unshortcut.report import pages
 from unshortcut.report.findings import describe
+from unshortcut.runs import made
 from unshortcut.runs.folder import FORMAT, RunFolder, TrainedModel, save_predictions
 from unshortcut.runs.inputs import Inputs
 from unshortcut.runs.settings import RunSettings
+from unshortcut.runs.stages import Trained, train_stages, with_groups
 from unshortcut.training import PASS_COST, Engine, Stage
 from unshortcut.training.engine import TimeEstimate
 from unshortcut.training.loop import interruptible
@@ -64,11 +66,13 @@ def _run(
     started, examples, baseline_name = time.monotonic(), inputs.train, settings.run.baseline
     model, engine = prepare(inputs, folder, method, settings, hardware)
     sets, audit = inputs.audited
+    sets = with_groups(sets, method, examples)
     baseline = {}
     if baseline_name and baseline_name != "plain":  # first, so that a model that does not fit is refused at once
         baseline = _evaluate_other_model(baseline_name, examples, sets, hardware)
 
-    epochs, findings, result, on_dev, is_plain = _train_stages(model, method, examples, sets["dev"], engine)
+    trained = train_stages(model, method, examples, sets["dev"], engine)
+    result, on_dev = trained.result, trained.on_dev
 
     predictor = ModelPredictor(model)
     ours = {name: predictor.evaluate(each, on_dev if name == "dev" else None) for name, each in sets.items()}
@@ -77,10 +81,14 @@ def _run(
         variant = registry.load(registry.WITH_BIAS)(model, result.bias_model, result.bias)
         with_bias["dev"] = variant.evaluate(sets["dev"])
     log.warning(*ignored_class_warnings(examples, ours["dev"].scores, engine.config.class_weight))
-    if baseline_name == "plain" and is_plain:  # trained again, it could only differ by a GPU's rounding
+    if baseline_name == "plain" and trained.is_plain:  # trained again, it could only differ by a GPU's rounding
         baseline = ours
     elif baseline_name == "plain":
-        engine.fit_cached(plain := engine.load(examples.classes), Stage(Treatment(examples), name="plain"))
+        plain = engine.load(examples.classes)
+        if method.selects_by_worst_group:  # the baseline gets the same help
+            train_stages(plain, Method(selects_by_worst_group=True), examples, sets["dev"], engine, "baseline")
+        else:
+            engine.fit_cached(plain, Stage(Treatment(examples), name="plain"))
         baseline = {name: ModelPredictor(plain).evaluate(each) for name, each in sets.items()}
     judged: Verdict = {"outcome": None, "sentence": log.wording.get()(NO_BASELINE)}
     if baseline_name:
@@ -91,7 +99,7 @@ def _run(
         parsed = ParsedTable(table, inputs.skipped[name]).summary()
         return {**parsed, "fingerprint": table.fingerprint(), "truncated": model.tokenize(table).truncated}
 
-    reasons = [log.wording.get()(describe(finding)) for finding in findings]
+    reasons = [log.wording.get()(describe(finding)) for finding in trained.findings]
     record: RunRecord = {
         "format": FORMAT,
         "settings": settings.flat() | vars(engine.config) | vars(method.effective_options),
@@ -103,7 +111,7 @@ def _run(
         "reused": engine.reused,
         "audit": audit,
         "bias": (result.bias | {"reasons": reasons} if reasons else result.bias) or None,
-        "epochs": epochs,
+        "epochs": trained.epochs,
         "diagnostics": result.diagnostics,
         "metrics": {name: each.scores for name, each in ours.items()},
         "metrics_with_bias": {name: each.scores for name, each in with_bias.items()} or None,
@@ -112,8 +120,12 @@ def _run(
         "warnings": list(dict.fromkeys(warnings)),
         "seconds": round(time.monotonic() - started, 1),
     }
+    if trained.made:
+        record["made_rows"] = dict(Counter(filter(None, trained.made[0].edits or ())))
+    if trained.chosen_epoch:
+        record["chosen_epoch"] = trained.chosen_epoch
     scored = ours | {f"{name} +bias": each for name, each in with_bias.items()}
-    return hardware.on_main_process(lambda: _save(folder, record, model, result, scored))
+    return hardware.on_main_process(lambda: _save(folder, record, model, trained, scored))
 
 
 def prepare(
@@ -144,41 +156,6 @@ def prepare(
     return model, Engine(config, hardware, Cache(folder.resume, cache_folder() if config.cache else None), estimate)
 
 
-class _Trained(NamedTuple):
-    epochs: list[EpochRecord]
-    findings: list[Finding]
-    result: MethodResult
-    on_dev: Predictions | None  # after the last epoch
-    is_plain: bool  # whether it came to ordinary fine-tuning
-
-
-def _train_stages(model: Classifier, method: Method, examples: Examples, dev: EvalSet, engine: Engine) -> _Trained:
-    epochs: list[EpochRecord] = []
-    findings: list[Finding] = []
-    on_dev, number, is_plain = None, 0, False
-
-    def after_epoch(epoch: EpochRecord) -> None:
-        nonlocal on_dev
-        on_dev = dev.predict(ModelPredictor(model))
-        scores = epoch["dev"] = score(on_dev)
-        figures = f"loss {epoch['loss']:.4f}, dev accuracy {scores['accuracy']:.1%}, macro-F1 {scores['macro_f1']:.1%}"
-        log.info(f"Epoch {len(epochs) + epoch['epoch']}: {figures}.")
-
-    engine.hardware.seed(engine.config.seed)
-    stages = method.stages(model, examples, dev, engine)
-    while True:
-        try:
-            stage, number = next(stages), number + 1
-        except StopIteration as end:
-            return _Trained(epochs, findings, end.value or MethodResult(), on_dev, is_plain)
-        is_plain = number == 1 and stage.is_plain(examples)
-        for finding in stage.treatment.findings:
-            findings.append(finding)
-            log.info(f"{method.name}: {describe(finding)}")
-        history = engine.fit(model, replace(stage, name="main" if number == 1 else f"main-{number}"), after_epoch)
-        epochs += [{**epoch, "epoch": len(epochs) + epoch["epoch"]} for epoch in history]
-
-
 def _evaluate_other_model(name: str, train: Examples, sets: dict[str, EvalSet], hardware: Hardware) -> Results:
     predictor = ModelPredictor(loading.load_trained(TrainedModel.find(name).name, hardware))
     positions = [labels.by_name(label, predictor.classes) for label in train.classes]
@@ -195,7 +172,8 @@ def _evaluate_other_model(name: str, train: Examples, sets: dict[str, EvalSet], 
     return {key: predictor.evaluate(translated(each)) for key, each in sets.items()}
 
 
-def _save(folder: RunFolder, record: RunRecord, model: Classifier, result: MethodResult, scored: Results) -> RunRecord:
+def _save(folder: RunFolder, record: RunRecord, model: Classifier, trained: Trained, scored: Results) -> RunRecord:
+    result = trained.result
     with folder.finishing(record) as staging:
         saving.save(model.model, model.tokenizer, staging / "model")
         files.write_text(staging / "model" / "README.md", pages.model_card(record))
@@ -204,5 +182,8 @@ def _save(folder: RunFolder, record: RunRecord, model: Classifier, result: Metho
         save_predictions(staging, {name: (each.predictions, each.examples.lines) for name, each in scored.items()})
         if pairs := result.counter_pairs:
             writing.write(staging / "counter_pairs.csv", pairs, dict.fromkeys(pairs[0]))
-        files.write_text(staging / "report.html", pages.run_page(record, pairs))
+        if trained.made:
+            writing.write(staging / "made_rows.jsonl", made.made_rows(trained.made), {})
+        shown = made.samples(trained.made[0], trained.examples) if trained.made else {}
+        files.write_text(staging / "report.html", pages.run_page(record, pairs, shown))
     return folder.read()

@@ -54,8 +54,9 @@ class Comparison(NamedTuple):
 
 def choose_methods(methods: str | Sequence[Any], *, with_oracle: bool) -> list[Any]:
     """The methods to run: plain first, since the others are compared with it."""
-    if methods == "all":  # that need no file of the user's
-        methods = [name for name in registry.names() if "bias_probabilities" not in find_method(name, {}).needs]
+    if methods == "all":  # but those that need a file, groups or a match class, which a table may not have
+        special = re.compile("bias_probabilities|groups|match class")
+        methods = [name for name in registry.names() if not special.search(find_method(name, {}).needs)]
     named = [name.strip() for name in methods.split(",") if name.strip()] if isinstance(methods, str) else methods
     always = ["plain", "oracle"] if with_oracle else ["plain"]
     others = [method for method in named if method not in always]

@@ -95,6 +95,19 @@ class Engine:
         model.load_state_dict(state.under("classifier."))
         stage.loss.load_state_dict(state.under("objective."))
 
+    def keep_if_best(self, name: str, model: Classifier, epoch: int, score: float) -> None:
+        """Save a stage's model if no earlier epoch scored as high."""
+        saved = self._checkpoints(f"{name}-best")
+        if (best := saved.latest()) is None or score > best.notes["score"]:
+            saved.save(State(model.state_dict(), {"score": score, "epoch": epoch}))
+
+    def restore_best(self, name: str, model: Classifier) -> int | None:
+        """Load the model that `keep_if_best` kept, and return its epoch."""
+        if (best := self._checkpoints(f"{name}-best").latest()) is None:
+            return None
+        model.load_state_dict(best.tensors)
+        return int(best.notes["epoch"])
+
     def features(self, name: str, model: Classifier, tokens: Tokens) -> Tensor:
         """Every row's h under a helper model, cached."""
         title = f"Reading the rows with the {name} model"

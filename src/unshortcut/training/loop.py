@@ -54,6 +54,8 @@ class Loop:
         # Scaled over all the rows. Scaled within each batch, a rare class would get much less than its share.
         self.weights = hardware.to_device((weights / weights[self.rows].mean()).astype(np.float32))
         self.groups = None if treatment.groups is None else hardware.to_device(treatment.groups)
+        excluded = treatment.examples.excluded
+        self.excluded = None if excluded is None else hardware.to_device(excluded)
         self.offsets = None
         if treatment.offsets is not None:
             self.offsets = floored_log_probabilities(hardware.to_device(treatment.offsets.astype(np.float32)))
@@ -91,6 +93,8 @@ class Loop:
 
     def _epoch(self, after_step: Callable[[int], None], received: list[int]) -> None:
         config, position = self.config, self.position
+        if self.stage.treatment.redrawn:
+            self.tokens = self.model.tokenize(self.stage.treatment.examples_of(position.epoch))
         order = np.random.default_rng([config.seed, position.epoch]).permutation(self.rows)
         title = f"{self.title}, epoch {position.epoch + 1} of {config.epochs}"
         done = min(position.batch * config.batch_size, len(order))
@@ -123,12 +127,13 @@ class Loop:
         for first in range(hardware.rank, min(parts, len(batch)), hardware.processes):
             part = slice(first, None, parts)
             own, h = rows[part], self._encode(batch[part])
-            offsets, groups = (None if values is None else values[own] for values in (self.offsets, self.groups))
-            step = Step(h, self.model.head, self.labels[own], own, progress, self._encode, offsets, groups)
+            given = (None if values is None else values[own] for values in (self.offsets, self.groups, self.excluded))
+            step = Step(h, self.model.head, self.labels[own], own, progress, self._encode, *given)
             loss = self.loss(step) @ weights[part]
             optimizer.backward(loss)
             total += loss.detach()
         optimizer.step()
+        self.loss.after_step(hardware)
         self.epoch_loss += hardware.all_reduce(total)
 
     def _encode(self, rows: Indices) -> Tensor:

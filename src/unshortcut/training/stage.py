@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from unshortcut.cues.treatment import Treatment
 from unshortcut.data import Examples, Indices
-from unshortcut.models import Classifier
+from unshortcut.models import Classifier, Hardware
 from unshortcut.records import Notes
 
 
@@ -26,11 +26,20 @@ class Step:
     encode: Callable[[Indices], Tensor]  # gives h for any other rows of the stage
     offsets: Tensor | None = None  # [rows, classes], from the treatment
     groups: Tensor | None = None  # [rows], from the treatment
+    excluded: Tensor | None = None  # [rows], from the examples' partial labels
 
     @property
     def logits(self) -> Tensor:
         logits: Tensor = self.head(self.h)
         return logits if self.offsets is None else logits + self.offsets
+
+    def cross_entropy(self, logits: Tensor) -> Tensor:
+        """Of each row. For a partial label, it is that of all the other classes together."""
+        losses = functional.cross_entropy(logits, self.labels, reduction="none")
+        if self.excluded is None:
+            return losses
+        others = logits.log_softmax(1).scatter(1, self.excluded.clamp(min=0)[:, None], -math.inf).logsumexp(1)
+        return losses.where(self.excluded < 0, -others)
 
 
 class Loss(nn.Module):
@@ -42,11 +51,14 @@ class Loss(nn.Module):
 
     def forward(self, step: Step) -> Tensor:
         """Each row's loss: [rows]."""
-        return functional.cross_entropy(step.logits, step.labels, reduction="none")
+        return step.cross_entropy(step.logits)
 
     def weights(self, rows: Tensor, progress: float) -> Tensor | None:
         """Each row's weight, if they differ. The loop divides by their sum over the whole batch."""
         return None
+
+    def after_step(self, hardware: Hardware) -> None:
+        """Runs on every process after each optimiser step."""
 
     def before_epoch(self, epoch: int, model: Classifier) -> Notes:
         """Runs once before each epoch, counted from 0. What it returns is stored with that epoch's metrics."""

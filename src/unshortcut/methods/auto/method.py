@@ -11,7 +11,7 @@ from unshortcut.cues.views import erased_styles
 from unshortcut.data import Examples
 from unshortcut.errors import InputError, quoted
 from unshortcut.evaluation.predictions import EvalSet
-from unshortcut.methods.auto.treat import treat
+from unshortcut.methods.auto.treat import Wishes, treat
 from unshortcut.methods.base import Method, MethodResult, Stages
 from unshortcut.methods.baselines.losses import ProductOfExperts
 from unshortcut.methods.bias import Bias
@@ -21,6 +21,7 @@ from unshortcut.models import Classifier
 from unshortcut.records import Notes
 from unshortcut.training import Engine, Stage
 
+_FEWEST_LAYERS = 4  # a shallower encoder does not learn to compare word order, and made rows only cost it accuracy
 _VERSION = "method's version"
 
 
@@ -31,7 +32,17 @@ class Auto(Method):
 
     def stages(self, model: Classifier, train: Examples, dev: EvalSet, engine: Engine) -> Stages:
         options, config = self.options, engine.config
-        treatment = treat(train, *self._cues(train), config.seed, erased_styles(model.tokenizer.encode))
+        avoid, keep = self._cues(train)
+        wishes = Wishes(
+            avoid=avoid,
+            keep=keep,
+            seed=config.seed,
+            epochs=1 if options.retrospection else config.epochs,  # retrospection keeps a vector for each row
+            erased_styles=erased_styles(model.tokenizer.encode),
+            learns_counter_pairs=getattr(model.model.config, "num_hidden_layers", _FEWEST_LAYERS) >= _FEWEST_LAYERS,
+            version=self.version,
+        )
+        treatment = treat(train, wishes)
         if (offsets := treatment.offsets) is not None:
             counts = np.bincount(train.labels)
             # Version 1 moved the class prior to dev's, which gave it a help that its baseline did not get.
@@ -39,21 +50,30 @@ class Auto(Method):
             offsets = offsets + np.log(counts / (target / target.sum()))
         offset = treatment.cues("offset_named", "stand_ins", "offset", "offset_rare_words")
         notes: Notes = {
-            "shuffled": treatment.cues("shuffled"),
+            "shuffled": treatment.cues("shuffled", "spans"),
             "offset": offset,
             "suspects": treatment.cues("suspects"),
         }
-        notes["version"] = self.version
+        notes |= {
+            "swapped": treatment.cues("swapped"),
+            "untreated": treatment.cues("untreatable"),
+            "version": self.version,
+        }
         if not options.retrospection and (offsets is None or not options.anneal):
             yield Stage(replace(treatment, offsets=offsets))
             return MethodResult(notes)
         # Annealing and retrospection change the offsets during training, so a loss has to hold them.
-        logits = np.zeros((len(train), len(train.classes))) if offsets is None else offsets
+        logits = np.zeros((len(treatment.examples), len(train.classes))) if offsets is None else offsets
         bias = Bias(treatment.examples, engine.hardware.to_device(logits.astype(np.float32)))
         loss = (ProductOfFeatures if options.retrospection else ProductOfExperts)(bias, options)
         loss.prepare(model, engine)
         yield Stage(replace(treatment, offsets=None), loss)
         return MethodResult(notes, loss.after_training(model), counter_pairs=loss.counter_pairs())
+
+    def group_cues(self, train: Examples) -> list[Cue]:
+        """Those that name a kind of person or source, and not a column of many values."""
+        cues = (cue for cue in self._cues(train)[0] if cue.file.startswith("list:") or cue.kind == "column")
+        return [cue for cue in cues if len(set(cue.values(train) or ())) <= 20]
 
     def used_options(self) -> set[str]:
         tuning = RETROSPECTION_SETTINGS if self.options.retrospection else ()

@@ -28,7 +28,7 @@ class ProductOfExperts(BiasLoss):
 
     def forward(self, step: Step) -> Tensor:
         logits = step.logits + self.strength(step.progress) * self.log_b[step.rows]
-        losses = functional.cross_entropy(logits, step.labels, reduction="none")
+        losses = step.cross_entropy(logits)
         return losses + self.plain_weight * Loss.forward(self, step) if self.plain_weight else losses
 
     @classmethod

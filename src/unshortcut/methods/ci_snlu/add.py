@@ -7,7 +7,6 @@ from typing import ClassVar
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from unshortcut import log
 from unshortcut.config import TrainConfig
@@ -25,7 +24,7 @@ _CKA_ROWS = 2000
 class Add(BiasLoss):
     """Cross-entropy of W(h + g) + c + offset. g and the offset are buffers, so no gradient reaches them."""
 
-    uses: ClassVar[tuple[str, ...]] = ("anneal", "keep_bias_model")
+    uses: ClassVar[tuple[str, ...]] = ("anneal", "keep_bias_model", "counter_pairs")
     g: Tensor  # [rows, width]
     offset: Tensor  # [rows, classes]
     bias_weight: Tensor | None  # [classes, width]: the bias model's head
@@ -47,7 +46,7 @@ class Add(BiasLoss):
 
     def forward(self, step: Step) -> Tensor:
         logits = step.logits + self.strength(step.progress) * self.bias_logits(step)
-        return functional.cross_entropy(logits, step.labels, reduction="none")
+        return step.cross_entropy(logits)
 
     def bias_logits(self, step: Step) -> Tensor:
         return self.g[step.rows] @ step.head.weight.T + self.offset[step.rows]
@@ -63,7 +62,11 @@ class Add(BiasLoss):
             return {}
         h = model.features(model.tokenize(self.examples), "Retrospection: reading the rows")
         labels = model.hardware.to_device(self.examples.labels)
-        result = retrospect(self.g, h, model.head(h), labels, self.options, model.hardware)
+        logits = model.head(h)
+        if self.examples.excluded is not None:  # under a partial label, any class but the excluded one is right
+            excluded, predicted = model.hardware.to_device(self.examples.excluded), logits.argmax(1)
+            labels = labels.where((excluded < 0) | (predicted == excluded), predicted)
+        result = retrospect(self.g, h, logits, labels, self.options, model.hardware)
         log.info(
             "Retrospection: {confident:,} rows confident (above {tau_p:.3f}), {confident_wrong:,} of them wrong; "
             "{pairs:,} counter pairs; {rows_updated:,} rows updated.".format(**result.counts)
@@ -99,7 +102,7 @@ class Add(BiasLoss):
 class ProductOfFeatures(Add):
     """The paper's ablation with PoE for ADD: b is the bias model's frozen head on g, which retrospection updates."""
 
-    uses = ("anneal",)
+    uses = ("anneal", "counter_pairs")
 
     def bias_logits(self, step: Step) -> Tensor:
         if self.bias_weight is None:  # it has no head of its own, so the main one reads what was added

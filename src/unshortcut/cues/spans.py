@@ -1,0 +1,193 @@
+"""Spans: the dateline, signature or template that a word is part of, and regular expressions."""
+
+import time
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import mean
+from typing import NamedTuple, Protocol
+
+import regex
+
+from unshortcut.cues.matcher import Matcher, Span, Word, joined, located_words, words
+from unshortcut.errors import InputError, quoted
+
+_FEWEST = 10  # occurrences from which to learn a pattern
+_USUAL = 0.8  # a neighbour that is there this often is part of the pattern
+_LONGEST_SLOT = 8  # words
+_SLOTS = {"<NUMBER>": {"number"}, "<CAPITALS>": {"capitals"}, "<NAME>": {"capitals", "name", "number"}}
+_ANYTHING = "<WORDS>"
+_SENTENCE_ENDS = set(".!?。؟")
+
+
+class Finder(Protocol):
+    def spans(self, text: str) -> list[Span]:
+        """The start and end of each match, in order."""
+
+
+class Union:
+    """Finds phrases, and whatever other finders do."""
+
+    def __init__(self, parts: Iterable[str | Finder]) -> None:
+        parts = list(parts)
+        self._finders = [Matcher(part for part in parts if isinstance(part, str))]
+        self._others = [part for part in parts if not isinstance(part, str)]
+
+    def spans(self, text: str) -> list[Span]:
+        return joined(span for finder in (*self._finders, *self._others) for span in finder.spans(text))
+
+
+class Regex:
+    """A user's expression. Some take exponential time, so each text gets a second, and the average one far less."""
+
+    def __init__(self, pattern: str) -> None:
+        try:
+            self._compiled = regex.compile(pattern)
+        except (regex.error, RecursionError, OverflowError) as error:
+            raise InputError(f"regex:{pattern} is not a regular expression ({error}). Correct it.") from None
+        self._seconds_left = 5.0
+
+    def spans(self, text: str) -> list[Span]:
+        started = time.process_time()
+        try:
+            found = [match.span() for match in self._compiled.finditer(text, timeout=1) if match[0]]
+            self._seconds_left += 0.002 - (time.process_time() - started)
+        except TimeoutError:
+            self._seconds_left = 0
+        if self._seconds_left <= 0:
+            fix = "Simplify it: nested repeats such as (a+)+ are the usual cause."
+            raise InputError(f"regex:{self._compiled.pattern} takes too long, as on {quoted(text)}. {fix}")
+        return found
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """A phrase, and what usually surrounds it: fixed words, and slots such as <NUMBER>. Each side reads outwards.
+
+    It matches the phrase, with as much of the surroundings as is there.
+    """
+
+    phrase: str
+    before: tuple[str, ...] = ()
+    after: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        text = " ".join([*reversed(self.before), self.phrase, *self.after])
+        return str(regex.sub(r"(?<=[\p{Han}\p{Hiragana}\p{Katakana}ー]) (?=\P{Latin})", "", text))
+
+    @property
+    def has_slot(self) -> bool:
+        return any(step in (*_SLOTS, _ANYTHING) for step in (*self.before, *self.after))
+
+    @cached_property
+    def _matcher(self) -> Matcher:
+        return Matcher([self.phrase])
+
+    def spans(self, text: str) -> list[Span]:
+        found = []
+        for place in _places(self._matcher, text):
+            left, right = (
+                _reach(steps, side) for steps, side in ((self.before, place.before), (self.after, place.after))
+            )
+            found.append(
+                (
+                    place.before[left - 1].start if left else place.start,
+                    place.after[right - 1].end if right else place.end,
+                )
+            )
+        return joined(found)
+
+
+class _Place(NamedTuple):
+    start: int
+    end: int
+    before: list[Word]  # outwards
+    after: list[Word]
+
+
+def grow(phrase: str, texts: Sequence[str]) -> Pattern:
+    """The pattern around a phrase in these texts. Its first or its last use in each counts, whichever shows more."""
+    matcher = Matcher([phrase := " ".join(words(phrase))])
+    places = [found for text in texts if (found := _places(matcher, text))]
+    if len(places) < _FEWEST:
+        return Pattern(phrase)
+    patterns = []
+    for chosen in ([found[end] for found in places] for end in (0, -1)):
+        before, after = _steps([place.before for place in chosen]), _steps([place.after for place in chosen])
+        while before and before[-1] in _SENTENCE_ENDS:  # that mark closes the text's own last sentence
+            before.pop()
+        if len(before) + len(after) >= 2:  # a fixed phrase near an end takes the few words between
+            for steps, sides in (
+                (before, [place.before for place in chosen]),
+                (after, [place.after for place in chosen]),
+            ):
+                gaps = [len(side) - _reach(steps, side) for side in sides]
+                is_short = mean(0 < gap <= _LONGEST_SLOT / 2 for gap in gaps) >= _USUAL
+                if is_short and mean(len(place.before) + len(place.after) for place in chosen) > 3 * _LONGEST_SLOT:
+                    steps.append(_ANYTHING)
+        patterns.append(Pattern(phrase, tuple(before), tuple(after)))
+    return max(patterns, key=lambda pattern: len(pattern.before) + len(pattern.after))
+
+
+def _places(matcher: Matcher, text: str) -> list[_Place]:
+    if not (spans := matcher.spans(text)):
+        return []
+    parts = located_words(text)
+    starts, ends = ({getattr(word, edge): at for at, word in enumerate(parts)} for edge in ("start", "end"))
+    nearby = ((start, end, starts[start], ends[end] + 1) for start, end in spans)
+    return [
+        _Place(start, end, parts[max(first - 60, 0) : first][::-1], parts[last : last + 60])
+        for start, end, first, last in nearby
+    ]
+
+
+def _steps(sides: list[list[Word]]) -> list[str]:
+    """Take fixed words and slots, outwards, for as long as most occurrences have them."""
+    steps: list[str] = []
+    least = _USUAL * len(sides)
+    while True:
+        word, count = Counter(side[0].key for side in sides if side).most_common(1)[0] if any(sides) else ("", 0)
+        slots = {slot: sum(_size(slot, side) for side in sides) for slot in _SLOTS if _is_slot(slot, sides, least)}
+        step = word if count >= least else max(slots, key=slots.__getitem__, default=None)  # the narrowest of equals
+        if step is None or (steps and steps[-1] in _SLOTS and step in _SLOTS):
+            return steps
+        steps.append(step)
+        sides = [side[size:] for side in sides if (size := _size(step, side))]
+
+
+def _is_slot(slot: str, sides: list[list[Word]], least: float) -> bool:
+    """Any sentence may start with a name, so a name is a slot only if the text or a fixed word ends it."""
+    following = Counter(side[size].key if size < len(side) else "" for side in sides if (size := _size(slot, side)))
+    return (max(following.values(), default=0) if slot == "<NAME>" else following.total()) >= least
+
+
+def _reach(steps: Sequence[str], side: list[Word]) -> int:
+    """How many words of one side the steps match."""
+    reach = 0
+    for step in steps:
+        if not (size := _size(step, side[reach:])):
+            break
+        reach += size
+    return reach
+
+
+def _size(step: str, side: list[Word]) -> int:
+    """How many words one step matches. A slot takes the marks between its words too."""
+    if step == _ANYTHING:
+        return len(side) if len(side) <= _LONGEST_SLOT else 0
+    if step not in _SLOTS:
+        return int(bool(side) and side[0].key == step)
+    size = 0
+    for at, word in enumerate(side[:_LONGEST_SLOT]):
+        if _shape(word.text) in _SLOTS[step]:
+            size = at + 1
+        elif word.text not in ",./:-'" or at != size or not at:
+            break
+    return size
+
+
+def _shape(word: str) -> str:
+    if any(map(str.isdigit, word)):
+        return "number"
+    return "capitals" if word.isupper() and len(word) > 1 else "name" if word[0].isupper() else "other"

@@ -1,0 +1,41 @@
+"""Misspellings, told from the table's own words: no dictionary is needed, so any language with spaces serves."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+from unshortcut.cues.matcher import words
+
+_SHORTEST = 4
+
+
+class Spelling:
+    """A word is misspelt if one slip turns a much commoner word into it."""
+
+    def __init__(self, texts: Iterable[str]) -> None:
+        self.counts = Counter(word for text in texts for word in words(text) if word.isalpha())
+        self._commonest: dict[str, int] = defaultdict(int)  # of the words that give this with a letter left out
+        for word, count in self.counts.items():
+            for shorter in _without_a_letter(word) if count >= 10 else ():
+                self._commonest[shorter] = max(self._commonest[shorter], count)
+        self._known: dict[str, bool] = {}
+
+    def is_misspelt(self, word: str) -> bool:
+        if word not in self._known:
+            self._known[word] = _SHORTEST <= len(word) <= 30 and word.isalpha() and self._has_commoner_form(word)
+        return self._known[word]
+
+    def _has_commoner_form(self, word: str) -> bool:
+        count = self.counts[word]
+        swapped = (word[:at] + word[at + 1] + word[at] + word[at + 2 :] for at in range(len(word) - 1))
+        if any(self.counts[other] > count for other in swapped):  # real words seldom differ in just that
+            return True
+        inner = list(_without_a_letter(word))[:-1]  # a last letter is often only a plural
+        others = [
+            self._commonest.get(word, 0),
+            *(max(self.counts[each], self._commonest.get(each, 0)) for each in inner),
+        ]
+        return count <= 2 and max(others) >= 20 * max(count, 1)
+
+
+def _without_a_letter(word: str) -> Iterable[str]:
+    return (word[:at] + word[at + 1 :] for at in range(len(word)))

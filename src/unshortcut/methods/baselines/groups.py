@@ -1,0 +1,188 @@
+"""Methods for a cue that splits the rows into groups: each label with each of the cue's values.
+
+As their authors do, they choose by the worst group's accuracy on dev. So does their baseline, `group-selection`.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import torch
+from sklearn.linear_model import LogisticRegression
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.preprocessing import StandardScaler
+from torch import Tensor
+
+from unshortcut.config import TrainConfig
+from unshortcut.cues.cue import Cue, file_fingerprints, group_rows
+from unshortcut.data import Examples, Indices, splits
+from unshortcut.errors import InputError
+from unshortcut.evaluation.predictions import EvalSet, Predictions
+from unshortcut.evaluation.slices import worst_accuracy
+from unshortcut.methods.base import Method, MethodResult, Stages
+from unshortcut.models import Classifier, Hardware
+from unshortcut.training import PASS_COST, Engine, Loss, Stage, Step, Treatment
+
+_DRO_STEP = 0.01
+_DFR_SHARE = 0.3  # of the training rows, held out for the last layer
+_DFR_STRENGTHS = (1.0, 0.7, 0.3, 0.1, 0.07, 0.03, 0.01)
+_DFR_REPEATS = 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupSelection(Method):
+    about: str = "plain, with the epoch chosen by the worst group"
+    selects_by_worst_group: bool = True
+
+    @property
+    def needs(self) -> str:
+        return "`avoid`, for the groups"
+
+    def group_cues(self, train: Examples) -> list[Cue]:
+        return [Cue.parse(spec, train) for spec in self.options.avoid]
+
+    def groups(self, train: Examples) -> Indices:
+        """Each row's group number."""
+        numbers = np.zeros(len(train), np.int64)
+        for number, rows in enumerate(group_rows(train, self.group_cues(train)).values()):
+            numbers[rows] = number
+        return numbers
+
+    def used_options(self) -> set[str]:
+        return {"avoid"}
+
+    def check(self, train: Examples) -> None:
+        super().check(train)
+        if not self.options.avoid or not all(cue.makes_groups for cue in self.group_cues(train)):
+            raise InputError(
+                "This method needs `avoid` to name a column or some terms, such as `avoid='column:gender'`."
+            )
+        self.groups(train)
+
+    def in_study(self, known_source: str | None, known_cues: tuple[str, ...]) -> Self:
+        method = replace(self, options=replace(self.options, avoid=self.options.avoid or known_cues))
+        return Method.in_study(method, known_source, known_cues)
+
+    def fingerprints(self) -> dict[str, str]:
+        return file_fingerprints(self.options.avoid)
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupWeights(GroupSelection):
+    about: str = "every group weighs the same"
+
+    def stages(self, model: Classifier, train: Examples, dev: EvalSet, engine: Engine) -> Stages:
+        groups = self.groups(train)
+        yield Stage(Treatment(train, weights=1 / np.bincount(groups)[groups], groups=groups), self.loss(groups))
+        return None
+
+    def loss(self, groups: Indices) -> Loss:
+        return Loss()
+
+
+class RobustLoss(Loss):
+    """Each step multiplies a group's weight q by exp(0.01 x its loss). Row weights make the groups equal."""
+
+    q: Tensor  # [groups]
+    shares: Tensor
+    totals: Tensor
+
+    def __init__(self, sizes: Indices) -> None:
+        super().__init__()
+        self.register_buffer("q", torch.full((len(sizes),), 1 / len(sizes)))
+        self.register_buffer("shares", torch.from_numpy(sizes / sizes.sum()).float())
+        self.register_buffer("totals", torch.zeros(len(sizes) + 1))  # this step's losses by group, and its rows
+
+    def forward(self, step: Step) -> Tensor:
+        losses = super().forward(step)
+        self.totals.index_add_(0, step.groups, losses.detach())  # type: ignore[arg-type]
+        self.totals[-1] += len(losses)
+        return losses * self.q[step.groups] * len(self.q)
+
+    def after_step(self, hardware: Hardware) -> None:
+        totals = hardware.all_reduce(self.totals)
+        # Over the expected number of a group's rows: a small group is absent from most batches.
+        self.q = (self.q.log() + _DRO_STEP * totals[:-1] / (totals[-1] * self.shares)).softmax(0)
+        totals.zero_()
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupDro(GroupWeights):
+    """Sagawa et al. 2020."""
+
+    about: str = "Group DRO: the groups with the highest loss weigh most"
+
+    def loss(self, groups: Indices) -> Loss:
+        return RobustLoss(np.bincount(groups))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Jtt(GroupSelection):
+    """Just Train Twice (Liu et al. 2021). It needs groups on dev only."""
+
+    about: str = "JTT: repeats the rows that a short first run gets wrong"
+
+    def stages(self, model: Classifier, train: Examples, dev: EvalSet, engine: Engine) -> Stages:
+        first = engine.load(train.classes)
+        engine.fit_cached(first, Stage(Treatment(train), name="first", epochs=self.options.jtt_epochs))
+        wrong = np.flatnonzero(
+            engine.logits("first", first, first.tokenize(train)).argmax(1).cpu().numpy() != train.labels
+        )
+        del first
+        yield Stage(Treatment(train), rows=np.r_[np.arange(len(train)), wrong.repeat(self.options.jtt_repeats - 1)])
+        return MethodResult(diagnostics={"repeated_rows": len(wrong)})
+
+    def used_options(self) -> set[str]:
+        return {"avoid", "jtt_epochs", "jtt_repeats"}
+
+    def cost(self, rows: int, config: TrainConfig) -> float:
+        return self.options.jtt_epochs + PASS_COST + config.epochs * (1 + 0.1 * (self.options.jtt_repeats - 1))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dfr(GroupSelection):
+    """Deep feature reweighting (Kirichenko et al. 2023). Their held-out rows are dev's; ours are training rows."""
+
+    about: str = "DFR: refits the last layer on balanced groups"
+
+    def stages(self, model: Classifier, train: Examples, dev: EvalSet, engine: Engine) -> Stages:
+        groups, seed = self.groups(train), engine.config.seed
+        held = np.zeros(len(train), bool)
+        for members in (np.flatnonzero(groups == group) for group in np.unique(groups)):
+            held[members[splits.sample(groups[members], int(_DFR_SHARE * len(members)), seed)]] = True
+        yield Stage(Treatment(train), rows=np.flatnonzero(~held))
+        rows, groups = train.take(np.flatnonzero(held)), groups[held]
+        x, dev_x = (
+            model.features(model.tokenize(each), "Reading the rows").cpu().numpy() for each in (rows, dev.examples)
+        )
+
+        def worst_group(head: np.ndarray) -> float:
+            p = torch.from_numpy(dev_x @ head[:, :-1].T + head[:, -1]).softmax(1).numpy()
+            predictions = Predictions(p, dev.examples.labels, dev.examples.classes, dev.class_map, dev.examples.origin)
+            return worst_accuracy(predictions, dev.slices["groups"])
+
+        heads = {strength: _balanced_head(x, rows.labels, groups, strength, seed) for strength in _DFR_STRENGTHS}
+        best = max(heads, key=lambda strength: worst_group(heads[strength]))
+        weights = {"weight": heads[best][:, :-1], "bias": heads[best][:, -1]}
+        model.head.load_state_dict({name: torch.from_numpy(weights[name]) for name in model.head.state_dict()})
+        return MethodResult(diagnostics={"C": best, "held_out_rows": len(rows)}, changed_model=True)
+
+
+def _balanced_head(x: np.ndarray, labels: Indices, groups: Indices, strength: float, seed: int) -> np.ndarray:
+    """The mean of L1 logistic regressions on subsets with equal groups: [classes, width + 1], the intercept last."""
+    scaler, random, heads = StandardScaler().fit(x), np.random.default_rng(seed), []
+    members = [np.flatnonzero(groups == group) for group in np.unique(groups)]
+    for _ in range(_DFR_REPEATS):
+        rows = np.concatenate([random.choice(own, min(map(len, members)), replace=False) for own in members])
+        model = OneVsRestClassifier(_lasso(strength, seed)).fit(scaler.transform(x[rows]), labels[rows])
+        heads.append([np.r_[each.coef_[0], each.intercept_] for each in model.estimators_])
+    head = np.mean(heads, axis=0)
+    head = np.r_[-head, head] / 2 if len(head) == 1 else head
+    weight = head[:, :-1] / scaler.scale_
+    return np.column_stack([weight, head[:, -1] - weight @ scaler.mean_])
+
+
+def _lasso(strength: float, seed: int) -> LogisticRegression:
+    model = LogisticRegression(C=strength, solver="liblinear", random_state=seed)
+    # scikit-learn 1.8 replaced `penalty` with `l1_ratio`.
+    return model.set_params(penalty="l1") if model.get_params().get("penalty") == "l2" else model.set_params(l1_ratio=1)

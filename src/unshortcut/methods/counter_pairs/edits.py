@@ -1,0 +1,108 @@
+"""Edits of a pair of texts. Each makes the same change to both, and gives None where it finds no place for it."""
+
+import random
+from collections import Counter
+from collections.abc import Sequence
+from itertools import combinations
+
+from unshortcut.methods.counter_pairs.lexicon import Lexicon, Unit
+
+Pair = tuple[str, str]
+
+_CONJUNCTIONS = {"and", "or", "vs", "versus", "nor", "&", "/"}
+_AUXILIARIES = {"is", "are", "was", "were", "can", "could", "will", "would", "should", "must"}
+NEGATIONS = {"not", "no", "never", "none", "nobody", "nothing", "neither", "cannot", "without", "n't"}
+_MOST_CANDIDATES = 12
+
+
+def reorder(pair: Pair, lexicon: Lexicon, draw: random.Random) -> Pair | None:
+    """Two content words that are alike trade places, which changes who does what."""
+    units = [lexicon.units(text) for text in pair]
+    shared = _shared(units)
+    options = list(combinations(draw.sample(shared, min(len(shared), _MOST_CANDIDATES)), 2))
+    draw.shuffle(options)
+    for ours, theirs in options:
+        first, second = units[0][ours[0]], units[0][theirs[0]]
+        if first.kind != second.kind or not lexicon.are_alike(first.key, second.key, first.kind):
+            continue
+        if not any(_order_is_free(own, *sorted(places)) for own, *places in zip(units, ours, theirs, strict=True)):
+            edited = (
+                _trade(text, own[one], own[other])
+                for text, own, one, other in zip(pair, units, ours, theirs, strict=True)
+            )
+            return next(edited), next(edited)
+    return None
+
+
+def move_harmlessly(pair: Pair, lexicon: Lexicon, draw: random.Random) -> Pair | None:
+    """The two sides of "and" or "or" trade places in one text, which keeps its meaning."""
+    side = draw.randrange(2)
+    units = lexicon.units(text := pair[side])
+    triples = zip(units, units[1:], units[2:], strict=False)
+    options = [
+        (left, right)
+        for left, middle, right in triples
+        if middle.key in ("and", "or") and left.kind == right.kind != ""
+    ]
+    if not options:
+        return None
+    moved = _trade(text, *draw.choice(options))
+    return (pair[0], moved) if side else (moved, pair[1])
+
+
+def substitute(pair: Pair, lexicon: Lexicon, draw: random.Random) -> Pair | None:
+    """A content word becomes another. It is a later word of the shorter text, since the first only name its topic."""
+    units = [lexicon.units(text) for text in pair]
+    short = int(len(units[1]) < len(units[0]))
+    late = [places for places in _shared(units) if places[short] >= len(units[short]) / 3]
+    for places in draw.sample(late, min(len(late), 3)):
+        new = lexicon.substitute(units[short][places[short]], draw)
+        if new and not any(new.lower() in text.lower() for text in pair):
+            edited = (_put(text, own[at], new) for text, own, at in zip(pair, units, places, strict=True))
+            return next(edited), next(edited)
+    return None
+
+
+def negate(pair: Pair, lexicon: Lexicon, draw: random.Random) -> Pair | None:
+    """In statements with no negation, "not" goes after the first auxiliary, if that is the same in both."""
+    units = [lexicon.units(text) for text in pair]
+    if any(unit.key in (*NEGATIONS, "?") or unit.key.endswith(("n't", "n\u2019t")) for own in units for unit in own):
+        return None
+    first, second = (next((unit for unit in own if unit.key in _AUXILIARIES), None) for own in units)
+    if not first or not second or first.key != second.key:
+        return None
+    return f"{pair[0][: first.end]} not{pair[0][first.end :]}", f"{pair[1][: second.end]} not{pair[1][second.end :]}"
+
+
+def _shared(units: Sequence[list[Unit]]) -> list[tuple[int, int]]:
+    """The places of the content words that each text has exactly once."""
+    counts = [Counter(unit.key for unit in own) for own in units]
+    second = {unit.key: at for at, unit in enumerate(units[1])}
+    return [
+        (at, second[unit.key])
+        for at, unit in enumerate(units[0])
+        if unit.kind and all(own[unit.key] == 1 for own in counts)
+    ]
+
+
+def _order_is_free(units: list[Unit], first: int, second: int) -> bool:
+    """Whether two words are adjacent or in one list, so that their order may mean nothing."""
+    between = units[first + 1 : second]
+    is_joined = len(between) <= 5 and any(unit.key in _CONJUNCTIONS for unit in between)
+    return is_joined or all(
+        unit.key == "," or unit.key in _CONJUNCTIONS or unit.kind == units[first].kind for unit in between
+    )
+
+
+def _trade(text: str, one: Unit, other: Unit) -> str:
+    first, second = sorted((one, other), key=lambda unit: unit.start)
+    earlier, later = text[first.start : first.end], text[second.start : second.end]
+    if first.start == 0 and first.kind != "name":
+        earlier = earlier.lower()
+    return _put(_put(text, second, earlier), first, later)
+
+
+def _put(text: str, unit: Unit, new: str) -> str:
+    if unit.start == 0 and text[0].isupper():
+        new = new[0].upper() + new[1:]
+    return text[: unit.start] + new + text[unit.end :]

@@ -1,0 +1,90 @@
+"""Train a model through a method's stages, and score dev after each epoch."""
+
+from dataclasses import dataclass, field, replace
+from itertools import count
+
+from unshortcut import log
+from unshortcut.cues.cue import group_rows
+from unshortcut.cues.treatment import Finding
+from unshortcut.data import Examples
+from unshortcut.errors import InputError, listed
+from unshortcut.evaluation.metrics import score
+from unshortcut.evaluation.predictions import EvalSet, Predictions
+from unshortcut.evaluation.slices import worst_accuracy
+from unshortcut.methods.base import Method, MethodResult
+from unshortcut.models import Classifier
+from unshortcut.models.predictor import ModelPredictor
+from unshortcut.records import EpochRecord
+from unshortcut.report.findings import describe
+from unshortcut.training import Engine, Stage
+
+
+@dataclass
+class Trained:
+    examples: Examples  # that the method was given
+    result: MethodResult = field(default_factory=MethodResult)
+    epochs: list[EpochRecord] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    made: list[Examples] = field(default_factory=list)  # by epoch, where a stage had made or edited rows
+    on_dev: Predictions | None = None  # of the model as it now is, if they are at hand
+    chosen_epoch: int | None = None
+    is_plain: bool = False  # whether it came to ordinary fine-tuning
+
+
+def with_groups(sets: dict[str, EvalSet], method: Method, train: Examples) -> dict[str, EvalSet]:
+    """The sets, with a slice "groups" where the method names cues that make groups."""
+    cues = method.group_cues(train)
+    groups = {name: group_rows(each.examples, cues) for name, each in sets.items()}
+    if method.selects_by_worst_group and not groups["dev"]:
+        raise InputError(
+            f"This method chooses by dev's worst group, and dev lacks {listed(cue.spec for cue in cues)}. Add it."
+        )
+    return {
+        name: replace(each, slices=each.slices | {"groups": groups[name]}) if groups[name] else each
+        for name, each in sets.items()
+    }
+
+
+def train_stages(
+    model: Classifier, method: Method, examples: Examples, dev: EvalSet, engine: Engine, name: str = "main"
+) -> Trained:
+    trained = Trained(examples)
+    engine.hardware.seed(engine.config.seed)
+    stages = method.stages(model, examples, dev, engine)
+    for number in count(1):
+        try:
+            stage = replace(next(stages), name=name if number == 1 else f"{name}-{number}")
+        except StopIteration as end:
+            trained.result = end.value or MethodResult()
+            break
+        for finding in stage.treatment.findings:
+            trained.findings.append(finding)
+            (log.warning if finding.kind == "untreatable" else log.info)(f"{method.name}: {describe(finding)}")
+        if stage.treatment.examples.edits:
+            trained.made = [stage.treatment.examples, *stage.treatment.redrawn]
+        trained.is_plain = number == 1 and stage.is_plain(examples)
+        _train_stage(model, stage, dev, engine, trained, selects=method.selects_by_worst_group)
+    if trained.result.changed_model:
+        trained.on_dev, trained.is_plain = None, False
+    return trained
+
+
+def _train_stage(
+    model: Classifier, stage: Stage, dev: EvalSet, engine: Engine, trained: Trained, *, selects: bool
+) -> None:
+    earlier = len(trained.epochs)
+
+    def after_epoch(epoch: EpochRecord) -> None:
+        trained.on_dev = dev.predict(ModelPredictor(model))
+        scores = epoch["dev"] = score(trained.on_dev)
+        figures = f"loss {epoch['loss']:.4f}, dev accuracy {scores['accuracy']:.1%}, macro-F1 {scores['macro_f1']:.1%}"
+        if "groups" in dev.slices:
+            epoch["worst_group"] = worst_accuracy(trained.on_dev, dev.slices["groups"])
+            figures += f", worst group {epoch['worst_group']:.1%}"
+        log.info(f"Epoch {earlier + epoch['epoch']}: {figures}.")
+        if selects:
+            engine.keep_if_best(stage.name, model, earlier + epoch["epoch"], epoch["worst_group"])
+
+    trained.epochs += [{**epoch, "epoch": earlier + epoch["epoch"]} for epoch in engine.fit(model, stage, after_epoch)]
+    if selects:
+        trained.chosen_epoch, trained.on_dev = engine.restore_best(stage.name, model), None

@@ -1,0 +1,124 @@
+import json
+import math
+import random
+from collections import Counter
+
+import numpy as np
+import pytest
+import torch
+
+import unshortcut
+from tests.helpers import examples_of, matching_pairs, pairs, same_weights
+from unshortcut import InputError
+from unshortcut.cues.cue import Cue
+from unshortcut.methods.auto.treat import Wishes, treat
+from unshortcut.methods.counter_pairs import edits
+from unshortcut.methods.counter_pairs.lexicon import Lexicon
+from unshortcut.methods.counter_pairs.make import RECIPES, find_match_class, make_counter_pairs
+from unshortcut.training import Step
+from unshortcut.training.optimizer import Optimizer
+
+ROWS = examples_of(matching_pairs(300))
+LEXICON = Lexicon(ROWS.texts)
+
+
+@pytest.mark.parametrize(
+    ("edit", "before", "after"),
+    [
+        (edits.reorder, ("the Tamar saw Ode", "so Tamar met Ode"), ("the Ode saw Tamar", "so Ode met Tamar")),
+        (edits.reorder, ("it is 40 by 25", "so 40 to 25"), ("it is 25 by 40", "so 25 to 40")),
+        (edits.reorder, ("the Tamar and Ode", "the Tamar and Ode"), None),
+        (edits.negate, ("It is here.", "So it is."), ("It is not here.", "So it is not.")),
+        (edits.negate, ("It is here.", "It is never here."), None),
+        (edits.negate, ("Is it here?", "Is it here?"), None),
+    ],
+)
+def test_an_edit_makes_the_same_change_to_both_texts(edit, before, after):
+    assert edit(before, LEXICON, random.Random(0)) == after
+
+
+def test_a_harmless_move_changes_one_text():
+    text = "by Tamar and Ode"
+    assert set(edits.move_harmlessly((text, text), LEXICON, random.Random(0))) == {text, "by Ode and Tamar"}
+
+
+def test_the_match_class_is_found_without_its_name():
+    rows = examples_of([row | {"label": "xy"[row["label"] == "entailment"]} for row in matching_pairs(300)])
+    assert rows.classes[find_match_class(rows)] == "y"
+    assert find_match_class(examples_of(pairs(300))) is None
+    asked = examples_of([row | {"premise": row["premise"] + "?"} for row in matching_pairs(300)])
+    assert find_match_class(asked) is None
+
+
+def test_made_rows_have_their_origin_and_a_partial_label():
+    match = find_match_class(ROWS)
+    first, second = make_counter_pairs(ROWS, match, list(RECIPES), 0, epochs=2)
+    assert set(first.edits) == set(RECIPES) and len(first) <= 0.75 * len(ROWS)
+    assert first.texts != second.texts and first.edits == second.edits and (first.labels == second.labels).all()
+    assert ((first.excluded == match) == (first.labels != match)).all()
+    labels = {}
+    for at in np.flatnonzero(np.isin(first.edits, ["order", "substitution", "negation"])):
+        assert ROWS.labels[first.origin[at]] == match
+        changed = first.texts[at] != ROWS.texts[first.origin[at]], first.pairs[at] != ROWS.pairs[first.origin[at]]
+        labels.setdefault(changed, set()).add(first.labels[at] == match)
+    assert labels == {(True, True): {True}, (True, False): {False}, (False, True): {False}}
+
+
+def test_a_partial_label_costs_the_log_of_the_other_classes_together():
+    logits = torch.tensor([[0.5, 0.3, 0.2]] * 2).log().requires_grad_()
+    step = Step(logits, None, torch.tensor([1, 1]), torch.arange(2), 0, None, excluded=torch.tensor([0, -1]))
+    losses = step.cross_entropy(logits)
+    assert losses.tolist() == pytest.approx([-math.log(0.5), -math.log(0.3)])
+    losses.sum().backward()
+    assert logits.grad.flatten().tolist() == pytest.approx([0.5, -0.3, -0.2, 0.5, -0.7, 0.2])
+
+
+def test_auto_makes_them_unless_overlap_is_kept_or_the_encoder_is_small():
+    found = treat(ROWS, Wishes())
+    assert "self-pair" in found.cues("counter_pairs") and len(found.examples) > len(ROWS)
+    assert "overlap" in next(each.suggested for each in found.findings if each.kind == "undo")
+    for wishes in (Wishes(keep=[Cue("overlap")]), Wishes(learns_counter_pairs=False)):
+        assert len(treat(ROWS, wishes).examples) == len(ROWS)
+
+
+@pytest.mark.parametrize("method", [{"method": "counter-pairs"}, {"method": "ci-snlu", "counter_pairs": True}])
+def test_a_run_saves_its_made_rows(tmp_path, quick, method):
+    run = unshortcut.train(matching_pairs(150), out=tmp_path, **quick, **method)
+    rows = [json.loads(line) for line in (tmp_path / "made_rows.jsonl").read_text().splitlines()]
+    assert Counter(row["edit"] for row in rows if row["epoch"] == 1) == run.record["made_rows"]
+    assert {row["label"] for row in rows} == {"entailment", "not entailment"}
+    assert "Made and edited rows" in (tmp_path / "report.html").read_text()
+
+
+def test_a_table_without_a_match_class_is_refused(tmp_path):
+    with pytest.raises(InputError, match="no such class"):
+        unshortcut.train(pairs(90), out=tmp_path / "run", method="counter-pairs", model="no model")
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        {"method": "counter-pairs"},
+        {"method": "auto", "avoid": "list:countries"},
+        {"method": "group-dro", "avoid": "column:source"},
+    ],
+)
+def test_a_run_resumes_in_a_later_epoch_to_the_same_weights(tmp_path, quick, monkeypatch, method):
+    settings, rows = quick | method | {"epochs": 3, "checkpoint_seconds": 0}, matching_pairs(100)
+    step, steps = Optimizer.step, []
+
+    def counted(*arguments):
+        steps.append(1)
+        if len(steps) == stop:
+            raise InterruptedError
+        return step(*arguments)
+
+    monkeypatch.setattr(Optimizer, "step", counted)
+    stop = 0
+    whole = unshortcut.train(rows, out=tmp_path / "whole", **settings)
+    total = len(steps)
+    stop = total + total // 2 + 1
+    with pytest.raises((InterruptedError, InputError)):
+        unshortcut.train(rows, out=tmp_path / "cut", **settings)
+    resumed = unshortcut.train(rows, out=tmp_path / "cut", **settings)
+    assert len(steps) == 2 * total + 1 and same_weights(resumed, whole)
