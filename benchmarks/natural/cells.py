@@ -28,6 +28,7 @@ class Cell:
     rows: int | None = None
     is_balanced: bool = False  # whether the training rows are drawn equally from the classes
     label: str | None = None
+    pair: str | None = None
     label_map: Mapping[str, str] = field(default_factory=dict)
     positive: str | None = None  # the class whose F1 is shown
     group: str | None = None  # the column whose worst group is shown
@@ -90,7 +91,9 @@ GROUPS = {
     "no-harm": [
         Cell("mrpc", "mrpc/train", "mrpc/test"),
         Cell("sick", "sick/train", "sick/dev"),
-        Cell("stance", "semeval2016_stance/train", "semeval2016_stance/dev", ("semeval2016_stance/test",)),
+        Cell(
+            "stance", "semeval2016_stance/train", "semeval2016_stance/dev", ("semeval2016_stance/test",), pair="target"
+        ),
         Cell("german", "tweet_sentiment_german/train", "tweet_sentiment_german/dev", ("tweet_sentiment_german/test",)),
         Cell("cad", "cad/sentiment_train", "cad/sentiment_dev", ("cad/sentiment_test",)),
     ],
@@ -124,7 +127,7 @@ def benchmark_of(cell: Cell, data: Path) -> Benchmark:
 
     def read(name: str, like: Expected | None = None) -> Examples:
         path = next(path for path in sorted(data.glob(f"{name}.*")) if path.is_file())
-        config = TableConfig(label=cell.label if name in (cell.train, cell.dev) else None)
+        config = TableConfig(pair=cell.pair, label=cell.label if name in (cell.train, cell.dev) else None)
         return read_labelled(path, config, name, like, extra=[cell.group] if cell.group else []).examples
 
     train = read(cell.train)

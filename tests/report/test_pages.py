@@ -18,7 +18,7 @@ def folder(tmp_path_factory, quick):
     out = tmp_path_factory.mktemp("pages")
     rows = [
         {
-            TEXT: f"<b>{row['text']}</b> <img src=y> {'w' * 90}",
+            TEXT: f"<b>{row['text']}</b> <img src=y> Peru {'w' * 90}",
             SITE: LABELS[row["label"]],
             "label": LABELS[row["label"]],
         }
@@ -27,6 +27,7 @@ def folder(tmp_path_factory, quick):
     shared = {"text": TEXT, "challenge": {"<i>hard</i>": rows[:30]}, "slice": SITE, **quick}
     run = unshortcut.train(rows, out=out / "run", method="ci-snlu", baseline=True, **shared)
     unshortcut.compare(rows, out=out / "study", methods="ci-snlu", seeds=1, **shared)
+    unshortcut.train(rows, out=out / "made", method="auto", avoid="list:countries", **shared)
     unshortcut.audit(rows, out=out / "audit", text=TEXT, model=run)
     return out
 
@@ -40,7 +41,7 @@ def browser():
         yield playwright.chromium.launch(executable_path=path)
 
 
-@pytest.mark.parametrize("kind", ["run", "audit", "study"])
+@pytest.mark.parametrize("kind", ["run", "made", "audit", "study"])
 @pytest.mark.parametrize(
     ("width", "scheme", "background"), [(360, "dark", "rgb(20, 23, 28)"), (1200, "light", "rgb(255, 255, 255)")]
 )
