@@ -64,7 +64,7 @@ def _shared(pair: Notes) -> set[str]:
 
 def _changed(text: str, original: str) -> list[str]:
     """The phrases of a text that its original does not have in that place."""
-    old, new = (words(each[:_LONGEST_TEXT]) for each in (original, text))
+    old, new = (words(each[: 2 * _LONGEST_TEXT]) for each in (original, text))  # the cut must not show as a change
     edits = difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
     return [" ".join(new[start:end]) for kind, _, _, start, end in edits if kind in ("replace", "insert")]
 
