@@ -8,7 +8,7 @@ from tests.helpers import examples_of
 from unshortcut import InputError
 from unshortcut.cues.audit import Audit
 from unshortcut.cues.cue import LISTS, Cue, read_terms
-from unshortcut.cues.edits import SwapAndInsert, SwapMates
+from unshortcut.cues.edits import Misspell, SwapAndInsert, SwapMates
 from unshortcut.cues.matcher import Matcher
 from unshortcut.cues.spans import Pattern, Regex, grow
 from unshortcut.cues.spelling import Spelling
@@ -101,3 +101,14 @@ def test_a_misspelling_is_one_slip_from_a_common_word():
     spelling = Spelling(["the garden gate"] * 50 + ["the gadren", "the gardn", "gardens", "orchard"])
     words = ["garden", "gadren", "gardn", "gardden", "gardens", "orchard"]
     assert [word for word in words if spelling.is_misspelt(word)] == ["gadren", "gardn", "gardden"]
+
+
+def test_only_the_texts_without_a_misspelling_get_one():
+    rows = table(["by the garden gate"] * 60 + ["by the gadren gate"] * 4)
+    edited = Misspell(0)(rows, 0).texts
+    assert edited[60:] == rows.texts[60:]
+    gates, gardens = (
+        {"gtae", "gte", "gaate"},
+        {"graden", "gadren", "garedn", "grden", "gaden", "garen", "gaarden", "garrden", "gardden"},
+    )
+    assert set(edited[:60]) <= {f"by the garden {word}" for word in gates} | {f"by the {word} gate" for word in gardens}

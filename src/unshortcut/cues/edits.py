@@ -9,8 +9,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from unshortcut.cues.matcher import Matcher, words
+from unshortcut.cues.matcher import Matcher, located_words, words
 from unshortcut.cues.spans import Finder, Union
+from unshortcut.cues.spelling import Spelling, can_be_misspelt, slip
 from unshortcut.data import Examples, Indices
 
 _GAP = re.compile(r"(?<=\S)\s")
@@ -152,6 +153,26 @@ class SwapMates(Edit):
                     mate = "him"  # no noun follows
                 text = text[:start] + _in_case_of(word, mate) + text[end:]
             edited[row] = text
+        return edited
+
+
+@dataclass(frozen=True)
+class Misspell(Edit):
+    """Each text with no misspelling gets as large a share of them as a random text that has some."""
+
+    name = "misspell"
+
+    def texts(self, examples: Examples, seed: int) -> list[str]:
+        spelling, draw = Spelling(text for texts in examples.sides for text in texts), random.Random(seed)
+        edited = list(examples.sides[self.side])
+        found = [[word for word in located_words(text) if can_be_misspelt(word.text)] for text in edited]
+        shares = [sum(spelling.is_misspelt(word.key) for word in own) / max(len(own), 1) for own in found]
+        donors = [share for share in shares if share]
+        for row, own in enumerate(found):
+            if own and donors and not shares[row]:
+                chosen = draw.sample(own, max(1, round(draw.choice(donors) * len(own))))
+                for word in sorted(chosen, key=lambda word: -word.start):
+                    edited[row] = edited[row][: word.start] + slip(word.text, draw) + edited[row][word.end :]
         return edited
 
 

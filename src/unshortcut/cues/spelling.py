@@ -1,5 +1,6 @@
 """Misspellings, told from the table's own words: no dictionary is needed, so any language with spaces serves."""
 
+import random
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
@@ -21,7 +22,7 @@ class Spelling:
 
     def is_misspelt(self, word: str) -> bool:
         if word not in self._known:
-            self._known[word] = _SHORTEST <= len(word) <= 30 and word.isalpha() and self._has_commoner_form(word)
+            self._known[word] = can_be_misspelt(word) and self._has_commoner_form(word)
         return self._known[word]
 
     def _has_commoner_form(self, word: str) -> bool:
@@ -35,6 +36,17 @@ class Spelling:
             *(max(self.counts[each], self._commonest.get(each, 0)) for each in inner),
         ]
         return count <= 2 and max(others) >= 20 * max(count, 1)
+
+
+def can_be_misspelt(word: str) -> bool:
+    return _SHORTEST <= len(word) <= 30 and word.isalpha()
+
+
+def slip(word: str, draw: random.Random) -> str:
+    """The word with two inner letters swapped, or one of them left out or doubled."""
+    at = draw.randrange(1, len(word) - 2)
+    first, second = word[at : at + 2]
+    return word[:at] + draw.choice([second + first, second, 2 * first + second]) + word[at + 2 :]
 
 
 def _without_a_letter(word: str) -> Iterable[str]:

@@ -35,6 +35,7 @@ _FINDINGS: dict[FindingKind, str] = {
     "decisive": "One text nearly decides the label by itself, through {cues}. A cue that never fails can't be told "
     "from the meaning, so it picks no cue itself.",
     "spans": "It shuffles {cues} among the rows, so that each is as common with one label as with another.",
+    "misspelt": "Misspellings in {cues} go with the label, so it puts some in the other texts too.",
     "swapped": "It swaps the terms of {cues} for others, afresh in each epoch.",
     "group_weights": "It weighs the rows so that {cues} says nothing about the label.",
     "untreatable": "It can't treat {cues}: hardly a row contradicts it, and it is not text that could be edited. "

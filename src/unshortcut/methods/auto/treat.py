@@ -9,7 +9,7 @@ from scipy import sparse
 from unshortcut.cues import linear
 from unshortcut.cues.audit import worth_avoiding
 from unshortcut.cues.cue import Cue
-from unshortcut.cues.edits import Edit, Shuffle, SwapAndInsert, SwapMates
+from unshortcut.cues.edits import Edit, Misspell, Shuffle, SwapAndInsert, SwapMates
 from unshortcut.cues.matcher import Matcher, words
 from unshortcut.cues.spans import Finder, Regex, grow
 from unshortcut.cues.treatment import Finding, Treatment
@@ -69,6 +69,13 @@ def treat(examples: Examples, wishes: Wishes) -> Treatment:
     if moved:
         evidence = Evidence(examples, keep, wishes.erased_styles, is_current)
 
+    misspelt = _misspelt_columns(evidence, avoid, picks_cues) if is_current else []
+    for column in misspelt:
+        examples = Misspell(examples.columns.texts.index(column))(examples, wishes.seed)
+    if misspelt:
+        findings.append(Finding("misspelt", tuple(misspelt)))
+        evidence = Evidence(examples, keep, wishes.erased_styles, is_current)
+
     # 3. Offset what the named cues, and any others that are strong enough, still say about the label.
     offset = [view.transform(examples) for view in named_views]
     untreatable = [
@@ -92,7 +99,9 @@ def treat(examples: Examples, wishes: Wishes) -> Treatment:
         treatment = _with_terms_swapped(treatment, lists, wishes)
         findings += treatment.findings
     undo = [f"only:{examples.columns.texts[each.side]}" for each in add_ons if picks_cues and not named]
-    undo += [group.cue.spec for group in groups]
+    undo += [group.cue.spec for group in groups] + (
+        [Cue("spelling").spec] if misspelt and Cue("spelling") not in avoid else []
+    )
     if (
         picks_cues
         and is_current
@@ -145,6 +154,14 @@ def _spans(sample: Examples, named: Sequence[Cue], add_ons: Sequence[AddOn]) -> 
             if pattern.has_slot or (not is_add_on and (len(pattern.before + pattern.after) >= 2 or never_fails)):
                 found.append((side, str(pattern), pattern))
     return found
+
+
+def _misspelt_columns(evidence: Evidence, avoid: Sequence[Cue], picks_cues: bool) -> list[str]:
+    """The texts whose misspellings are a strong cue, if that cue is named or would be offset."""
+    picked = [group.cue for group in evidence.worth_offsetting()] if picks_cues else []
+    if (cue := Cue("spelling")) not in (*avoid, *picked):
+        return []
+    return list(dict.fromkeys(each.feature.column for each in evidence.strong if each.cue == cue))
 
 
 def _never_fails(examples: Examples, matrix: Matrix) -> bool:
