@@ -45,7 +45,7 @@ def can_be_misspelt(word: str) -> bool:
 def slip(word: str, draw: random.Random) -> str:
     """The word with two inner letters swapped, or one of them left out or doubled."""
     at = draw.randrange(1, len(word) - 2)
-    first, second = word[at : at + 2]
+    first, second = word[at], word[at + 1]
     return word[:at] + draw.choice([second + first, second, 2 * first + second]) + word[at + 2 :]
 
 
