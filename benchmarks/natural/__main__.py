@@ -20,6 +20,7 @@ from unshortcut.methods.base import Method, Stages
 from unshortcut.methods.counter_pairs.make import RECIPES
 from unshortcut.models import Classifier
 from unshortcut.report.tables import markdown
+from unshortcut.runs.folder import RunFolder
 from unshortcut.studies import runner
 from unshortcut.training import Engine, Stage, Treatment
 
@@ -39,12 +40,13 @@ class SameSteps(Method):
 
 def planned_runs(cell: Cell, shared: runner.Benchmark, seed: int, out: Path) -> Iterator[tuple[str, runner.PlannedRun]]:
     """Each run with its label. The last is planned from `auto`'s result, so make each before asking for the next."""
-    yield "plain", runner.plan(shared, "plain", [seed], out)[0]
+    yield "plain", (plain := runner.plan(shared, "plain", [seed], out)[0])
     runs = [runner.plan(shared, method, [seed], out, avoid=[avoid] if avoid else [])[0] for method, avoid in cell.runs]
     yield from zip((", ".join(filter(None, run)) for run in cell.runs), runs, strict=True)
     made = runs[0].folder.read().get("made_rows", {}) if runs[0].is_done else {}
     if added := sum(made.get(name, 0) for name in RECIPES):
-        yield "plain, same steps", runner.plan(shared, SameSteps(added=added), [seed], out)[0]
+        folder = RunFolder(plain.folder.path.with_name(f"{plain.folder.path.name}-plus-{added}-rows"))
+        yield "plain, same steps", plain._replace(method=SameSteps(added=added), folder=folder)
 
 
 def main() -> None:
