@@ -80,7 +80,7 @@ def test_bad_input_gets_one_line_and_status_2(command, tmp_path, table, argument
     assert said.splitlines()[-1].startswith("error: ") and message in said.splitlines()[-1]
 
 
-def test_the_demo_says_that_it_is_synthetic_and_prints_both_scores(command, tmp_path, monkeypatch):
+def test_the_demo_says_that_it_is_synthetic_and_finds_fixes_and_verifies(command, tmp_path, monkeypatch):
     monkeypatch.setattr(
         sys.modules["unshortcut.cli.demo"], "_TABLES", {"train": (100, 0.95), "dev": (20, 0.95), "against": (20, 0.0)}
     )
@@ -89,5 +89,6 @@ def test_the_demo_says_that_it_is_synthetic_and_prints_both_scores(command, tmp_
     status, printed, _ = command("demo")
     record = json.loads((tmp_path / "demo-2" / "run" / "run.json").read_text())
     assert status == 0 and "synthetic" in printed and "report.html" in printed
-    for line, metrics in zip(printed.splitlines()[1:3], ("baseline_metrics", "metrics"), strict=True):
-        assert line.split()[-1] == f"{100 * record[metrics]['against']['accuracy']:.1f}"
+    assert [line[:9] for line in printed.splitlines() if line[1:2] == "."] == ["1. Find: ", "2. Fix: t", "3. Verify"]
+    scores = [f"{100 * record[metrics]['dev']['accuracy']:.1f}" for metrics in ("baseline_metrics", "metrics")]
+    assert ["dev", *scores] in [line.split() for line in printed.splitlines()]

@@ -14,10 +14,10 @@ import numpy as np
 
 from benchmarks.natural import tables
 from benchmarks.natural.cells import GROUPS, Cell, benchmark_of
+from unshortcut.cues.pairs.make import RECIPES
 from unshortcut.data import Examples
 from unshortcut.evaluation.predictions import EvalSet
 from unshortcut.methods.base import Method, Stages
-from unshortcut.methods.counter_pairs.make import RECIPES
 from unshortcut.models import Classifier
 from unshortcut.report.tables import markdown
 from unshortcut.runs.folder import RunFolder

@@ -10,13 +10,15 @@ import os
 from collections.abc import Mapping
 from dataclasses import Field, dataclass, field, fields
 from types import NoneType, UnionType
-from typing import Any, Literal, Self, get_args, get_origin
+from typing import Any, Literal, Self, Union, get_args, get_origin
 
 from unshortcut.errors import InputError, quoted, suggestion
 
 DEFAULT_MODEL = "distilbert/distilroberta-base"
 PAPER_MODEL = "google-bert/bert-base-uncased"
 TINY_MODEL = "google/bert_uncased_L-2_H-128_A-2"
+
+METRICS = ("accuracy", "balanced_accuracy", "macro_f1", "auroc", "worst_group")
 
 LabelMap = dict[str, list[str]]
 
@@ -98,6 +100,46 @@ class PredictConfig(Config):
 
 
 @dataclass(frozen=True, kw_only=True)
+class ReportConfig(Config):
+    """Reports"""
+
+    redact: bool = setting(
+        False, "Quote nothing from the texts in results and reports: no row, and no word that is found."
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class VerdictConfig(Config):
+    """The verdict"""
+
+    metric: str = setting("accuracy", f"What decides against the baseline: {', '.join(METRICS)}.")
+    fail_on: Literal["worse", "not-better"] | None = setting(None, "Exit with 3 if that is the verdict.")
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "fail_on", self.fail_on and str(self.fail_on).replace("_", "-"))
+        super().__post_init__()
+        name = self.metric.lower().replace("-", "_")
+        if (name := "macro_f1" if name == "f1" else name) not in METRICS:
+            raise InputError(f"`metric` can't be {quoted(self.metric)}. {suggestion(name, METRICS)}")
+        object.__setattr__(self, "metric", name)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProbeConfig(Config):
+    """Tests"""
+
+    cue: tuple[str, ...] = setting(
+        (), "A cue to test besides those that are found, in any form that `avoid` takes. Repeatable."
+    )
+    keep: tuple[str, ...] = setting((), "A cue that the model may rely on, and that is not tested. Repeatable.")
+    max_flips: float | None = setting(
+        None, "Exit with 3 if a named cue or a likely artefact flips a larger share of answers.", within="[0, 1]"
+    )
+    test_rows: int = setting(100, "Rows for each test. More give narrower intervals.", within="[20, inf)")
+    seed: int = setting(0, "Seeds the sample and the edits.", within="[0, 4294967295]")
+
+
+@dataclass(frozen=True, kw_only=True)
 class AuditConfig(Config):
     """Audit"""
 
@@ -140,7 +182,7 @@ class RunConfig(Config):
 def _checked(option: Field[Any], value: Any) -> Any:
     """The value as the setting's type, or an error that says what is allowed."""
     name = f"`{option.name}`"
-    kinds: tuple[Any, ...] = get_args(option.type) if isinstance(option.type, UnionType) else (option.type,)
+    kinds: tuple[Any, ...] = get_args(option.type) if get_origin(option.type) in (UnionType, Union) else (option.type,)
     kind, *others = kinds
     if value is None and NoneType in others:
         return None

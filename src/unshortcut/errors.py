@@ -5,6 +5,7 @@ Messages name settings as Python arguments in backticks: `max_rows`, or `overwri
 
 import difflib
 from collections.abc import Iterable
+from typing import Any
 
 
 class UnshortcutError(Exception):
@@ -13,6 +14,17 @@ class UnshortcutError(Exception):
 
 class InputError(UnshortcutError, ValueError):
     """A table, setting, model or folder that can't be used as given. The command exits with 2."""
+
+
+class GateFailed(UnshortcutError):
+    """A model did not pass `fail_on` or `max_flips`. The command exits with 3.
+
+    The work is done and saved, and `result` is what the call would have returned.
+    """
+
+    def __init__(self, message: str, result: Any = None) -> None:
+        super().__init__(message)
+        self.result = result
 
 
 class Busy(InputError):

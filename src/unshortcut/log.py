@@ -70,9 +70,9 @@ def warning(*messages: str) -> None:
 
 
 @contextmanager
-def reporting(*, quiet: bool) -> Iterator[list[str]]:
-    """Set the verbosity for one call, and yield the list that collects its warnings."""
-    kept: list[str] = []
+def reporting(*, quiet: bool, nested: bool = False) -> Iterator[list[str]]:
+    """Set the verbosity for one call, and yield the list that collects its warnings: if `nested`, the outer one."""
+    kept = outer if nested and (outer := _warnings.get()) is not None else []
     before = _quiet.set(quiet or _quiet.get()), _warnings.set(kept)
     try:
         yield kept

@@ -19,12 +19,15 @@ class GroupScores(TypedDict):
     rows: int
     accuracy: float | None  # None with no rows
     error_rate: float | None
+    false_positive_rate: NotRequired[float | None]  # of the slice's `positive` class, or else the mean over classes
+    false_negative_rate: NotRequired[float | None]
     classes: NotRequired[dict[str, "GroupScores"]]
 
 
 class SliceScores(TypedDict):
     groups: dict[str, GroupScores]
     worst: str
+    positive: NotRequired[str | None]  # None unless there are two classes
 
 
 class Scores(TypedDict):
@@ -43,6 +46,8 @@ class Evaluation(Scores):
     table: str
     truncated: int
     skipped: int
+    baseline: NotRequired[Scores]
+    verdict: NotRequired["Verdict"]
 
 
 class Interval(TypedDict):
@@ -61,7 +66,13 @@ class Verdict(TypedDict, total=False):
     sentence: str
     baseline: str
     set: str
+    made: bool  # whether that is a stress set
+    metric: str
+    score: float
+    baseline_score: float
     gain: Interval
+    detectable: float  # the smallest difference that the set could show
+    threshold_alone: float | None  # the baseline's score with the best thresholds
     auroc_gain: Interval | None
     dev_change: Interval
     only_shift: bool
@@ -72,6 +83,57 @@ class Reliance(TypedDict):
     agrees: GroupScores  # rows on which the cue points to the right label
     disagrees: GroupScores
     removed: dict[str, float] | None  # for words: the share of predictions `changed`, and the `probability_shift`
+
+
+class ProbeExample(TypedDict):
+    line: int | None  # None for a frame
+    before: NotRequired[list[str]]  # the texts, unless they are redacted
+    after: NotRequired[list[str]]
+    answer_before: str
+    answer_after: str
+
+
+class ProbeTest(TypedDict):
+    """One edit of one cue."""
+
+    name: str
+    cue: str  # as `avoid` takes it
+    span: str
+    edit: str
+    column: str | None
+    artefact: str | None  # why the cue is likely not the meaning; None where it likely is
+    should_change: bool  # if so, a flip is an answer that stayed although the edit broke the match
+    rows: int
+    flip_rate: float
+    interval: list[float]  # 95%, Wilson's
+    control_flip_rate: float
+    stands_out: bool  # whether it is a finding
+    answers_after: dict[str, int]
+    examples: list[ProbeExample]
+
+
+class ProbeResult(TypedDict):
+    format: int
+    model: str
+    table: str
+    rows: int
+    answers: dict[str, int]
+    outcome: Literal["relies on a cue", "nothing found", "too few rows"]
+    sentence: str
+    tests: list[ProbeTest]  # the most worrying first
+    not_tested: list[str]
+    untested_cues: list[str]  # of those that were named
+    next: str | None
+
+
+class RepairRecord(TypedDict):
+    model: str
+    cues: list[str]
+    labels: str  # where they came from
+    rows: int  # of dev
+    changed: float  # the share of its answers
+    before: list[ProbeTest]  # on dev
+    after: list[ProbeTest]
 
 
 class ShortcutRecord(TypedDict):
@@ -88,6 +150,7 @@ class ShortcutRecord(TypedDict):
     p_value: float
     merged: list[str]
     avoid: str
+    artefact: str | None  # why it is likely not the meaning; None where it likely is
     examples: list[dict[str, int | list[str]]]  # the `line` and `texts` of each
     reliance: NotRequired[Reliance]
 
@@ -113,6 +176,7 @@ class AuditResult(ShortcutList):
     views: list[ViewScores]
     model: str | None
     caution: str
+    probe: NotRequired[ProbeResult]
     next: str | None
 
 
@@ -140,6 +204,7 @@ class RunRecord(TypedDict):
     epochs: list[EpochRecord]
     diagnostics: Notes
     made_rows: NotRequired[dict[str, int]]  # by edit, in the first epoch
+    repair: NotRequired[RepairRecord]
     chosen_epoch: NotRequired[int]
     metrics: dict[str, Scores]
     metrics_with_bias: dict[str, Scores] | None

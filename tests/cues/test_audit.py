@@ -96,7 +96,7 @@ def test_the_command_prints_a_next_step_that_runs(tmp_path, command, quick, run,
     monkeypatch.chdir(tmp_path)
     status, printed, _ = command("audit", table, "--out", "audit", "--model", run.path)
     audit = json.loads((tmp_path / "audit" / "audit.json").read_text())
-    assert status == 0 and "real signal" in printed and "relies on them" in printed
+    assert status == 0 and "real signal" in printed and "Not tested" in printed and audit["probe"]["tests"]
     assert (
         audit["shortcuts"][0]["cue"] in ("phone", "laptop") and audit["shortcuts"][0]["reliance"]["agrees"]["rows"] > 0
     )
@@ -167,3 +167,14 @@ def test_pairs_that_share_rare_words_rank_first():
         ("odd zebra tale", "odd zebra story"),
         ("the lid", "the case"),
     ]
+
+
+def test_only_likely_artefacts_are_suggested(public):
+    news, films = (
+        unshortcut.audit(public(f"data/{name}.jsonl.gz"), label="label")
+        for name in ("isot/dev", "sst2/train_sentences")
+    )
+    assert {cue["avoid"]: cue["artefact"] for cue in news["shortcuts"]}["reuters"] == "template"
+    assert "--avoid reuters" in news["next"] and "--avoid said" not in news["next"]
+    words = [cue for cue in films["shortcuts"] if cue["kind"] in ("word", "phrase") and cue["cue"].isalpha()]
+    assert len(words) > 10 and not any(cue["artefact"] or f"--avoid {cue['avoid']} " in films["next"] for cue in words)

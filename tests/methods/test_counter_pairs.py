@@ -11,10 +11,10 @@ import unshortcut
 from tests.helpers import examples_of, matching_pairs, pairs, same_weights
 from unshortcut import InputError
 from unshortcut.cues.cue import Cue
+from unshortcut.cues.pairs import edits
+from unshortcut.cues.pairs.lexicon import Lexicon
+from unshortcut.cues.pairs.make import RECIPES, find_match_class, make_counter_pairs
 from unshortcut.methods.auto.treat import Wishes, treat
-from unshortcut.methods.counter_pairs import edits
-from unshortcut.methods.counter_pairs.lexicon import Lexicon
-from unshortcut.methods.counter_pairs.make import RECIPES, find_match_class, make_counter_pairs
 from unshortcut.training import Step
 from unshortcut.training.optimizer import Optimizer
 

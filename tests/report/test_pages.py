@@ -29,6 +29,14 @@ def folder(tmp_path_factory, quick):
     unshortcut.compare(rows, out=out / "study", methods="ci-snlu", seeds=1, **shared)
     unshortcut.train(rows, out=out / "made", method="auto", avoid="list:countries", **shared)
     unshortcut.audit(rows, out=out / "audit", text=TEXT, model=run)
+    unshortcut.repair(run, rows, out=out / "repair", avoid="phone", text=TEXT, epochs=1)
+    answer = LABELS.__getitem__
+    unshortcut.probe(
+        lambda texts: [answer("negative" if "phone" in text else "positive") for text in texts],
+        rows,
+        out=out / "probe",
+        text=TEXT,
+    )
     return out
 
 
@@ -41,7 +49,7 @@ def browser():
         yield playwright.chromium.launch(executable_path=path)
 
 
-@pytest.mark.parametrize("kind", ["run", "made", "audit", "study"])
+@pytest.mark.parametrize("kind", ["run", "made", "audit", "study", "probe", "repair"])
 @pytest.mark.parametrize(
     ("width", "scheme", "background"), [(360, "dark", "rgb(20, 23, 28)"), (1200, "light", "rgb(255, 255, 255)")]
 )

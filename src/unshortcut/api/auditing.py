@@ -8,8 +8,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from unshortcut import files, log
-from unshortcut.api.settings import PathLike, output_folder, read_settings
-from unshortcut.config import AuditConfig, HardwareConfig, LogConfig, ScoringConfig, TableConfig
+from unshortcut.api.probing import probe_examples
+from unshortcut.api.settings import ModelLike, PathLike, output_folder, read_settings
+from unshortcut.config import (
+    AuditConfig,
+    HardwareConfig,
+    LogConfig,
+    ProbeConfig,
+    ReportConfig,
+    ScoringConfig,
+    TableConfig,
+)
 from unshortcut.cues.cue import Cue
 from unshortcut.data import Examples, ParsedTable, Table, TableLike, checks, labels, open_table, read_examples, writing
 from unshortcut.data.sources import is_path
@@ -17,15 +26,15 @@ from unshortcut.data.table import SPLIT_NAMES, TRAIN_SPLITS
 from unshortcut.errors import InputError
 from unshortcut.evaluation.predictions import EvalSet
 from unshortcut.files import Outputs
-from unshortcut.records import AuditResult, Reliance, TableSummary
-from unshortcut.runs.folder import TrainedModel
+from unshortcut.records import AuditResult, TableSummary
 from unshortcut.runs.inputs import read_labelled
+from unshortcut.runs.predictors import GivenModel, classes_of
 
 if TYPE_CHECKING:
     from unshortcut.cues.audit import Audit
 
 INSPECT_GROUPS = (TableConfig, LogConfig)
-AUDIT_GROUPS = (AuditConfig, TableConfig, ScoringConfig, HardwareConfig, LogConfig)
+AUDIT_GROUPS = (AuditConfig, ReportConfig, TableConfig, ScoringConfig, HardwareConfig, LogConfig)
 _FOR_MODELS = ("label_map", *vars(HardwareConfig()))
 _FORMAT = 1
 _MOST_ROWS = 120_000
@@ -61,7 +70,7 @@ def audit(
     table: TableLike,
     *,
     out: PathLike | None = None,
-    model: PathLike | None = None,
+    model: ModelLike | None = None,
     export: PathLike | None = None,
     config: PathLike | None = None,
     **settings: Any,
@@ -71,7 +80,7 @@ def audit(
     Args:
         table: A labelled table, in any form that `inspect` takes.
         out: A folder for audit.json and report.html.
-        model: A run or any Hugging Face classifier, to measure how much it relies on each shortcut.
+        model: A model in any form that `probe` takes, to test what it relies on.
         export: A file for each row's out-of-fold bias probabilities and weight. Needs `avoid`.
         config: A TOML file of settings. Those that are given directly win.
 
@@ -95,29 +104,35 @@ def audit(
     with log.reporting(quiet=LogConfig.pick(values).quiet):
         if model is None and (idle := [name for name in _FOR_MODELS if name in settings]):
             log.warning(f"`{idle[0]}` has no effect without `model`.")
+        given = None if model is None else GivenModel(model, HardwareConfig.pick(values))
         parsed = read_labelled(table, reading, "the table", extra=None)
         checks.check_targets(parsed.examples)
         from unshortcut.cues.audit import Audit, worth_avoiding
-        from unshortcut.report import pages
-        from unshortcut.report.findings import CAUTION, train_command
+        from unshortcut.report import pages, redact
+        from unshortcut.report.findings import CAUTION, shell_command
 
         if export:
             _export(Path(export), open_table(table, reading, splits=TRAIN_SPLITS), parsed.examples, options.avoid)
         found = Audit(parsed.examples, _MOST_ROWS, other_columns=True)
         path = os.fspath(table) if is_path(table) else "TABLE"
+        record, avoid = found.record(), worth_avoiding(found.shortcuts, found.examples)
+        command = shell_command(["train", path, "--baseline"], reading, config, avoid, "run")
         result: AuditResult = {
             "format": _FORMAT,
             "table": parsed.summary(),
             "majority": max(found.examples.class_counts().values()) / len(found.examples),
             "views": found.view_scores(),
-            **found.record(),
-            "model": None if model is None else os.fspath(model),
+            "rows": record["rows"],
+            "tried": record["tried"],
+            "shortcuts": record["shortcuts"],
+            "model": given.name if given else None,
             "caution": CAUTION,
-            "next": train_command(path, reading, config, worth_avoiding(found.shortcuts)),
+            "next": command if found.shortcuts else None,
         }
-        if model is not None:
-            for shortcut, reliance in zip(result["shortcuts"], _reliance(found, model, values), strict=False):
-                shortcut["reliance"] = reliance
+        if given:
+            _try_on_model(result, found, given, values)
+        if ReportConfig.pick(values).redact:
+            result = redact.audit(result) | {"next": None}
         if outputs:
             with outputs.writing(result) as staging:
                 files.write_text(staging / "report.html", pages.audit_page(result))
@@ -125,18 +140,19 @@ def audit(
         return result
 
 
-def _reliance(found: "Audit", model: PathLike, values: dict[str, Any]) -> list[Reliance]:
+def _try_on_model(result: AuditResult, found: "Audit", model: GivenModel, values: dict[str, Any]) -> None:
     from unshortcut.evaluation.reliance import reliance
-    from unshortcut.models import Hardware, loading
-    from unshortcut.models.predictor import ModelPredictor
 
-    trained, examples = TrainedModel.find(model), found.examples
-    if trained.columns and len(trained.columns.texts) != len(examples.sides):
-        raise InputError(f"{model} reads {' and '.join(trained.columns.texts)}. Give `text` and `pair` to match.")
-    predictor = ModelPredictor(loading.load_trained(trained.name, Hardware.choose(HardwareConfig.pick(values))))
-    table = EvalSet(examples, labels.match(examples, predictor.classes, ScoringConfig.pick(values).label_map))
+    examples = found.examples
+    if model.columns and len(model.columns.texts) != len(examples.sides):
+        raise InputError(f"{model.name} reads {' and '.join(model.columns.texts)}. Give `text` and `pair` to match.")
+    table = EvalSet(
+        examples, labels.match(examples, classes_of(model.predictor, examples), ScoringConfig.pick(values).label_map)
+    )
     log.info("If the model was trained on these rows, it knows them; held-out rows show its reliance better.")
-    return [reliance(predictor, shortcut, table) for shortcut in found.shortcuts[:_TRIED_ON_MODEL]]
+    for record, shortcut in zip(result["shortcuts"], found.shortcuts[:_TRIED_ON_MODEL], strict=False):
+        record["reliance"] = reliance(model.predictor, shortcut, table)
+    result["probe"] = probe_examples(model, examples, ProbeConfig(), ReportConfig.pick(values).redact)
 
 
 def _export(path: Path, table: Table, examples: Examples, avoid: tuple[str, ...]) -> None:

@@ -1,62 +1,60 @@
 """`train`, `evaluate` and `predict`, and the `Run` that joins them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self
 
 from unshortcut import log
-from unshortcut.api.settings import PathLike, output_folder, read_settings
-from unshortcut.config import HardwareConfig, LogConfig, PredictConfig, ScoringConfig, TableConfig
-from unshortcut.data import Record, TableLike, labels, open_table, writing
-from unshortcut.data.columns import Expected, check_names_are_used
+from unshortcut.api.settings import ModelLike, PathLike, output_folder, read_settings
+from unshortcut.config import HardwareConfig, LogConfig, PredictConfig, ScoringConfig, TableConfig, VerdictConfig
+from unshortcut.data import Record, TableLike, open_table, writing
+from unshortcut.data.columns import Expected
 from unshortcut.data.detection import find_columns
-from unshortcut.errors import InputError
-from unshortcut.evaluation.predictions import EvalSet
-from unshortcut.evaluation.slices import find_slices
-from unshortcut.methods import registry
+from unshortcut.errors import GateFailed, InputError
+from unshortcut.evaluation.verdict import failed_gate
+from unshortcut.methods.options import MethodOptions
 from unshortcut.records import Evaluation, RunRecord, Scores
-from unshortcut.runs.folder import RunFolder, TrainedModel
-from unshortcut.runs.inputs import name_tables, read_inputs, read_labelled
+from unshortcut.runs.evaluate import evaluate_tables
+from unshortcut.runs.folder import RunFolder
+from unshortcut.runs.inputs import read_inputs
 from unshortcut.runs.predict import PredictedRows, check_readable, predict_rows, write
+from unshortcut.runs.predictors import GivenModel
 from unshortcut.runs.settings import RUN_GROUPS, RunSettings
 
-if TYPE_CHECKING:
-    from unshortcut.models.predictor import ModelPredictor
-
 PREDICT_GROUPS = (PredictConfig, TableConfig, HardwareConfig, LogConfig)
-EVALUATE_GROUPS = (ScoringConfig, *PREDICT_GROUPS)
+EVALUATE_GROUPS = (ScoringConfig, VerdictConfig, *PREDICT_GROUPS)
 
 
 class Model:
     """A trained model, loaded when it is first needed and then kept."""
 
-    def __init__(self, model: PathLike) -> None:
+    def __init__(self, model: ModelLike) -> None:
         self._model = model
-        self._loaded: tuple[object, ModelPredictor] | None = None
+        self._given: GivenModel | None = None
 
-    def evaluate(self, tables: TableLike, *, config: PathLike | None = None, **settings: Any) -> list[Evaluation]:
+    def evaluate(
+        self,
+        tables: TableLike,
+        *,
+        baseline: ModelLike | None = None,
+        avoid: Sequence[str] | None = None,
+        classes: Sequence[str] | None = None,
+        config: PathLike | None = None,
+        **settings: Any,
+    ) -> list[Evaluation]:
         """See `unshortcut.evaluate`."""
         values = read_settings(EVALUATE_GROUPS, config, settings)
-        scoring, reading = ScoringConfig.pick(values), TableConfig.pick(values)
+        gate, specs = VerdictConfig.pick(values), MethodOptions(avoid=avoid or ()).avoid  # type: ignore[arg-type]
+        if baseline is True or (isinstance(baseline, str) and baseline == "plain" and not Path("plain").exists()):
+            raise InputError("`baseline` must name the model to compare with: a run, a folder or a Hub id.")
+        if baseline is None and (needs := [name for name in ("fail_on", "metric") if settings.get(name)]):
+            raise InputError(f"`{needs[0]}` needs a `baseline` to compare with.")
         with log.reporting(quiet=LogConfig.pick(values).quiet):
-            model = TrainedModel.find(self._model, with_bias=PredictConfig.pick(values).with_bias)
-            if not (sources := name_tables(tables)):
-                raise InputError("Give at least one table to score.")
-            classes = model.record["classes"] if model.record else []
-            parsed, like = {}, Expected(model.columns, classes, strict=len(sources) == 1)
-            for name, source in sources.items():
-                parsed[name] = read_labelled(source, reading, name, like, scoring.slice)
-            examples = {name: table.examples for name, table in parsed.items()}
-            check_names_are_used(reading, [own.columns for own in examples.values()])
-            labels.check_map_is_used(scoring.label_map, list(examples.values()))
-            slices, classes = find_slices(examples, scoring.slice), classes or self._predictor(model, values).classes
-            class_maps = {name: labels.match(own, classes, scoring.label_map) for name, own in examples.items()}
-            results: list[Evaluation] = []
-            for name, own in examples.items():
-                found = self._predictor(model, values).evaluate(EvalSet(own, class_maps[name], slices[name]))
-                cut, skipped = found.truncated, len(parsed[name].skipped)
-                results.append({"name": name, "table": own.name, **found.scores, "truncated": cut, "skipped": skipped})
-            return results
+            other = None if baseline is None else GivenModel(baseline, HardwareConfig.pick(values), classes)
+            results = evaluate_tables(self._load(values, classes), other, tables, specs, values)
+        if why := failed_gate([each["verdict"] for each in results if "verdict" in each], gate.fail_on):
+            raise GateFailed(why, results)
+        return results
 
     def predict(
         self,
@@ -79,43 +77,52 @@ class Model:
             if out.exists() and not overwrite:
                 raise InputError(f"{out} already exists. Choose another `out`, or give `overwrite=True`.")
         with log.reporting(quiet=LogConfig.pick(values).quiet):
-            model = TrainedModel.find(self._model, with_bias=PredictConfig.pick(values).with_bias)
+            model = self._load(values)
             table = open_table(source, reading := TableConfig.pick(values))
             check_readable(table, columns := find_columns(table, reading, Expected(model.columns), labelled=False))
-            predictor = self._predictor(model, values)
+            if not (model.stored or model.in_memory):
+                raise InputError(f"{model.name} is a function: call it yourself, or give a transformers model.")
+            predictor = model.predictor
             if out is None:
                 yield from predict_rows(table, columns, predictor)
             else:
-                write(out, table, predict_rows(table, columns, predictor), predictor.classes)
+                write(out, table, predict_rows(table, columns, predictor), list(predictor.classes))
 
-    def _predictor(self, model: TrainedModel, values: dict[str, Any]) -> "ModelPredictor":
-        from unshortcut.models import Hardware, loading
-        from unshortcut.models.predictor import ModelPredictor
-
-        config, with_bias = HardwareConfig.pick(values), PredictConfig.pick(values).with_bias
-        if self._loaded is None or self._loaded[0] != (model, config, with_bias):
-            predictor = ModelPredictor(loading.load_trained(model.name, hardware := Hardware.choose(config)))
-            if with_bias and model.record:
-                bias_model = loading.load_trained(str(Path(model.name).with_name("bias_model")), hardware)
-                predictor = registry.load(registry.WITH_BIAS)(predictor.model, bias_model, model.record["bias"])
-            self._loaded = (model, config, with_bias), predictor
-        return self._loaded[1]
+    def _load(self, values: dict[str, Any], classes: Sequence[str] | None = None) -> GivenModel:
+        new, old = (
+            GivenModel(self._model, HardwareConfig.pick(values), classes, PredictConfig.pick(values).with_bias),
+            self._given,
+        )
+        if not old or (old.stored, old.hardware, old.with_bias) != (new.stored, new.hardware, new.with_bias):
+            self._given = old = new
+        return old
 
 
 def evaluate(
-    model: PathLike, tables: TableLike, *, config: PathLike | None = None, **settings: Any
+    model: ModelLike,
+    tables: TableLike,
+    *,
+    baseline: ModelLike | None = None,
+    avoid: Sequence[str] | None = None,
+    classes: Sequence[str] | None = None,
+    config: PathLike | None = None,
+    **settings: Any,
 ) -> list[Evaluation]:
-    """Score a model on labelled tables. Labels are matched by name, and `label_map` covers the rest.
+    """Score a model on labelled tables, and compare it with another. Labels are matched by name.
 
     Args:
-        model: A run, or any Hugging Face classifier.
+        model: A run, a Hugging Face classifier, or anything else that `probe` takes.
         tables: One table or more. In Python, a list or a {name: table} dict.
+        baseline: Another model. Each table then gets a verdict.
+        avoid: A cue that the tables still have. Each is then judged on a stress set, made by editing that cue.
+        classes: For a function that returns rows of probabilities: the name of each column.
         config: A TOML file of settings. Those that are given directly win.
 
     Returns:
         For each table, `accuracy`, `macro_f1`, `auroc` and the scores of its `classes`, all from 0 to 1.
+        With a baseline, also its scores under `baseline`, and the `verdict`.
     """
-    return Model(model).evaluate(tables, config=config, **settings)
+    return Model(model).evaluate(tables, baseline=baseline, avoid=avoid, classes=classes, config=config, **settings)
 
 
 def predict(
@@ -162,6 +169,11 @@ class Run(Model):
         """One sentence on whether the run beat its baseline. `record["verdict"]` has the figures."""
         return self.record["verdict"]["sentence"]
 
+    def _gated(self) -> Self:
+        if why := failed_gate([self.record["verdict"]], self.record["settings"].get("fail_on")):
+            raise GateFailed(why, self)
+        return self
+
     def __fspath__(self) -> str:
         return str(self.path)
 
@@ -191,6 +203,10 @@ def train(
     own_method = None if isinstance(settings.get("method", ""), str) else settings.pop("method")
     values = read_settings(RUN_GROUPS, config, settings, out=out, dev=dev, challenge=challenge)
     options, folder = RunSettings.pick(values), RunFolder(output_folder(values["out"]))
+    if options.verdict.fail_on and not options.run.baseline:
+        raise InputError("`fail_on` needs a `baseline` to compare with.")
+    if options.run.method == "repair":
+        raise InputError("That method starts from a trained model. Run `repair` for it.")
     if log.is_main_process():
         folder.check_free(options.run.overwrite)
     with log.reporting(quiet=options.log.quiet) as warnings:
@@ -202,4 +218,6 @@ def train(
         method.check(inputs.train)
         if ignored := ", ".join(f"`{name}`" for name in method.ignored_options()):
             log.warning(f"{ignored}: no effect with `method={method.name!r}` here.")
-        return Run(folder.path, _record=run(inputs, folder, method, options.replace(method=method.name), warnings))
+        return Run(
+            folder.path, _record=run(inputs, folder, method, options.replace(method=method.name), warnings)
+        )._gated()

@@ -8,15 +8,16 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from unshortcut.config import Config, PredictConfig
+from unshortcut.config import Config, PredictConfig, ProbeConfig
 from unshortcut.data.formats.text import TextFile
 from unshortcut.errors import InputError, quoted, suggestion
 from unshortcut.runs.settings import RUN_GROUPS
 
 PathLike = str | os.PathLike[str]
+ModelLike = Any  # a path or Hub id, a transformers model or pipeline, a function, or an object with predict_proba
 Values = dict[str, Any]
 
-_FILE_KEYS = [each.name for group in (*RUN_GROUPS, PredictConfig) for each in fields(group)]
+_FILE_KEYS = [each.name for group in (*RUN_GROUPS, PredictConfig, ProbeConfig) for each in fields(group)]
 _FILE_KEYS += ["out", "dev", "challenge"]
 
 

@@ -14,7 +14,7 @@ from cyclopts import CycloptsError
 from unshortcut import log
 from unshortcut.cli.commands import app
 from unshortcut.cli.flags import as_flags
-from unshortcut.errors import InputError, Interrupted, UnshortcutError
+from unshortcut.errors import GateFailed, InputError, Interrupted, UnshortcutError
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -26,6 +26,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.stdout.flush()
     except CycloptsError as error:
         _fail(f"error: {' '.join(str(error).split())} See --help.", 2)
+    except GateFailed as error:
+        _fail(f"failed: {error}", 3)
     except UnshortcutError as error:
         _fail(f"error: {error}", 2 if isinstance(error, InputError) else 1)
     except MemoryError:

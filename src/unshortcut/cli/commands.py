@@ -1,5 +1,6 @@
 """The commands: each calls a public function and prints its result. Everything else goes to standard error."""
 
+from collections.abc import Callable
 from dataclasses import fields
 from importlib.metadata import version
 from typing import Annotated, Any
@@ -8,13 +9,14 @@ from cyclopts import App, Group, Parameter
 
 import unshortcut
 from unshortcut import log
-from unshortcut.api import auditing, models
+from unshortcut.api import auditing, models, probing
 from unshortcut.cli.demo import demo
 from unshortcut.cli.flags import as_flags, with_arguments_of
 from unshortcut.config import TableConfig, TrainConfig
 from unshortcut.data.writing import json_line
-from unshortcut.records import Study
-from unshortcut.report import findings, tables
+from unshortcut.errors import GateFailed
+from unshortcut.records import Evaluation, Study
+from unshortcut.report import findings, probes, tables
 from unshortcut.report import study as study_report
 from unshortcut.runs.settings import RUN_GROUPS
 
@@ -33,7 +35,7 @@ app.command(demo)
 
 _Json = Annotated[bool, Parameter(help="Print the result as JSON.")]
 _Rows = Annotated[bool, Parameter(help="Print each row as a line of JSON.")]
-_NOT_IN_STUDIES = ["method", "overwrite", "baseline"]
+_NOT_IN_STUDIES = ["method", "overwrite", "baseline", "metric", "fail_on"]
 
 
 @app.command
@@ -59,24 +61,27 @@ def audit(table: str, **options: Any) -> None:
 
 
 @app.command
+@with_arguments_of(unshortcut.probe, probing.PROBE_GROUPS, without=["group", "keep_minus_one"])
+def probe(model: str, table: str, *, json: _Json = False, **options: Any) -> None:
+    _print_result(lambda: unshortcut.probe(model, table, **options), json_line if json else probes.for_terminal)
+
+
+@app.command
 @with_arguments_of(unshortcut.train, RUN_GROUPS)
 def train(table: str, **options: Any) -> None:
-    run = unshortcut.train(table, **options)
-    if log.is_main_process():
-        with_bias = {f"{name}, +bias": scores for name, scores in (run.record["metrics_with_bias"] or {}).items()}
-        print(tables.plain(tables.scores_table(run.metrics | with_bias)))
-        print(f"\n{tables.plain(tables.slices_table(run.metrics, run.record['baseline_metrics']))}\n")
-        print(log.printable(f"The model is in {run.path / 'model'}, and the report in {run.path / 'report.html'}"))
-        print(log.printable(run.verdict))
+    _print_result(lambda: unshortcut.train(table, **options), _describe_run)
+
+
+@app.command
+@with_arguments_of(unshortcut.repair, RUN_GROUPS, without=["model", "baseline"], defaults=probing.REPAIR_DEFAULTS)
+def repair(model: str, table: str, **options: Any) -> None:
+    _print_result(lambda: unshortcut.repair(model, table, **options), _describe_run)
 
 
 @app.command
 @with_arguments_of(unshortcut.evaluate, models.EVALUATE_GROUPS, without=["group"])
 def evaluate(model: str, sources: list[str], *, json: _Json = False, **options: Any) -> None:
-    results = unshortcut.evaluate(model, sources, **options)
-    metrics = {row["name"]: row for row in results}
-    parts = (tables.scores_table(metrics), tables.slices_table(metrics))
-    print(json_line(results) if json else "\n\n".join(tables.plain(part) for part in parts if part[1:]))
+    _print_result(lambda: unshortcut.evaluate(model, sources, **options), json_line if json else _describe_scores)
 
 
 @app.command
@@ -112,6 +117,38 @@ def compare(table: str | None = None, **options: Any) -> None:
 )
 def reproduce(experiment: Any, **options: Any) -> None:
     _show(unshortcut.reproduce(experiment, **options))
+
+
+def _print_result(call: Callable[[], Any], describe: Callable[[Any], str]) -> None:
+    """A result that fails a gate is printed too."""
+    try:
+        result, failure = call(), None
+    except GateFailed as error:
+        result, failure = error.result, error
+    if log.is_main_process():
+        print(describe(result), flush=True)
+    if failure:
+        raise failure
+
+
+def _describe_run(run: unshortcut.Run) -> str:
+    with_bias = {f"{name}, +bias": scores for name, scores in (run.record["metrics_with_bias"] or {}).items()}
+    parts = [tables.plain(tables.scores_table(run.metrics | with_bias))]
+    if repair := run.record.get("repair"):
+        parts += [tables.plain(probes.repair_table(repair), 2), probes.repair_sentence(repair)]
+    else:
+        parts.append(tables.plain(tables.slices_table(run.metrics, run.record["baseline_metrics"])))
+    place = f"The model is in {run.path / 'model'}, and the report in {run.path / 'report.html'}"
+    return "\n\n".join([*parts, f"{log.printable(place)}\n{log.printable(run.verdict)}"])
+
+
+def _describe_scores(results: list[Evaluation]) -> str:
+    metrics = {row["name"]: row for row in results}
+    baseline = {row["name"]: row["baseline"] for row in results if "baseline" in row}
+    theirs = {f"{name}, baseline": scores for name, scores in baseline.items()}
+    parts = (tables.scores_table({**metrics, **theirs}), tables.slices_table(metrics, baseline))
+    verdicts = [log.printable(row["verdict"]["sentence"]) for row in results if "verdict" in row]
+    return "\n\n".join([*(tables.plain(part) for part in parts if part[1:]), *verdicts])
 
 
 def _show(study: Study) -> None:

@@ -1,4 +1,4 @@
-"""`unshortcut demo`: plain training against CI-sNLU, on synthetic reviews with a shortcut in them."""
+"""`unshortcut demo`: find a shortcut in a model, repair it and verify the repair, on synthetic reviews with a shortcut in them."""
 
 import random
 from itertools import count
@@ -10,9 +10,9 @@ from unshortcut.api.settings import output_folder
 from unshortcut.config import TINY_MODEL
 from unshortcut.data import Record, writing
 from unshortcut.errors import InputError
-from unshortcut.report import tables
+from unshortcut.report import probes, tables
 
-_TABLES = {"train": (4000, 0.95), "dev": (1000, 0.95), "against": (1000, 0.0)}  # rows, and how often the cue is right
+_TABLES = {"train": (3000, 0.95), "dev": (1000, 0.95), "against": (1000, 0.0)}  # rows, and how often the cue is right
 _NOUNS = "battery screen strap zip handle lid cable charger speaker case lamp blade fabric sole lens frame manual motor"
 _QUALITIES = {
     "positive": "great excellent sturdy lovely reliable superb perfect solid wonderful fantastic brilliant smooth "
@@ -43,10 +43,10 @@ def reviews(count: int, agreement: float, seed: int) -> list[Record]:
 
 
 def demo(*, out: str | None = None) -> None:
-    """Train a small encoder with and without debiasing, on synthetic reviews with a shortcut in them.
+    """Train a small model on synthetic reviews with a shortcut in them. Then find the shortcut, fix it, and verify.
 
     Args:
-        out: A new folder for the tables and the run. Default: demo/, or demo-2/ if that is taken.
+        out: A new folder for the tables, the models and the reports. Default: demo/, or demo-2/ if that is taken.
     """
     names = (Path("demo" if number == 1 else f"demo-{number}") for number in count(1))
     folder = output_folder(out) if out else next(path for path in names if not path.exists())
@@ -59,10 +59,22 @@ def demo(*, out: str | None = None) -> None:
     paths = {name: folder / f"synthetic-{name}.csv" for name in _TABLES}
     for seed, (name, (rows, agreement)) in enumerate(_TABLES.items()):
         writing.write(paths[name], reviews(rows, agreement, seed), {"text": None, "label": None})
-    sets = {"dev": paths["dev"], "challenge": {"against": paths["against"]}}
-    options = {"method": "ci-snlu", "model": TINY_MODEL, "tau_p_share": 0.5}  # so small a model is seldom 95% sure
-    run = unshortcut.train(paths["train"], out=folder / "run", baseline=True, **sets, **options)  # type: ignore[arg-type]
-    scores = {"plain": run.record["baseline_metrics"] or {}, "ci-snlu": run.metrics}
-    cells = [[name, *(tables.percent(each["accuracy"]) for each in own.values())] for name, own in scores.items()]
-    print(tables.plain([["accuracy (synthetic data)", *run.metrics], *cells]))
-    print(f"\n{run.verdict}\nThe report is {log.printable(str(run.path / 'report.html'))}")
+    log.info("First, a model is trained in the ordinary way.")
+    plain = unshortcut.train(
+        paths["train"], out=folder / "plain", dev=paths["dev"], method="plain", model=TINY_MODEL, quiet=True
+    )
+
+    print("1. Find: what does the model rely on? (unshortcut probe)\n")
+    found = unshortcut.probe(plain, paths["dev"], out=folder / "probe", quiet=True)
+    print(f"{tables.plain(probes.tests_table(found['tests'][:4]), 3)}\n\n{found['sentence']}\n", flush=True)
+
+    print("2. Fix: teach it to ignore the sign-off. (unshortcut repair --avoid phone)\n")
+    run = unshortcut.repair(plain, paths["train"], out=folder / "run", dev=paths["dev"], avoid="phone", quiet=True)
+    print(f"{tables.plain(probes.repair_table(run.record['repair']), 2)}\n", flush=True)
+
+    print("3. Verify: is it better where the sign-off misleads? (unshortcut evaluate --baseline)\n")
+    results = run.evaluate({name: paths[name] for name in ("dev", "against")}, baseline=plain, quiet=True)
+    cells = [[row["name"], *(tables.percent(each["accuracy"]) for each in (row["baseline"], row))] for row in results]
+    print(tables.plain([["accuracy (synthetic data)", "before", "after"], *cells]))
+    reports = " and ".join(str(folder / name / "report.html") for name in ("probe", "run"))
+    print(f"\n{log.printable(results[-1]['verdict']['sentence'])}\nThe reports are {log.printable(reports)}")

@@ -4,7 +4,7 @@ import ast
 import inspect
 import re
 import shlex
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import fields
 from typing import Annotated, Any, Literal, get_origin
 
@@ -12,12 +12,13 @@ from cyclopts import Group, Parameter
 
 from unshortcut.config import Config, LabelMap
 
-_COMMANDS = ("audit", "compare", "inspect", "predict")  # messages name these in backticks too
+_COMMANDS = ("audit", "compare", "inspect", "predict", "probe", "repair")  # messages name these in backticks too
 _ARGUMENT = re.compile(r"""`([a-z_]+)(?:=((?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|[^`'"])+))?`""")
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
 _KEYWORD = inspect.Parameter.KEYWORD_ONLY
 _LISTS = {"tables": Annotated[list[str], Parameter(name="TABLE")], "challenge": list[str] | None}
+_LISTS |= dict.fromkeys(("avoid", "classes"), list[str] | None)
 
 
 def as_flags(message: str) -> str:
@@ -39,12 +40,17 @@ def as_flags(message: str) -> str:
     return _ARGUMENT.sub(rewrite, message)
 
 
-def with_arguments_of(function: Any, groups: Sequence[type[Config]], without: Collection[str] = ()) -> Decorator:
+def with_arguments_of(
+    function: Any,
+    groups: Sequence[type[Config]],
+    without: Collection[str] = (),
+    defaults: Mapping[str, str] | None = None,
+) -> Decorator:
     """Give a command a Python function's arguments, help and settings. Only flags that were typed are passed on."""
 
     def decorate(command: Any) -> Any:
         own = [each for each in inspect.signature(command).parameters.values() if each.kind is each.KEYWORD_ONLY]
-        parameters = [*_arguments(function), *own, *_settings(groups, without)]
+        parameters = [*_arguments(function), *own, *_settings(groups, without, defaults or {})]
         command.__signature__ = inspect.Signature(parameters)
         command.__annotations__ = {each.name: each.annotation for each in parameters}
         command.__doc__ = as_flags(inspect.getdoc(function) or "")
@@ -63,13 +69,18 @@ def _arguments(function: Callable[..., Any]) -> Iterator[inspect.Parameter]:
             yield each.replace(annotation=hint, kind=kind)
 
 
-def _settings(groups: Sequence[type[Config]], without: Collection[str]) -> Iterator[inspect.Parameter]:
+def _settings(
+    groups: Sequence[type[Config]], without: Collection[str], defaults: Mapping[str, str]
+) -> Iterator[inspect.Parameter]:
     for position, group in enumerate(groups):
         heading = Group(group.__doc__ or "", sort_key=position)
         for option in (option for option in fields(group) if option.name not in without):
             repeated = option.type in (LabelMap | None, tuple[str, ...])
             shown = not repeated and option.default not in (None, False)
-            about = Parameter(help=as_flags(option.metadata["help"]), group=heading, show_default=shown)
+            text = option.metadata["help"]
+            if option.name in defaults:
+                text, shown = f"{text.partition(' Default:')[0]} Default: {defaults[option.name]}.", False
+            about = Parameter(help=as_flags(text), group=heading, show_default=shown)
             if option.default is True:
                 about = Parameter.combine(about, Parameter(negative=None))
             hint = Annotated[list[str] if repeated else option.type, about]  # type: ignore[valid-type]

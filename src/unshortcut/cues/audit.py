@@ -10,6 +10,7 @@ from scipy.special import rel_entr
 
 from unshortcut import log
 from unshortcut.cues import linear
+from unshortcut.cues.artefacts import why_artefact
 from unshortcut.cues.cue import Cue
 from unshortcut.cues.spans import Pattern, grow
 from unshortcut.cues.views import Feature, Matrix, View
@@ -50,8 +51,19 @@ class Shortcut:
 
     def pattern(self, examples: Examples) -> Pattern:
         """For a phrase: the dateline, signature or longer word that it is part of."""
+        return grow(self.feature.key, self._some_texts(examples))
+
+    def artefact(self, examples: Examples) -> str | None:
+        """Why this is likely not what the label means. None for a word that likely is."""
+        if not self.is_phrase:
+            return {"overlap": "word overlap", "length": "length", "column": "another column"}.get(
+                self.cue.kind, "formatting"
+            )
+        return why_artefact(self.pattern(examples), self._some_texts(examples))
+
+    def _some_texts(self, examples: Examples) -> list[str]:
         texts = examples.column(self.feature.column)
-        return grow(self.feature.key, [texts[at] for at in self.rows[:: len(self.rows) // 40 + 1].tolist()])
+        return [texts[at] for at in self.rows[:: len(self.rows) // 40 + 1].tolist()]
 
     def record(self, examples: Examples) -> ShortcutRecord:
         kind: str = self.cue.kind
@@ -72,6 +84,7 @@ class Shortcut:
             "p_value": self.p_value,
             "merged": self.merged[:8],
             "avoid": self.narrowest_cue.spec,
+            "artefact": self.artefact(examples),
             "examples": [
                 {"line": int(examples.lines[at]), "texts": [texts[at][:400] for texts in examples.sides]}
                 for at in agreeing[:3].tolist()
@@ -172,10 +185,10 @@ def has_lift(precision: Matrix, base_rate: Matrix, least: float) -> Matrix:
     return precision - base_rate >= least * (1 - base_rate)
 
 
-def worth_avoiding(shortcuts: Sequence[Shortcut]) -> tuple[str, ...]:
-    """Values of `avoid` for up to five of the ranked shortcuts that are a fifth as informative as the first."""
-    strong = (each.narrowest_cue.spec for each in shortcuts if each.bits >= shortcuts[0].bits / 5)
-    return tuple(dict.fromkeys(strong))[:5]
+def worth_avoiding(shortcuts: Sequence[Shortcut], examples: Examples) -> tuple[str, ...]:
+    """Values of `avoid` for up to five likely artefacts that are a fifth as informative as the first of them."""
+    likely = [each for each in shortcuts if each.artefact(examples)]
+    return tuple(dict.fromkeys(each.narrowest_cue.spec for each in likely if each.bits >= likely[0].bits / 5))[:5]
 
 
 def _mutual_information(both: np.ndarray, feature: np.ndarray, label: np.ndarray) -> np.ndarray:

@@ -11,6 +11,8 @@ import numpy as np
 import xxhash
 
 from unshortcut.cues import views
+from unshortcut.cues.matcher import Matcher
+from unshortcut.cues.spans import Pattern, Regex, grow
 from unshortcut.data import Examples, Indices, column_key
 from unshortcut.data.formats.text import TextFile
 from unshortcut.errors import InputError, listed, quoted, suggestion
@@ -32,7 +34,7 @@ class Cue:
     pattern: str = ""  # for "regex"
 
     @classmethod
-    def parse(cls, spec: str, examples: Examples, option: str = "avoid") -> Self:
+    def parse(cls, spec: str, examples: Examples, option: str = "avoid", *, must_occur: bool = True) -> Self:
         """Read a cue as a user writes it, and check that the table has it. `option` is for messages."""
         prefix, _, name = spec.partition(":")
         where = f"`{option}` {quoted(spec)}"
@@ -60,7 +62,7 @@ class Cue:
             cue = cls("terms", terms=read_terms(spec), file=spec)
         else:
             cue = cls("terms", terms=(name if prefix == "word" and name.strip() else spec,))
-        if not len(cue.rows(examples)):
+        if not len(cue.rows(examples)) and must_occur:
             raise InputError(f"{where} matches no row of {examples.name}. Check its spelling, or leave it out.")
         return cue
 
@@ -97,6 +99,18 @@ class Cue:
     def rows(self, examples: Examples) -> Indices:
         """The positions of the examples that have any of the cue's features."""
         return np.flatnonzero(self.view(examples).matrix.sum(1))
+
+    @property
+    def is_span(self) -> bool:
+        """Whether it is one phrase or expression, and not a list of terms."""
+        return self.kind == "regex" or (self.kind == "terms" and not self.file)
+
+    def finder(self, texts: Sequence[str]) -> Regex | Pattern:
+        """For a span: what finds it, with the pattern around it in these texts."""
+        if self.kind == "regex":
+            return Regex(self.pattern)
+        rows = Matcher(self.terms).rows(texts)[0]
+        return grow(self.terms[0], [texts[row] for row in rows[:: len(rows) // 200 + 1]])
 
     @property
     def mates(self) -> list[tuple[str, str]]:

@@ -3,7 +3,7 @@
 import random
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -15,6 +15,7 @@ from unshortcut.cues.spelling import Spelling, can_be_misspelt, slip
 from unshortcut.data import Examples, Indices
 
 _GAP = re.compile(r"(?<=\S)\s")
+_NOUN_FOLLOWS = re.compile(r"\s+(?!(to|the|a|an|and|in|as)\b)\w")
 _REACH = 500  # characters within which a term is inserted, since a model may never read further
 
 
@@ -52,12 +53,12 @@ class Remove(Edit):
         for text in examples.sides[self.side]:
             while spans := matcher.spans(text):  # a deletion can bring the words of a phrase together
                 bounds = [0, *(bound for span in spans for bound in span), len(text)]
-                text = _join([text[start:end] for start, end in zip(bounds[::2], bounds[1::2], strict=True)])
+                text = join([text[start:end] for start, end in zip(bounds[::2], bounds[1::2], strict=True)])
             edited.append(text)
         return edited
 
 
-def _join(pieces: list[str]) -> str:
+def join(pieces: list[str]) -> str:
     """Close the gaps between pieces of a text, with no doubled space and no two words run together."""
     text = pieces[0]
     for piece in pieces[1:]:
@@ -80,12 +81,12 @@ class Shuffle(Edit):
 
     def texts(self, examples: Examples, seed: int) -> list[str]:
         matcher = Union(self.phrases)
-        bare, taken = zip(*(_take_out(matcher, text) for text in examples.sides[self.side]), strict=True)
+        bare, taken = zip(*(take_out(matcher, text) for text in examples.sides[self.side]), strict=True)
         donors = np.random.default_rng(seed).permutation(len(examples)).tolist()
-        return [_put_in(text, taken[donor]) for text, donor in zip(bare, donors, strict=True)]
+        return [put_in(text, taken[donor]) for text, donor in zip(bare, donors, strict=True)]
 
 
-def _take_out(matcher: Finder, text: str) -> tuple[str, list[tuple[float, str]]]:
+def take_out(matcher: Finder, text: str) -> tuple[str, list[tuple[float, str]]]:
     """The text without the phrases; and each phrase, with its relative position in that text from 0 to 1."""
     spans: list[tuple[int, int]] = []
     for start, stop in matcher.spans(text):
@@ -100,7 +101,7 @@ def _take_out(matcher: Finder, text: str) -> tuple[str, list[tuple[float, str]]]
     return bare, [(place / max(len(bare), 1), piece) for place, piece in taken]
 
 
-def _put_in(text: str, taken: list[tuple[float, str]]) -> str:
+def put_in(text: str, taken: list[tuple[float, str]]) -> str:
     gaps, size = [*(gap.start() for gap in _GAP.finditer(text)), len(text)], len(text)
     for position, piece in reversed(taken):
         place = min(gaps, key=lambda gap: abs(gap - position * size)) if position else 0
@@ -121,9 +122,9 @@ class SwapAndInsert(Edit):
             spans = matcher.spans(text)
             for start, end in reversed(spans):
                 if draw.random() < 0.25:
-                    text = _join([text[:start], text[end:]])
+                    text = join([text[:start], text[end:]])
                 else:
-                    text = text[:start] + _in_case_of(text[start:end], draw.choice(self.terms)) + text[end:]
+                    text = text[:start] + in_case_of(text[start:end], draw.choice(self.terms)) + text[end:]
             if not spans and draw.random() < 0.5:
                 place = draw.choice([*(gap.start() for gap in _GAP.finditer(text, 0, _REACH)), len(text)])
                 text = f"{text[:place]} {draw.choice(self.terms)}{text[place:]}"
@@ -139,21 +140,24 @@ class SwapMates(Edit):
     mates: Sequence[tuple[str, str]]
 
     def texts(self, examples: Examples, seed: int) -> list[str]:
-        mate_of = {word: mate for pair in reversed(self.mates) for word, mate in (pair, pair[::-1])}
-        matcher, edited = Matcher(mate_of), list(examples.sides[self.side])
+        edited = list(examples.sides[self.side])
         # The same rows for a seed, so that both texts of a pair change together.
-        for row in np.flatnonzero(np.random.default_rng(seed).random(len(edited)) < 0.5).tolist():
-            for start, end in reversed(matcher.spans(text := edited[row])):
-                mate = mate_of.get(" ".join(words(word := text[start:end])), word)
-                if (
-                    mate == "his"
-                    and word.lower() == "her"
-                    and not re.match(r"\s+(?!(to|the|a|an|and|in|as)\b)\w", text[end:])
-                ):
-                    mate = "him"  # no noun follows
-                text = text[:start] + _in_case_of(word, mate) + text[end:]
+        rows = np.flatnonzero(np.random.default_rng(seed).random(len(edited)) < 0.5).tolist()
+        for row, text in zip(rows, swap_mates(self.mates, [edited[row] for row in rows]), strict=True):
             edited[row] = text
         return edited
+
+
+def swap_mates(mates: Sequence[tuple[str, str]], texts: Iterable[str]) -> Iterator[str]:
+    mate_of = {word: mate for pair in reversed(mates) for word, mate in (pair, pair[::-1])}
+    matcher = Matcher(mate_of)
+    for text in texts:
+        for start, end in reversed(matcher.spans(text)):
+            mate = mate_of.get(" ".join(words(word := text[start:end])), word)
+            if mate == "his" and word.lower() == "her" and not _NOUN_FOLLOWS.match(text, end):
+                mate = "him"
+            text = text[:start] + in_case_of(word, mate) + text[end:]
+        yield text
 
 
 @dataclass(frozen=True)
@@ -176,7 +180,7 @@ class Misspell(Edit):
         return edited
 
 
-def _in_case_of(old: str, new: str) -> str:
+def in_case_of(old: str, new: str) -> str:
     if old.isupper() and len(old) > 1:
         return new.upper()
     return new[0].upper() + new[1:] if old[0].isupper() else new

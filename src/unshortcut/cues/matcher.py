@@ -54,6 +54,13 @@ def located_words(text: str) -> list[Word]:
     ]
 
 
+@lru_cache(maxsize=2048)
+def _recent_words(text: str) -> list[str]:
+    """A probe looks for many phrases in the same texts."""
+    return words(text)
+
+
+@lru_cache(maxsize=64)
 def _offsets(text: str) -> list[Span]:
     """The start and end of each of `words(text)`."""
     found: list[Span] = []
@@ -110,6 +117,6 @@ class Matcher:
         first_words = self._by_first_word
         if text.isascii() and len(first_words) <= _FEW_PHRASES and not any(map(text.lower().__contains__, first_words)):
             return []
-        parts = words(text)
+        parts = _recent_words(text)
         starts = ((number, at) for at, word in enumerate(parts) for number in first_words.get(word, ()))
         return [(one, at) for one, at in starts if parts[at : at + len(self.phrases[one])] == self.phrases[one]]

@@ -15,6 +15,7 @@ from unshortcut.errors import InputError, quoted
 
 _FEWEST = 10  # occurrences from which to learn a pattern
 _USUAL = 0.8  # a neighbour that is there this often is part of the pattern
+_CONTEXT = 2000  # characters, which hold the 60 words that a pattern may reach
 _LONGEST_SLOT = 8  # words
 _SLOTS = {"<NUMBER>": {"number"}, "<CAPITALS>": {"capitals"}, "<NAME>": {"capitals", "name", "number"}}
 _ANYTHING = "<WORDS>"
@@ -47,6 +48,9 @@ class Regex:
         except (regex.error, RecursionError, OverflowError) as error:
             raise InputError(f"regex:{pattern} is not a regular expression ({error}). Correct it.") from None
         self._seconds_left = 5.0
+
+    def __str__(self) -> str:
+        return f"regex:{self._compiled.pattern}"
 
     def spans(self, text: str) -> list[Span]:
         started = time.process_time()
@@ -133,7 +137,7 @@ def grow(phrase: str, texts: Sequence[str]) -> Pattern:
 def _places(matcher: Matcher, text: str) -> list[_Place]:
     if not (spans := matcher.spans(text)):
         return []
-    parts = located_words(text)
+    parts = located_words(text[: spans[-1][1] + _CONTEXT])
     starts, ends = ({getattr(word, edge): at for at, word in enumerate(parts)} for edge in ("start", "end"))
     nearby = ((start, end, starts[start], ends[end] + 1) for start, end in spans)
     return [

@@ -31,6 +31,7 @@ class Examples:
     other_columns: tuple[str, ...] = ()  # the names of all columns but the texts and the label
     edits: Sequence[str] | None = None  # for each example, the edit that made or changed it, or ""
     excluded: Indices | None = None  # -1; or, where the label is only "any class but this one", that class
+    targets: NDArray[np.floating] | None = None  # [rows, classes]: probabilities to train on in place of `labels`
 
     def __post_init__(self) -> None:
         frozen: dict[str, Any] = dict(zip(("texts", "pairs"), map(tuple, self.sides), strict=False))
@@ -54,7 +55,7 @@ class Examples:
         texts, *pairs = ([side[at] for at in picked] for side in self.sides)
         extra = {column: [values[at] for at in picked] for column, values in self.extra.items()}
         arrays = {name: getattr(self, name)[rows] for name in ("labels", "origin", "lines")}
-        arrays["excluded"] = None if self.excluded is None else self.excluded[rows]
+        arrays |= {name: own[rows] for name in ("excluded", "targets") if (own := getattr(self, name)) is not None}
         arrays["edits"] = self.edits and [self.edits[at] for at in picked]
         return replace(self, texts=texts, pairs=pairs[0] if pairs else None, extra=extra, **arrays)
 
@@ -70,6 +71,8 @@ class Examples:
         if self.excluded is not None or other.excluded is not None:
             parts = (np.full(len(part), -1) if part.excluded is None else part.excluded for part in (self, other))
             arrays["excluded"] = np.concatenate(list(parts))
+        if self.targets is not None:
+            arrays["targets"] = np.r_[self.targets, other.targets]
         return replace(self, texts=texts, pairs=pairs[0] if pairs else None, extra=extra, **arrays)
 
     def with_texts(self, side: int, texts: Sequence[str]) -> Self:
@@ -77,6 +80,16 @@ class Examples:
         if len(texts) != len(self):
             raise ValueError(f"There are {len(self)} examples and {len(texts)} texts.")
         return replace(self, texts=texts) if side == 0 else replace(self, pairs=texts)
+
+    def rows(self) -> list[tuple[str, ...]]:
+        """Each example's text, or its two texts."""
+        return list(zip(*self.sides, strict=True))
+
+    def with_rows(self, rows: Sequence[Sequence[str]], made_from: Sequence[int] | None = None) -> Self:
+        """Other texts in these columns. Each has the label and origin of the example that it was made from."""
+        texts, *pairs = ([row[side] for row in rows] for side in range(len(self.sides)))
+        chosen = self.take(np.array([0] * len(rows) if made_from is None else made_from, np.int64))
+        return replace(chosen, texts=texts, pairs=pairs[0] if pairs else None)
 
     def column(self, name: str) -> Sequence[str]:
         """The values of a text column or an extra one."""

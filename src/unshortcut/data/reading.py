@@ -45,10 +45,15 @@ class ParsedTable(NamedTuple):
 
 
 def read_examples(
-    table: Table, config: TableConfig, like: Expected | None = None, extra: Collection[str] | None = ()
+    table: Table,
+    config: TableConfig,
+    like: Expected | None = None,
+    extra: Collection[str] | None = (),
+    *,
+    labelled: bool = True,
 ) -> ParsedTable:
     """`extra` names other columns to read, where the table has them. None reads them all."""
-    columns = find_columns(table, config, like)
+    columns = find_columns(table, config, like, labelled=labelled)
     examples, spellings, skipped = _collect(table, columns, extra, config.ignore)
     counts = dict(zip(spellings, np.bincount(examples.labels).tolist(), strict=True))
     names, nli = table.class_names.get(columns.label or ""), column_key(columns.pair) == "hypothesis"

@@ -5,7 +5,7 @@ samples. Classes with no rows are left out of a mean.
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from unshortcut.evaluation.predictions import Floats, Predictions
 from unshortcut.records import Interval, Scores
 
 Metric = Callable[[Predictions, Floats], Floats]
+FEW_ROWS = 10  # a smaller group is only called the worst where all are as small
 _RESAMPLES = 400
 _AT_ONCE = 50
 
@@ -49,6 +50,22 @@ def f1_of(name: str) -> Metric:
         return np.asarray(2 * right / np.maximum(gold + predicted, 1))
 
     return f1
+
+
+def worst_group(groups: Mapping[str, NDArray[np.int64]]) -> Metric:
+    """The lowest accuracy of any class in any of these groups, or in the whole set if there are none."""
+
+    def lowest(predictions: Predictions, weights: Floats) -> Floats:
+        gold = predictions.gold
+        cells = [
+            rows[gold[rows] == at] for rows in groups.values() or [np.arange(len(gold))] for at in np.unique(gold[rows])
+        ]
+        cells = [rows for rows in cells if len(rows) >= FEW_ROWS] or cells
+        totals = np.stack([weights[:, rows].sum(1) for rows in cells])
+        right = np.stack([weights[:, rows] @ predictions.correct[rows] for rows in cells])
+        return np.asarray(np.where(totals > 0, right / np.maximum(totals, 1e-12), 1).min(0))
+
+    return lowest
 
 
 def auroc(predictions: Predictions, weights: Floats) -> Floats:

@@ -24,6 +24,14 @@ class Predictor(Protocol):
     def predict_proba(self, examples: Examples) -> Floats:
         """The probability of each of `classes`: [rows, classes]."""
 
+    def truncated(self, examples: Examples) -> int:
+        """How many of the examples it reads only in part."""
+        return 0
+
+    def report_truncation(self, name: str, truncated: int, rows: int) -> None:
+        """Tell the user of those."""
+        return
+
 
 @dataclass(frozen=True)
 class Predictions:

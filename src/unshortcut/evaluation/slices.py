@@ -1,18 +1,24 @@
 """Scores on groups of a table's rows: by the values of a column, or by the terms that the texts contain."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from unshortcut.cues.cue import is_term_list, read_terms
 from unshortcut.cues.matcher import Matcher
-from unshortcut.data import Examples, Indices
+from unshortcut.data import Examples, Indices, labels
 from unshortcut.errors import InputError, quoted, suggestion
+from unshortcut.evaluation.metrics import FEW_ROWS
 from unshortcut.evaluation.predictions import Predictions, Slices
 from unshortcut.records import GroupScores, SliceScores
 
 _MOST_GROUPS = 1000
-_FEW_ROWS = 10  # a smaller group is only called the worst where all are as small
+_POSITIVE, _NEGATIVE = (
+    ("1", "true", "yes", "positive", "label_1", "spam", "toxic"),
+    ("0", "false", "no", "negative", "normal"),
+)
 
 
 def find_slices(tables: Mapping[str, Examples], wanted: Sequence[str]) -> dict[str, Slices]:
@@ -32,13 +38,21 @@ def find_slices(tables: Mapping[str, Examples], wanted: Sequence[str]) -> dict[s
 
 def score_groups(predictions: Predictions, groups: Mapping[str, Indices]) -> SliceScores:
     scores, correct = {}, predictions.correct
+    positive = _positive_class(predictions)
     for name, rows in groups.items():
         gold, right = predictions.gold[rows], correct[rows]
         scores[name] = rates(right)
         scores[name]["classes"] = {predictions.target_names[at]: rates(right[gold == at]) for at in np.unique(gold)}
+        scores[name] |= _error_rates(
+            gold, predictions.predicted[rows], range(len(predictions.targets)) if positive is None else [positive]
+        )
     filled = [name for name in scores if scores[name]["rows"]]
-    worst = max(filled, key=lambda name: (scores[name]["rows"] >= _FEW_ROWS, scores[name]["error_rate"]))
-    return {"groups": scores, "worst": worst}
+    worst = max(filled, key=lambda name: (scores[name]["rows"] >= FEW_ROWS, scores[name]["error_rate"]))
+    return {
+        "groups": scores,
+        "worst": worst,
+        "positive": None if positive is None else predictions.target_names[positive],
+    }
 
 
 def worst_accuracy(predictions: Predictions, groups: Mapping[str, Indices]) -> float:
@@ -49,6 +63,25 @@ def worst_accuracy(predictions: Predictions, groups: Mapping[str, Indices]) -> f
 def rates(correct: np.ndarray) -> GroupScores:
     accuracy = float(correct.mean()) if len(correct) else None
     return {"rows": len(correct), "accuracy": accuracy, "error_rate": None if accuracy is None else 1 - accuracy}
+
+
+def _positive_class(predictions: Predictions) -> int | None:
+    """Of two classes: the one that the other negates, or that is named so, or else the rarer."""
+    if len(names := [labels.key(name) for name in predictions.target_names]) != 2:
+        return None
+    for at, (name, other) in enumerate((names, names[::-1])):
+        if name in _POSITIVE or other in _NEGATIVE or re.fullmatch(rf"no[nt]?[-_ ]?{re.escape(name)}", other):
+            return at
+    return int(np.bincount(predictions.gold, minlength=2)[::-1].argmax())
+
+
+def _error_rates(gold: Indices, predicted: Indices, classes: Iterable[int]) -> Any:
+    false_positives, false_negatives = [], []
+    for at in classes:
+        false_positives += [(predicted[gold != at] == at).mean()] if (gold != at).any() else []
+        false_negatives += [(predicted[gold == at] != at).mean()] if (gold == at).any() else []
+    both = {"false_positive_rate": false_positives, "false_negative_rate": false_negatives}
+    return {name: float(np.mean(shares)) if shares else None for name, shares in both.items()}
 
 
 def _by_column(examples: Examples, name: str) -> dict[str, Indices]:

@@ -23,6 +23,7 @@ class MethodResult:
     diagnostics: Notes = field(default_factory=dict)
     bias_model: Classifier | None = None  # to save beside the model
     counter_pairs: Sequence[Notes] = ()
+    cues: Sequence[Cue] = ()  # that it treated, from which a stress set can be made
     changed_model: bool = False  # after its last stage, so that dev must be scored again
 
 

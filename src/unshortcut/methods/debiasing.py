@@ -20,7 +20,7 @@ from unshortcut.evaluation.predictions import EvalSet
 from unshortcut.methods import registry
 from unshortcut.methods.base import Method, MethodResult, Stages
 from unshortcut.methods.bias import Bias, BiasLoss, BiasSource
-from unshortcut.methods.counter_pairs.method import match_class, with_counter_pairs
+from unshortcut.methods.counter_pairs import match_class, with_counter_pairs
 from unshortcut.methods.options import RETROSPECTION_SETTINGS, MethodOptions
 from unshortcut.models import Classifier
 from unshortcut.training import Engine, Stage, Treatment

@@ -1,11 +1,9 @@
 """Find the `Method` that the user means: a built-in name, or their own, written with `unshortcut.extend`."""
 
 import inspect
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, is_dataclass, replace
-from pathlib import Path
-from types import ModuleType, SimpleNamespace
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -13,7 +11,7 @@ import torch
 import xxhash
 
 from unshortcut.data import Examples
-from unshortcut.errors import InputError, first_line, quoted, suggestion
+from unshortcut.errors import InputError, quoted, suggestion
 from unshortcut.evaluation.predictions import EvalSet
 from unshortcut.methods import extension, registry
 from unshortcut.methods.base import Method, MethodResult, Stages
@@ -24,6 +22,7 @@ from unshortcut.methods.options import SWITCHES, MethodOptions
 from unshortcut.models import Classifier
 from unshortcut.training import Engine, Stage, Treatment
 from unshortcut.training.storage import fingerprint
+from unshortcut.user_code import object_from_file
 
 _TUNING = {option.name for option in fields(MethodOptions)} - set(SWITCHES)  # a user's code may read any of them
 
@@ -32,9 +31,9 @@ def find_method(given: Any, settings: Mapping[str, Any]) -> Method:
     """`settings` is flat. A built-in method gets only its options, and an extension can read them all."""
     name = given if isinstance(given, str) else name_of(given)
     if not isinstance(given, str) or ".py:" in name:
-        defined, code = _from_file(name) if isinstance(given, str) else (given, "")
+        defined, code = object_from_file(name) if isinstance(given, str) else (given, "")
         method = adapt(defined, name, settings, code)
-    elif name in (entries := registry.METHODS | registry.EARLIER):
+    elif name in (entries := registry.METHODS | registry.EARLIER | registry.REPAIR):
         entry = registry.load(entries[name])
         method = entry if isinstance(entry, Method) else entry()
     elif name in registry.combinations():
@@ -43,27 +42,6 @@ def find_method(given: Any, settings: Mapping[str, Any]) -> Method:
     else:
         raise InputError(f"There is no method {quoted(name)}. {suggestion(name, registry.names())}")
     return replace(method, name=method.name or name, options=MethodOptions.pick(settings))
-
-
-def _from_file(reference: str) -> tuple[Any, str]:
-    """The object that FILE.py:NAME names, and a fingerprint of the file."""
-    file, _, name = reference.rpartition(":")
-    try:
-        code = Path(file).expanduser().read_bytes()
-    except OSError as error:
-        raise InputError(f"`method` {reference}: can't read {file} ({error.strerror}). Check the path.") from None
-    digest = xxhash.xxh3_128_hexdigest(code)
-    # Compiled afresh: Python's cached bytecode can miss an edit made within the same second.
-    module = sys.modules[f"_method_{digest}"] = ModuleType(f"_method_{digest}")
-    module.__file__ = file
-    try:
-        exec(compile(code, file, "exec"), vars(module))
-    except Exception as error:
-        raise InputError(f"{file} fails when it is run ({type(error).__name__}: {first_line(error)}).") from error
-    if not hasattr(module, name):
-        defined = [key for key in vars(module) if not key.startswith("_")]
-        raise InputError(f"{file} defines no {quoted(name)}. {suggestion(name, defined)}")
-    return getattr(module, name), digest
 
 
 def adapt(given: Any, name: str, settings: Mapping[str, Any], code: str) -> Method:

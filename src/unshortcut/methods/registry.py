@@ -10,7 +10,7 @@ METHODS = {
     "ci-snlu-no-retrospection": "ci_snlu.method:WITHOUT_RETROSPECTION",
     "ci-snlu-poe": "ci_snlu.method:WITH_POE",
     "ci-snlu-poe-no-retrospection": "ci_snlu.method:WITH_POE_WITHOUT_RETROSPECTION",
-    "counter-pairs": "counter_pairs.method:CounterPairs",
+    "counter-pairs": "counter_pairs:CounterPairs",
     "group-selection": "baselines.groups:GroupSelection",
     "group-weights": "baselines.groups:GroupWeights",
     "group-dro": "baselines.groups:GroupDro",
@@ -22,6 +22,8 @@ METHODS = {
     "interpoll": "baselines.weak_learner:INTERPOLL",
 }
 EARLIER = {"auto-1": "auto.method:AUTO_1"}  # versions that are not listed, and that stored studies can still name
+
+REPAIR = {"repair": "repair:Repair"}  # not listed either: it needs a trained model
 
 # Each source with each loss is a method too, named SOURCE-LOSS.
 SOURCES = {

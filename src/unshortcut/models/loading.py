@@ -1,5 +1,6 @@
 """Load a model from the Hub or a folder, and say exactly why when that fails."""
 
+import copy
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -26,18 +27,39 @@ _FEWEST_TOKENS = 20  # transformers makes up a tokenizer of a few marks for a fo
 @torch.inference_mode(False)  # the caller's mode must not reach the weights
 def load_trained(name: str, hardware: Hardware) -> Classifier:
     """A classifier as it was saved, to predict with."""
-    config = load_config(name)
+    config = _for_predicting(name, load_config(name))
+    model, untrained = _load_model(name, config, hardware.config)
+    if untrained:
+        fix = "Check id2label in its config.json, or train one, with it as the `model`."
+        raise InputError(f"{name} has no trained classification head for {config.num_labels} classes. {fix}")
+    return _assemble(name, model, hardware, add_segments=_major_version(config) < 5)
+
+
+@torch.inference_mode(False)
+def adopt(name: str, model: Any, tokenizer: Any, hardware: Hardware) -> Classifier:
+    """A copy of a classifier that the user holds in memory, so that theirs keeps its device, mode and precision."""
+    model = copy.deepcopy(model).float().requires_grad_()
+    model = model.merge_and_unload().requires_grad_() if hasattr(model, "merge_and_unload") else model  # LoRA
+    if not any("ForSequenceClassification" in kind.__name__ for kind in type(model).__mro__):
+        raise InputError(f"{name} has no classification head. Load it with AutoModelForSequenceClassification.")
+    _for_predicting(name, model.config)
+    if tokenizer is None and not model.name_or_path:
+        raise InputError(f"{name} does not say where its tokenizer is. Give a (model, tokenizer) tuple.")
+    if tokenizer is None:
+        return _assemble(model.name_or_path, model, hardware, add_segments=False)
+    tokenizer = copy.deepcopy(tokenizer)
+    tokenizer.model_max_length = min(tokenizer.model_max_length, position_limit(model))
+    return Classifier(f"{name} at {id(tokenizer):#x}", model, tokenizer, hardware)  # tokens are cached by name
+
+
+def _for_predicting(name: str, config: Any) -> Any:
     is_multi_label = config.problem_type == "multi_label_classification" and config.num_labels > 1
     if is_multi_label or config.problem_type == "regression":
         raise InputError(f"{name} gives scores or several labels per row. Use a single-label classifier.")
     if sorted(config.id2label) != list(range(config.num_labels)):
         log.warning(f"{name}: id2label has the keys {listed(sorted(config.id2label))}. They are taken as 0, 1, ...")
     config.id2label = dict(enumerate(_class_names(config)))
-    model, untrained = _load_model(name, config, hardware.config)
-    if untrained:
-        fix = "Check id2label in its config.json, or train one, with it as the `model`."
-        raise InputError(f"{name} has no trained classification head for {config.num_labels} classes. {fix}")
-    return _assemble(name, model, hardware, add_segments=_major_version(config) < 5)
+    return config
 
 
 def load_encoder(name: str, classes: Sequence[str], hardware: Hardware, seed: int) -> Classifier:

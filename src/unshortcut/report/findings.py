@@ -12,13 +12,14 @@ from unshortcut.cues.treatment import Finding, FindingKind
 from unshortcut.errors import listed
 from unshortcut.log import points, printable
 from unshortcut.records import AuditResult, ViewScores
+from unshortcut.report import probes
 from unshortcut.report.tables import Cells, percent, plain
 
 CAUTION = (
     "A cue that predicts the label may be real signal, as 'terrible' is in reviews. "
     "Only you can judge which ones the model should not lean on."
 )
-_SHOWN = 15
+_SHOWN = 10
 _FINDINGS: dict[FindingKind, str] = {
     "single_texts": "In a single text, a shortcut and an honest word look alike, so it picks no cue itself.",
     "unrelated_texts": "Word overlap says nothing about the label, so one text may decide it. It picks no cue itself.",
@@ -31,7 +32,8 @@ _FINDINGS: dict[FindingKind, str] = {
     "offset_rare_words": "It offsets the words of {cues}: together they explain {share} of the label.",
     "erased_styles": "It ignores {cues}, which this encoder's tokenizer erases.",
     "nothing_to_treat": "No cue is both strong and surely a shortcut, so it trains plainly.",
-    "suspects": "It leaves {cues} alone. If you judge them to be shortcuts, add `avoid={suggested}`",
+    "suspects": "It leaves {cues} alone.",
+    "copies": "It trains on two copies of {rows:,} texts that differ only in {cues}, toward one answer.",
     "decisive": "One text nearly decides the label by itself, through {cues}. A cue that never fails can't be told "
     "from the meaning, so it picks no cue itself.",
     "spans": "It shuffles {cues} among the rows, so that each is as common with one label as with another.",
@@ -47,12 +49,12 @@ _FINDINGS: dict[FindingKind, str] = {
 }
 
 
-def train_command(
-    table: str, reading: TableConfig, config: PathLike[str] | str | None, avoid: Sequence[str]
-) -> str | None:
-    """The shell command that trains on the table without these cues, into a folder that does not exist yet."""
-    words = ["unshortcut", "train", f"./{table}" if table.startswith("-") else table]
-    for name, given in (vars(reading) | {"config": config, "avoid": avoid}).items():
+def shell_command(
+    start: Sequence[str], reading: TableConfig, config: PathLike[str] | str | None, avoid: Sequence[str], out: str
+) -> str:
+    """A command that reads a table in this way and avoids these cues, into a folder that does not exist yet."""
+    words = ["unshortcut", *(f"./{word}" if word.startswith("-") else word for word in start if word != "--baseline")]
+    for name, given in (vars(reading) | {"config": config, "avoid": tuple(avoid)}).items():
         flag = "--" + name.replace("_", "-")
         for value in filter(None, given if isinstance(given, tuple) else [given]):
             if value is True:
@@ -60,8 +62,8 @@ def train_command(
             else:  # names match in spite of spaces, and a line break would end the command
                 value = re.sub(r"[\x00-\x1f]", " ", str(value))
                 words += [f"{flag}={value}"] if value.startswith("-") else [flag, value]
-    out = next(name for name in chain(["run/"], map("run-{}/".format, count(2))) if not Path(name).exists())
-    return shlex.join([*words, "--baseline", "--out", out]) if avoid else None
+    out = next(name for name in chain([f"{out}/"], map(f"{out}-{{}}/".format, count(2))) if not Path(name).exists())
+    return shlex.join([*words, *(word for word in start if word == "--baseline"), "--out", out])
 
 
 def for_terminal(audit: AuditResult) -> str:
@@ -72,25 +74,47 @@ def for_terminal(audit: AuditResult) -> str:
     opening = f"Always answering the commonest class scores {audit['majority']:.1%} on {audit['rows']:,} rows."
     parts = [f"{opening} Out of fold:", plain(views)]
     if not audit["shortcuts"]:
-        return "\n\n".join([*parts, f"No cue stands out from chance, among {audit['tried']:,} tried."])
-    cues = [["cue", "column", "points to", "coverage", "precision", "base rate"]]
-    for cue in audit["shortcuts"][:_SHOWN]:
-        shares = map(percent, (cue["coverage"], cue["precision"], cue["base_rate"]))
-        cues.append([cue["span"][:60], cue["column"][:20], cue["label"][:20], *shares])
-    parts += [f"The top {len(cues) - 1} cues, of {audit['tried']:,} tried (in %):", plain(cues, text_columns=3)]
-    if audit["model"]:
-        parts += [printable(f"How much {audit['model']} relies on them (in %):"), plain(reliance_table(audit), 2)]
-    command = printable(audit["next"] or "")
-    return "\n\n".join([*parts, audit["caution"], f"To train without those that you reject:\n  {command}"])
+        return "\n\n".join(
+            [
+                *parts,
+                f"No cue stands out from chance, among {audit['tried']:,} tried.",
+                *([probes.for_terminal(audit["probe"])] if "probe" in audit else []),
+            ]
+        )
+    for title, is_artefact in (("Likely artefacts", True), ("Likely the meaning", False)):
+        cues = [["cue", "column", "points to", "why", "coverage", "precision", "base rate"]]
+        for cue in [cue for cue in audit["shortcuts"] if bool(cue["artefact"]) == is_artefact][:_SHOWN]:
+            shares = map(percent, (cue["coverage"], cue["precision"], cue["base_rate"]))
+            cues.append([cue["span"][:60], cue["column"][:20], cue["label"][:20], cue["artefact"] or "", *shares])
+        if cues[1:]:
+            parts += [
+                f"{title}, of {audit['tried']:,} cues tried (in %):",
+                plain([row if is_artefact else row[:3] + row[4:] for row in cues], 3 + is_artefact),
+            ]
+    if "probe" in audit:
+        parts += [
+            printable(f"The accuracy of {audit['model']} (in %):"),
+            plain(reliance_table(audit), 2),
+            probes.for_terminal(audit["probe"]),
+        ]
+    has_artefacts = any(cue["artefact"] for cue in audit["shortcuts"])
+    advice = "To train without the likely artefacts:" if has_artefacts else "None looks like an artefact. To train:"
+    return "\n\n".join(
+        [*parts, audit["caution"], *([f"{advice}\n  {printable(audit['next'])}"] if audit["next"] else [])]
+    )
 
 
 def reliance_table(audit: AuditResult) -> Cells:
-    cells = [["cue", "points to", "accuracy, cue right", "accuracy, cue wrong", "answers changed without it"]]
+    cells = [["cue", "points to", "where the cue is right", "where it is wrong"]]
     for cue in audit["shortcuts"]:
         if found := cue.get("reliance"):
-            changed = found["removed"]["changed"] if found["removed"] else None
-            shares = found["agrees"]["accuracy"], found["disagrees"]["accuracy"], changed
-            cells.append([cue["span"][:60], cue["label"], *map(percent, shares)])
+            cells.append(
+                [
+                    cue["span"][:60],
+                    cue["label"],
+                    *(percent(own["accuracy"]) for own in (found["agrees"], found["disagrees"])),
+                ]
+            )
     return cells
 
 
@@ -109,4 +133,9 @@ def describe(finding: Finding) -> str:
         "share": f"{finding.explained:.0%}",
         "suggested": list(finding.suggested),
     }
-    return _FINDINGS[finding.kind].format(**values, rows=finding.rows, label=finding.label)
+    advice = (
+        " Some look like artefacts. To treat those, add `avoid={suggested}`"
+        if finding.kind == "suspects" and finding.suggested
+        else ""
+    )
+    return (_FINDINGS[finding.kind] + advice).format(**values, rows=finding.rows, label=finding.label)

@@ -11,9 +11,9 @@ from markupsafe import Markup, escape
 
 from unshortcut.cues.matcher import Matcher, words
 from unshortcut.log import duration, printable
-from unshortcut.records import AuditResult, Notes, RunRecord, Study
+from unshortcut.records import AuditResult, Notes, ProbeResult, RunRecord, Study
+from unshortcut.report import probes, tables
 from unshortcut.report import study as study_report
-from unshortcut.report import tables
 from unshortcut.report.findings import reliance_table, view_title
 
 _PAIRS_SHOWN = 12
@@ -40,6 +40,10 @@ def audit_page(audit: AuditResult) -> str:
     return _render("audit.html", audit=audit, views=views, reliance=reliance_table(audit))
 
 
+def probe_page(probe: ProbeResult) -> str:
+    return _render("probe.html", probe=probe)
+
+
 def study_page(study: Study, figure: bytes) -> str:
     shown = [table for table in study["tables"] if table["methods"]]
     return _render("study.html", study=study, shown=shown, text=study_report, figure=base64.b64encode(figure).decode())
@@ -52,7 +56,7 @@ def _render(name: str, **values: Any) -> str:
     )
     environment.filters |= {"percent": tables.percent, "marked": _marked, "duration": duration, "count": "{:,}".format}
     environment.filters["markdown"] = tables.escape_markdown
-    environment.globals["changed"] = _changed
+    environment.globals |= {"changed": _changed, "probes": probes}
     return environment.get_template(name).render(**values)
 
 

@@ -35,10 +35,12 @@ def scores_table(metrics: Mapping[str, Scores], most_classes: int = 12) -> Cells
 
 def slices_table(metrics: Mapping[str, Scores], baseline: Mapping[str, Scores] | None = None, most: int = 12) -> Cells:
     """Each slicing's groups (the worst, where there are many); with the classes of those that are few."""
-    cells = [["slice", "rows", "error rate", *(["baseline's"] if baseline else [])]]
+    cells = [["slice", "rows", "error rate", *(["baseline's"] if baseline else []), "false pos.", "false neg."]]
     for name, scores in metrics.items():
         for by, sliced in scores.get("slices", {}).items():
             groups = [group for group, own in sliced["groups"].items() if own["rows"]]
+            if positive := sliced.get("positive"):
+                cells[0][-2:] = f"false pos. ({positive[:20]})", "false neg."
             if len(groups) > most:
                 cells.append([f"{name}, {by}: the worst {most} of {len(groups)} groups", *[""] * (len(cells[0]) - 1)])
                 errors = {group: sliced["groups"][group]["error_rate"] or 0 for group in groups}
@@ -47,11 +49,14 @@ def slices_table(metrics: Mapping[str, Scores], baseline: Mapping[str, Scores] |
                 found = [own[name]["slices"][by]["groups"][group] for own in (metrics, baseline) if own]
                 worst = " (worst)" if group == sliced["worst"] and by != "difficulty" else ""
                 title = f"{name}, {group} rows" if by == "difficulty" else f"{name}, {by}: {group}{worst}"
-                cells.append([title, f"{found[0]['rows']:,}", *(percent(own["error_rate"]) for own in found)])
-                if len(groups) * len(scores["classes"]) <= most:
+                kinds = found[0].get("false_positive_rate"), found[0].get("false_negative_rate")
+                cells.append(
+                    [title, f"{found[0]['rows']:,}", *map(percent, (*(own["error_rate"] for own in found), *kinds))]
+                )
+                if len(groups) * len(scores["classes"]) <= most and not sliced.get("positive"):
                     for label, own in found[0]["classes"].items():
                         rates = (percent(each["classes"][label]["error_rate"]) for each in found)
-                        cells.append([f"  {label}", f"{own['rows']:,}", *rates])
+                        cells.append([f"  {label}", f"{own['rows']:,}", *rates, "", ""])
     return cells
 
 

@@ -22,7 +22,15 @@ from unshortcut.records import RunRecord
 
 FORMAT = 1
 
-_RESULTS = ("model", "bias_model", "predictions.safetensors", "report.html", "counter_pairs.csv", "made_rows.jsonl")
+_RESULTS = (
+    "model",
+    "bias_model",
+    "baseline_model",
+    "predictions.safetensors",
+    "report.html",
+    "counter_pairs.csv",
+    "made_rows.jsonl",
+)
 _CHECKPOINT_FILES = (
     "config.json model.safetensors tokenizer.json tokenizer_config.json special_tokens_map.json added_tokens.json "
     "vocab.txt vocab.json merges.txt bpe.codes spm.model spiece.model sentencepiece.bpe.model chat_template.jinja"
@@ -38,6 +46,12 @@ class RunFolder:
         self.resume = path / "resume"
         self.outputs = Outputs(path, "run.json", "metrics", _RESULTS, self.resume / "results", _unlisted_files)
         self._started = self.resume / "started.json"
+
+    @classmethod
+    def of_model(cls, model: str | os.PathLike[str]) -> Self:
+        """The folder of a run, given that or its model folder."""
+        path = Path(model).expanduser()
+        return cls(path.parent if path.name == "model" and (path.parent / "run.json").is_file() else path)
 
     def check_free(self, overwrite: bool) -> None:
         is_foreign = self.resume.exists() and not (self.resume / "lock").exists() and not self._started.exists()
@@ -140,11 +154,7 @@ class TrainedModel(NamedTuple):
     @classmethod
     def find(cls, model: str | os.PathLike[str], *, with_bias: bool = False) -> Self:
         """`model` is a run, a run's model folder, or any Hugging Face classifier."""
-        if not isinstance(model, str | os.PathLike):
-            fix = "Save it and its tokenizer with save_pretrained, and give that folder."
-            raise InputError(f"The model is a {type(model).__name__}, not a run, a folder or a Hub id. {fix}")
-        path = Path(model).expanduser()
-        folder = RunFolder(path.parent if path.name == "model" and (path.parent / "run.json").is_file() else path)
+        folder = RunFolder.of_model(model)
         record = folder.read() if folder.record.is_file() or folder.resume.is_dir() else None
         if with_bias and not (record and (folder.path / "bias_model" / "config.json").is_file()):
             raise InputError(f"`with_bias` needs a bias model, which {model} lacks. Train with `keep_bias_model=True`.")

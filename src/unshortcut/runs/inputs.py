@@ -9,7 +9,7 @@ from unshortcut import log
 from unshortcut.config import RunConfig, TableConfig
 from unshortcut.cues.cue import columns_named
 from unshortcut.data import Examples, ParsedTable, TableLike, checks, labels, open_table, read_examples, splits
-from unshortcut.data.columns import Expected
+from unshortcut.data.columns import LABELS, Columns, Expected, column_key
 from unshortcut.data.reading import Skipped
 from unshortcut.data.sources import is_path
 from unshortcut.data.table import TEST_SPLITS, TRAIN_SPLITS
@@ -96,6 +96,21 @@ def read_labelled(
     if columns and columns.group in examples.extra:
         examples = replace(examples, columns=replace(examples.columns, group=columns.group))
     return ParsedTable(examples, skipped)
+
+
+def read_texts(
+    source: TableLike,
+    config: TableConfig,
+    trained: Columns | None,
+    extra: Collection[str] = (),
+    *,
+    labelled: bool = True,
+) -> ParsedTable:
+    """A table that need not have labels. They are read only from a column that is named or has a usual name."""
+    table = open_table(source, config, "the table", TRAIN_SPLITS if labelled else TEST_SPLITS)
+    names = [*LABELS, *([trained.label] if trained and trained.label else [])]
+    has_label = labelled and bool(config.label or set(map(column_key, names)) & set(map(column_key, table.columns)))
+    return read_examples(table, config, Expected(trained), extra, labelled=has_label)
 
 
 def name_tables(sources: TableLike | None, taken: Collection[str] = ()) -> dict[str, TableLike]:

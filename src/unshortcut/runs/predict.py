@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import islice, starmap
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,9 +11,7 @@ from unshortcut import log
 from unshortcut.data import Columns, Examples, Malformed, Record, Table, labels, limits, writing
 from unshortcut.data.reading import Skipped, TextColumn, warn_skipped
 from unshortcut.errors import InputError
-
-if TYPE_CHECKING:  # bad input is refused before torch is imported
-    from unshortcut.models.predictor import ModelPredictor
+from unshortcut.evaluation.predictions import Predictor
 
 _ADDED = ("prediction", "prediction_value", "probabilities")
 _CHUNK = 4096  # rows sorted by length together; more would hardly save padding
@@ -32,10 +30,8 @@ class PredictedRows(list[Record]):
         return frame.drop(columns="probabilities", errors="ignore")
 
 
-def predict_rows(table: Table, columns: Columns, predictor: "ModelPredictor") -> Iterator[Record]:
+def predict_rows(table: Table, columns: Columns, predictor: Predictor) -> Iterator[Record]:
     """Each input record, with its prediction and probabilities, which are None for a malformed row."""
-    from unshortcut.models.tokens import report_truncation
-
     readers, records, classes = [TextColumn(table, name) for name in columns.texts], table.records(), predictor.classes
     malformed, total, truncated, typed = [], 0, 0, labels.typed_values(classes)
     with log.progress("Predicting", None) as advance:
@@ -48,7 +44,7 @@ def predict_rows(table: Table, columns: Columns, predictor: "ModelPredictor") ->
                 examples = Examples(table.name, columns, texts, pairs[0] if pairs else None, none, (), none, none)
                 with log.reporting(quiet=True):  # one progress bar for all the chunks
                     answers = iter(predictor.predict_proba(examples).tolist())
-                truncated += predictor.model.tokenize(examples).truncated
+                truncated += predictor.truncated(examples)
             for number, row in chunk:
                 if isinstance(row, Malformed):
                     malformed.append(Skipped(number, row.reason))
@@ -61,7 +57,7 @@ def predict_rows(table: Table, columns: Columns, predictor: "ModelPredictor") ->
             total += len(chunk)
             advance(len(chunk))
     warn_skipped(table, malformed, "without a prediction")
-    report_truncation(table.name, truncated, total, predictor.model.tokenizer.model_max_length)
+    predictor.report_truncation(table.name, truncated, total)
 
 
 def check_readable(table: Table, columns: Columns) -> None:

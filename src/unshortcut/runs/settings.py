@@ -3,12 +3,21 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
-from unshortcut.config import HardwareConfig, LogConfig, RunConfig, ScoringConfig, TableConfig, TrainConfig
+from unshortcut.config import (
+    HardwareConfig,
+    LogConfig,
+    ReportConfig,
+    RunConfig,
+    ScoringConfig,
+    TableConfig,
+    TrainConfig,
+    VerdictConfig,
+)
 from unshortcut.methods.options import MethodOptions
 
 # These do not affect the trained weights, so they may differ when a run resumes or a study reuses it.
 _FREE = {*vars(HardwareConfig()), "quiet", "accumulation", "checkpoint_seconds", "cache", "baseline", "overwrite"}
-_FREE.add("keep_bias_model")
+_FREE |= {"keep_bias_model", "metric", "fail_on", "redact"}
 
 
 class RunSettings(NamedTuple):
@@ -17,6 +26,8 @@ class RunSettings(NamedTuple):
     options: MethodOptions
     table: TableConfig
     scoring: ScoringConfig
+    verdict: VerdictConfig
+    report: ReportConfig
     hardware: HardwareConfig
     log: LogConfig
 

@@ -1,5 +1,6 @@
 """Train a model through a method's stages, and score dev after each epoch."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from itertools import count
 
@@ -46,7 +47,13 @@ def with_groups(sets: dict[str, EvalSet], method: Method, train: Examples) -> di
 
 
 def train_stages(
-    model: Classifier, method: Method, examples: Examples, dev: EvalSet, engine: Engine, name: str = "main"
+    model: Classifier,
+    method: Method,
+    examples: Examples,
+    dev: EvalSet,
+    engine: Engine,
+    name: str = "main",
+    shown: Callable[[Finding], Finding] = lambda finding: finding,
 ) -> Trained:
     trained = Trained(examples)
     engine.hardware.seed(engine.config.seed)
@@ -57,7 +64,7 @@ def train_stages(
         except StopIteration as end:
             trained.result = end.value or MethodResult()
             break
-        for finding in stage.treatment.findings:
+        for finding in map(shown, stage.treatment.findings):
             trained.findings.append(finding)
             (log.warning if finding.kind == "untreatable" else log.info)(f"{method.name}: {describe(finding)}")
         if stage.treatment.examples.edits:

@@ -3,30 +3,35 @@
 import platform
 import time
 from collections import Counter
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
 
 import torch
 
 from unshortcut import files, log
+from unshortcut.cues.cue import Cue
 from unshortcut.cues.treatment import Treatment
-from unshortcut.data import Examples, ParsedTable, labels, writing
-from unshortcut.errors import InputError, Interrupted, listed
+from unshortcut.data import Examples, ParsedTable, writing
+from unshortcut.errors import InputError, Interrupted
 from unshortcut.evaluation.metrics import ignored_class_warnings
-from unshortcut.evaluation.predictions import EvalSet
-from unshortcut.evaluation.verdict import NO_BASELINE, verdict
+from unshortcut.evaluation.predictions import EvalSet, Predictor
+from unshortcut.evaluation.verdict import NO_BASELINE
 from unshortcut.methods import registry
 from unshortcut.methods.base import Method
 from unshortcut.models import Classifier, Hardware, loading, saving, tokens
 from unshortcut.models.hardware import explaining_memory
-from unshortcut.models.predictor import ModelPredictor, SetResult
-from unshortcut.records import RunRecord, TableSummary, Verdict
-from unshortcut.report import pages
+from unshortcut.models.predictor import ModelPredictor
+from unshortcut.records import RepairRecord, RunRecord, TableSummary, Verdict
+from unshortcut.report import pages, redact
 from unshortcut.report.findings import describe
 from unshortcut.runs import made
-from unshortcut.runs.folder import FORMAT, RunFolder, TrainedModel, save_predictions
+from unshortcut.runs.folder import FORMAT, RunFolder, save_predictions
 from unshortcut.runs.inputs import Inputs
+from unshortcut.runs.judging import Results, in_classes_of, judge, make_stress_set, score_set
+from unshortcut.runs.predictors import GivenModel
 from unshortcut.runs.settings import RunSettings
 from unshortcut.runs.stages import Trained, train_stages, with_groups
 from unshortcut.training import PASS_COST, Engine, Stage
@@ -34,7 +39,7 @@ from unshortcut.training.engine import TimeEstimate
 from unshortcut.training.loop import interruptible
 from unshortcut.training.storage import Cache, cache_folder
 
-Results = dict[str, SetResult]
+Check = Callable[[Predictor, Examples], RepairRecord]  # of the trained model, on dev
 
 _PACKAGES = ("unshortcut", "torch", "transformers")
 _LESS_MEMORY = (
@@ -44,7 +49,15 @@ _LESS_MEMORY = (
 
 
 @torch.inference_mode(False)  # this also turns gradients on, whatever the caller's mode
-def train(inputs: Inputs, folder: RunFolder, method: Method, settings: RunSettings, warnings: list[str]) -> RunRecord:
+def train(
+    inputs: Inputs,
+    folder: RunFolder,
+    method: Method,
+    settings: RunSettings,
+    warnings: list[str],
+    check: Check | None = None,
+    named: Sequence[str] | None = None,
+) -> RunRecord:
     """Make the run, or resume it. `warnings` is the list that `log.reporting` fills."""
     hardware = Hardware.choose(settings.hardware, distributed=True)
     if not settings.run.overwrite and (stored := hardware.on_main_process(folder.unfinished_data)) is not None:
@@ -54,49 +67,75 @@ def train(inputs: Inputs, folder: RunFolder, method: Method, settings: RunSettin
         hardware.on_main_process(lambda: stack.enter_context(folder.claimed(*identity, settings.run.overwrite)))
         try:
             with torch.random.fork_rng(devices=[]), interruptible(), explaining_memory(_LESS_MEMORY):
-                return _run(inputs, folder, method, settings, hardware, warnings)
+                return _run(
+                    inputs,
+                    folder,
+                    method,
+                    settings,
+                    hardware,
+                    warnings,
+                    check,
+                    settings.options.avoid if named is None else named,
+                )
         except KeyboardInterrupt as stop:
             advice = f"Stopped. Run the same command again to go on from what is saved in {folder.path}."
             raise Interrupted(getattr(stop, "number", 2), advice) from None
 
 
 def _run(
-    inputs: Inputs, folder: RunFolder, method: Method, settings: RunSettings, hardware: Hardware, warnings: list[str]
+    inputs: Inputs,
+    folder: RunFolder,
+    method: Method,
+    settings: RunSettings,
+    hardware: Hardware,
+    warnings: list[str],
+    check: Check | None,
+    named: Sequence[str],
 ) -> RunRecord:
     started, examples, baseline_name = time.monotonic(), inputs.train, settings.run.baseline
     model, engine = prepare(inputs, folder, method, settings, hardware)
     sets, audit = inputs.audited
     sets = with_groups(sets, method, examples)
-    baseline = {}
+    other = None
     if baseline_name and baseline_name != "plain":  # first, so that a model that does not fit is refused at once
-        baseline = _evaluate_other_model(baseline_name, examples, sets, hardware)
+        other = GivenModel(baseline_name, settings.hardware).predictor
+        in_classes_of(baseline_name, other, examples.classes, sets["dev"])
 
-    trained = train_stages(model, method, examples, sets["dev"], engine)
-    result, on_dev = trained.result, trained.on_dev
+    is_redacted = settings.report.redact
+    shown = partial(redact.finding, named=named) if is_redacted else lambda finding: finding
+    trained = train_stages(model, method, examples, sets["dev"], engine, shown=shown)
+    result, predictor = trained.result, ModelPredictor(model)
 
-    predictor = ModelPredictor(model)
-    ours = {name: predictor.evaluate(each, on_dev if name == "dev" else None) for name, each in sets.items()}
+    if baseline_name and len(sets) == 1:
+        cues = result.cues or [Cue.parse(spec, examples, must_occur=False) for spec in settings.options.avoid]
+        sets |= {"stress": stress} if (stress := make_stress_set(sets["dev"], cues, len(examples.classes))) else {}
+    ours = {name: score_set(predictor, each, trained.on_dev if name == "dev" else None) for name, each in sets.items()}
     with_bias = {}
     if result.bias_model:
         variant = registry.load(registry.WITH_BIAS)(model, result.bias_model, result.bias)
-        with_bias["dev"] = variant.evaluate(sets["dev"])
+        with_bias["dev"] = score_set(variant, sets["dev"])
     log.warning(*ignored_class_warnings(examples, ours["dev"].scores, engine.config.class_weight))
-    if baseline_name == "plain" and trained.is_plain:  # trained again, it could only differ by a GPU's rounding
-        baseline = ours
-    elif baseline_name == "plain":
-        plain = engine.load(examples.classes)
-        if method.selects_by_worst_group:  # the baseline gets the same help
-            train_stages(plain, Method(selects_by_worst_group=True), examples, sets["dev"], engine, "baseline")
-        else:
-            engine.fit_cached(plain, Stage(Treatment(examples), name="plain"))
-        baseline = {name: ModelPredictor(plain).evaluate(each) for name, each in sets.items()}
+
+    plain, baseline = None, {}
     judged: Verdict = {"outcome": None, "sentence": log.wording.get()(NO_BASELINE)}
     if baseline_name:
-        mine, other = ({name: each.predictions for name, each in results.items()} for results in (ours, baseline))
-        judged = verdict(mine, other, sets["dev"].slices["difficulty"]["hard"], baseline_name)
+        if other is None:  # a plain run that was trained again could only differ by a GPU's rounding
+            other = ModelPredictor(
+                plain := model if trained.is_plain else _train_plain(method, examples, sets["dev"], engine)
+            )
+        for name, each in sets.items():
+            baseline[name] = (
+                ours[name]
+                if plain is model
+                else score_set(other, in_classes_of(baseline_name, other, examples.classes, each))
+            )
+        name, title = [*sets, "dev"][1], "the original model" if check else baseline_name
+        judged = judge(
+            name, sets[name], ours, baseline, title, settings.verdict.metric, "dev", is_made=name not in inputs.sets
+        )
 
     def summary(name: str, table: Examples) -> TableSummary:
-        parsed = ParsedTable(table, inputs.skipped[name]).summary()
+        parsed = ParsedTable(table, inputs.skipped.get(name, ())).summary()
         return {**parsed, "fingerprint": table.fingerprint(), "truncated": model.tokenize(table).truncated}
 
     reasons = [log.wording.get()(describe(finding)) for finding in trained.findings]
@@ -124,8 +163,13 @@ def _run(
         record["made_rows"] = dict(Counter(filter(None, trained.made[0].edits or ())))
     if trained.chosen_epoch:
         record["chosen_epoch"] = trained.chosen_epoch
+    if check:
+        record["repair"] = check(predictor, sets["dev"].examples)
+    if is_redacted:
+        record, trained = redact.run(record, named), replace(trained, made=[], result=replace(result, counter_pairs=()))
+    models = {"model": model, "bias_model": result.bias_model, "baseline_model": plain}
     scored = ours | {f"{name} +bias": each for name, each in with_bias.items()}
-    return hardware.on_main_process(lambda: _save(folder, record, model, trained, scored))
+    return hardware.on_main_process(lambda: _save(folder, record, models, trained, scored))
 
 
 def prepare(
@@ -156,29 +200,24 @@ def prepare(
     return model, Engine(config, hardware, Cache(folder.resume, cache_folder() if config.cache else None), estimate)
 
 
-def _evaluate_other_model(name: str, train: Examples, sets: dict[str, EvalSet], hardware: Hardware) -> Results:
-    predictor = ModelPredictor(loading.load_trained(TrainedModel.find(name).name, hardware))
-    positions = [labels.by_name(label, predictor.classes) for label in train.classes]
-    if not all(positions):
-        raise InputError(
-            f"`baseline` {name} has no class {train.classes[positions.index([])]!r}, only {listed(predictor.classes)}. "
-            "Give its classes the table's names (id2label in its config.json)."
-        )
-
-    def translated(table: EvalSet) -> EvalSet:
-        class_map = [sorted({at for one in ours for at in positions[one]}) for ours in table.class_map]
-        return replace(table, class_map=class_map)
-
-    return {key: predictor.evaluate(translated(each)) for key, each in sets.items()}
+def _train_plain(method: Method, examples: Examples, dev: EvalSet, engine: Engine) -> Classifier:
+    plain = engine.load(examples.classes)
+    if method.selects_by_worst_group:  # the baseline gets the same help
+        train_stages(plain, Method(selects_by_worst_group=True), examples, dev, engine, "baseline")
+    else:
+        engine.fit_cached(plain, Stage(Treatment(examples), name="plain"))
+    return plain
 
 
-def _save(folder: RunFolder, record: RunRecord, model: Classifier, trained: Trained, scored: Results) -> RunRecord:
+def _save(
+    folder: RunFolder, record: RunRecord, models: dict[str, Classifier | None], trained: Trained, scored: Results
+) -> RunRecord:
     result = trained.result
     with folder.finishing(record) as staging:
-        saving.save(model.model, model.tokenizer, staging / "model")
+        for name, model in models.items():
+            if model:
+                saving.save(model.model, model.tokenizer, staging / name)
         files.write_text(staging / "model" / "README.md", pages.model_card(record))
-        if result.bias_model:
-            saving.save(result.bias_model.model, result.bias_model.tokenizer, staging / "bias_model")
         save_predictions(staging, {name: (each.predictions, each.examples.lines) for name, each in scored.items()})
         if pairs := result.counter_pairs:
             writing.write(staging / "counter_pairs.csv", pairs, dict.fromkeys(pairs[0]))

@@ -15,7 +15,7 @@ from unshortcut.evaluation.metrics import Metric, difference, measure
 from unshortcut.evaluation.predictions import Predictions
 from unshortcut.files import Outputs
 from unshortcut.records import MethodSummary, PlantedSummary, RunRecord, SetSummary, Spread, Study, StudyTable
-from unshortcut.report import pages, plots, tables
+from unshortcut.report import pages, plots, redact, tables
 from unshortcut.report import study as study_tables
 from unshortcut.studies.paper.tasks import FIGURES, FINDINGS
 from unshortcut.studies.runner import Comparison, PlannedRun, execute
@@ -43,6 +43,8 @@ def run_study(name: str, comparisons: list[Comparison], out: Path, shard: tuple[
     study: Study = {"format": FORMAT, "name": name, "tables": tables, "paper": FINDINGS.get(name)}
     if any(table["methods"] for table in tables):
         study["audit"] = comparisons[0].benchmark.inputs.audited[1] if name == "compare" else None
+        if study["audit"] and comparisons[0].benchmark.settings.report.redact:
+            study["audit"] = redact.audit(study["audit"])
         with lock, outputs.writing(study) as staging:
             _write_files(study, staging)
         log.info(f"Wrote {out / name}.md, with .tex, .csv, .json, .png and a page beside it.")

@@ -68,6 +68,8 @@ class Engine:
         frozen = []
         if stage.trainable == "head":
             frozen = [each for each in set(model.parameters()) - set(model.head.parameters()) if each.requires_grad]
+        elif stage.trainable == "layers":
+            frozen = [model.model.get_input_embeddings().weight]
 
         def after_step(rows: int) -> None:
             if model.name == self.config.model:  # another encoder has another pace

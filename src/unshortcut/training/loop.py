@@ -56,6 +56,8 @@ class Loop:
         self.groups = None if treatment.groups is None else hardware.to_device(treatment.groups)
         excluded = treatment.examples.excluded
         self.excluded = None if excluded is None else hardware.to_device(excluded)
+        targets = treatment.examples.targets
+        self.targets = None if targets is None else hardware.to_device(targets.astype(np.float32))
         self.offsets = None
         if treatment.offsets is not None:
             self.offsets = floored_log_probabilities(hardware.to_device(treatment.offsets.astype(np.float32)))
@@ -98,7 +100,7 @@ class Loop:
         order = np.random.default_rng([config.seed, position.epoch]).permutation(self.rows)
         title = f"{self.title}, epoch {position.epoch + 1} of {config.epochs}"
         done = min(position.batch * config.batch_size, len(order))
-        self.model.train()
+        self.model.train(self.stage.dropout)
         with self.optimizer.epoch(), log.progress(title, len(order), done) as advance:
             for start in range(done, len(order), config.batch_size):
                 batch = order[start : start + config.batch_size]
@@ -127,7 +129,10 @@ class Loop:
         for first in range(hardware.rank, min(parts, len(batch)), hardware.processes):
             part = slice(first, None, parts)
             own, h = rows[part], self._encode(batch[part])
-            given = (None if values is None else values[own] for values in (self.offsets, self.groups, self.excluded))
+            given = (
+                None if values is None else values[own]
+                for values in (self.offsets, self.groups, self.excluded, self.targets)
+            )
             step = Step(h, self.model.head, self.labels[own], own, progress, self._encode, *given)
             loss = self.loss(step) @ weights[part]
             optimizer.backward(loss)

@@ -27,6 +27,7 @@ class Step:
     offsets: Tensor | None = None  # [rows, classes], from the treatment
     groups: Tensor | None = None  # [rows], from the treatment
     excluded: Tensor | None = None  # [rows], from the examples' partial labels
+    targets: Tensor | None = None  # [rows, classes], where the examples have them
 
     @property
     def logits(self) -> Tensor:
@@ -35,7 +36,9 @@ class Step:
 
     def cross_entropy(self, logits: Tensor) -> Tensor:
         """Of each row. For a partial label, it is that of all the other classes together."""
-        losses = functional.cross_entropy(logits, self.labels, reduction="none")
+        losses = functional.cross_entropy(
+            logits, self.labels if self.targets is None else self.targets, reduction="none"
+        )
         if self.excluded is None:
             return losses
         others = logits.log_softmax(1).scatter(1, self.excluded.clamp(min=0)[:, None], -math.inf).logsumexp(1)
@@ -73,18 +76,24 @@ class Loss(nn.Module):
 class Stage:
     treatment: Treatment
     loss: Loss = field(default_factory=Loss)
-    trainable: Literal["all", "head"] = "all"
+    trainable: Literal["all", "layers", "head"] = "all"  # "layers" is all but the word embeddings
     epochs: int | None = None  # by default, the run's
     lr: float | None = None
     name: str = "main"  # of its checkpoints, and in messages
     rows: Indices | None = None  # to train on only these of the treatment's examples
     stop_after: int | None = None  # epochs, to get a model part of the way through its schedule
+    dropout: bool = True
 
     def is_plain(self, examples: Examples) -> bool:
         """Whether this is ordinary fine-tuning on these examples."""
         own = self.treatment
         changes = (own.offsets, own.weights, self.epochs, self.lr, self.rows, self.stop_after)
-        is_default = type(self.loss) is Loss and self.trainable == "all" and all(each is None for each in changes)
+        is_default = (
+            type(self.loss) is Loss
+            and self.trainable == "all"
+            and self.dropout
+            and all(each is None for each in changes)
+        )
         return is_default and own.examples is examples
 
 

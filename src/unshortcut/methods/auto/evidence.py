@@ -7,13 +7,13 @@ import numpy as np
 from scipy import stats
 
 from unshortcut.cues import linear
+from unshortcut.cues.add_ons import AddOn
 from unshortcut.cues.audit import Audit, Shortcut, has_lift
 from unshortcut.cues.cue import Cue
 from unshortcut.cues.matcher import Matcher, words
 from unshortcut.cues.treatment import Finding
 from unshortcut.cues.views import LENGTH_DIFFERENCE, Matrix
 from unshortcut.data import Examples, splits
-from unshortcut.methods.auto.add_ons import AddOn
 
 _STRONG_LIFT = 0.3
 _WORTH_OFFSETTING = 0.10  # of the labels' entropy. Below this, an offset costs more on dev than the shortcut can cost

@@ -59,16 +59,23 @@ class Auto(Method):
             "untreated": treatment.cues("untreatable"),
             "version": self.version,
         }
+        cues = [*avoid, *(Cue("terms", terms=(phrase,)) for phrase in treatment.cues("stand_ins", "shuffled"))]
+        cues += (
+            [Cue("overlap")]
+            if "order" in treatment.cues("counter_pairs") or "self-pair" in treatment.cues("counter_pairs")
+            else []
+        )
+        cues += [Cue("spelling")] if treatment.cues("misspelt") else []
         if not options.retrospection and (offsets is None or not options.anneal):
             yield Stage(replace(treatment, offsets=offsets))
-            return MethodResult(notes)
+            return MethodResult(notes, cues=cues)
         # Annealing and retrospection change the offsets during training, so a loss has to hold them.
         logits = np.zeros((len(treatment.examples), len(train.classes))) if offsets is None else offsets
         bias = Bias(treatment.examples, engine.hardware.to_device(logits.astype(np.float32)))
         loss = (ProductOfFeatures if options.retrospection else ProductOfExperts)(bias, options)
         loss.prepare(model, engine)
         yield Stage(replace(treatment, offsets=None), loss)
-        return MethodResult(notes, loss.after_training(model), counter_pairs=loss.counter_pairs())
+        return MethodResult(notes, loss.after_training(model), counter_pairs=loss.counter_pairs(), cues=cues)
 
     def group_cues(self, train: Examples) -> list[Cue]:
         """Those that name a kind of person or source, and not a column of many values."""

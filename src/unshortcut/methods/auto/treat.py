@@ -7,18 +7,18 @@ import numpy as np
 from scipy import sparse
 
 from unshortcut.cues import linear
+from unshortcut.cues.add_ons import AddOn, find_add_ons
 from unshortcut.cues.audit import worth_avoiding
 from unshortcut.cues.cue import Cue
 from unshortcut.cues.edits import Edit, Misspell, Shuffle, SwapAndInsert, SwapMates
 from unshortcut.cues.matcher import Matcher, words
+from unshortcut.cues.pairs.edits import NEGATIONS
+from unshortcut.cues.pairs.make import AGAINST_OVERLAP, find_match_class, make_counter_pairs
 from unshortcut.cues.spans import Finder, Regex, grow
 from unshortcut.cues.treatment import Finding, Treatment
 from unshortcut.cues.views import Matrix, View, presence
 from unshortcut.data import Examples, splits
-from unshortcut.methods.auto.add_ons import AddOn, find_add_ons
 from unshortcut.methods.auto.evidence import NEVER_FAILS, Evidence
-from unshortcut.methods.counter_pairs.edits import NEGATIONS
-from unshortcut.methods.counter_pairs.make import AGAINST_OVERLAP, find_match_class, make_counter_pairs
 
 # Shares of the labels' entropy that a linear model explains, out of fold.
 _RELATED = 0.015  # by word overlap, for the label to be about how the two texts relate
@@ -69,12 +69,14 @@ def treat(examples: Examples, wishes: Wishes) -> Treatment:
     if moved:
         evidence = Evidence(examples, keep, wishes.erased_styles, is_current)
 
-    misspelt = _misspelt_columns(evidence, avoid, picks_cues) if is_current else []
+    groups = evidence.worth_offsetting() if picks_cues else []
+    misspelt = _misspelt_columns(evidence, [*avoid, *(group.cue for group in groups)]) if is_current else []
     for column in misspelt:
         examples = Misspell(examples.columns.texts.index(column))(examples, wishes.seed)
     if misspelt:
         findings.append(Finding("misspelt", tuple(misspelt)))
         evidence = Evidence(examples, keep, wishes.erased_styles, is_current)
+        groups = evidence.worth_offsetting() if picks_cues else []
 
     # 3. Offset what the named cues, and any others that are strong enough, still say about the label.
     offset = [view.transform(examples) for view in named_views]
@@ -86,7 +88,6 @@ def treat(examples: Examples, wishes: Wishes) -> Treatment:
         findings.insert(1, Finding("offset_named", tuple(cue.spec for cue in treatable)))
     if untreatable:
         findings.append(Finding("untreatable", tuple(cue.spec for cue in untreatable)))
-    groups = evidence.worth_offsetting() if picks_cues else []
     for group in groups:
         offset.append(group.scale * evidence.audit.views[group.cue].transform(examples)[:, group.indices])
         findings.append(group.finding)
@@ -127,7 +128,11 @@ def treat(examples: Examples, wishes: Wishes) -> Treatment:
         each for each in left if evidence.is_open(each) and not any(group.covers(each) for group in groups)
     ]:
         findings.append(
-            Finding("suspects", tuple(each.feature.name for each in suspects), suggested=worth_avoiding(suspects))
+            Finding(
+                "suspects",
+                tuple(each.feature.name for each in suspects),
+                suggested=worth_avoiding(suspects, evidence.sample),
+            )
         )
     return replace(treatment, findings=tuple(findings))
 
@@ -156,10 +161,9 @@ def _spans(sample: Examples, named: Sequence[Cue], add_ons: Sequence[AddOn]) -> 
     return found
 
 
-def _misspelt_columns(evidence: Evidence, avoid: Sequence[Cue], picks_cues: bool) -> list[str]:
-    """The texts whose misspellings are a strong cue, if that cue is named or would be offset."""
-    picked = [group.cue for group in evidence.worth_offsetting()] if picks_cues else []
-    if (cue := Cue("spelling")) not in (*avoid, *picked):
+def _misspelt_columns(evidence: Evidence, treated: Sequence[Cue]) -> list[str]:
+    """The texts whose misspellings are a strong cue, if that cue is among those to be treated."""
+    if (cue := Cue("spelling")) not in treated:
         return []
     return list(dict.fromkeys(each.feature.column for each in evidence.strong if each.cue == cue))
 

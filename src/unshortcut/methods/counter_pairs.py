@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 from unshortcut.config import TrainConfig
+from unshortcut.cues.pairs.make import RECIPES, find_match_class, make_counter_pairs
 from unshortcut.cues.treatment import Finding
 from unshortcut.data import Examples
 from unshortcut.errors import InputError
 from unshortcut.evaluation.predictions import EvalSet
 from unshortcut.methods.base import Method, Stages
-from unshortcut.methods.counter_pairs.make import RECIPES, find_match_class, make_counter_pairs
 from unshortcut.models import Classifier
 from unshortcut.training import Engine, Stage, Treatment
 

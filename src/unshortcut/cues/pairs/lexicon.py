@@ -3,13 +3,14 @@
 import random
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
 import regex
 
 _WORD = regex.compile(r"\w+(?:['\u2019.,-]\w+)*|[^\w\s]")
+_STATEMENT = regex.compile(r"(?!(?:And|But|Or|So|If)\b)\p{Lu}[\w'-]*(?: [\w'-]+){2,24} ?\.")
 _COMMON = 120  # so many of the commonest words are taken for function words
 _ALIKE = 0.6  # the cosine between two words' counts of the function words beside them
 _ENDINGS = ("ing", "ed", "ly", "est", "s")
@@ -59,6 +60,8 @@ class Lexicon:
             for unit in self.units(text):
                 if unit.kind and unit.start:
                     self._by_kind[unit.kind].append((unit.key, text[unit.start : unit.end]))
+        clauses = (self.as_clause(text) for text in texts if len(text) < 60)
+        self.statements = list(islice(filter(None, clauses), 2000))
         vectors = np.sqrt(contexts.reshape(len(counts), -1))
         self._vectors = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-9)
 
@@ -71,6 +74,14 @@ class Lexicon:
                 start = found.pop().start
             found.append(Unit(text[start:end].lower(), start, end, kind))
         return found
+
+    def as_clause(self, text: str) -> str | None:
+        """A plain statement as it would stand inside another sentence. None for any other text."""
+        if not _STATEMENT.fullmatch(text := text.strip()):
+            return None
+        first = self.units(text)[0]
+        keeps_case = first.kind == "name" or first.key.partition("'")[0] == "i"
+        return (text if keeps_case else text[0].lower() + text[1:]).rstrip(" .")
 
     def are_alike(self, first: str, second: str, kind: str) -> bool:
         """Whether two different words of one kind are used in the same places."""

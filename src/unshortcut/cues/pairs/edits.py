@@ -1,18 +1,45 @@
-"""Edits of a pair of texts. Each makes the same change to both, and gives None where it finds no place for it."""
+"""Edits of a pair of texts. Each gives None where it finds no place for its change."""
 
 import random
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import combinations
 
-from unshortcut.methods.counter_pairs.lexicon import Lexicon, Unit
+from unshortcut.cues.pairs.lexicon import Lexicon, Unit
 
 Pair = tuple[str, str]
+PairEdit = Callable[[Pair, Lexicon, random.Random], Pair | None]
 
 _CONJUNCTIONS = {"and", "or", "vs", "versus", "nor", "&", "/"}
 _AUXILIARIES = {"is", "are", "was", "were", "can", "could", "will", "would", "should", "must"}
 NEGATIONS = {"not", "no", "never", "none", "nobody", "nothing", "neither", "cannot", "without", "n't"}
 _MOST_CANDIDATES = 12
+_OPTIONAL = re.compile(
+    r" \([^()]+\)|, (?:which|who) [^,]+,"
+    r"| (?:in|at|on|near|from|with|during) (?:the|a|an) \w+(?= (?:is|are|was|were|has|had|\w+ed)\b|[.,])"
+)
+
+# Ways to embed a statement, by kind: subordinate clauses, verbs of attitude, adverbs, and coordination.
+_NOT_ASSERTED = (
+    ("if {it}, {other}", "{other} if {it}", "if {other}, {it}", "{other}, unless {it}", "unless {it}, {other}",
+     "provided that {it}, {other}", "in case {it}, {other}", "{other}, whether or not {it}"),
+    [f"{{who}} {verb} {{it}}" for verb in ("believed that", "claimed that", "hoped", "thought", "imagined that",
+     "assumed", "feared that", "doubted that", "asked whether", "suspected", "pretended that", "wondered if")],
+    [f"{opening} {{it}}" for opening in ("perhaps", "maybe", "allegedly,", "possibly,", "it is said that",
+     "it may be that", "with luck,", "suppose that")],
+    ("either {it}, or {other}", "{other}, or {it}", "{it}, or else {other}"),
+)  # fmt: skip
+_ASSERTED = (
+    ("because {it}, {other}", "{other} because {it}", "because {other}, {it}", "{other}, although {it}",
+     "even though {it}, {other}", "now that {it}, {other}", "while {other}, {it}", "{other}, since {it}"),
+    [f"{{who}} {verb} {{it}}" for verb in ("knew that", "realised that", "noticed", "regretted that", "discovered",
+     "was glad that", "proved that", "found out that", "was aware that", "remembered")],
+    [f"{opening} {{it}}" for opening in ("indeed,", "in fact,", "clearly", "undoubtedly", "it is true that",
+     "it turned out that", "sadly,", "of course")],
+    ("{it}, and {other}", "{other}, and {it}", "{it}, but {other}"),
+)  # fmt: skip
+_SPEAKERS = ("she", "he", "everyone", "my neighbour", "the owner", "a visitor", "the committee", "his sister")
 
 
 def reorder(pair: Pair, lexicon: Lexicon, draw: random.Random) -> Pair | None:
@@ -63,15 +90,48 @@ def substitute(pair: Pair, lexicon: Lexicon, draw: random.Random) -> Pair | None
     return None
 
 
-def negate(pair: Pair, lexicon: Lexicon, draw: random.Random) -> Pair | None:
+def negate(pair: Pair, lexicon: Lexicon, draw: random.Random, word: str = "not") -> Pair | None:
     """In statements with no negation, "not" goes after the first auxiliary, if that is the same in both."""
     units = [lexicon.units(text) for text in pair]
-    if any(unit.key in (*NEGATIONS, "?") or unit.key.endswith(("n't", "n\u2019t")) for own in units for unit in own):
+    if any(map(_is_negated, units)):
         return None
     first, second = (next((unit for unit in own if unit.key in _AUXILIARIES), None) for own in units)
     if not first or not second or first.key != second.key:
         return None
-    return f"{pair[0][: first.end]} not{pair[0][first.end :]}", f"{pair[1][: second.end]} not{pair[1][second.end :]}"
+    return (
+        f"{pair[0][: first.end]} {word}{pair[0][first.end :]}",
+        f"{pair[1][: second.end]} {word}{pair[1][second.end :]}",
+    )
+
+
+def embed(pair: Pair, lexicon: Lexicon, draw: random.Random) -> Pair | None:
+    """The premise goes inside a condition, a report or a doubt, so that it is no longer asserted."""
+    return _framed(pair, _NOT_ASSERTED, lexicon, draw)
+
+
+def embed_harmlessly(pair: Pair, lexicon: Lexicon, draw: random.Random) -> Pair | None:
+    """The premise goes inside a sentence that still asserts it."""
+    return _framed(pair, _ASSERTED, lexicon, draw)
+
+
+def omit(pair: Pair, lexicon: Lexicon, draw: random.Random) -> Pair | None:
+    """The hypothesis loses an aside or a short prepositional phrase, so that it says less and still follows."""
+    if _is_negated(lexicon.units(text := pair[1])) or not (found := list(_OPTIONAL.finditer(text))):
+        return None
+    start, end = draw.choice(found).span()
+    return pair[0], text[:start] + text[end:]
+
+
+def _framed(pair: Pair, frames: Sequence[Sequence[str]], lexicon: Lexicon, draw: random.Random) -> Pair | None:
+    if not lexicon.statements or not (clause := lexicon.as_clause(pair[0])):
+        return None
+    parts = {"it": clause, "other": draw.choice(lexicon.statements), "who": draw.choice(_SPEAKERS)}
+    text = draw.choice(draw.choice(frames)).format(**parts)
+    return f"{text[0].upper()}{text[1:]}.", pair[1]
+
+
+def _is_negated(units: list[Unit]) -> bool:
+    return any(unit.key in (*NEGATIONS, "?") or unit.key.endswith(("n't", "n\u2019t")) for unit in units)
 
 
 def _shared(units: Sequence[list[Unit]]) -> list[tuple[int, int]]:

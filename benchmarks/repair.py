@@ -1,0 +1,96 @@
+"""Repair three models, and score each before and after on sets that the repair never sees.
+
+python -m benchmarks.repair --data FOLDER [--cells sst2,isot,nli] [--seed 0] [--most-rows 6000]
+
+It resumes. Times mean something only on a quiet machine.
+"""
+
+import argparse
+import json
+import time
+from pathlib import Path
+
+import unshortcut
+from benchmarks.natural.cells import GROUPS, benchmark_of
+from unshortcut import files
+from unshortcut.config import TableConfig
+from unshortcut.data import Examples, splits
+from unshortcut.report import probes, tables
+from unshortcut.runs.inputs import read_labelled
+from unshortcut.studies import runner
+
+SST2, NLI = "distilbert/distilbert-base-uncased-finetuned-sst-2-english", "cross-encoder/nli-MiniLM2-L6-H768"
+
+
+def records(examples: Examples, most: int | None = None, *, labelled: bool = True) -> list[dict[str, str]]:
+    examples = examples.take(splits.sample(examples.labels, most or len(examples), 0))
+    names = [{"label": examples.classes[label]} if labelled else {} for label in examples.labels]
+    return [
+        dict(zip(("text", "pair"), row, strict=False)) | own for row, own in zip(examples.rows(), names, strict=True)
+    ]
+
+
+def cell(name: str, data: Path, out: Path, most: int | None) -> tuple[object, list, dict, dict[str, list]]:
+    """The model, the rows to repair it with, the hints, and the sets to score."""
+
+    def read(file: str, rows: int | None = most, *, labelled: bool = True) -> list[dict[str, str]]:
+        path = next(path for path in sorted(data.glob(f"{file}.*")))
+        return records(read_labelled(path, TableConfig(), file).examples, rows, labelled=labelled)
+
+    if name == "sst2":
+        return (
+            SST2,
+            read("sst2/train_sentences", 2000, labelled=False),
+            {"avoid": "list:countries"},
+            {"dev": read("sst2/dev")},
+        )
+    if name == "nli":
+        sets = {
+            "dev": read("mnli/dev_matched"),
+            "comparisons": read("dasgupta_comparisons/dev"),
+            "hans": read("hans/eval"),
+        }
+        return NLI, read("mnli/train", 2000), {}, sets
+    shared = benchmark_of(next(each for each in GROUPS["single"] if each.name == "isot"), data)
+    runner.execute(plain := runner.plan(shared, "plain", [0], out), (1, 1))
+    sets = {key: records(each.examples) for key, each in shared.inputs.sets.items()}
+    return plain[0].folder.path, records(shared.inputs.train, labelled=False), {"avoid": "reuters"}, sets
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--cells", default="sst2,isot,nli")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--most-rows", type=int, help="score a fixed sample of each larger set")
+    parser.add_argument("--out", type=Path, default=Path("build/natural"))
+    options = parser.parse_args()
+    for name in options.cells.split(","):
+        model, rows, hints, sets = cell(name, options.data, options.out, options.most_rows)
+        folder = options.out / "repairs" / f"{name}-seed{options.seed}"
+        if not (folder / "run.json").exists():
+            started = time.monotonic()
+            unshortcut.repair(model, rows, out=folder, seed=options.seed, **hints)
+            print(f"{name}: repaired in {time.monotonic() - started:.0f} s", flush=True)
+        run = unshortcut.Run(folder)
+        print(
+            tables.markdown(probes.repair_table(run.record["repair"])),
+            probes.repair_sentence(run.record["repair"]),
+            run.verdict,
+            sep="\n\n",
+            flush=True,
+        )
+        for key, table in sets.items():
+            if not (path := folder.with_name(f"{folder.name}-{key}-{len(table)}.json")).exists():
+                files.write_json(path, unshortcut.evaluate(run, table, baseline=model)[0])
+            found = json.loads(path.read_text())
+            scores = (
+                f"{metric} {found['baseline'][metric]:.1%} -> {found[metric]:.1%}" for metric in ("accuracy", "auroc")
+            )
+            print(
+                f"{name}, {key} ({len(table):,} rows): {', '.join(scores)}; {found['verdict']['outcome']}", flush=True
+            )
+
+
+if __name__ == "__main__":
+    main()

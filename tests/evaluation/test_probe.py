@@ -1,0 +1,213 @@
+"""Probes of functions whose rules are known, so that each flip rate has a right value."""
+
+import json
+import random
+import shlex
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+
+import unshortcut
+from tests.helpers import matching_pairs, reviews, write_csv
+from unshortcut import GateFailed, InputError, UnshortcutError
+from unshortcut.cli.demo import _QUALITIES
+from unshortcut.cues import perturbations
+from unshortcut.cues.cue import LISTS, Cue, read_terms
+from unshortcut.cues.matcher import Matcher, words
+
+ROWS = reviews(200, 0.5)  # the sign-off says nothing about the label here
+TEXTS = [row["text"] for row in ROWS]
+
+
+def honest(texts):
+    counts = [[sum(word in _QUALITIES[mood].split() for word in words(text)) for mood in _QUALITIES] for text in texts]
+    return [
+        {"positive": (good + 1) / (good + bad + 2.1), "negative": (bad + 1.1) / (good + bad + 2.1)}
+        for good, bad in counts
+    ]
+
+
+def keyed_on(word):
+    return lambda texts: ["yes" if word in words(text) else "no" for text in texts]
+
+
+def find(result, cue, edit):
+    return next(test for test in result["tests"] if (test["cue"], test["edit"]) == (cue, edit))
+
+
+def test_a_sign_off_is_found_with_no_labels_and_tested_against_a_control():
+    result = unshortcut.probe(keyed_on("phone"), TEXTS)
+    assert (result["outcome"], result["tests"][0]["cue"], result["tests"][0]["span"]) == (
+        "relies on a cue",
+        "phone",
+        "sent from my phone .",
+    )
+    for edit in ("remove", "insert", "swap"):
+        test = find(result, "phone", edit)
+        assert (test["flip_rate"], test["control_flip_rate"], test["artefact"]) == (1, 0, "fixed place")
+        assert test["interval"] == pytest.approx([test["rows"] / (test["rows"] + 1.96**2), 1], abs=1e-4)  # Wilson's
+    example = find(result, "phone", "remove")["examples"][0]
+    assert example["before"] == [TEXTS[example["line"] - 1]] == [example["after"][0] + " Sent from my phone."]
+    assert shlex.split(result["next"])[:6] == ["unshortcut", "repair", "MODEL", "TABLE", "--avoid", "phone"]
+
+
+def test_a_dateline_on_every_text_is_found_although_the_answers_never_vary():
+    cities = random.Random(0).choices(["OSLO", "LIMA", "NEW YORK", "ROME"], k=len(TEXTS))
+    result = unshortcut.probe(
+        keyed_on("wire"), [f"{city} (Wire) - {text}" for city, text in zip(cities, TEXTS, strict=True)]
+    )
+    assert (result["answers"], result["tests"][0]["cue"], result["tests"][0]["flip_rate"]) == ({"yes": 200}, "wire", 1)
+
+
+def test_a_rare_word_in_no_fixed_place_fails_the_gate_if_it_settles_every_answer():
+    texts = [text.replace(" ", " zebra ", 1) if at % 10 == 0 else text for at, text in enumerate(TEXTS)]
+    with pytest.raises(GateFailed, match="zebra") as failure:
+        unshortcut.probe(keyed_on("zebra"), texts, max_flips=0.5)
+    assert failure.value.result["tests"][0]["cue"] == "zebra"
+
+
+def test_an_honest_model_passes_although_meaningful_words_flip_it():
+    result = unshortcut.probe(honest, TEXTS, max_flips=0.2, cue="phone")
+    assert (result["outcome"], result["next"]) == ("nothing found", None)
+    assert any(test["artefact"] is None and test["flip_rate"] > 0 for test in result["tests"])
+    assert find(result, "phone", "remove")["flip_rate"] == 0 and any(
+        "list:countries" in line for line in result["not_tested"]
+    )
+
+
+def test_listed_terms_and_styles_are_tested_where_no_text_has_them():
+    def swayed(texts):
+        return [
+            int(any(word[0] in "abcdefghi" and word.title() in countries for word in words(text)) or text.isupper())
+            for text in texts
+        ]
+
+    countries = set(read_terms("list:countries"))
+    result = unshortcut.probe(swayed, TEXTS)
+    assert find(result, "style", "upper case")["flip_rate"] == 1
+    assert find(result, "list:countries", "swap in frames")["flip_rate"] == pytest.approx(0.48, abs=0.12)  # 2 p (1 - p)
+    assert find(result, "list:countries", "swap unlisted terms in frames")["flip_rate"] == 0
+    assert all(test["cue"] != "style" for test in unshortcut.probe(swayed, TEXTS, keep="style")["tests"])
+
+
+def test_the_unlisted_terms_are_in_no_list():
+    checks = perturbations.checks()
+    assert len(checks) == 2 and not any(
+        Matcher(read_terms(name)).spans(term) for name in LISTS for own in checks.values() for term in own["terms"]
+    )
+
+
+def test_a_bag_of_words_fails_on_order_and_a_model_that_compares_does_not():
+    def probed(matches):
+        result = unshortcut.probe(
+            lambda pairs: ["entailment" if matches(*pair) else "neutral" for pair in pairs], matching_pairs(300)
+        )
+        return find(result, "overlap", "reorder one text")
+
+    bag, exact = probed(lambda a, b: set(b.split()) <= set(a.split())), probed(lambda a, b: b.lower() in a.lower())
+    assert (bag["should_change"], bag["flip_rate"], bag["stands_out"], exact["flip_rate"]) == (True, 1, True, 0)
+
+
+def test_too_few_rows_or_an_untested_cue_is_no_all_clear():
+    assert unshortcut.probe(honest, TEXTS[:5])["outcome"] == "too few rows"
+    with pytest.raises(GateFailed, match="too few rows"):
+        unshortcut.probe(honest, TEXTS[:5], max_flips=1)
+    with pytest.raises(GateFailed, match="could not be tested"):
+        unshortcut.probe(honest, TEXTS, cue="regex:\\d{9}", max_flips=1)
+
+
+@given(
+    st.lists(st.sampled_from(["a", "bb", "cue", "d,", "的", "\n", "!"]), min_size=1, max_size=9).map(" ".join),
+    st.integers(0, 9),
+)
+def test_a_control_edits_no_more_words_than_the_test_and_spares_the_cue(text, seed):
+    cue, rows = Cue("terms", terms=("cue",)), [("one two cue",), ("three four five",)]
+    for perturbation in perturbations.of_span(cue, Matcher(cue.terms), "cue", None, 0, rows)[:2]:
+        if case := perturbation.make((text,), random.Random(seed)):
+            before, after, control = (words(row[0]) for row in case)
+            assert control.count("cue") == before.count("cue") != after.count("cue")
+            assert 1 <= abs(len(control) - len(before)) <= abs(len(after) - len(before))
+
+
+def p_phone(texts):
+    return np.array([0.9 if "phone" in words(text) else 0.2 for text in texts])
+
+
+@pytest.mark.parametrize(
+    ("function", "classes"),
+    [
+        (p_phone, ["positive", "negative"]),
+        (lambda texts: np.c_[p_phone(texts), 1 - p_phone(texts)], ["negative", "positive"]),
+        (lambda texts: (p_phone(texts) > 0.5).astype(int), ["positive", "negative"]),
+        (lambda texts: [{"label": "negative" if p > 0.5 else "positive", "score": 0.7} for p in p_phone(texts)], None),
+        (
+            lambda texts: [
+                [{"label": "negative", "score": p}, {"label": "positive", "score": 1 - p}] for p in p_phone(texts)
+            ],
+            None,
+        ),
+        (
+            make_pipeline(CountVectorizer(vocabulary=["phone"]), LogisticRegression()).fit(
+                ["phone", ""], ["negative", "positive"]
+            ),
+            None,
+        ),
+    ],
+)
+def test_each_form_of_answer_is_read(function, classes):
+    rows = reviews(60, 0.8)
+    right = np.mean([("phone" in row["text"]) == (row["label"] == "negative") for row in rows])
+    assert unshortcut.evaluate(function, rows, classes=classes)[0]["accuracy"] == pytest.approx(right)
+
+
+@pytest.mark.parametrize(
+    ("model", "table", "error", "message"),
+    [
+        (lambda texts: 1 / 0, TEXTS, UnshortcutError, "failed on a list of 64 inputs .ZeroDivisionError"),
+        (lambda texts: [0.5], TEXTS, InputError, "returned 1 answers for 64 texts"),
+        (lambda texts: "yes", TEXTS, InputError, "returned a str"),
+        (lambda texts: [[-3.0, 2.0]] * len(texts), TEXTS, InputError, "apply a softmax"),
+        (lambda texts: [[float("nan"), 1]] * len(texts), TEXTS, InputError, "not probabilities"),
+        (lambda texts: np.zeros((len(texts), 2, 2)), TEXTS, InputError, "not probabilities"),
+        (lambda texts: [None] * len(texts), TEXTS, InputError, "return a label"),
+        (lambda texts: [[0.2] * (2 + len(text) % 2) for text in texts], TEXTS, InputError, "numbers for a text"),
+        (honest, [], InputError, "no rows|empty"),
+        (42, TEXTS, InputError, "is a int"),
+    ],
+)
+def test_bad_models_and_tables_get_a_clear_error(model, table, error, message):
+    with pytest.raises(error, match=message):
+        unshortcut.probe(model, table)
+
+
+def test_the_command_takes_a_function_in_a_file_and_gates_with_status_3(command, tmp_path):
+    (tmp_path / "service.py").write_text("def ask(texts): return [int('phone' in text) for text in texts]")
+    arguments = "probe", f"{tmp_path}/service.py:ask", write_csv(tmp_path / "t.csv", ROWS), "--max-flips", 0.05
+    status, printed, said = command(*arguments, "--json", "--out", tmp_path / "probe")
+    assert status == 3 and said.splitlines()[-1].startswith("failed: --max-flips 0.05")
+    assert json.loads(printed)["tests"] == json.loads((tmp_path / "probe" / "probe.json").read_text())["tests"]
+    assert command(*arguments, "--out", tmp_path / "probe")[0] == 2
+    assert command(*arguments[:3], "--keep", "phone", "--keep", "laptop", "--keep", "style", "--max-flips", 0.5)[0] == 0
+
+
+def test_slices_have_both_error_rates():
+    answers = {
+        "a1": "hate",
+        "a2": "hate",
+        "a3": "not-hate",
+        "a4": "not-hate",
+        "a5": "not-hate",
+        "b1": "hate",
+        "b2": "not-hate",
+    }
+    hateful = ("a1", "a3", "a4")
+    rows = [{"text": text, "label": "hate" if text in hateful else "not-hate", "site": text[0]} for text in answers]
+    (scores,) = unshortcut.evaluate(lambda texts: map(answers.get, texts), rows, slice="site")
+    by_site = scores["slices"]["site"]
+    rates = {name: (own["false_positive_rate"], own["false_negative_rate"]) for name, own in by_site["groups"].items()}
+    assert (by_site["positive"], by_site["worst"], rates) == ("hate", "a", {"a": (1 / 2, 2 / 3), "b": (1 / 2, None)})

@@ -1,0 +1,175 @@
+"""Find, fix and verify, on a small model that has learned a sign-off."""
+
+import json
+import shlex
+import shutil
+
+import pytest
+import torch
+import transformers
+
+import unshortcut
+from tests.helpers import matching_pairs, reviews, weights, write_csv
+from unshortcut import GateFailed, InputError
+from unshortcut.methods.repair import Consistency
+from unshortcut.training import Step
+
+AGAINST = reviews(300, 0.0, 1)
+TEXTS = [row["text"] for row in reviews(600, 0.95, 2)]
+
+
+@pytest.fixture(scope="module")
+def old(tmp_path_factory, encoders):
+    """A stock checkpoint whose classes are not in alphabetical order."""
+    folder = tmp_path_factory.mktemp("old")
+    run = unshortcut.train(reviews(1200, 0.95), out=folder / "run", method="plain", model=encoders(), lr=3e-3, epochs=3)
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(run.path / "model")
+    for weight in model.classifier.parameters():
+        weight.data = weight.data.flip(0)
+    model.config.id2label, model.config.label2id = {0: "POSITIVE", 1: "NEGATIVE"}, {"POSITIVE": 0, "NEGATIVE": 1}
+    model.save_pretrained(shutil.copytree(run.path / "model", folder / "stock"))
+    return folder / "stock"
+
+
+@pytest.fixture(scope="module")
+def new(tmp_path_factory, old):
+    return unshortcut.repair(old, TEXTS, out=tmp_path_factory.mktemp("new"), lr=3e-3, epochs=6)
+
+
+def test_a_repair_with_no_labels_and_no_hints_removes_the_cue_and_keeps_the_classes(old, new):
+    repair, verdict = new.record["repair"], new.record["verdict"]
+    assert set(repair["cues"]) >= {"phone", "laptop"} and repair["labels"] == "the model's own answers"
+    before, after = (
+        max(test["flip_rate"] for test in repair[when] if test["edit"] == "swap") for when in ("before", "after")
+    )
+    assert before > 0.6 and after < 0.1
+    assert (verdict["outcome"], verdict["made"], verdict["set"]) == ("better", True, "stress") and "made" in new.verdict
+    assert repair["changed"] == pytest.approx(1 - new.metrics["dev"]["accuracy"])
+    stock = transformers.AutoModelForSequenceClassification.from_pretrained(new.path / "model")
+    assert stock.config.id2label == {0: "POSITIVE", 1: "NEGATIVE"}
+    name = "bert.embeddings.word_embeddings.weight"
+    assert weights(new)[name].equal(
+        transformers.AutoModelForSequenceClassification.from_pretrained(old).state_dict()[name]
+    )
+
+
+def test_evaluate_gates_either_way(command, tmp_path, old, new):
+    against, dev = write_csv(tmp_path / "against.csv", AGAINST), write_csv(tmp_path / "dev.csv", reviews(600, 0.95, 3))
+    status, printed, _ = command(
+        "evaluate", new.path, against, "--baseline", old, "--fail-on", "not-better", "--metric", "macro-f1"
+    )
+    assert status == 0 and printed.splitlines()[-1].startswith("Better than") and "macro-F1" in printed
+    status, printed, said = command("evaluate", old, against, "--baseline", new.path, "--fail-on", "worse", "--json")
+    assert (status, json.loads(printed)[0]["verdict"]["outcome"]) == (3, "worse") and "failed: --fail-on worse" in said
+    assert [
+        command("evaluate", old, against, "--baseline", old, "--fail-on", gate)[0] for gate in ("worse", "not-better")
+    ] == [0, 3]
+    # Dev still has the shortcut, so a good repair loses there, and wins on the stress set.
+    status, _, said = command("evaluate", new.path, dev, "--baseline", old, "--fail-on", "worse")
+    advice = shlex.split(next(line for line in said.splitlines() if "--avoid" in line).partition(" add ")[2])
+    assert (
+        status == 3
+        and command("evaluate", new.path, dev, "--baseline", old, "--fail-on", "not-better", *advice)[0] == 0
+    )
+
+
+def test_train_judges_on_a_stress_set_and_keeps_the_baseline(tmp_path, encoders):
+    run = unshortcut.train(
+        reviews(1500, 0.95),
+        out=tmp_path,
+        avoid="phone",
+        baseline=True,
+        model=encoders(),
+        lr=3e-3,
+        epochs=4,
+        fail_on="not-better",
+    )
+    assert run.record["verdict"]["made"] and run.record["verdict"]["dev_change"]["mean"] < 0
+    accuracy = unshortcut.evaluate(tmp_path / "baseline_model", AGAINST)[0]["accuracy"]
+    assert accuracy == pytest.approx(run.record["baseline_metrics"]["stress"]["accuracy"], abs=0.1) and accuracy < 0.3
+
+
+def test_a_failed_gate_leaves_a_whole_run(tmp_path, table, quick):
+    with pytest.raises(GateFailed) as failure:
+        unshortcut.train(table, out=tmp_path, method="plain", baseline=True, fail_on="not-better", **quick)
+    assert failure.value.result.record == unshortcut.Run(tmp_path).record
+
+
+def test_a_model_in_memory_or_a_pipeline_is_the_same_model_and_is_left_as_it_was(tmp_path, old):
+    pipeline = transformers.pipeline("text-classification", str(old), device="cpu")
+    model, expected = pipeline.model.train(), unshortcut.evaluate(old, AGAINST)[0]["auroc"]
+    for given in (pipeline, model, (model, pipeline.tokenizer)):
+        assert unshortcut.evaluate(given, AGAINST)[0]["auroc"] == pytest.approx(expected)
+    before = model.classifier.weight.clone()
+    run = unshortcut.repair(pipeline, reviews(60), out=tmp_path, avoid=["list:countries", "style"], epochs=1)
+    assert (
+        model.training and model.classifier.weight.equal(before) and not weights(run)["classifier.weight"].equal(before)
+    )
+    assert "swap unlisted terms in frames" in [test["edit"] for test in run.record["repair"]["after"]]
+
+
+def test_pairs_are_repaired_with_counter_pairs_or_by_another_method(tmp_path, quick):
+    rows = [
+        row | {"premise": f"{row['premise'].title()}.", "hypothesis": f"{row['hypothesis'].title()}."}
+        for row in matching_pairs(150)
+    ]
+    old = unshortcut.train(rows, out=tmp_path / "old", method="plain", **quick)
+    run = unshortcut.repair(old, rows, out=tmp_path / "new", avoid="overlap", epochs=1)
+    assert {"self-pair", "embedding", "harmless embedding"} <= set(run.record["made_rows"])
+    assert set(run.metrics["stress"]["classes"]) == {"entailment", "not entailment"}
+    other = unshortcut.repair(old, rows, out=tmp_path / "other", method="ci-snlu", epochs=1, shallow_rows=30)
+    assert other.record["bias"]["shallow_rows"] == 30 and other.record["baseline_metrics"]
+
+
+def test_the_loss_is_the_mean_cross_entropy_plus_the_gap():
+    h, targets = torch.tensor([[2.0, 0.0], [0.0, 1.0], [1.0, 1.0]]), torch.tensor([[0.7, 0.3], [0.0, 1.0]])
+    step = Step(
+        h[:2], torch.nn.Identity(), targets.argmax(1), torch.arange(2), 0, lambda rows: h[rows], targets=targets
+    )
+    first, second, copy = -(h.log_softmax(1) * targets[[0, 1, 0]]).sum(1).numpy()
+    assert Consistency(torch.tensor([2, -1, -1]).numpy())(step).tolist() == pytest.approx(
+        [(first + copy) / 2 + 0.3 * 1, second]
+    )
+
+
+def test_redacted_results_quote_no_word_of_the_texts(command, tmp_path, old, quick):
+    rows = [
+        row | {"text": row["text"].replace("phone", "phone zzyzx"), "site": f"qwop{row['label']}"}
+        for row in reviews(120)
+    ]
+    table, settings = write_csv(tmp_path / "t.csv", rows), {"redact": True, "epochs": 1}
+    printed = [
+        command(*start, "--redact", "--out", tmp_path / start[0])
+        for start in (("audit", table, "--model", old), ("probe", old, table), ("repair", old, table))
+    ]
+    assert [status for status, *_ in printed] == [0, 0, 0]
+    unshortcut.compare(table, out=tmp_path / "study", methods="auto,ci-snlu", seeds=1, avoid="sent", **quick | settings)
+    files = [path for path in tmp_path.glob("*/**/*") if path.is_file() and not path.name.startswith("tokenizer")]
+    written = repr(printed).encode() + b"".join(path.read_bytes() for path in files)
+    assert len(files) > 20 and not [
+        word for word in (b"zzyzx", b"qwop", b"phone", b"laptop", b"battery") if word in written.lower()
+    ]
+
+
+@pytest.mark.parametrize(
+    ("table", "settings", "message"),
+    [
+        ([row | {"label": "meh"} for row in AGAINST], {}, "no class 'meh'"),
+        (TEXTS[:9], {}, "needs 50"),
+        (TEXTS, {"avoid": "regex:\\d"}, "matches no row"),
+        ([row | {"site": "a"} for row in AGAINST], {"avoid": "column:site"}, "Use train"),
+        (TEXTS, {"baseline": "other"}, "always compared"),
+    ],
+)
+def test_bad_input_is_refused_and_leaves_nothing(tmp_path, old, table, settings, message):
+    with pytest.raises(InputError, match=message):
+        unshortcut.repair(old, table, out=tmp_path / "run", **settings)
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_model_with_no_head_is_refused(tmp_path, encoders):
+    for model in (encoders(), transformers.AutoModel.from_pretrained(encoders())):
+        with pytest.raises(InputError, match=r"no (trained )?classification head"):
+            unshortcut.probe(model, TEXTS)
+        with pytest.raises(InputError, match=r"no (trained )?classification head"):
+            unshortcut.repair(model, TEXTS, out=tmp_path)
