@@ -136,7 +136,7 @@ def match(examples: Examples, classes: Sequence[str], label_map: LabelMap | None
             if meant & set(class_map[second]) and meant != set(class_map[second]):
                 both = f"{examples.name}: {quoted(examples.classes[second])} and {quoted(examples.classes[first])}"
                 raise InputError(f"{both} overlap in the model's classes. Give each its own with `label_map`.")
-    if not given and len(class_map) < len(classes) and all(map(is_number, examples.classes)):
+    if not given and 0 < len(class_map) < len(classes) and all(map(is_number, examples.classes)):
         log.warning(
             f"{examples.name} has the label numbers {listed(examples.classes)}, and the model {listed(classes)}. "
             "If the numbers mean something else here, give `label_map`."
