@@ -1,4 +1,4 @@
-"""`unshortcut demo`: find a shortcut in a model, repair it and verify the repair, on synthetic reviews with a shortcut in them."""
+"""`unshortcut demo`: find a shortcut in a model, repair it and verify the repair, on synthetic reviews."""
 
 import random
 from itertools import count

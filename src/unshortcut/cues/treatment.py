@@ -15,6 +15,15 @@ FindingKind = Literal[
     "group_weights", "untreatable", "misspelt", "counter_pairs", "small_encoder", "undo", "copies",
 ]  # fmt: skip
 
+# The columns that hold a treatment in a table of its own.
+WEIGHT, OFFSETS, EXCLUDED, ORIGIN, EDIT = COLUMNS = (
+    "sample_weight",
+    "logit_offsets",
+    "excluded_label",
+    "origin",
+    "edit",
+)
+
 
 @dataclass(frozen=True)
 class Finding:

@@ -41,6 +41,7 @@ LOSSES = {
     "learned-mixin": "baselines.losses:LearnedMixin",
     "add": "ci_snlu.add:Add",
 }
+TREAT = "auto.treat"  # `auto` without its training
 WITH_BIAS = "ci_snlu.method:WithBias"  # the predictor for a run that kept its bias model
 
 

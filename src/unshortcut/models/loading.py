@@ -140,6 +140,13 @@ def load_config(name: str) -> Any:
     return config
 
 
+def load_without_weights(name: str) -> tuple[Any, Any]:
+    """The tokenizer and the config."""
+    config, source = load_config(name), sources.locate(name)
+    with _loading(name):
+        return AutoTokenizer.from_pretrained(source, trust_remote_code=False), config
+
+
 def _load_model(name: str, config: Any, options: HardwareConfig) -> tuple[Any, list[str]]:
     """The model, and the names of the weights that the checkpoint did not have."""
     source = sources.locate(name)

@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from unshortcut import log
+from unshortcut import extras, log
 from unshortcut.data import Columns, Examples, Malformed, Record, Table, labels, limits, writing
 from unshortcut.data.reading import Skipped, TextColumn, warn_skipped
-from unshortcut.errors import InputError
 from unshortcut.evaluation.predictions import Predictor
 
 _ADDED = ("prediction", "prediction_value", "probabilities")
@@ -20,11 +19,7 @@ _CHUNK = 4096  # rows sorted by length together; more would hardly save padding
 class PredictedRows(list[Record]):
     def to_pandas(self) -> Any:
         """A DataFrame with a column for each class's probability. Its `prediction` is a number if the classes are."""
-        try:
-            import pandas
-        except ImportError:
-            raise InputError("to_pandas needs pandas. Run: pip install pandas") from None
-        frame = pandas.DataFrame(map(_flat, self))
+        frame = extras.require("pandas", "to_pandas").DataFrame(map(_flat, self))
         if self:
             frame["prediction"] = frame.pop("prediction_value")
         return frame.drop(columns="probabilities", errors="ignore")

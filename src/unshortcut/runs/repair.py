@@ -48,7 +48,7 @@ def repair(
         raise InputError(f"{given.name} can be probed, but a repair needs an encoder with one output for each class.")
     if len(examples := table.examples) < _FEWEST_ROWS:
         raise InputError(
-            f"{examples.name} has {len(examples)} rows. A repair needs {_FEWEST_ROWS} at least, and works best with 2,000."
+            f"{examples.name} has {len(examples)} rows. A repair needs {_FEWEST_ROWS}, and works best with 2,000."
         )
     class_map = labels.match(examples, old.classes, settings.scoring.label_map)
     order = np.random.default_rng(settings.train.seed).permutation(len(examples))

@@ -196,7 +196,7 @@ def prepare(
     if settings.run.baseline == "plain":
         epochs, scored = epochs + config.epochs, 2 * scored
     scored += (config.epochs - 1) * len(inputs.sets["dev"].examples)
-    estimate = TimeEstimate(epochs * len(examples) + 1.5 * PASS_COST * scored)
+    estimate = TimeEstimate(epochs * len(examples) + 1.5 * PASS_COST * scored, advises=not settings.is_repair)
     return model, Engine(config, hardware, Cache(folder.resume, cache_folder() if config.cache else None), estimate)
 
 

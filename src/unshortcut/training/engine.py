@@ -25,6 +25,7 @@ class TimeEstimate:
     """Says once, after a few steps, how long the whole run will take."""
 
     work: float  # the run's cost, in training rows
+    advises: bool = True  # of ways to go faster, which are for a run from a pretrained encoder
     _started: float | None = None
     _rows: int = 0
 
@@ -36,7 +37,7 @@ class TimeEstimate:
         if self.work and (elapsed := time.monotonic() - self._started) > 3:
             seconds, self.work = self.work * elapsed / self._rows, 0
             log.info(f"At {self._rows / elapsed:,.0f} rows a second, the run takes about {log.duration(seconds)}.")
-            if hardware.device.type == "cpu" and seconds > 120:
+            if self.advises and hardware.device.type == "cpu" and seconds > 120:
                 log.info(
                     "To go faster on a CPU: fewer rows (`max_rows`), a shorter `max_length`, or a smaller `model` "
                     f"(cross-encoder/ms-marco-MiniLM-L6-v2, {TINY_MODEL}). A GPU is used when there is one."

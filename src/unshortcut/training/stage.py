@@ -35,14 +35,21 @@ class Step:
         return logits if self.offsets is None else logits + self.offsets
 
     def cross_entropy(self, logits: Tensor) -> Tensor:
-        """Of each row. For a partial label, it is that of all the other classes together."""
-        losses = functional.cross_entropy(
-            logits, self.labels if self.targets is None else self.targets, reduction="none"
-        )
-        if self.excluded is None:
-            return losses
-        others = logits.log_softmax(1).scatter(1, self.excluded.clamp(min=0)[:, None], -math.inf).logsumexp(1)
-        return losses.where(self.excluded < 0, -others)
+        return cross_entropy(logits, self.labels if self.targets is None else self.targets, self.excluded)
+
+
+def cross_entropy(logits: Tensor, targets: Tensor, excluded: Tensor | None = None, smoothing: float = 0.0) -> Tensor:
+    """Of each row. For a partial label, it is that of all the classes but the excluded one together."""
+    losses = functional.cross_entropy(logits, targets, reduction="none", label_smoothing=smoothing)
+    if excluded is None:
+        return losses
+    others = logits.log_softmax(1).scatter(1, excluded.clamp(min=0)[:, None], -math.inf).logsumexp(1)
+    return losses.where(excluded < 0, -others)
+
+
+def binary_cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
+    """Of each row of a multi-label table: the mean over its labels."""
+    return functional.binary_cross_entropy_with_logits(logits, targets, reduction="none").mean(1)
 
 
 class Loss(nn.Module):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from unshortcut import extras
 from unshortcut.data.table import Malformed, Record, Records, Table, choose_split, from_records, unique_names
 from unshortcut.errors import InputError, first_line, quoted, suggestion
 
@@ -53,10 +54,7 @@ HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*(:[\w.-]+){0,2}")
 
 def load_from_hub(name: str, preferred_splits: Sequence[str]) -> Any:
     """`name` is OWNER/NAME[:CONFIG][:SPLIT]."""
-    try:
-        import datasets
-    except ImportError:
-        raise InputError(f"There is no file {name}. If it is on the Hub, run: pip install datasets") from None
+    datasets = extras.require("datasets", f"There is no file {name}. Reading it from the Hub")
     repository, *parts = name.split(":")
     try:
         has_config = len(parts) == 2 or (parts and parts[0] in datasets.get_dataset_config_names(repository))

@@ -7,9 +7,7 @@ from typing import Self
 import numpy as np
 
 from unshortcut.cues.cue import Cue, file_fingerprints
-from unshortcut.cues.views import erased_styles
 from unshortcut.data import Examples
-from unshortcut.errors import InputError, quoted
 from unshortcut.evaluation.predictions import EvalSet
 from unshortcut.methods.auto.treat import Wishes, treat
 from unshortcut.methods.base import Method, MethodResult, Stages
@@ -21,7 +19,6 @@ from unshortcut.models import Classifier
 from unshortcut.records import Notes
 from unshortcut.training import Engine, Stage
 
-_FEWEST_LAYERS = 4  # a shallower encoder does not learn to compare word order, and made rows only cost it accuracy
 _VERSION = "method's version"
 
 
@@ -32,16 +29,9 @@ class Auto(Method):
 
     def stages(self, model: Classifier, train: Examples, dev: EvalSet, engine: Engine) -> Stages:
         options, config = self.options, engine.config
-        avoid, keep = self._cues(train)
-        wishes = Wishes(
-            avoid=avoid,
-            keep=keep,
-            seed=config.seed,
-            epochs=1 if options.retrospection else config.epochs,  # retrospection keeps a vector for each row
-            erased_styles=erased_styles(model.tokenizer.encode),
-            learns_counter_pairs=getattr(model.model.config, "num_hidden_layers", _FEWEST_LAYERS) >= _FEWEST_LAYERS,
-            version=self.version,
-        )
+        epochs = 1 if options.retrospection else config.epochs  # retrospection keeps a vector for each row
+        wishes = replace(self._wishes(train), seed=config.seed, epochs=epochs)
+        wishes = wishes.for_encoder(model.tokenizer, model.model.config)
         treatment = treat(train, wishes)
         if (offsets := treatment.offsets) is not None:
             counts = np.bincount(train.labels)
@@ -59,7 +49,7 @@ class Auto(Method):
             "untreated": treatment.cues("untreatable"),
             "version": self.version,
         }
-        cues = [*avoid, *(Cue("terms", terms=(phrase,)) for phrase in treatment.cues("stand_ins", "shuffled"))]
+        cues = [*wishes.avoid, *(Cue("terms", terms=(phrase,)) for phrase in treatment.cues("stand_ins", "shuffled"))]
         cues += (
             [Cue("overlap")]
             if "order" in treatment.cues("counter_pairs") or "self-pair" in treatment.cues("counter_pairs")
@@ -79,7 +69,7 @@ class Auto(Method):
 
     def group_cues(self, train: Examples) -> list[Cue]:
         """Those that name a kind of person or source, and not a column of many values."""
-        cues = (cue for cue in self._cues(train)[0] if cue.file.startswith("list:") or cue.kind == "column")
+        cues = (cue for cue in self._wishes(train).avoid if cue.file.startswith("list:") or cue.kind == "column")
         return [cue for cue in cues if len(set(cue.values(train) or ())) <= 20]
 
     def used_options(self) -> set[str]:
@@ -88,9 +78,7 @@ class Auto(Method):
 
     def check(self, train: Examples) -> None:
         super().check(train)
-        avoid, keep = self._cues(train)
-        if both := [cue for cue in keep if cue in avoid]:
-            raise InputError(f"{quoted(both[0].spec)} is given to both `avoid` and `keep`. Leave one out.")
+        self._wishes(train)
 
     def fingerprints(self) -> dict[str, str]:
         version = {_VERSION: str(self.version)} if self.version > 1 else {}
@@ -99,9 +87,8 @@ class Auto(Method):
     def resuming(self, stored: Mapping[str, str]) -> Self:
         return self if _VERSION in stored else replace(self, version=1)
 
-    def _cues(self, train: Examples) -> tuple[list[Cue], list[Cue]]:
-        avoid = [Cue.parse(spec, train) for spec in self.options.avoid]
-        return avoid, [Cue.parse(spec, train, "keep") for spec in self.options.keep]
+    def _wishes(self, train: Examples) -> Wishes:
+        return Wishes(version=self.version).with_cues(self.options.avoid, self.options.keep, train)
 
 
 AUTO_1 = Auto(name="auto", version=1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -16,14 +17,17 @@ from unshortcut.cues.pairs.edits import NEGATIONS
 from unshortcut.cues.pairs.make import AGAINST_OVERLAP, find_match_class, make_counter_pairs
 from unshortcut.cues.spans import Finder, Regex, grow
 from unshortcut.cues.treatment import Finding, Treatment
-from unshortcut.cues.views import Matrix, View, presence
+from unshortcut.cues.views import Matrix, View, erased_styles, presence
 from unshortcut.data import Examples, splits
+from unshortcut.errors import InputError, quoted
 from unshortcut.methods.auto.evidence import NEVER_FAILS, Evidence
 
 # Shares of the labels' entropy that a linear model explains, out of fold.
 _RELATED = 0.015  # by word overlap, for the label to be about how the two texts relate
 _WORTH_SHUFFLING = 0.04
 _WORTH_COUNTERING = 0.05
+
+_FEWEST_LAYERS = 4  # a shallower encoder does not learn to compare word order, and made rows only cost it accuracy
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,103 +42,139 @@ class Wishes:
     learns_counter_pairs: bool = True
     version: int = 2  # 1 only shuffles add-ons and offsets
 
+    def for_encoder(self, tokenizer: Any, config: Any) -> Self:
+        """Leave out what this encoder can't see or can't learn."""
+        is_deep = getattr(config, "num_hidden_layers", _FEWEST_LAYERS) >= _FEWEST_LAYERS
+        return replace(self, erased_styles=erased_styles(tokenizer.encode), learns_counter_pairs=is_deep)
+
+    def with_cues(self, avoid: Sequence[str], keep: Sequence[str], examples: Examples) -> Self:
+        avoided = [Cue.parse(spec, examples) for spec in avoid]
+        kept = [Cue.parse(spec, examples, "keep") for spec in keep]
+        if both := [cue for cue in kept if cue in avoided]:
+            raise InputError(f"{quoted(both[0].spec)} is given to both `avoid` and `keep`. Leave one out.")
+        return replace(self, avoid=avoided, keep=kept)
+
 
 def treat(examples: Examples, wishes: Wishes) -> Treatment:
-    keep, is_current = wishes.keep, wishes.version > 1
-    evidence, kept = Evidence(examples, keep, wishes.erased_styles, is_current), [cue.view(examples) for cue in keep]
-    lists = [cue for cue in wishes.avoid if cue.file and is_current]
-    avoid = [cue for cue in wishes.avoid if cue not in lists]
+    plan = _Plan(examples, wishes)
+    plan.shuffle()
+    plan.misspell()
+    treatment = plan.offset()
+    if plan.lists:
+        treatment = _with_terms_swapped(treatment, plan.lists, wishes)
+        plan.findings += treatment.findings
+    treatment = plan.with_counter_pairs(treatment)
+    return replace(treatment, findings=plan.conclude(treatment))
 
-    # 1. Only where the label is about how two texts relate is a cue in one of them surely a shortcut.
-    findings = [_kind_of_table(evidence, wishes)]
-    picks_cues = findings[0].kind == "related_texts"
-    if stand_ins := evidence.stand_ins(avoid):
-        findings.append(Finding("stand_ins", tuple(cue.spec for cue in stand_ins)))
-    named = [*avoid, *stand_ins]
-    named_views = [cue.view(examples) for cue in named]
 
-    # 2. Shuffle what can move between rows, and audit again: add-ons, and the spans that named words are part of.
-    add_ons = find_add_ons(evidence.sample, evidence.text_views, evidence.add_on_candidates(named, picks_cues))
-    explained = evidence.explained(presence([each.rows for each in add_ons], len(evidence.sample))) if add_ons else 0
-    add_ons = add_ons if explained >= _WORTH_SHUFFLING else []
-    spans = _spans(evidence.sample, named, add_ons) if is_current else []
-    if add_ons:
-        findings.append(Finding("shuffled", tuple(each.phrase for each in add_ons), explained))
-    if spans:
-        findings.append(Finding("spans", tuple(dict.fromkeys(name for _, name, _ in spans))))
-    moved: list[tuple[int, str | Finder]] = [(each.side, each.phrase) for each in add_ons]
-    moved += [(side, finder) for side, _, finder in spans]
-    for side in {side for side, _ in moved}:
-        examples = Shuffle(side, [part for own, part in moved if own == side])(examples, wishes.seed)
-    if moved:
-        evidence = Evidence(examples, keep, wishes.erased_styles, is_current)
+class _Plan:
+    """The steps of `treat`, in order. One that edits the texts audits them again."""
 
-    groups = evidence.worth_offsetting() if picks_cues else []
-    misspelt = _misspelt_columns(evidence, [*avoid, *(group.cue for group in groups)]) if is_current else []
-    for column in misspelt:
-        examples = Misspell(examples.columns.texts.index(column))(examples, wishes.seed)
-    if misspelt:
-        findings.append(Finding("misspelt", tuple(misspelt)))
-        evidence = Evidence(examples, keep, wishes.erased_styles, is_current)
-        groups = evidence.worth_offsetting() if picks_cues else []
+    def __init__(self, examples: Examples, wishes: Wishes) -> None:
+        self.wishes, self.is_current = wishes, wishes.version > 1
+        self.kept = [cue.view(examples) for cue in wishes.keep]
+        self.lists = [cue for cue in wishes.avoid if cue.file and self.is_current]
+        self.avoid = [cue for cue in wishes.avoid if cue not in self.lists]
+        self._audit(examples)
+        self.findings = [_kind_of_table(self.evidence, wishes)]
+        # Only where the label is about how two texts relate is a cue in one of them surely a shortcut.
+        self.picks_cues = self.findings[0].kind == "related_texts"
+        if stand_ins := self.evidence.stand_ins(self.avoid):
+            self.findings.append(Finding("stand_ins", tuple(cue.spec for cue in stand_ins)))
+        self.named = [*self.avoid, *stand_ins]
+        self.named_views = [cue.view(examples) for cue in self.named]
+        self.undo: list[str] = []  # the values of `keep` that would undo what was done unasked
 
-    # 3. Offset what the named cues, and any others that are strong enough, still say about the label.
-    offset = [view.transform(examples) for view in named_views]
-    untreatable = [
-        cue for cue, matrix in zip(avoid, offset, strict=False) if is_current and _never_fails(examples, matrix)
-    ]
-    offset = [matrix for cue, matrix in zip(named, offset, strict=True) if cue not in untreatable]
-    if treatable := [cue for cue in avoid if cue not in untreatable]:
-        findings.insert(1, Finding("offset_named", tuple(cue.spec for cue in treatable)))
-    if untreatable:
-        findings.append(Finding("untreatable", tuple(cue.spec for cue in untreatable)))
-    for group in groups:
-        offset.append(group.scale * evidence.audit.views[group.cue].transform(examples)[:, group.indices])
-        findings.append(group.finding)
-    if evidence.erased and Cue("style") not in avoid:
-        findings.append(Finding("erased_styles", evidence.erased))
-    treatment = Treatment(examples, _log_odds(examples, offset, kept) if offset else None)
+    def _audit(self, examples: Examples) -> None:
+        self.examples = examples
+        self.evidence = Evidence(examples, self.wishes.keep, self.wishes.erased_styles, self.is_current)
 
-    # 4. Swap the terms of lists, and make counter pairs.
-    if lists:
-        treatment = _with_terms_swapped(treatment, lists, wishes)
-        findings += treatment.findings
-    undo = [f"only:{examples.columns.texts[each.side]}" for each in add_ons if picks_cues and not named]
-    undo += [group.cue.spec for group in groups] + (
-        [Cue("spelling").spec] if misspelt and Cue("spelling") not in avoid else []
-    )
-    if (
-        picks_cues
-        and is_current
-        and (match := find_match_class(examples)) is not None
-        and (edits := _edits_against(evidence, keep))
-    ):
+    def shuffle(self) -> None:
+        """Move add-ons, and the spans that named words are part of, between rows."""
+        evidence, examples, sample = self.evidence, self.examples, self.evidence.sample
+        add_ons = find_add_ons(sample, evidence.text_views, evidence.add_on_candidates(self.named, self.picks_cues))
+        explained = evidence.explained(presence([each.rows for each in add_ons], len(sample))) if add_ons else 0
+        add_ons = add_ons if explained >= _WORTH_SHUFFLING else []
+        spans = _spans(sample, self.named, add_ons) if self.is_current else []
+        if add_ons:
+            self.findings.append(Finding("shuffled", tuple(each.phrase for each in add_ons), explained))
+        if spans:
+            self.findings.append(Finding("spans", tuple(dict.fromkeys(name for _, name, _ in spans))))
+        if self.picks_cues and not self.named:
+            self.undo += [f"only:{examples.columns.texts[each.side]}" for each in add_ons]
+        moved: list[tuple[int, str | Finder]] = [(each.side, each.phrase) for each in add_ons]
+        moved += [(side, finder) for side, _, finder in spans]
+        for side in {side for side, _ in moved}:
+            examples = Shuffle(side, [part for own, part in moved if own == side])(examples, self.wishes.seed)
+        self.shuffled = bool(moved)
+        if moved:
+            self._audit(examples)
+
+    def misspell(self) -> None:
+        """Where misspellings are a cue to treat, put them in every class."""
+        self.groups = self.evidence.worth_offsetting() if self.picks_cues else []
+        treated, examples = [*self.avoid, *(group.cue for group in self.groups)], self.examples
+        self.misspelt = _misspelt_columns(self.evidence, treated) if self.is_current else []
+        for column in self.misspelt:
+            examples = Misspell(examples.columns.texts.index(column))(examples, self.wishes.seed)
+        if self.misspelt:
+            self.findings.append(Finding("misspelt", tuple(self.misspelt)))
+            self._audit(examples)
+            self.groups = self.evidence.worth_offsetting() if self.picks_cues else []
+
+    def offset(self) -> Treatment:
+        """Offset what the named cues, and any others that are strong enough, still say about the label."""
+        examples, findings = self.examples, self.findings
+        named = [(cue, view.transform(examples)) for cue, view in zip(self.named, self.named_views, strict=True)]
+        checked = named[: len(self.avoid)] if self.is_current else []
+        untreatable = [cue for cue, matrix in checked if _never_fails(examples, matrix)]
+        matrices = [matrix for cue, matrix in named if cue not in untreatable]
+        if treatable := [cue for cue in self.avoid if cue not in untreatable]:
+            findings.insert(1, Finding("offset_named", tuple(cue.spec for cue in treatable)))
+        if untreatable:
+            findings.append(Finding("untreatable", tuple(cue.spec for cue in untreatable)))
+        for group in self.groups:
+            matrices.append(group.scale * self.evidence.audit.views[group.cue].transform(examples)[:, group.indices])
+            findings.append(group.finding)
+            self.undo.append(group.cue.spec)
+        if self.misspelt and Cue("spelling") not in self.avoid:
+            self.undo.append(Cue("spelling").spec)
+        if self.evidence.erased and Cue("style") not in self.avoid:
+            findings.append(Finding("erased_styles", self.evidence.erased))
+        return Treatment(examples, _log_odds(examples, matrices, self.kept) if matrices else None)
+
+    def with_counter_pairs(self, treatment: Treatment) -> Treatment:
+        examples, wishes = self.examples, self.wishes
+        match = find_match_class(examples) if self.picks_cues and self.is_current else None
+        if match is None or not (edits := _edits_against(self.evidence, wishes.keep)):
+            return treatment
         if not wishes.learns_counter_pairs:
-            findings.append(Finding("small_encoder"))
-        elif len((made := make_counter_pairs(examples, match, list(edits), wishes.seed, wishes.epochs))[0]):
-            treatment, used = treatment.extended(made), tuple(dict.fromkeys(made[0].edits or ()))
-            findings.append(Finding("counter_pairs", used, rows=len(made[0]), label=examples.classes[match]))
-            undo += [spec for name in used for spec in edits[name]]
-    if undo:
-        findings.append(Finding("undo", suggested=tuple(dict.fromkeys(undo))))
-    if treatment.offsets is None and not treatment.examples.edits and not moved:
-        findings.append(Finding("nothing_to_treat"))
+            self.findings.append(Finding("small_encoder"))
+            return treatment
+        made = make_counter_pairs(examples, match, list(edits), wishes.seed, wishes.epochs)
+        if not len(made[0]):
+            return treatment
+        used = tuple(dict.fromkeys(made[0].edits or ()))
+        self.findings.append(Finding("counter_pairs", used, rows=len(made[0]), label=examples.classes[match]))
+        self.undo += [spec for name in used for spec in edits[name]]
+        return treatment.extended(made)
 
-    # 5. Name the shortcuts that are left.
-    terms = (Cue("terms", terms=(" ".join(words(term)),)) for cue in (*named, *lists) for term in cue.terms)
-    treated = {*named, *terms, *([Cue("overlap")] if "overlap" in undo else [])}
-    left = (each for each in evidence.audit.shortcuts if treated.isdisjoint([each.cue, each.narrowest_cue]))
-    if suspects := [
-        each for each in left if evidence.is_open(each) and not any(group.covers(each) for group in groups)
-    ]:
-        findings.append(
-            Finding(
-                "suspects",
-                tuple(each.feature.name for each in suspects),
-                suggested=worth_avoiding(suspects, evidence.sample),
-            )
-        )
-    return replace(treatment, findings=tuple(findings))
+    def conclude(self, treatment: Treatment) -> tuple[Finding, ...]:
+        """All the findings, ending with the shortcuts that are left."""
+        evidence, findings = self.evidence, self.findings
+        if self.undo:
+            findings.append(Finding("undo", suggested=tuple(dict.fromkeys(self.undo))))
+        if treatment.offsets is None and not treatment.examples.edits and not self.shuffled:
+            findings.append(Finding("nothing_to_treat"))
+        terms = (term for cue in (*self.named, *self.lists) for term in cue.terms)
+        treated = {*self.named, *(Cue("terms", terms=(" ".join(words(term)),)) for term in terms)}
+        treated |= {Cue("overlap")} if "overlap" in self.undo else set()
+        left = (each for each in evidence.audit.shortcuts if treated.isdisjoint([each.cue, each.narrowest_cue]))
+        left = (each for each in left if evidence.is_open(each))
+        if suspects := [each for each in left if not any(group.covers(each) for group in self.groups)]:
+            names = tuple(each.feature.name for each in suspects)
+            findings.append(Finding("suspects", names, suggested=worth_avoiding(suspects, evidence.sample)))
+        return tuple(findings)
 
 
 def _kind_of_table(evidence: Evidence, wishes: Wishes) -> Finding:

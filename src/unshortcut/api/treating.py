@@ -1,0 +1,63 @@
+"""`treat`: what `train` would do to a table, without the training."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from unshortcut import log
+from unshortcut.api.settings import PathLike, read_settings
+from unshortcut.config import LogConfig, TableConfig, TrainConfig
+from unshortcut.cues.cue import columns_named
+from unshortcut.data import TableLike, checks, open_table, read_examples
+from unshortcut.data.table import TRAIN_SPLITS
+from unshortcut.methods import registry
+from unshortcut.methods.options import MethodOptions
+
+if TYPE_CHECKING:
+    from unshortcut.runs.treated import TreatedData
+
+
+def treat(
+    table: TableLike,
+    *,
+    avoid: str | Sequence[str] | None = None,
+    keep: str | Sequence[str] | None = None,
+    model: PathLike | None = None,
+    seed: int = 0,
+    config: PathLike | None = None,
+    **settings: Any,
+) -> "TreatedData":
+    """Edit, add and reweight a table's rows against its shortcuts, as `method="auto"` does, for your own training loop.
+
+    Args:
+        table: The training rows, in any form that `inspect` takes. Hold your dev set out first.
+        avoid: Cues that the model must not rely on, as for `train`.
+        keep: Cues that it may rely on.
+        model: The id or folder of the encoder that you will train, to leave out edits that it can't learn from.
+        seed: Seeds the edits.
+        config: A TOML file of settings. Those that are given directly win.
+
+    Returns:
+        The rows, with `to_dataset()` and `to_pandas()`. `unshortcut.integrations.Trainer` trains on them.
+    """
+    values = read_settings((TableConfig, LogConfig), config, settings)
+    named = {name: cues for name, cues in {"avoid": avoid, "keep": keep}.items() if cues is not None}
+    options, reading = MethodOptions.pick(read_settings([MethodOptions], config, named)), TableConfig.pick(values)
+    training = TrainConfig.pick({"seed": seed} | ({} if model is None else {"model": model}))
+    with log.reporting(quiet=LogConfig.pick(values).quiet):
+        opened = open_table(table, reading, splits=TRAIN_SPLITS)
+        examples = read_examples(opened, reading, extra=columns_named([*options.avoid, *options.keep])).examples
+        checks.check_labelled(examples)
+        checks.check_targets(examples)
+        from unshortcut.report.findings import describe
+        from unshortcut.runs.treated import TreatedData
+
+        auto = registry.load(registry.TREAT)
+        wishes = auto.Wishes(seed=training.seed).with_cues(options.avoid, options.keep, examples)
+        if model is not None:
+            from unshortcut.models.loading import load_without_weights
+
+            wishes = wishes.for_encoder(*load_without_weights(training.model))
+        treatment = auto.treat(examples, wishes)
+        for finding in treatment.findings:
+            (log.warning if finding.kind == "untreatable" else log.info)(describe(finding))
+        return TreatedData(opened, examples, treatment, list(map(describe, treatment.findings)))

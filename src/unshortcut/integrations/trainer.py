@@ -1,0 +1,72 @@
+"""A `transformers.Trainer` that trains on what `unshortcut.treat` returns."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import transformers
+from torch import Tensor
+
+from unshortcut.cues.treatment import COLUMNS, EXCLUDED, OFFSETS, WEIGHT
+from unshortcut.errors import InputError
+from unshortcut.training.stage import binary_cross_entropy, cross_entropy
+
+
+class Trainer(transformers.Trainer):
+    """Takes the arguments of `transformers.Trainer`, and applies the weights, offsets and partial labels of `treat`.
+
+    They apply in training only. Evaluation and prediction are the stock ones, on sets with or without those columns.
+    """
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if self.compute_loss_func is not None:
+            raise InputError("`compute_loss_func` would replace the treated loss. Leave it out.")
+        # The loss is a mean over one batch, so it is `Trainer` that must divide it when gradients accumulate.
+        self.model_accepts_loss_kwargs = False
+
+    def _set_signature_columns_if_needed(self) -> None:
+        super()._set_signature_columns_if_needed()
+        self._signature_columns: Any = list(dict.fromkeys([*self._signature_columns, WEIGHT, OFFSETS, EXCLUDED]))
+
+    def compute_loss(
+        self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
+    ) -> Any:
+        if WEIGHT not in inputs:
+            if model.training:
+                warnings.warn(
+                    f"The training batches have no {WEIGHT!r}, so no weights, offsets or partial labels apply. "
+                    "Train on the data from unshortcut.treat, and let `map` and the collator keep "
+                    f"{WEIGHT}, {OFFSETS} and {EXCLUDED}.",
+                    stacklevel=1,
+                )
+            return super().compute_loss(model, _for_model(inputs), return_outputs, num_items_in_batch)
+        outputs = model(**{name: value for name, value in _for_model(inputs).items() if name != "labels"})
+        logits = outputs["logits"] if isinstance(outputs, Mapping) else outputs[0]
+        # The weights average 1 over the table. Dividing by their sum in each batch would undo much of their effect.
+        loss = (self._losses(logits.float(), inputs) * inputs[WEIGHT].to(logits.device)).mean()
+        return (loss, outputs) if return_outputs else loss
+
+    def prediction_step(self, model: Any, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        return super().prediction_step(model, _for_model(inputs), *args, **kwargs)
+
+    def _losses(self, logits: Tensor, inputs: Mapping[str, Tensor]) -> Tensor:
+        if missing := [name for name in ("labels", OFFSETS, EXCLUDED) if name not in inputs]:
+            raise InputError(f"The training batches have {WEIGHT!r} but no {missing[0]!r}. Keep that column too.")
+        labels, offsets, excluded = (inputs[name].to(logits.device) for name in ("labels", OFFSETS, EXCLUDED))
+        if offsets.shape != logits.shape:
+            raise InputError(
+                f"The model gives {logits.shape[-1]} logits, and the treated data has {offsets.shape[-1]} classes. "
+                f"Load the model with num_labels={offsets.shape[-1]}."
+            )
+        config = getattr(self.model, "config", None)
+        if labels.ndim == 2 and getattr(config, "problem_type", None) != "single_label_classification":
+            if config is not None:  # as the stock model does when it is given such labels; the checkpoint needs it
+                config.problem_type = "multi_label_classification"
+            return binary_cross_entropy(logits + offsets, labels.float())
+        targets = labels.float() if labels.ndim == 2 else labels.long()
+        return cross_entropy(logits + offsets, targets, excluded.long(), self.args.label_smoothing_factor)
+
+
+def _for_model(inputs: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in inputs.items() if name not in COLUMNS}

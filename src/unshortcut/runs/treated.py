@@ -1,0 +1,90 @@
+"""`TreatedData`: a treatment as a table, for a training loop that is not ours."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import log_softmax
+
+from unshortcut import extras, log
+from unshortcut.cues.treatment import COLUMNS, EDIT, EXCLUDED, OFFSETS, ORIGIN, WEIGHT, Treatment
+from unshortcut.data import Examples, Table, labels
+from unshortcut.errors import listed
+
+_TOKENIZED = ("input_ids", "attention_mask", "token_type_ids", "special_tokens_mask", "offset_mapping")
+_LABELS = ("label", "labels", "label_ids")  # a collator takes any of these as the target
+
+
+class TreatedData:
+    """The rows to train on. `label` counts from 0 in `classes`, and `findings` says what was done, in sentences."""
+
+    def __init__(self, table: Table, given: Examples, treatment: Treatment, findings: list[str]) -> None:
+        records = [record for _, record in table.own_records()]
+        self.classes, ids = _numbering(table, given)
+        self.findings = findings
+        examples, rows = treatment.examples, len(treatment.examples)
+        origin = examples.origin.tolist()
+        self._columns: dict[str, list[Any]] = {
+            name: [records[at].get(column) for at in origin]  # type: ignore[union-attr]
+            for column, name in _carried(table, given).items()
+        }
+        self._columns |= dict(zip(examples.columns.texts, map(list, examples.sides), strict=True))
+        weights = np.ones(rows) if treatment.weights is None else treatment.weights / treatment.weights.mean()
+        offsets = np.zeros((rows, len(self.classes)))
+        if treatment.offsets is not None:
+            offsets[:, ids] = np.maximum(log_softmax(treatment.offsets, axis=1), np.log(1e-6)) + np.log(len(ids))
+        excluded = np.full(rows, -1) if examples.excluded is None else examples.excluded
+        self._columns |= {
+            "label": ids[examples.labels].tolist(),
+            WEIGHT: weights.tolist(),
+            OFFSETS: offsets.tolist(),
+            EXCLUDED: np.where(excluded < 0, -1, ids[excluded]).tolist(),
+            ORIGIN: origin,
+            EDIT: [edit or "none" for edit in examples.edits or [""] * rows],
+        }
+
+    def __len__(self) -> int:
+        return len(self._columns[ORIGIN])
+
+    def __repr__(self) -> str:
+        edited = sum(edit != "none" for edit in self._columns[EDIT])
+        return f"TreatedData({len(self):,} rows, {edited:,} made or edited, classes={self.classes})"
+
+    def to_pandas(self) -> Any:
+        return extras.require("pandas", "to_pandas").DataFrame(self._columns)
+
+    def to_dataset(self) -> Any:
+        """A `datasets.Dataset`. `label` and `edit` are `ClassLabel`s, since a collator takes only numbers."""
+        datasets = extras.require("datasets", "to_dataset")
+        edits = datasets.ClassLabel(names=list(dict.fromkeys(["none", *self._columns[EDIT]])))
+        dataset = datasets.Dataset.from_dict(self._columns | {EDIT: edits.str2int(self._columns[EDIT])})
+        return dataset.cast_column(EDIT, edits).cast_column("label", datasets.ClassLabel(names=self.classes))
+
+
+def _numbering(table: Table, examples: Examples) -> tuple[list[str], np.ndarray]:
+    """The classes, and where ours are among them. A table's own numbers from 0 are kept: its dev set has them."""
+    firsts = examples.origin[np.unique(examples.labels, return_index=True)[1]]
+    first_rows = dict(zip(firsts.tolist(), examples.classes, strict=True))
+    column = examples.columns.label or ""
+    cells = {
+        first_rows[at]: labels.spelling(record[column])  # type: ignore[index]
+        for at, (_, record) in enumerate(table.records())
+        if at in first_rows
+    }
+    names = list(table.class_names.get(column, ()))
+    numbers = [int(cell) if (cell := cells[name]).isdecimal() else -1 for name in examples.classes]
+    if names and all(0 <= number < len(names) for number in numbers):
+        return names, np.array(numbers)
+    if sorted(numbers) == list(range(len(numbers))):
+        return [examples.classes[at] for at in np.argsort(numbers)], np.array(numbers)
+    return list(examples.classes), np.arange(len(numbers))
+
+
+def _carried(table: Table, examples: Examples) -> dict[str, str]:
+    """The table's other columns, each with its name in the result. A made row has the values of its origin."""
+    others = [column for column in table.every_column() if column != examples.columns.label]
+    if stale := [column for column in others if column in _TOKENIZED]:
+        log.warning(f"{table.name}: {listed(stale)} left out, since texts are edited. Tokenize after `treat`.")
+    taken = (*COLUMNS, *_LABELS)
+    if clashes := [column for column in others if column in taken]:
+        log.warning(f"{table.name}: {listed(clashes)} renamed to input_NAME, since the result needs such names.")
+    return {column: f"input_{column}" if column in taken else column for column in others if column not in stale}
