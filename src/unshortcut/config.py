@@ -20,6 +20,8 @@ TINY_MODEL = "google/bert_uncased_L-2_H-128_A-2"
 
 METRICS = ("accuracy", "balanced_accuracy", "macro_f1", "auroc", "worst_group")
 
+TRACKERS = ("tensorboard", "mlflow")
+
 LabelMap = dict[str, list[str]]
 
 _ACCEPTED: dict[type, Any] = {str: ((str, os.PathLike), "text"), bool: (bool, "true or false")}
@@ -109,6 +111,20 @@ class ReportConfig(Config):
 
 
 @dataclass(frozen=True, kw_only=True)
+class TrackingConfig(Config):
+    """Experiment tracking"""
+
+    report_to: tuple[str, ...] = setting((), "Log losses and scores to tensorboard or mlflow. Repeatable.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        names = dict.fromkeys(name.strip().lower() for item in self.report_to for name in item.split(","))
+        if unknown := [name for name in names if name not in (*TRACKERS, "none")]:
+            raise InputError(f"`report_to` can't be {quoted(unknown[0])}. {suggestion(unknown[0], TRACKERS)}")
+        object.__setattr__(self, "report_to", tuple(name for name in names if name != "none"))
+
+
+@dataclass(frozen=True, kw_only=True)
 class VerdictConfig(Config):
     """The verdict"""
 
@@ -156,6 +172,9 @@ class TrainConfig(Config):
     lr: float | None = setting(None, "The peak learning rate. Default: by the encoder's size.", within="(0, 1]")
     batch_size: int = setting(32, "Rows per optimiser step, over all processes.", within="[1, inf)")
     accumulation: int = setting(1, "Compute each batch in this many parts, to save memory.", within="[1, inf)")
+    weight_decay: float = setting(0.0, "AdamW's, on all weights but biases and normalisation.", within="[0, 1]")
+    warmup: float = setting(0.1, "The share of the steps over which the learning rate rises.", within="[0, 1]")
+    keep_best: bool = setting(False, "Keep the epoch with the highest macro-F1 on dev, not the last.")
     max_length: int | None = setting(None, "Tokens per row. Default: from the data.", within="[8, inf)")
     class_weight: Literal["none", "balanced"] = setting("none", "With balanced, every class weighs the same.")
     seed: int = setting(0, "Seeds the sample, the split, the head and the training.", within="[0, 4294967295]")

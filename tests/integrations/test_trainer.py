@@ -84,7 +84,9 @@ def test_lora_with_callbacks_metrics_and_resuming(encoders, tmp_path, data):
             seen.append(metrics)
 
     def made():
-        plain = data.select_columns(["input_ids", "attention_mask", "label"])
+        plain = data.select_columns(
+            [*transformers.AutoTokenizer.from_pretrained(encoders()).model_input_names, "label"]
+        )
         given = {"eval_dataset": {"plain": plain, "treated": data}, "callbacks": [Watch()]}
         given["compute_metrics"] = lambda result: {"right": (result.predictions.argmax(1) == result.label_ids).sum()}
         lora = peft.LoraConfig(task_type="SEQ_CLS", r=2, target_modules=["query", "value"])

@@ -19,6 +19,7 @@ from unshortcut.errors import Busy, InputError, first_line, quoted
 from unshortcut.evaluation.predictions import Predictions
 from unshortcut.files import Outputs
 from unshortcut.records import RunRecord
+from unshortcut.runs.settings import RunSettings
 
 FORMAT = 1
 
@@ -185,7 +186,8 @@ def _unlisted_files(record: dict[str, Any]) -> list[str]:
 
 
 def _changes(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
-    old, new = before["settings"], now["settings"]
+    defaults = json.loads(json.dumps(RunSettings.pick({}).affecting_result()))  # of settings newer than that run
+    old, new = defaults | before["settings"], defaults | now["settings"]
     changed = (key for key in old if old[key] != new.get(key))
     changes = [f"`{key}` was {quoted(old[key])} and is now {quoted(new.get(key))}" for key in changed]
     # Other settings can give another sample or split, so the data is only blamed when they are the same.

@@ -10,6 +10,7 @@ from unshortcut.config import (
     RunConfig,
     ScoringConfig,
     TableConfig,
+    TrackingConfig,
     TrainConfig,
     VerdictConfig,
 )
@@ -17,7 +18,7 @@ from unshortcut.methods.options import MethodOptions
 
 # These do not affect the trained weights, so they may differ when a run resumes or a study reuses it.
 _FREE = {*vars(HardwareConfig()), "quiet", "accumulation", "checkpoint_seconds", "cache", "baseline", "overwrite"}
-_FREE |= {"keep_bias_model", "metric", "fail_on", "redact"}
+_FREE |= {"keep_bias_model", "metric", "fail_on", "redact", "report_to"}
 
 
 class RunSettings(NamedTuple):
@@ -28,6 +29,7 @@ class RunSettings(NamedTuple):
     scoring: ScoringConfig
     verdict: VerdictConfig
     report: ReportConfig
+    tracking: TrackingConfig
     hardware: HardwareConfig
     log: LogConfig
 

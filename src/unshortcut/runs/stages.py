@@ -17,6 +17,7 @@ from unshortcut.models import Classifier
 from unshortcut.models.predictor import ModelPredictor
 from unshortcut.records import EpochRecord
 from unshortcut.report.findings import describe
+from unshortcut.runs.tracking import named_scores
 from unshortcut.training import Engine, Stage
 
 
@@ -70,16 +71,16 @@ def train_stages(
         if stage.treatment.examples.edits:
             trained.made = [stage.treatment.examples, *stage.treatment.redrawn]
         trained.is_plain = number == 1 and stage.is_plain(examples)
-        _train_stage(model, stage, dev, engine, trained, selects=method.selects_by_worst_group)
+        _train_stage(model, stage, dev, engine, trained, by_group=method.selects_by_worst_group)
     if trained.result.changed_model:
         trained.on_dev, trained.is_plain = None, False
     return trained
 
 
 def _train_stage(
-    model: Classifier, stage: Stage, dev: EvalSet, engine: Engine, trained: Trained, *, selects: bool
+    model: Classifier, stage: Stage, dev: EvalSet, engine: Engine, trained: Trained, *, by_group: bool
 ) -> None:
-    earlier = len(trained.epochs)
+    earlier, selects = len(trained.epochs), by_group or engine.config.keep_best
 
     def after_epoch(epoch: EpochRecord) -> None:
         trained.on_dev = dev.predict(ModelPredictor(model))
@@ -89,8 +90,14 @@ def _train_stage(
             epoch["worst_group"] = worst_accuracy(trained.on_dev, dev.slices["groups"])
             figures += f", worst group {epoch['worst_group']:.1%}"
         log.info(f"Epoch {earlier + epoch['epoch']}: {figures}.")
+        engine.track(
+            named_scores("dev" if stage.name.startswith("main") else f"{stage.name} dev", scores),
+            earlier + epoch["epoch"],
+        )
         if selects:
-            engine.keep_if_best(stage.name, model, earlier + epoch["epoch"], epoch["worst_group"])
+            engine.keep_if_best(
+                stage.name, model, earlier + epoch["epoch"], epoch["worst_group"] if by_group else scores["macro_f1"]
+            )
 
     trained.epochs += [{**epoch, "epoch": earlier + epoch["epoch"]} for epoch in engine.fit(model, stage, after_epoch)]
     if selects:

@@ -34,6 +34,7 @@ from unshortcut.runs.judging import Results, in_classes_of, judge, make_stress_s
 from unshortcut.runs.predictors import GivenModel
 from unshortcut.runs.settings import RunSettings
 from unshortcut.runs.stages import Trained, train_stages, with_groups
+from unshortcut.runs.tracking import Tracker
 from unshortcut.training import PASS_COST, Engine, Stage
 from unshortcut.training.engine import TimeEstimate
 from unshortcut.training.loop import interruptible
@@ -64,19 +65,15 @@ def train(
         method = method.resuming(stored)
     identity = settings.affecting_result(), inputs.fingerprints() | method.fingerprints()
     with ExitStack() as stack:
+        tracker = Tracker(settings.tracking.report_to if log.is_main_process() else (), folder.path)
         hardware.on_main_process(lambda: stack.enter_context(folder.claimed(*identity, settings.run.overwrite)))
         try:
             with torch.random.fork_rng(devices=[]), interruptible(), explaining_memory(_LESS_MEMORY):
-                return _run(
-                    inputs,
-                    folder,
-                    method,
-                    settings,
-                    hardware,
-                    warnings,
-                    check,
-                    settings.options.avoid if named is None else named,
-                )
+                hardware.on_main_process(lambda: stack.enter_context(tracker.running()))
+                named = settings.options.avoid if named is None else named
+                record = _run(inputs, folder, method, settings, hardware, warnings, check, named, tracker)
+                tracker.finish(record)
+                return record
         except KeyboardInterrupt as stop:
             advice = f"Stopped. Run the same command again to go on from what is saved in {folder.path}."
             raise Interrupted(getattr(stop, "number", 2), advice) from None
@@ -91,9 +88,11 @@ def _run(
     warnings: list[str],
     check: Check | None,
     named: Sequence[str],
+    tracker: Tracker,
 ) -> RunRecord:
     started, examples, baseline_name = time.monotonic(), inputs.train, settings.run.baseline
     model, engine = prepare(inputs, folder, method, settings, hardware)
+    engine.track = tracker.log
     sets, audit = inputs.audited
     sets = with_groups(sets, method, examples)
     other = None
@@ -193,17 +192,19 @@ def prepare(
     tokens.report_truncation(examples.name, model.tokenize(examples).truncated, len(examples), length, fix)
 
     epochs, scored = method.cost(len(examples), config), sum(len(each.examples) for each in inputs.sets.values())
-    if settings.run.baseline == "plain":
+    if (baseline := settings.run.baseline) == "plain":
         epochs, scored = epochs + config.epochs, 2 * scored
     scored += (config.epochs - 1) * len(inputs.sets["dev"].examples)
-    estimate = TimeEstimate(epochs * len(examples) + 1.5 * PASS_COST * scored, advises=not settings.is_repair)
+    estimate = TimeEstimate(epochs * len(examples) + 1.5 * PASS_COST * scored, advises=baseline != config.model)
     return model, Engine(config, hardware, Cache(folder.resume, cache_folder() if config.cache else None), estimate)
 
 
 def _train_plain(method: Method, examples: Examples, dev: EvalSet, engine: Engine) -> Classifier:
     plain = engine.load(examples.classes)
-    if method.selects_by_worst_group:  # the baseline gets the same help
-        train_stages(plain, Method(selects_by_worst_group=True), examples, dev, engine, "baseline")
+    if method.selects_by_worst_group or engine.config.keep_best:  # the baseline gets the same help
+        train_stages(
+            plain, Method(selects_by_worst_group=method.selects_by_worst_group), examples, dev, engine, "baseline"
+        )
     else:
         engine.fit_cached(plain, Stage(Treatment(examples), name="plain"))
     return plain

@@ -13,7 +13,7 @@ from unshortcut import log
 from unshortcut.config import TINY_MODEL, TrainConfig
 from unshortcut.models import Classifier, Hardware, Tokens
 from unshortcut.models.loading import default_rate, load_encoder, position_limit
-from unshortcut.training.loop import AfterEpoch, History, Loop
+from unshortcut.training.loop import AfterEpoch, History, Loop, Track
 from unshortcut.training.stage import Stage
 from unshortcut.training.storage import Cache, Checkpoints, State, fingerprint, prefixed
 
@@ -51,6 +51,7 @@ class Engine:
     cache: Cache
     estimate: TimeEstimate = field(default_factory=lambda: TimeEstimate(0))
     reused: list[str] = field(default_factory=list)  # the names of what came from the cache or a checkpoint
+    track: Track = lambda values, step: None
     _names: dict[str, str] = field(default_factory=dict)  # of this run's cached results, by key
 
     def load(self, classes: Sequence[str], name: str | None = None) -> Classifier:
@@ -79,7 +80,10 @@ class Engine:
         for weight in frozen:
             weight.requires_grad_(False)
         tokens = tokens or model.tokenize(stage.treatment.examples)
-        history = Loop(model, stage, tokens, self._config_for(model, stage), checkpoints).run(after_step, after_epoch)
+        loop = Loop(model, stage, tokens, self._config_for(model, stage), checkpoints)
+        title = "train" if stage.name == "main" else stage.name
+        loop.track = lambda values, step: self.track({f"{title}/{key}": value for key, value in values.items()}, step)
+        history = loop.run(after_step, after_epoch)
         for weight in frozen:
             weight.requires_grad_(True)
         return history

@@ -27,6 +27,7 @@ from unshortcut.training.storage import Checkpoints, State, prefixed
 
 History = list[EpochRecord]
 AfterEpoch = Callable[[EpochRecord], None] | None
+Track = Callable[[dict[str, float], int], None]  # takes named values and their step
 
 _CHECK_EVERY = 50  # steps between checks that the loss is finite, since each check makes a GPU wait
 
@@ -63,7 +64,9 @@ class Loop:
             self.offsets = floored_log_probabilities(hardware.to_device(treatment.offsets.astype(np.float32)))
         self.loss = stage.loss.to(hardware.device)
         self.batches = math.ceil(len(self.rows) / config.batch_size)
-        self.optimizer = Optimizer(model, self.loss, schedule(cast(float, config.lr), config.epochs * self.batches))
+        rates = schedule(cast(float, config.lr), config.epochs * self.batches, config.warmup)
+        self.optimizer = Optimizer(model, self.loss, rates, config.weight_decay)
+        self.track: Track = lambda values, step: None
         self.position = _Position()
         self.epoch_loss = torch.zeros((), device=hardware.device)  # summed over the epoch's steps
 
@@ -110,6 +113,11 @@ class Loop:
                 after_step(len(batch))
                 if position.batch % _CHECK_EVERY == 0:
                     self._finite_loss()
+                if position.batch % _CHECK_EVERY == 0 or position.batch == self.batches:
+                    rate = float(self.optimizer.rates[self.optimizer.steps - 1])
+                    self.track(
+                        {"loss": self.epoch_loss.item() / position.batch, "learning_rate": rate}, self.optimizer.steps
+                    )
                 if self.hardware.any_process(bool(received) or self.checkpoints.due()):
                     self._stop_if_asked(received)
                     self._save()

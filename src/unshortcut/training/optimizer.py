@@ -1,4 +1,4 @@
-"""Adam with warm-up, linear decay and clipped gradients, on one process or several."""
+"""AdamW with warm-up, linear decay and clipped gradients, on one process or several."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,32 +11,35 @@ from torch import Tensor, nn
 
 from unshortcut.models import Classifier
 
-WARM_UP = 0.1
 LARGEST_NORM = 1.0
 BETAS = (0.9, 0.999)
 EPSILON = 1e-8
 
 
-def schedule(peak: float, steps: int) -> NDArray[np.float64]:
+def schedule(peak: float, steps: int, warmup: float = 0.1) -> NDArray[np.float64]:
     """The rate of each step. None is zero, so even a run of one step learns."""
-    warm = max(1, round(WARM_UP * steps))
+    warm = max(1, round(warmup * steps))
     step = np.arange(1, steps + 1)
     return np.asarray(peak * np.minimum(step / warm, (steps + 1 - step) / (steps + 1 - warm)))
 
 
 class Optimizer:
-    def __init__(self, model: Classifier, loss: nn.Module, rates: NDArray[np.float64]) -> None:
+    def __init__(self, model: Classifier, loss: nn.Module, rates: NDArray[np.float64], decay: float = 0.0) -> None:
         self.hardware = hardware = model.hardware
         self.rates, self.steps = rates, 0
         self.scaler = torch.GradScaler(hardware.device.type, enabled=hardware.precision == "fp16")
         self.words: Any = model.model.get_input_embeddings()
         # On a CPU, a dense update of the word embeddings can take longer than the rest of the step.
         can_defer = hardware.device.type == "cpu" and hardware.processes == 1 and not self.scaler.is_enabled()
-        self.deferred = DeferredAdam(self.words.weight, rates) if can_defer and model.architecture else None
+        self.deferred = (
+            DeferredAdam(self.words.weight, rates) if can_defer and model.architecture and not decay else None
+        )
         # The model's frozen parameters are listed too, since a loss may unfreeze them between epochs.
         self.parameters = [*model.parameters(), *(own for own in loss.parameters() if own.requires_grad)]
         self.dense = [own for own in self.parameters if not (self.deferred and own is self.words.weight)]
-        self.adam = torch.optim.Adam(self.dense, betas=BETAS, eps=EPSILON, fused=True)
+        decayed, others = ([own for own in self.dense if (own.ndim > 1) == is_matrix] for is_matrix in (True, False))
+        groups = [{"params": decayed, "weight_decay": decay}, {"params": others, "weight_decay": 0.0}]
+        self.adam = torch.optim.AdamW(groups, betas=BETAS, eps=EPSILON, fused=True)
         self.flat_gradient: Tensor | None = None
 
     @contextmanager
@@ -78,7 +81,8 @@ class Optimizer:
             torch._foreach_div_(gradients, excess)
         else:  # the fused kernel divides as it reads, which saves a pass over every gradient
             self.adam.grad_scale = excess  # type: ignore[attr-defined]
-        self.adam.param_groups[0]["lr"] = float(self.rates[self.steps])
+        for group in self.adam.param_groups:
+            group["lr"] = float(self.rates[self.steps])
         self.scaler.step(self.adam)
         self.scaler.update()
         self.steps += 1

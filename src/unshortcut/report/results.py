@@ -1,0 +1,125 @@
+"""What the public functions return: plain dicts and lists that also have `to_pandas()` and show in a notebook."""
+
+from collections.abc import Iterable, Mapping
+from html import escape
+from typing import Any
+
+from unshortcut import extras
+
+_SHOWN = 60  # rows in a notebook
+_SCORES = ("rows", "accuracy", "balanced_accuracy", "macro_f1", "micro_f1", "auroc")
+Row = dict[str, Any]
+
+
+class Tabular:
+    def _rows(self) -> list[Row]:
+        raise NotImplementedError
+
+    def _caption(self) -> str:
+        return ""
+
+    def to_pandas(self) -> Any:
+        """The result's main table, as a DataFrame."""
+        return extras.require("pandas", "to_pandas").DataFrame(self._rows())
+
+    def _repr_html_(self) -> str:
+        rows = self._rows()
+        columns = list(dict.fromkeys(name for row in rows[:_SHOWN] for name in row))
+        body = [_html_row("td", map(row.get, columns)) for row in rows[:_SHOWN]]
+        notes = [f"{_SHOWN} of {len(rows):,} rows." if len(rows) > _SHOWN else "", self._caption()]
+        text = f"<table>{_html_row('th', columns)}{''.join(body)}</table>"
+        text += "".join(f"<p>{escape(note)}</p>" for note in notes if note)
+        return f'<div class="tex2jax_ignore mathjax_ignore">{text}</div>'  # a $ in a text is not mathematics
+
+
+class Rows(Tabular, list[Row]):
+    """A list of rows."""
+
+    def _rows(self) -> list[Row]:
+        return list(self)
+
+
+class Inspection(Tabular, dict[str, Any]):
+    """Its table has a row for each label."""
+
+    def _rows(self) -> list[Row]:
+        return [{"label": name, "rows": rows, "share": rows / self["rows"]} for name, rows in self["labels"].items()]
+
+    def _caption(self) -> str:
+        return f"{self['rows']:,} rows read, {len(self['skipped']):,} skipped."
+
+
+class Shortcuts(Tabular, dict[str, Any]):
+    """Its table has a row for each shortcut."""
+
+    def _rows(self) -> list[Row]:
+        names = ("span", "kind", "column", "label", "rows", "coverage", "precision", "base_rate", "artefact", "avoid")
+        return [_pick(each, names) for each in self["shortcuts"]]
+
+    def _caption(self) -> str:
+        return str(self["caution"]) if self["shortcuts"] else "No shortcut was found."
+
+
+class ProbeTests(Tabular, dict[str, Any]):
+    """Its table has a row for each test."""
+
+    def _rows(self) -> list[Row]:
+        return [
+            _pick(each, ("name", "cue", "edit", "rows", "flip_rate"))
+            | dict(zip(("low", "high"), each["interval"], strict=True))
+            | _pick(each, ("control_flip_rate", "stands_out", "artefact"))
+            for each in self["tests"]
+        ]
+
+    def _caption(self) -> str:
+        return str(self["sentence"])
+
+
+class Evaluations(Tabular, list[Row]):
+    """Its table has a row for each set that was scored."""
+
+    def __init__(self, results: Iterable[Any] = (), mistakes: Iterable[Row] = ()) -> None:
+        super().__init__(results)
+        self._mistakes = list(mistakes)
+
+    def worst_rows(self, count: int = 20) -> Rows:
+        """The rows that the model got wrong, with their texts: the most confident mistakes first."""
+        return Rows(sorted(self._mistakes, key=lambda row: row["label_probability"])[:count])
+
+    def _rows(self) -> list[Row]:
+        return [
+            scores_row(each["name"], each, each.get("baseline"))
+            | ({"verdict": each["verdict"]["outcome"]} if "verdict" in each else {})
+            for each in self
+        ]
+
+    def _caption(self) -> str:
+        return " ".join(each["verdict"]["sentence"] for each in self if "verdict" in each)
+
+
+class Comparison(Tabular, dict[str, Any]):
+    """Its table has a row for each method on each set, with means over the seeds."""
+
+    def _rows(self) -> list[Row]:
+        return [
+            {"table": table["name"], "method": method["method"], "set": name, "seeds": len(method["seeds"])}
+            | {key: (scores.get(key) or {}).get("mean") for key in ("score", "accuracy", "auroc", "difference")}
+            | {f"difference_{end}": scores.get("difference", {}).get(end) for end in ("low", "high")}
+            for table in self.get("tables", [])
+            for method in table["methods"]
+            for name, scores in method["sets"].items()
+        ]
+
+
+def scores_row(name: str, scores: Mapping[str, Any], baseline: Mapping[str, Any] | None) -> Row:
+    theirs = {f"baseline_{key}": value for key, value in _pick(baseline or {}, _SCORES[1:]).items()}
+    return {"set": name} | _pick(scores, _SCORES) | theirs
+
+
+def _pick(values: Mapping[str, Any], names: Iterable[str]) -> Row:
+    return {name: values[name] for name in names if name in values}
+
+
+def _html_row(tag: str, cells: Iterable[Any]) -> str:
+    texts = ("" if cell is None else f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in cells)
+    return "<tr>" + "".join(f"<{tag}>{escape(text)}</{tag}>" for text in texts) + "</tr>"
