@@ -26,7 +26,8 @@ from unshortcut.data.table import SPLIT_NAMES, TRAIN_SPLITS
 from unshortcut.errors import InputError
 from unshortcut.evaluation.predictions import EvalSet
 from unshortcut.files import Outputs
-from unshortcut.records import AuditResult, TableSummary
+from unshortcut.records import AuditResult
+from unshortcut.report.results import Inspection, Shortcuts
 from unshortcut.runs.inputs import read_labelled
 from unshortcut.runs.predictors import GivenModel, classes_of
 
@@ -41,7 +42,7 @@ _MOST_ROWS = 120_000
 _TRIED_ON_MODEL = 12  # shortcuts
 
 
-def inspect(table: TableLike, *, config: PathLike | None = None, **settings: Any) -> TableSummary:
+def inspect(table: TableLike, *, config: PathLike | None = None, **settings: Any) -> Inspection:
     """Show what is read from a table. Loads no model.
 
     Args:
@@ -52,7 +53,7 @@ def inspect(table: TableLike, *, config: PathLike | None = None, **settings: Any
     Returns:
         `rows`, `columns`, `labels` ({name: count}) and `skipped` (each row's `line` and `reason`).
     """
-    return parse_table(table, config, settings).summary()
+    return Inspection(parse_table(table, config, settings).summary())
 
 
 def parse_table(table: TableLike, config: PathLike | None, settings: dict[str, Any]) -> ParsedTable:
@@ -74,7 +75,7 @@ def audit(
     export: PathLike | None = None,
     config: PathLike | None = None,
     **settings: Any,
-) -> AuditResult:
+) -> Shortcuts:
     """Find what gives the label away in a table. Trains no encoder.
 
     Args:
@@ -137,7 +138,7 @@ def audit(
             with outputs.writing(result) as staging:
                 files.write_text(staging / "report.html", pages.audit_page(result))
             log.info(f"Wrote {outputs.folder / 'audit.json'} and {outputs.folder / 'report.html'}.")
-        return result
+        return Shortcuts(result)
 
 
 def _try_on_model(result: AuditResult, found: "Audit", model: GivenModel, values: dict[str, Any]) -> None:

@@ -13,7 +13,8 @@ from unshortcut.data.detection import find_columns
 from unshortcut.errors import GateFailed, InputError
 from unshortcut.evaluation.verdict import failed_gate
 from unshortcut.methods.options import MethodOptions
-from unshortcut.records import Evaluation, RunRecord, Scores
+from unshortcut.records import RunRecord, Scores
+from unshortcut.report.results import Evaluations, Row, Tabular, scores_row
 from unshortcut.runs.evaluate import evaluate_tables
 from unshortcut.runs.folder import RunFolder
 from unshortcut.runs.inputs import read_inputs
@@ -41,7 +42,7 @@ class Model:
         classes: Sequence[str] | None = None,
         config: PathLike | None = None,
         **settings: Any,
-    ) -> list[Evaluation]:
+    ) -> Evaluations:
         """See `unshortcut.evaluate`."""
         values = read_settings(EVALUATE_GROUPS, config, settings)
         gate, specs = VerdictConfig.pick(values), MethodOptions(avoid=avoid or ()).avoid  # type: ignore[arg-type]
@@ -107,7 +108,7 @@ def evaluate(
     classes: Sequence[str] | None = None,
     config: PathLike | None = None,
     **settings: Any,
-) -> list[Evaluation]:
+) -> Evaluations:
     """Score a model on labelled tables, and compare it with another. Labels are matched by name.
 
     Args:
@@ -120,7 +121,8 @@ def evaluate(
 
     Returns:
         For each table, `accuracy`, `macro_f1`, `auroc` and the scores of its `classes`, all from 0 to 1.
-        With a baseline, also its scores under `baseline`, and the `verdict`.
+        With a baseline, also its scores under `baseline`, and the `verdict`. The list has `to_pandas()`, and
+        `worst_rows(count)` for the most confident mistakes with their texts.
     """
     return Model(model).evaluate(tables, baseline=baseline, avoid=avoid, classes=classes, config=config, **settings)
 
@@ -151,7 +153,7 @@ def predict(
     return Model(model).predict(table, out=out, overwrite=overwrite, config=config, **settings)
 
 
-class Run(Model):
+class Run(Tabular, Model):
     """A finished run. `Run("run/")` opens one from its folder, and `record` is the content of its run.json."""
 
     def __init__(self, path: PathLike, *, _record: RunRecord | None = None) -> None:
@@ -168,6 +170,19 @@ class Run(Model):
     def verdict(self) -> str:
         """One sentence on whether the run beat its baseline. `record["verdict"]` has the figures."""
         return self.record["verdict"]["sentence"]
+
+    def push_to_hub(self, repository: str, *, public: bool = False, overwrite: bool = False) -> str:
+        """Upload the checkpoint and its model card, privately unless `public`. Returns the repository's address."""
+        from unshortcut.runs.hub import push
+
+        return push(self.path / "model", repository, public=public, overwrite=overwrite)
+
+    def _rows(self) -> list[Row]:
+        baseline = self.record["baseline_metrics"] or {}
+        return [scores_row(name, scores, baseline.get(name)) for name, scores in self.metrics.items()]
+
+    def _caption(self) -> str:
+        return self.verdict
 
     def _gated(self) -> Self:
         if why := failed_gate([self.record["verdict"]], self.record["settings"].get("fail_on")):

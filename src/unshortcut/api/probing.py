@@ -16,6 +16,7 @@ from unshortcut.files import Outputs
 from unshortcut.records import ProbeResult
 from unshortcut.report import probes, redact
 from unshortcut.report.findings import shell_command
+from unshortcut.report.results import ProbeTests
 from unshortcut.runs.folder import RunFolder
 from unshortcut.runs.inputs import extra_columns, name_tables, read_labelled, read_texts
 from unshortcut.runs.predictors import GivenModel
@@ -40,7 +41,7 @@ def probe(
     classes: Sequence[str] | None = None,
     config: PathLike | None = None,
     **settings: Any,
-) -> ProbeResult:
+) -> ProbeTests:
     """Find what a model relies on, by editing cues in your texts and counting the answers that flip. Needs no labels.
 
     Args:
@@ -83,8 +84,8 @@ def probe(
                 files.write_text(staging / "report.html", pages.probe_page(result))
             log.info(f"Wrote {outputs.folder / 'probe.json'} and {outputs.folder / 'report.html'}.")
     if options.max_flips is not None and (why := _failed_gate(result, options)):
-        raise GateFailed(f"`max_flips={options.max_flips}`: {why}", result)
-    return result
+        raise GateFailed(f"`max_flips={options.max_flips}`: {why}", ProbeTests(result))
+    return ProbeTests(result)
 
 
 def probe_examples(model: GivenModel, examples: Examples, options: ProbeConfig, is_redacted: bool) -> ProbeResult:

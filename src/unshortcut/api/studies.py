@@ -7,7 +7,7 @@ from unshortcut import log
 from unshortcut.api.settings import PathLike, output_folder, read_settings
 from unshortcut.data import TableLike
 from unshortcut.errors import InputError, quoted, suggestion
-from unshortcut.records import Study
+from unshortcut.report.results import Comparison
 from unshortcut.runs.inputs import read_inputs
 from unshortcut.runs.settings import RUN_GROUPS, RunSettings
 from unshortcut.studies.paper import tasks
@@ -31,7 +31,7 @@ def compare(
     dry_run: bool = False,
     config: PathLike | None = None,
     **settings: Any,
-) -> Study:
+) -> Comparison:
     """Compare methods with plain training over several seeds, on a task or on your own tables.
 
     Args:
@@ -65,7 +65,7 @@ def compare(
 
         if download_only:
             downloads.download_all([paper_task] if paper_task else [], data_dir, options)
-            return {}
+            return Comparison()
         folder, part = output_folder(values["out"]), runner.parse_shard(shard)
         chosen = runner.choose_methods(methods, with_oracle=task == "planted")
         if paper_task:
@@ -75,7 +75,7 @@ def compare(
             shared = planted.planted_benchmark(inputs, options) if task else runner.Benchmark("table", inputs, options)
         runs = runner.plan_all(shared, chosen, range(options.train.seed, options.train.seed + seeds), folder)
         comparison = runner.Comparison(task or shared.inputs.train.name, shared, runs)
-        return study.run_study("compare", [comparison], folder, part, dry_run=dry_run)
+        return Comparison(study.run_study("compare", [comparison], folder, part, dry_run=dry_run))
 
 
 def reproduce(
@@ -90,7 +90,7 @@ def reproduce(
     dry_run: bool = False,
     config: PathLike | None = None,
     **settings: Any,
-) -> Study:
+) -> Comparison:
     """Run one of the CI-sNLU paper's experiments.
 
     Args:
@@ -118,11 +118,11 @@ def reproduce(
         options = tasks.task_settings("mnli", values := experiments.SCALES[scale] | values)
         if download_only:
             downloads.download_all(experiments.tasks_of(experiment), data_dir, options)
-            return {}
+            return Comparison()
         folder, part = output_folder(values["out"]), runner.parse_shard(shard)
         numbers = range(options.train.seed, options.train.seed + (seeds or experiments.SEEDS[scale]))
         comparisons = list(experiments.comparisons(experiment, scale, numbers, data_dir, folder, values))
-        return study.run_study(experiment, comparisons, folder, part, dry_run=dry_run)
+        return Comparison(study.run_study(experiment, comparisons, folder, part, dry_run=dry_run))
 
 
 def _read(config: PathLike | None, settings: dict[str, Any], seeds: int, **paths: Any) -> dict[str, Any]:

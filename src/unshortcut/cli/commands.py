@@ -14,10 +14,10 @@ from unshortcut.cli.demo import demo
 from unshortcut.cli.flags import as_flags, with_arguments_of
 from unshortcut.config import TableConfig, TrainConfig
 from unshortcut.data.writing import json_line
-from unshortcut.errors import GateFailed
-from unshortcut.records import Evaluation, Study
+from unshortcut.errors import GateFailed, InputError
 from unshortcut.report import findings, probes, tables
 from unshortcut.report import study as study_report
+from unshortcut.report.results import Evaluations, Row
 from unshortcut.runs.settings import RUN_GROUPS
 
 app = App(
@@ -35,6 +35,7 @@ app.command(demo)
 
 _Json = Annotated[bool, Parameter(help="Print the result as JSON.")]
 _Rows = Annotated[bool, Parameter(help="Print each row as a line of JSON.")]
+_Worst = Annotated[int, Parameter(help="Also list this many of the most confident mistakes, with their texts.")]
 _NOT_IN_STUDIES = ["method", "overwrite", "baseline", "metric", "fail_on"]
 
 
@@ -80,8 +81,19 @@ def repair(model: str, table: str, **options: Any) -> None:
 
 @app.command
 @with_arguments_of(unshortcut.evaluate, models.EVALUATE_GROUPS, without=["group"])
-def evaluate(model: str, sources: list[str], *, json: _Json = False, **options: Any) -> None:
-    _print_result(lambda: unshortcut.evaluate(model, sources, **options), json_line if json else _describe_scores)
+def evaluate(model: str, sources: list[str], *, json: _Json = False, worst: _Worst = 0, **options: Any) -> None:
+    if worst < 0:
+        raise InputError("`worst` must be 0 or more.")
+
+    def describe(results: Evaluations) -> str:
+        rows = results.worst_rows(worst)
+        if json:
+            return json_line(
+                [each | {"worst": results.worst_rows(worst, each["name"])} for each in results] if worst else results
+            )
+        return "\n\n".join([_describe_scores(results), *map(_describe_mistake, rows)])
+
+    _print_result(lambda: unshortcut.evaluate(model, sources, **options), describe)
 
 
 @app.command
@@ -89,6 +101,19 @@ def evaluate(model: str, sources: list[str], *, json: _Json = False, **options: 
 def predict(model: str, table: str, out: Any = None, overwrite: Any = False, **options: Any) -> None:
     for row in models.Model(model)._stream(table, out, overwrite, options.pop("config", None), **options):
         print(json_line(row))
+
+
+@app.command
+def push(run: str, repository: str, /, *, public: bool = False, overwrite: bool = False) -> None:
+    """Upload a run's checkpoint and model card to the Hugging Face Hub. Log in first with: hf auth login
+
+    Args:
+        run: A finished run's folder.
+        repository: OWNER/NAME. It is created if it does not exist.
+        public: Make a new repository public. The default is private.
+        overwrite: Replace a model that is already there.
+    """
+    print(unshortcut.Run(run).push_to_hub(repository, public=public, overwrite=overwrite))
 
 
 @app.command
@@ -142,7 +167,7 @@ def _describe_run(run: unshortcut.Run) -> str:
     return "\n\n".join([*parts, f"{log.printable(place)}\n{log.printable(run.verdict)}"])
 
 
-def _describe_scores(results: list[Evaluation]) -> str:
+def _describe_scores(results: list[Any]) -> str:
     metrics = {row["name"]: row for row in results}
     baseline = {row["name"]: row["baseline"] for row in results if "baseline" in row}
     theirs = {f"{name}, baseline": scores for name, scores in baseline.items()}
@@ -151,6 +176,12 @@ def _describe_scores(results: list[Evaluation]) -> str:
     return "\n\n".join([*(tables.plain(part) for part in parts if part[1:]), *verdicts])
 
 
-def _show(study: Study) -> None:
+def _describe_mistake(row: Row) -> str:
+    head = f"{row['set']}, line {row['line']}: label {row['label']!r} (probability {row['label_probability']:.1%})"
+    texts = (f"  {row[side][:400]}" for side in ("text", "pair") if side in row)
+    return "\n".join(map(log.printable, [f"{head}, predicted {row['prediction']!r}", *texts]))
+
+
+def _show(study: Any) -> None:
     if any(table["methods"] for table in study.get("tables", [])):
         print(study_report.for_terminal(study))

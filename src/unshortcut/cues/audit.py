@@ -39,6 +39,7 @@ class Shortcut:
     bits: float  # the mutual information of the feature and the label
     p_value: float
     merged: list[str] = field(default_factory=list)  # the names of weaker shortcuts on much the same rows
+    word: str = ""  # where the feature is punctuation: a word that nearly always comes with it, and names it better
 
     @property
     def is_phrase(self) -> bool:
@@ -47,11 +48,11 @@ class Shortcut:
     @property
     def narrowest_cue(self) -> Cue:
         """The cue that a user would avoid to be rid of this shortcut."""
-        return Cue("terms", terms=(self.feature.key,)) if self.is_phrase else self.cue
+        return Cue("terms", terms=(self.word or self.feature.key,)) if self.is_phrase else self.cue
 
     def pattern(self, examples: Examples) -> Pattern:
         """For a phrase: the dateline, signature or longer word that it is part of."""
-        return grow(self.feature.key, self._some_texts(examples))
+        return grow(self.word or self.feature.key, self._some_texts(examples))
 
     def artefact(self, examples: Examples) -> str | None:
         """Why this is likely not what the label means. None for a word that likely is."""
@@ -129,6 +130,7 @@ class Audit:
             if better := next((other for other, mask in kept if _repeats(shortcut, other, mask)), None):
                 if not _same_measurement(shortcut, better):
                     better.merged.append(shortcut.feature.name)
+                    better.word = better.word or _naming_word(shortcut, better)
             elif len(kept) < _MOST_SHORTCUTS:
                 kept.append((shortcut, np.isin(np.arange(len(self.examples)), shortcut.rows)))
         return [shortcut for shortcut, _ in kept]
@@ -225,6 +227,12 @@ def _repeats(shortcut: Shortcut, better: Shortcut, better_mask: np.ndarray) -> b
     is_subset = shared >= 0.8 * len(shortcut.rows) and shortcut.precision < better.precision + 0.15
     # A rare word's rows are a subset of any broad measurement's, and it is still worth naming.
     return bool(is_subset and (better.is_phrase or shortcut.cue == better.cue))
+
+
+def _naming_word(shortcut: Shortcut, better: Shortcut) -> str:
+    is_marks = better.is_phrase and not any(map(str.isalnum, better.feature.key))
+    is_word = shortcut.is_phrase and shortcut.feature.key.isalpha() and shortcut.cue == better.cue
+    return shortcut.feature.key if is_marks and is_word and shortcut.bits >= 0.8 * better.bits else ""
 
 
 def _same_measurement(first: Shortcut, second: Shortcut) -> bool:

@@ -1,9 +1,9 @@
 """`Predictor`, the sets that it is scored on, and its predictions for them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -76,6 +76,12 @@ class Predictions:
     @property
     def correct(self) -> NDArray[np.bool_]:
         return np.asarray(self.predicted == self.gold)
+
+    def mistakes(self, names: Sequence[str]) -> Iterator[tuple[int, Any, Any, float]]:
+        """For each wrong row: its position, its label, the prediction among `names`, and its label's probability."""
+        for at in np.flatnonzero(~self.correct).tolist():
+            given = names[self.probabilities[at].argmax()]
+            yield at, self.classes[self.labels[at]], given, float(self.summed[at, self.gold[at]])
 
     def without_prior(self, counts: list[int]) -> Self:
         """As if the model had been trained on balanced classes, and not on these counts."""

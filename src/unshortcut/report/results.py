@@ -82,9 +82,13 @@ class Evaluations(Tabular, list[Row]):
         super().__init__(results)
         self._mistakes = list(mistakes)
 
-    def worst_rows(self, count: int = 20) -> Rows:
-        """The rows that the model got wrong, with their texts: the most confident mistakes first."""
-        return Rows(sorted(self._mistakes, key=lambda row: row["label_probability"])[:count])
+    def worst_rows(self, count: int = 20, name: str | None = None) -> Rows:
+        """The rows that the model got wrong, with their texts: the most confident mistakes first.
+
+        `name` limits them to one of the sets.
+        """
+        rows = (row for row in self._mistakes if name in (None, row["set"]))
+        return Rows(sorted(rows, key=lambda row: row["label_probability"])[:count])
 
     def _rows(self) -> list[Row]:
         return [

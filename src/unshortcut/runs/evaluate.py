@@ -1,6 +1,6 @@
 """Score a model on labelled tables, and judge it against a baseline."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from unshortcut import log
@@ -12,14 +12,15 @@ from unshortcut.errors import InputError, listed
 from unshortcut.evaluation.predictions import EvalSet
 from unshortcut.evaluation.slices import find_slices
 from unshortcut.records import Evaluation
+from unshortcut.report.results import Evaluations, Row
 from unshortcut.runs.inputs import name_tables, read_labelled
-from unshortcut.runs.judging import judge, make_stress_set, score_set
+from unshortcut.runs.judging import SetResult, judge, make_stress_set, score_set
 from unshortcut.runs.predictors import GivenModel, classes_of
 
 
 def evaluate_tables(
     model: GivenModel, baseline: GivenModel | None, tables: TableLike, avoid: Sequence[str], values: dict[str, Any]
-) -> list[Evaluation]:
+) -> Evaluations:
     """With cues to `avoid`, each table is followed by its stress set, which then gets the verdict."""
     scoring, reading = ScoringConfig.pick(values), TableConfig.pick(values)
     if not (sources := name_tables(tables)):
@@ -55,6 +56,7 @@ def evaluate_tables(
     models = [model, *([baseline] if baseline else [])]
     planned = {name: [sets_for(given, name) for given in models] for name in examples}  # all checks before any scoring
     results: list[Evaluation] = []
+    mistakes: list[Row] = []
     for name, by_model in planned.items():
         ours, *theirs = (
             {key: score_set(given.predictor, each) for key, each in sets.items()}
@@ -64,6 +66,7 @@ def evaluate_tables(
             skipped = len(parsed[name].skipped)
             about: Any = {"name": key, "table": found.examples.name}
             results.append(about | found.scores | {"truncated": found.truncated, "skipped": skipped})
+            mistakes += _mistakes(key, found, model.predictor.classes)
             if theirs:
                 results[-1]["baseline"] = theirs[0][key].scores
         if baseline:
@@ -78,4 +81,12 @@ def evaluate_tables(
                 and (cues := model.record["settings"].get("avoid"))
             ):
                 log.info(f"If {name} still has the cue, a loss is expected. To judge its removal, add `avoid={cues}`")
-    return results
+    return Evaluations(results, mistakes)
+
+
+def _mistakes(name: str, result: SetResult, classes: Sequence[str]) -> Iterator[Row]:
+    examples = result.examples
+    for at, label, prediction, probability in result.predictions.mistakes(classes):
+        texts = dict(zip(("text", "pair"), (side[at] for side in examples.sides), strict=False))
+        scores = {"label": label, "prediction": prediction, "label_probability": probability}
+        yield {"set": name, "line": int(examples.lines[at])} | scores | texts

@@ -11,12 +11,17 @@ from unshortcut import extras, log
 from unshortcut.data import Columns, Examples, Malformed, Record, Table, labels, limits, writing
 from unshortcut.data.reading import Skipped, TextColumn, warn_skipped
 from unshortcut.evaluation.predictions import Predictor
+from unshortcut.report.results import Tabular
 
 _ADDED = ("prediction", "prediction_value", "probabilities")
 _CHUNK = 4096  # rows sorted by length together; more would hardly save padding
 
 
-class PredictedRows(list[Record]):
+class PredictedRows(Tabular, list[Record]):
+    def _rows(self) -> list[Record]:
+        hidden = ("prediction_value", "probabilities")
+        return [{name: value for name, value in _flat(row).items() if name not in hidden} for row in self]
+
     def to_pandas(self) -> Any:
         """A DataFrame with a column for each class's probability. Its `prediction` is a number if the classes are."""
         frame = extras.require("pandas", "to_pandas").DataFrame(map(_flat, self))

@@ -34,7 +34,12 @@ class GivenModel:
         if is_path and ".py:" in self.name:
             self.model, is_path = object_from_file(self.name)[0], False
         self.stored = TrainedModel.find(self.model, with_bias=self.with_bias) if is_path else None
-        if not (is_path or self.in_memory or callable(self.model) or hasattr(self.model, "predict_proba")):
+        if is_path or self.in_memory or hasattr(self.model, "predict_proba"):
+            return
+        if hasattr(self.model, "state_dict"):  # a torch module is callable, but with tensors
+            fix = "Give a transformers model, its folder from save_pretrained, or a function of a list of texts."
+            raise InputError(f"The model is a {type(self.model).__name__}. {fix}")
+        if not callable(self.model):
             raise InputError(f"The model is a {type(self.model).__name__}. Give {_KINDS}.")
 
     @property
