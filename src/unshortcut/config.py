@@ -61,6 +61,7 @@ class TableConfig(Config):
     text: str | None = setting(None, "The text column, or NAME,NAME if tables differ. Alone, it means single texts.")
     pair: str | None = setting(None, "The column of the second text.")
     label: str | None = setting(None, "The label column, or NAME,NAME if tables differ.")
+    multi_label: bool = setting(False, "A row can have several labels: a list in `label`, or 0/1 columns A,B,C.")
     group: str | None = setting(None, "A column (say, a customer) whose rows stay on one side of the split.")
     ignore: tuple[str, ...] = setting((), "A column to leave out. Repeatable.")
     no_header: bool = setting(False, "The first row is data. The columns are then named 1, 2, ...")
@@ -128,12 +129,14 @@ class TrackingConfig(Config):
 class VerdictConfig(Config):
     """The verdict"""
 
-    metric: str = setting("accuracy", f"What decides against the baseline: {', '.join(METRICS)}.")
+    metric: str | None = setting(None, f"One of {', '.join(METRICS)}. Default: accuracy, or macro_f1 if multi-label.")
     fail_on: Literal["worse", "not-better"] | None = setting(None, "Exit with 3 if that is the verdict.")
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "fail_on", self.fail_on and str(self.fail_on).replace("_", "-"))
         super().__post_init__()
+        if self.metric is None:
+            return
         name = self.metric.lower().replace("-", "_")
         if (name := "macro_f1" if name == "f1" else name) not in METRICS:
             raise InputError(f"`metric` can't be {quoted(self.metric)}. {suggestion(name, METRICS)}")

@@ -37,6 +37,7 @@ class Scores(TypedDict):
     macro_f1: float
     auroc: float | None  # None for a set with one class
     classes: dict[str, dict[str, float]]  # each one's precision, recall, f1 and rows
+    micro_f1: NotRequired[float]  # of a multi-label set, whose accuracy is the share of rows with every label right
     accuracy_summed: NotRequired[float]
     slices: NotRequired[dict[str, SliceScores]]
 
@@ -205,6 +206,7 @@ class RunRecord(TypedDict):
     diagnostics: Notes
     made_rows: NotRequired[dict[str, int]]  # by edit, in the first epoch
     repair: NotRequired[RepairRecord]
+    thresholds: NotRequired[dict[str, float]]  # of a multi-label run
     chosen_epoch: NotRequired[int]
     metrics: dict[str, Scores]
     metrics_with_bias: dict[str, Scores] | None

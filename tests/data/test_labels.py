@@ -47,8 +47,8 @@ def test_minus_one_can_be_kept(capsys):
         (["a", "a"], "single class"),
         (list(range(20)), "ids or free text"),
         ([0.25, 0.5, 0.5, 1], "fractions.*Bin them"),
-        (["a", "b", "a|b", "a"], "multi-label"),
-        ([["a", "b"], ["a"]], "multi-label"),
+        (["a", "b"] * 600 + ["a|b"], "several labels in a cell.*multi_label=True"),
+        (["a", "b"] * 600 + [["a", "b"]], "row 1201.*several values.*multi_label=True"),
         ([-1, -1], "unlabelled"),
     ],
 )

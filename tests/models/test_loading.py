@@ -58,7 +58,7 @@ def test_pickles_load_only_when_allowed(copy):
         (lambda folder: configure(folder, num_hidden_layers=3), "lacks weights"),
         (lambda folder: configure(folder, model_type="vit"), "can't classify text"),
         (lambda folder: configure(folder, model_type="own", auto_map={"AutoConfig": "own.Own"}), "code of its own"),
-        (lambda folder: configure(folder, problem_type="multi_label_classification"), "several labels"),
+        (lambda folder: configure(folder, problem_type="regression"), "scores, not classes"),
     ],
 )
 def test_each_unusable_model_has_its_message(copy, damage, message):

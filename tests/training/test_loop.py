@@ -31,7 +31,10 @@ def distance(first, second):
     )
 
 
-@pytest.mark.parametrize("changes", [{}, {"accumulation": 3}, {"fast_path": False}, {"class_weight": "balanced"}])
+@pytest.mark.parametrize(
+    "changes",
+    [{}, {"accumulation": 3}, {"fast_path": False}, {"class_weight": "balanced"}, {"weight_decay": 0.5, "warmup": 0.5}],
+)
 def test_the_loop_equals_a_textbook_one(tmp_path, encoders, changes):
     records = pairs(45) + pairs(30, 1)[::3]
     classifier, train, engine, _ = prepared(
@@ -40,7 +43,10 @@ def test_the_loop_equals_a_textbook_one(tmp_path, encoders, changes):
     engine.fit(classifier, Stage(Treatment(train, weights=1.0 + np.arange(55) % 2), Uneven()))
 
     start, reference, labels = engine.load(train.classes), engine.load(train.classes), torch.tensor(train.labels)
-    adam, rates = torch.optim.Adam(reference.parameters()), iter(schedule(1e-3, 14))
+    decayed = [own for name, own in reference.named_parameters() if "bias" not in name and "LayerNorm" not in name]
+    groups = [{"params": decayed, "weight_decay": changes.get("weight_decay", 0)}]
+    groups.append({"params": list(set(reference.parameters()) - set(decayed)), "weight_decay": 0})
+    adam, rates = torch.optim.AdamW(groups), iter(schedule(1e-3, 14, changes.get("warmup", 0.1)))
     by_class = 1 / labels.bincount() if "class_weight" in changes else torch.ones(3)
     for epoch in range(2):
         for rows in torch.tensor(np.random.default_rng([0, epoch]).permutation(55)).split(8):
@@ -51,7 +57,7 @@ def test_the_loop_equals_a_textbook_one(tmp_path, encoders, changes):
             adam.zero_grad()
             (torch.nn.functional.cross_entropy(logits, labels[rows], reduction="none") @ weights).backward()
             torch.nn.utils.clip_grad_norm_(reference.parameters(), 1.0)
-            adam.param_groups[0]["lr"] = float(next(rates))
+            adam.param_groups[0]["lr"] = adam.param_groups[1]["lr"] = float(next(rates))
             adam.step()
     assert distance(classifier, reference) < 0.005 * distance(start, reference)
 

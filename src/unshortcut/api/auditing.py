@@ -113,6 +113,7 @@ def audit(
         from unshortcut.report.findings import CAUTION, shell_command
 
         if export:
+            checks.check_single_label(parsed.examples, "`export`", "In Python, unshortcut.treat gives its offsets.")
             _export(Path(export), open_table(table, reading, splits=TRAIN_SPLITS), parsed.examples, options.avoid)
         found = Audit(parsed.examples, _MOST_ROWS, other_columns=True)
         path = os.fspath(table) if is_path(table) else "TABLE"
@@ -121,7 +122,7 @@ def audit(
         result: AuditResult = {
             "format": _FORMAT,
             "table": parsed.summary(),
-            "majority": max(found.examples.class_counts().values()) / len(found.examples),
+            "majority": found.majority,
             "views": found.view_scores(),
             "rows": record["rows"],
             "tried": record["tried"],

@@ -7,7 +7,7 @@ from typing import Any, Self
 from unshortcut import log
 from unshortcut.api.settings import ModelLike, PathLike, output_folder, read_settings
 from unshortcut.config import HardwareConfig, LogConfig, PredictConfig, ScoringConfig, TableConfig, VerdictConfig
-from unshortcut.data import Record, TableLike, open_table, writing
+from unshortcut.data import Record, TableLike, checks, open_table, writing
 from unshortcut.data.columns import Expected
 from unshortcut.data.detection import find_columns
 from unshortcut.errors import GateFailed, InputError
@@ -87,7 +87,7 @@ class Model:
             if out is None:
                 yield from predict_rows(table, columns, predictor)
             else:
-                write(out, table, predict_rows(table, columns, predictor), list(predictor.classes))
+                write(out, table, predict_rows(table, columns, predictor), predictor)
 
     def _load(self, values: dict[str, Any], classes: Sequence[str] | None = None) -> GivenModel:
         new, old = (
@@ -230,6 +230,10 @@ def train(
         from unshortcut.runs.train import train as run
 
         method = find_method(own_method or options.run.method, options.flat())
+        if not method.has_multi_label_form:
+            checks.check_single_label(
+                inputs.train, f"`method={method.name!r}`", "Use auto or plain, with their defaults."
+            )
         method.check(inputs.train)
         if ignored := ", ".join(f"`{name}`" for name in method.ignored_options()):
             log.warning(f"{ignored}: no effect with `method={method.name!r}` here.")

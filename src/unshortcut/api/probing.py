@@ -9,7 +9,7 @@ from unshortcut.api.models import Run
 from unshortcut.api.settings import ModelLike, PathLike, output_folder, read_settings
 from unshortcut.config import HardwareConfig, LogConfig, ProbeConfig, ReportConfig, TableConfig
 from unshortcut.cues.cue import Cue
-from unshortcut.data import Examples, Expected, TableLike
+from unshortcut.data import Examples, Expected, TableLike, checks
 from unshortcut.data.sources import is_path
 from unshortcut.errors import GateFailed, InputError
 from unshortcut.files import Outputs
@@ -141,11 +141,12 @@ def repair(
         if given.record and folder.path.resolve() == RunFolder.of_model(given.name).path.resolve():
             raise InputError(f"{folder.path} holds the model to repair. Choose another `out`.")
         parsed = read_texts(table, options.table, given.columns, extra)
+        checks.check_single_label(parsed.examples, "`repair`", "Train again with `avoid`.")
         sources = ({} if values["dev"] is None else {"dev": values["dev"]}) | name_tables(
             values["challenge"], ("dev", "train")
         )
         like, reading = (
-            Expected(parsed.examples.columns, parsed.examples.classes, False),
+            Expected(parsed.examples.columns, parsed.examples.classes, False, multi_label=False),
             replace(options.table, group=None),
         )
         others = {name: read_labelled(source, reading, name, like, extra) for name, source in sources.items()}

@@ -5,9 +5,9 @@ from typing import Any, Literal, get_args
 
 from unshortcut import log
 from unshortcut.api.settings import PathLike, output_folder, read_settings
-from unshortcut.data import TableLike
+from unshortcut.data import TableLike, checks
 from unshortcut.errors import InputError, quoted, suggestion
-from unshortcut.report.results import Comparison
+from unshortcut.report.results import StudyTables
 from unshortcut.runs.inputs import read_inputs
 from unshortcut.runs.settings import RUN_GROUPS, RunSettings
 from unshortcut.studies.paper import tasks
@@ -31,7 +31,7 @@ def compare(
     dry_run: bool = False,
     config: PathLike | None = None,
     **settings: Any,
-) -> Comparison:
+) -> StudyTables:
     """Compare methods with plain training over several seeds, on a task or on your own tables.
 
     Args:
@@ -65,17 +65,18 @@ def compare(
 
         if download_only:
             downloads.download_all([paper_task] if paper_task else [], data_dir, options)
-            return Comparison()
+            return StudyTables()
         folder, part = output_folder(values["out"]), runner.parse_shard(shard)
         chosen = runner.choose_methods(methods, with_oracle=task == "planted")
         if paper_task:
             shared = experiments.task_benchmark(paper_task, downloads.read_task(paper_task, data_dir, options), options)
         else:
             inputs = read_inputs(table, values["dev"], values["challenge"], options)
+            checks.check_single_label(inputs.train, "`compare`", "Train with `baseline=True` instead.")
             shared = planted.planted_benchmark(inputs, options) if task else runner.Benchmark("table", inputs, options)
         runs = runner.plan_all(shared, chosen, range(options.train.seed, options.train.seed + seeds), folder)
         comparison = runner.Comparison(task or shared.inputs.train.name, shared, runs)
-        return Comparison(study.run_study("compare", [comparison], folder, part, dry_run=dry_run))
+        return StudyTables(study.run_study("compare", [comparison], folder, part, dry_run=dry_run))
 
 
 def reproduce(
@@ -90,7 +91,7 @@ def reproduce(
     dry_run: bool = False,
     config: PathLike | None = None,
     **settings: Any,
-) -> Comparison:
+) -> StudyTables:
     """Run one of the CI-sNLU paper's experiments.
 
     Args:
@@ -118,11 +119,11 @@ def reproduce(
         options = tasks.task_settings("mnli", values := experiments.SCALES[scale] | values)
         if download_only:
             downloads.download_all(experiments.tasks_of(experiment), data_dir, options)
-            return Comparison()
+            return StudyTables()
         folder, part = output_folder(values["out"]), runner.parse_shard(shard)
         numbers = range(options.train.seed, options.train.seed + (seeds or experiments.SEEDS[scale]))
         comparisons = list(experiments.comparisons(experiment, scale, numbers, data_dir, folder, values))
-        return Comparison(study.run_study(experiment, comparisons, folder, part, dry_run=dry_run))
+        return StudyTables(study.run_study(experiment, comparisons, folder, part, dry_run=dry_run))
 
 
 def _read(config: PathLike | None, settings: dict[str, Any], seeds: int, **paths: Any) -> dict[str, Any]:

@@ -45,7 +45,7 @@ def inspect(table: str, *, json: _Json = False, rows: _Rows = False, **options: 
     examples, skipped = parsed = auditing.parse_table(table, options.pop("config", None), options)
     if rows:
         for at, text in enumerate(examples.texts):
-            label = examples.classes[examples.labels[at]] if examples.classes else None
+            label = examples.label_of(at) if examples.classes else None
             print(json_line({"text": text, "pair": examples.pairs[at] if examples.pairs else None, "label": label}))
     elif json:
         print(json_line(parsed.summary()))
@@ -62,7 +62,7 @@ def audit(table: str, **options: Any) -> None:
 
 
 @app.command
-@with_arguments_of(unshortcut.probe, probing.PROBE_GROUPS, without=["group", "keep_minus_one"])
+@with_arguments_of(unshortcut.probe, probing.PROBE_GROUPS, without=["group", "keep_minus_one", "multi_label"])
 def probe(model: str, table: str, *, json: _Json = False, **options: Any) -> None:
     _print_result(lambda: unshortcut.probe(model, table, **options), json_line if json else probes.for_terminal)
 
@@ -97,7 +97,9 @@ def evaluate(model: str, sources: list[str], *, json: _Json = False, worst: _Wor
 
 
 @app.command
-@with_arguments_of(unshortcut.predict, models.PREDICT_GROUPS, without=["group", "label", "keep_minus_one"])
+@with_arguments_of(
+    unshortcut.predict, models.PREDICT_GROUPS, without=["group", "label", "keep_minus_one", "multi_label"]
+)
 def predict(model: str, table: str, out: Any = None, overwrite: Any = False, **options: Any) -> None:
     for row in models.Model(model)._stream(table, out, overwrite, options.pop("config", None), **options):
         print(json_line(row))

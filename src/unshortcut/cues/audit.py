@@ -23,6 +23,7 @@ _FEWEST_ROWS = 5
 _LEAST_LIFT = 0.1
 _MOST_PER_VIEW = 400
 _MOST_SHORTCUTS = 40
+_SCORED_LABELS = 5
 
 
 @dataclass
@@ -70,7 +71,7 @@ class Shortcut:
         kind: str = self.cue.kind
         if self.is_phrase:
             kind = "phrase" if len(self.feature.words) > 1 else "word"
-        agreeing = self.rows[examples.labels[self.rows] == self.label]
+        agreeing = self.rows[examples.has_label(self.label)[self.rows]]
         return {
             "kind": kind,
             "cue": self.feature.name,
@@ -139,18 +140,35 @@ class Audit:
         shortcuts = [shortcut.record(self.examples) for shortcut in self.shortcuts]
         return {"rows": len(self.examples), "tried": self.tests, "shortcuts": shortcuts}
 
+    @cached_property
+    def _questions(self) -> list[Examples]:
+        """What the views are scored on: the table or, if it is multi-label, each of its commonest labels."""
+        if self.examples.label_sets is None:
+            return [self.examples]
+        shares = _shares(self.examples)
+        varied = np.argsort(-np.minimum(shares, 1 - shares), kind="stable")[:_SCORED_LABELS]
+        return [self.examples.one_label(at) for at in varied if 0 < shares[at] < 1 or at == varied[0]]
+
+    @property
+    def majority(self) -> float:
+        """The accuracy of always giving the commonest answer."""
+        return float(np.mean([_shares(each).max() for each in self._questions]))
+
     def view_scores(self) -> list[ViewScores]:
         """How far each view gets above the commonest class, out of fold. The best comes first."""
-        labels, folds = self.examples.labels, splits.folds(self.examples, linear.FOLDS)
-        counts = np.bincount(labels)
+        folds = splits.folds(self.examples, linear.FOLDS)
+
+        def measured(view: View, examples: Examples) -> tuple[float, float]:
+            logits, labels = linear.out_of_fold(view.matrix, examples, folds), examples.labels
+            counts = np.bincount(labels, minlength=len(examples.classes)).clip(1)
+            recalls = np.bincount(labels, (logits - np.log(counts)).argmax(1) == labels, len(counts)) / counts
+            return (logits.argmax(1) == labels).mean(), recalls.mean()
+
         scores: list[ViewScores] = []
         with log.progress("Scoring blind views", len(self.views)) as advance:
             for cue, view in self.views.items():
-                logits = linear.out_of_fold(view.matrix, self.examples, folds)
-                accuracy = float((logits.argmax(1) == labels).mean())
-                recalls = np.bincount(labels, (logits - np.log(counts)).argmax(1) == labels) / counts
-                blind = cue.kind != "words" or self.examples.pairs is not None
-                gain, mean = accuracy - counts.max() / len(labels), float(recalls.mean())
+                accuracy, mean = np.mean([measured(view, each) for each in self._questions], axis=0).tolist()
+                blind, gain = cue.kind != "words" or self.examples.pairs is not None, accuracy - self.majority
                 scores += [ViewScores(view=cue.spec, blind=blind, accuracy=accuracy, gain=gain, balanced_accuracy=mean)]
                 advance(1)
         return sorted(scores, key=lambda score: -score["gain"])
@@ -165,10 +183,10 @@ class Audit:
         return {"easy": np.flatnonzero(easy), "hard": np.flatnonzero(~easy)}
 
     def _significant_in(self, cue: Cue) -> list[Shortcut]:
-        view, size, classes = self.views[cue], len(self.examples), len(self.examples.classes)
-        hits = linear.hits(view.matrix, self.examples.labels, classes).tocoo()
+        view, size = self.views[cue], len(self.examples)
+        hits = linear.label_hits(view.matrix, self.examples).tocoo()
         hits.sum_duplicates()  # which also puts them in order
-        having, base = hits.sum(1)[hits.row], (np.bincount(self.examples.labels, minlength=classes) / size)[hits.col]
+        having, base = view.matrix.sum(0, dtype=float)[hits.row], _shares(self.examples)[hits.col]
         chosen = (having >= _FEWEST_ROWS) & has_lift(hits.data / having, base, _LEAST_LIFT)
         features, labels, both, having, base = (part[chosen] for part in (hits.row, hits.col, hits.data, having, base))
         p_values = _p_values(self.examples, view, features, labels) * self.tests
@@ -193,6 +211,10 @@ def worth_avoiding(shortcuts: Sequence[Shortcut], examples: Examples) -> tuple[s
     return tuple(dict.fromkeys(each.narrowest_cue.spec for each in likely if each.bits >= likely[0].bits / 5))[:5]
 
 
+def _shares(examples: Examples) -> np.ndarray:
+    return np.array(list(examples.class_counts().values())) / len(examples)
+
+
 def _mutual_information(both: np.ndarray, feature: np.ndarray, label: np.ndarray) -> np.ndarray:
     """In bits, from the shares of the rows that have the feature, the label and both."""
     observed = np.array([[both, feature - both], [label - both, 1 - feature - label + both]])
@@ -203,17 +225,19 @@ def _mutual_information(both: np.ndarray, feature: np.ndarray, label: np.ndarray
 
 def _p_values(examples: Examples, view: View, features: Indices, labels: Indices) -> np.ndarray:
     """Binomial tests, in which a repeated text counts only once."""
-    p_values, classes = np.ones(len(features)), len(examples.classes)
+    p_values = np.ones(len(features))
     columns = np.array([view.features[feature].column for feature in features])
     for column in set(columns.tolist()):
         texts = examples.column(column)
         if column not in examples.columns.texts:
             texts = ["\t".join(row) for row in zip(texts, *examples.sides, strict=True)]
         distinct = np.unique(splits.text_ids(texts), return_index=True)[1]
-        hits = linear.hits(view.matrix[distinct], examples.labels[distinct], classes)
-        rate = np.bincount(examples.labels[distinct], minlength=classes) / len(distinct)
+        matrix, rows = view.matrix[distinct], examples.take(distinct)
+        hits, rate = linear.label_hits(matrix, rows), _shares(rows)
         feature, label = features[columns == column], labels[columns == column]
-        p_values[columns == column] = stats.binom.sf(hits[feature, label] - 1, hits.sum(1)[feature], rate[label])
+        p_values[columns == column] = stats.binom.sf(
+            hits[feature, label] - 1, matrix.sum(0, dtype=float)[feature], rate[label]
+        )
     return p_values
 
 

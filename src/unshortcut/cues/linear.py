@@ -51,6 +51,13 @@ def hits(matrix: Matrix, labels: Indices, classes: int) -> Matrix:
     return (matrix.T @ by_class).tocsr()
 
 
+def label_hits(matrix: Matrix, examples: Examples) -> Matrix:
+    """`hits`, for a table of either kind."""
+    if examples.label_sets is None:
+        return hits(matrix, examples.labels, len(examples.classes))
+    return (matrix.T @ sparse.csr_array(examples.label_sets, dtype=float)).tocsr()
+
+
 def _chi_squared(matrix: Matrix, labels: Indices, classes: int) -> Floats:
     """Of each feature against the labels. scikit-learn's would make a dense [features, classes] array."""
     counts, shares = hits(matrix, labels, classes), np.bincount(labels, minlength=classes).clip(1) / len(labels)

@@ -32,7 +32,7 @@ def stress_set(
         edited = edited.with_rows(_with_other_terms(cue, edited, draw), range(len(dev)))
     if edited.rows() != dev.rows():
         return edited, class_map
-    if Cue("overlap") not in cues or (match := find_match_class(dev)) is None:
+    if Cue("overlap") not in cues or dev.label_sets is not None or (match := find_match_class(dev)) is None:
         return None
     made = Maker(edited.take(np.arange(min(len(dev), _MOST_PAIRS))), match).rows(AGAINST_OVERLAP, 0, 1)[0]
     others = [at for at in range(classes) if at not in class_map[match]]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from unshortcut.data import labels
+from unshortcut.data import label_sets, labels
 from unshortcut.data.examples import Examples, Indices
 from unshortcut.errors import InputError, listed, quoted
 
@@ -25,24 +25,29 @@ def check_targets(examples: Examples) -> None:
     column, classes = f"{examples.name}: {quoted(examples.columns.label)}", examples.classes
     if len(classes) < 2:
         raise InputError(f"{column} has the single class {quoted(classes[0])}. Add rows of another, or check `label`.")
-    known = set(map(labels.key, classes))
-    is_list = re.compile(r"\[.+,.+\]").fullmatch
-    parts = {name: re.split(r"[,;|]", name) for name in classes}
-    joined = [name for name, own in parts.items() if is_list(name) or (own[1:] and set(map(labels.key, own)) <= known)]
+    joined = [] if examples.label_sets is not None else list(label_sets.joined(classes))
     fractions = [name for name in classes if _FRACTION.fullmatch(name)]
     if fractions and all(_FRACTION.fullmatch(name) or labels.is_number(name) for name in classes):
         fix = "Bin them into named classes; if they are classes already, give them names."
         raise InputError(f"{column} holds fractions ({listed(fractions, 3)}), and regression is not supported. {fix}")
     if joined:
         raise InputError(
-            f"{column} holds several labels in a cell ({listed(joined, 3)}), and multi-label targets are not "
-            "supported. Keep one class per row (join with '&' for a class of its own), or train a model per label."
+            f"{column} holds several labels in a cell ({listed(joined, 3)}). Give `multi_label=True`, "
+            "or keep one class per row (join with '&' for a class of its own)."
         )
-    if sum(count == 1 for count in examples.class_counts().values()) > len(examples) / 2:
+    if (
+        examples.label_sets is None
+        and sum(count == 1 for count in examples.class_counts().values()) > len(examples) / 2
+    ):
         raise InputError(
             f"{column} has {len(classes):,} values in {len(examples):,} rows, so it holds ids or free text, "
             "not classes. Name the class column with `label`."
         )
+
+
+def check_single_label(examples: Examples, what: str, fix: str = "Give a table with one class per row.") -> None:
+    if examples.label_sets is not None:
+        raise InputError(f"{examples.name} is multi-label, and {what} has no multi-label form. {fix}")
 
 
 def label_warnings(examples: Examples) -> Iterator[str]:
@@ -63,7 +68,7 @@ def joined_label_warnings(examples: Examples) -> Iterator[str]:
     known = set(map(labels.key, examples.classes))
     splits = ((name, name.split(mark)) for name in examples.classes for mark in ",;|#+/_: \n" if mark in name)
     if joined := {name: None for name, parts in splits if set(map(labels.key, parts)) <= known}:
-        fix = "Each is read as a class of its own. If it is several labels, keep one per row."
+        fix = "Each is read as a class of its own. If it is several labels, join them with commas."
         yield f"{examples.name}: other labels are joined in {listed(joined, 3)}. {fix}"
 
 

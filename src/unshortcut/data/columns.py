@@ -59,12 +59,14 @@ class Expected(NamedTuple):
     columns: Columns | None = None
     classes: Collection[str] = ()
     strict: bool = True  # False for one of several tables, which need not have the columns that the settings name
+    multi_label: bool | None = None  # None where no model is known yet
 
 
 def check_names_are_used(config: TableConfig, found: list[Columns]) -> None:
     """With several tables, one at least must have the column that a setting names."""
     for role in ("text", "pair", "label"):
-        used, names = {column_key(getattr(columns, role)) for columns in found}, getattr(config, role)
+        names = getattr(config, role)
+        used = {column_key(part) for each in found if (own := getattr(each, role)) for part in (own, *own.split(","))}
         if names and used.isdisjoint(map(column_key, [names, *names.split(",")])):
             raise InputError(f"No table has the column {quoted(names)} (`{role}`). Check its spelling.")
 
@@ -75,6 +77,11 @@ def given_column(table: Table, names: str | None, role: str) -> str | None:
         fix = suggestion(names, [*table.columns, *table.nested])
         raise InputError(f"{table.name} has no column {quoted(names)} (`{role}`). {fix}")
     return found
+
+
+def label_columns(table: Table, label: str | None) -> list[str]:
+    """A multi-label table's 0/1 columns, which `Columns.label` joins with commas; or else the one label column."""
+    return [] if label is None else [label] if label in (*table.columns, *table.nested) else label.split(",")
 
 
 def first_present(table: Table, names: str | None, role: str) -> str | None:

@@ -8,8 +8,16 @@ from itertools import groupby, permutations
 from unshortcut import log
 from unshortcut.config import TableConfig
 from unshortcut.data import columns as usual
-from unshortcut.data import contents
-from unshortcut.data.columns import Columns, Expected, column_key, column_named, first_present, given_column
+from unshortcut.data import contents, labels
+from unshortcut.data.columns import (
+    Columns,
+    Expected,
+    column_key,
+    column_named,
+    first_present,
+    given_column,
+    label_columns,
+)
 from unshortcut.data.table import Record, Table
 from unshortcut.errors import InputError, listed, quoted
 
@@ -19,18 +27,23 @@ _PAIR_WORDS = re.compile(r"(?i)question|answer|query|passage|prompt|response|cla
 
 
 def find_columns(table: Table, config: TableConfig, like: Expected | None = None, *, labelled: bool = True) -> Columns:
-    trained, _, strict = like = like or Expected()
+    like = like or Expected()
+    trained, strict = like.columns, like.strict
     config = config if strict else _with_present_names(table, config)
     ignored = [given_column(table, name, "ignore") for name in config.ignore]
     free, sample = [column for column in table.columns if column not in ignored], table.sample()
-    label = given_column(table, config.label, "label") if labelled else None
+    label = _given_label(table, config, like) if labelled else None
     group = given_column(table, config.group, "group") if labelled else None
-    text, pair, by_name = _find_texts(table, config, like, [column for column in free if column != label], sample)
+    text, pair, by_name = _find_texts(
+        table, config, like, [column for column in free if column not in label_columns(table, label)], sample
+    )
     others = [column for column in free if column not in (text, pair, group, label)]
     if labelled and label is None:
-        label = _find_label(table, others, like, sample)
+        label = _find_label(table, others, like._replace(multi_label=config.multi_label or like.multi_label), sample)
     if not by_name and pair is None and trained is None:
-        _check_no_other_text(table, text, [column for column in others if column != label], sample)
+        _check_no_other_text(
+            table, text, [column for column in others if column not in label_columns(table, label)], sample
+        )
     chosen = [column for column in (text, pair, label) if column is not None]
     if len(set(chosen)) < len(chosen):
         raise InputError(f"{table.name}: `text`, `pair` and `label` must differ, but are {listed(chosen)}.")
@@ -41,9 +54,31 @@ def find_columns(table: Table, config: TableConfig, like: Expected | None = None
     return columns
 
 
+def _present(table: Table, names: str | None) -> list[str]:
+    found = (column_named(table, name, "label") for name in (names or "").split(",") if name.strip())
+    return [name for name in dict.fromkeys(found) if name is not None]
+
+
+def _given_label(table: Table, config: TableConfig, like: Expected) -> str | None:
+    """NAME,NAME means the first of them that the table has or, for multi-label targets, a 0/1 column for each."""
+    first, present = given_column(table, config.label, "label"), _present(table, config.label)
+    if first not in present or len(present) < 2 or not _are_indicators(table.sample(), present):
+        return first
+    if not (config.multi_label or like.multi_label):
+        log.warning(f"{table.name}: reading the label {quoted(first)} alone. For them all, give `multi_label=True`.")
+        return first
+    return ",".join(str(given_column(table, name, "label")) for name in (config.label or "").split(",") if name.strip())
+
+
+def _are_indicators(sample: list[Record], columns: list[str]) -> bool:
+    cells = {labels.key(labels.spelling(record.get(column))) for record in sample for column in columns}
+    return cells <= {*labels.YES_NO, "", "-1"} and not any("," in column for column in columns)
+
+
 def _with_present_names(table: Table, config: TableConfig) -> TableConfig:
     """The settings, without the column names that this table does not have."""
     text, pair, label = (first_present(table, getattr(config, role), role) for role in ("text", "pair", "label"))
+    label = config.label if label and len(_present(table, config.label)) > 1 else label
     if not text or (config.pair and not pair):
         text = pair = None
     ignore = tuple(name for name in config.ignore if column_named(table, name, "ignore"))
@@ -108,6 +143,8 @@ def _find_label(table: Table, free: list[str], like: Expected, sample: list[Reco
     inner = [name for name in _fields_of(table, free) if not name.startswith("predictions.")]
     holders = {column for column in free if _fields_of(table, [column])}
     own = [like.columns.label] if like.columns and like.columns.label and not like.columns.label.isdigit() else []
+    if own and len(present := _present(table, own[0])) > 1:  # the 0/1 columns that the model was trained on
+        return ",".join(present)
     is_prodigy = "_task_hash" in table.columns
     for name in (*own, *usual.LABELS, *_EXPORTED_LABELS, *(["accept"] if is_prodigy else [])):
         found = column_named(table, name, "label")
@@ -123,10 +160,15 @@ def _find_label(table: Table, free: list[str], like: Expected, sample: list[Reco
     candidates = [column for column in plain if column_key(column) in usual.LIKELY_LABELS or repeats(column, column)]
     candidates += [name for name in inner if _LABEL_WORDS.search(last := name.split(".")[-1]) and repeats(name, last)]
     candidates = candidates or [name for name in inner if repeats(name, name)]
+    indicators = [name for name in candidates if _are_indicators(sample, [name])]
     if len(candidates) > 1:
         candidates = _told_apart(table, candidates, like.classes)
+    if len(candidates) > (1 if like.multi_label else 2) and set(candidates) <= set(indicators):
+        return ",".join(indicators)
     if len(candidates) > 1:
         fix = f"Choose one column with `label`.{_several(like, 'label')}"
+        if len(indicators) > 1:
+            fix += f" For a label in each 0/1 column, give `label={','.join(indicators)!r}` and `multi_label=True`."
         raise InputError(f"{table.name}: the label could be {listed(candidates)}. {fix}")
     return candidates[0] if candidates else None
 

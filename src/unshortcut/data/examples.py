@@ -32,6 +32,8 @@ class Examples:
     edits: Sequence[str] | None = None  # for each example, the edit that made or changed it, or ""
     excluded: Indices | None = None  # -1; or, where the label is only "any class but this one", that class
     targets: NDArray[np.floating] | None = None  # [rows, classes]: probabilities to train on in place of `labels`
+    # [rows, classes], in a multi-label table. `labels` then holds each row's rarest label, to sample and split by.
+    label_sets: NDArray[np.bool_] | None = None
 
     def __post_init__(self) -> None:
         frozen: dict[str, Any] = dict(zip(("texts", "pairs"), map(tuple, self.sides), strict=False))
@@ -55,7 +57,11 @@ class Examples:
         texts, *pairs = ([side[at] for at in picked] for side in self.sides)
         extra = {column: [values[at] for at in picked] for column, values in self.extra.items()}
         arrays = {name: getattr(self, name)[rows] for name in ("labels", "origin", "lines")}
-        arrays |= {name: own[rows] for name in ("excluded", "targets") if (own := getattr(self, name)) is not None}
+        arrays |= {
+            name: own[rows]
+            for name in ("excluded", "targets", "label_sets")
+            if (own := getattr(self, name)) is not None
+        }
         arrays["edits"] = self.edits and [self.edits[at] for at in picked]
         return replace(self, texts=texts, pairs=pairs[0] if pairs else None, extra=extra, **arrays)
 
@@ -71,8 +77,9 @@ class Examples:
         if self.excluded is not None or other.excluded is not None:
             parts = (np.full(len(part), -1) if part.excluded is None else part.excluded for part in (self, other))
             arrays["excluded"] = np.concatenate(list(parts))
-        if self.targets is not None:
-            arrays["targets"] = np.r_[self.targets, other.targets]
+        for name in ("targets", "label_sets"):
+            if getattr(self, name) is not None:
+                arrays[name] = np.r_[getattr(self, name), getattr(other, name)]
         return replace(self, texts=texts, pairs=pairs[0] if pairs else None, extra=extra, **arrays)
 
     def with_texts(self, side: int, texts: Sequence[str]) -> Self:
@@ -100,14 +107,32 @@ class Examples:
         alike = (column for column in self.extra if column_key(column) == column_key(name))
         return name if name in self.extra else next(alike, None)
 
+    def has_label(self, label: int) -> NDArray[np.bool_]:
+        return np.asarray(self.labels == label) if self.label_sets is None else self.label_sets[:, label]
+
+    def label_of(self, row: int) -> str | list[str]:
+        """A row's label by name, or the list of them in a multi-label table."""
+        if self.label_sets is None:
+            return self.classes[self.labels[row]]
+        return [self.classes[at] for at in np.flatnonzero(self.label_sets[row])]
+
+    def one_label(self, label: int) -> Self:
+        """The yes/no table of one label."""
+        name = self.classes[label]
+        return replace(
+            self, labels=self.has_label(label).astype(np.int64), classes=(f"not {name}", name), label_sets=None
+        )
+
     def class_counts(self) -> dict[str, int]:
         counts = np.bincount(self.labels[self.labels >= 0], minlength=len(self.classes))
+        counts = counts if self.label_sets is None else self.label_sets.sum(0)
         return dict(zip(self.classes, counts.tolist(), strict=True))
 
     def fingerprint(self) -> str:
         """Changes with any cell that was read, or their order, but not with the file's name or format."""
         digest = xxhash.xxh3_128(self.labels.astype("<i8").tobytes())
         digest.update(b"" if self.excluded is None else self.excluded.astype("<i8").tobytes())
+        digest.update(b"" if self.label_sets is None else self.label_sets.tobytes())
         for texts in (self.classes, *self.sides, *self.extra.values()):
             for text in texts:
                 digest.update(text.encode() + b"\xff")  # no UTF-8 text has this byte

@@ -30,6 +30,7 @@ SPREADSHEET_ERRORS = {
     "#CALC!",
     "#ERROR!",
 }
+YES_NO = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 _RARE = 0.05
 
 
@@ -121,12 +122,14 @@ def match(examples: Examples, classes: Sequence[str], label_map: LabelMap | None
     for label in examples.classes:
         if (ours := given.get(key(label))) is not None:
             class_map.append(sorted({_mapped(name, classes) for name in ours}))
-        elif found := by_name(label, classes):
+        elif (found := by_name(label, classes)) and (
+            examples.label_sets is None or _position(label, classes) is not None
+        ):
             class_map.append(found)
             if len(found) > 1:
                 log.info(f"{examples.name}: {quoted(label)} stands for {listed(classes[at] for at in found)}.")
         else:
-            line = examples.lines[(examples.labels == examples.classes.index(label)).argmax()]
+            line = examples.lines[examples.has_label(examples.classes.index(label)).argmax()]
             raise InputError(
                 f"{examples.name}, {examples.unit} {line}: the model has no class {quoted(label)}, only "
                 f"{listed(classes)}. Say what it means with `label_map={ ({label: 'CLASS'}) }`, or remove those rows."
@@ -136,7 +139,12 @@ def match(examples: Examples, classes: Sequence[str], label_map: LabelMap | None
             if meant & set(class_map[second]) and meant != set(class_map[second]):
                 both = f"{examples.name}: {quoted(examples.classes[second])} and {quoted(examples.classes[first])}"
                 raise InputError(f"{both} overlap in the model's classes. Give each its own with `label_map`.")
-    if not given and 0 < len(class_map) < len(classes) and all(map(is_number, examples.classes)):
+    if (
+        not given
+        and examples.label_sets is None
+        and 0 < len(class_map) < len(classes)
+        and all(map(is_number, examples.classes))
+    ):
         log.warning(
             f"{examples.name} has the label numbers {listed(examples.classes)}, and the model {listed(classes)}. "
             "If the numbers mean something else here, give `label_map`."

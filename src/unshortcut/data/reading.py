@@ -14,8 +14,8 @@ import numpy as np
 
 from unshortcut import log
 from unshortcut.config import TableConfig
-from unshortcut.data import checks, contents, labels, limits
-from unshortcut.data.columns import Columns, Expected, column_key
+from unshortcut.data import checks, contents, label_sets, labels, limits
+from unshortcut.data.columns import Columns, Expected, column_key, label_columns
 from unshortcut.data.detection import find_columns
 from unshortcut.data.examples import Examples
 from unshortcut.data.table import SURROGATE, Malformed, Record, Table, Uncomputed, is_missing, without_surrogates
@@ -54,7 +54,27 @@ def read_examples(
 ) -> ParsedTable:
     """`extra` names other columns to read, where the table has them. None reads them all."""
     columns = find_columns(table, config, like, labelled=labelled)
-    examples, spellings, skipped = _collect(table, columns, extra, config.ignore)
+    expected = like.multi_label if like else None
+    insist = bool(columns.label and (config.multi_label or expected))
+    # Where a model has one class per row, or may have, "a, b" can be the name of a class.
+    if insist or label_sets.has_several(table, columns, in_text=expected is None):
+        examples, _, skipped = _collect(table, columns, extra, config.ignore, reads_labels=False)
+        examples, lines = label_sets.with_label_sets(
+            table, replace(examples, labels=examples.labels - 1), insist=insist
+        )
+        skipped = sorted(skipped + [Skipped(line, "no label") for line in lines])
+    else:
+        examples, skipped = _with_classes(table, config, *_collect(table, columns, extra, config.ignore))
+    log.info(f"{table.name}: {len(examples):,} rows; {columns}.")
+    warn_skipped(table, skipped, "skipped")
+    log.warning(*checks.joined_label_warnings(examples), *checks.error_text_warnings(examples))
+    return ParsedTable(examples, skipped)
+
+
+def _with_classes(
+    table: Table, config: TableConfig, examples: Examples, spellings: list[str], skipped: list[Skipped]
+) -> tuple[Examples, list[Skipped]]:
+    columns = examples.columns
     counts = dict(zip(spellings, np.bincount(examples.labels).tolist(), strict=True))
     names, nli = table.class_names.get(columns.label or ""), column_key(columns.pair) == "hypothesis"
     class_of = labels.resolve(table.name, counts, keep_minus_one=config.keep_minus_one, names=names, nli=nli)
@@ -66,10 +86,7 @@ def read_examples(
         reasons = [f"no label ({quoted(label)})" if label else "no label" for label in spellings]
         skipped = sorted(skipped + [Skipped(int(examples.lines[at]), reasons[spelled[at]]) for at in unlabelled])
         examples = examples.take(np.flatnonzero(examples.labels >= 0))
-    log.info(f"{table.name}: {len(examples):,} rows; {columns}.")
-    warn_skipped(table, skipped, "skipped")
-    log.warning(*checks.joined_label_warnings(examples), *checks.error_text_warnings(examples))
-    return ParsedTable(examples, skipped)
+    return examples, skipped
 
 
 def warn_skipped(table: Table, skipped: Sequence[Skipped], outcome: str) -> None:
@@ -82,7 +99,7 @@ def warn_skipped(table: Table, skipped: Sequence[Skipped], outcome: str) -> None
 
 
 def _collect(
-    table: Table, columns: Columns, keep: Collection[str] | None, ignore: Collection[str]
+    table: Table, columns: Columns, keep: Collection[str] | None, ignore: Collection[str], *, reads_labels: bool = True
 ) -> tuple[Examples, list[str], list[Skipped]]:
     """One pass over the records. The labels that it returns are positions in the list of their spellings."""
     first = TextColumn(table, columns.text)
@@ -90,7 +107,7 @@ def _collect(
     label_column, pair = columns.label or "", ""
     texts: list[str] = []
     pairs: list[str] = []
-    used = (*columns.texts, columns.label)
+    used = (*columns.texts, *label_columns(table, columns.label))
     unused = tuple(c for c in table.columns if c not in used and column_key(c) not in map(column_key, ignore))
     wanted = set(map(column_key, unused if keep is None else keep))
     extra: dict[str, list[str]] = {c: [] for c in (*unused, *table.nested) if column_key(c) in wanted and c not in used}
@@ -106,7 +123,7 @@ def _collect(
         if isinstance(record, Malformed):
             malformed.append(Skipped(number, record.reason))
             continue
-        text, value = first.read(record, number), record.get(label_column)
+        text, value = first.read(record, number), record.get(label_column) if reads_labels else ""
         if second:
             pair = second.read(record, number)
         if not (text and pair) and (absent := [column for column in columns.texts if column not in record]):
@@ -171,9 +188,8 @@ def _one_label(table: Table, number: int, value: Any) -> str:
     several = value if isinstance(value, list | tuple) else [value]
     if len(several) > 1 or any(isinstance(item, dict) for item in several):
         raise InputError(
-            f"{table.where(number)}: the label {quoted(value)} has several values, and multi-label targets "
-            "are not supported. Keep one class per row, name a field inside it with `label='COLUMN.FIELD'`, "
-            "or train a yes/no model for each label."
+            f"{table.where(number)}: the label {quoted(value)} has several values. Keep one class per row, or name a "
+            "field inside it with `label='COLUMN.FIELD'`. If a row can have several labels, give `multi_label=True`."
         )
     return labels.spelling(value)
 

@@ -94,7 +94,7 @@ def _fill(components: Indices, labels: Indices, quota: np.ndarray, seed: int, *,
     for may_overshoot, component in product((False, True), shuffled):
         members = order[bounds[component] : bounds[component + 1]]
         after = taken + np.bincount(labels[members], minlength=len(counts))
-        if held[members[0]] or (after >= counts).any():  # that would leave a class with no training row
+        if held[members[0]] or (after >= counts.clip(1)).any():  # that would leave a class with no training row
             continue
         nearer = np.abs(after - quota).sum() < np.abs(taken - quota).sum()
         if nearer and (may_overshoot or (after <= quota + 0.5).all()):

@@ -15,7 +15,7 @@ from scipy.optimize import linear_sum_assignment
 
 from unshortcut.data import Examples, labels
 from unshortcut.errors import listed
-from unshortcut.evaluation.predictions import Floats, Predictions
+from unshortcut.evaluation.predictions import Floats, MultiLabelPredictions, Predictions
 from unshortcut.records import Interval, Scores
 
 Metric = Callable[[Predictions, Floats], Floats]
@@ -34,6 +34,8 @@ def accuracy(predictions: Predictions, weights: Floats) -> Floats:
 
 
 def balanced_accuracy(predictions: Predictions, weights: Floats) -> Floats:
+    if isinstance(predictions, MultiLabelPredictions):
+        return _over_labels(balanced_accuracy, predictions, weights)
     right, gold, _ = _counts(predictions, weights)
     return _mean(right / np.maximum(gold, 1), gold > 0)
 
@@ -41,6 +43,11 @@ def balanced_accuracy(predictions: Predictions, weights: Floats) -> Floats:
 def macro_f1(predictions: Predictions, weights: Floats) -> Floats:
     right, gold, predicted = _counts(predictions, weights)
     return _mean(2 * right / np.maximum(gold + predicted, 1), gold > 0)
+
+
+def micro_f1(predictions: Predictions, weights: Floats) -> Floats:
+    right, gold, predicted = (values.sum(1) for values in _counts(predictions, weights))
+    return np.asarray(2 * right / np.maximum(gold + predicted, 1))
 
 
 def f1_of(name: str) -> Metric:
@@ -70,6 +77,8 @@ def worst_group(groups: Mapping[str, NDArray[np.int64]]) -> Metric:
 
 def auroc(predictions: Predictions, weights: Floats) -> Floats:
     """The mean over classes of one against the rest, among the classes that the table has. NaN for one class."""
+    if isinstance(predictions, MultiLabelPredictions):
+        return _over_labels(auroc, predictions, weights)
     present = np.unique(predictions.gold)
     shares = predictions.summed[:, present]
     rest = shares[:, ::-1] if len(present) == 2 else shares.sum(1, keepdims=True) - shares
@@ -85,8 +94,18 @@ def auroc(predictions: Predictions, weights: Floats) -> Floats:
     return _mean(np.stack(areas, 1), np.stack(known, 1))
 
 
+def _over_labels(metric: Metric, predictions: MultiLabelPredictions, weights: Floats) -> Floats:
+    """The mean over the labels that some row has."""
+    present = [each for each in predictions.by_label if each.gold.any()] or predictions.by_label
+    values = np.stack([metric(each, weights) for each in present], axis=1)
+    return _mean(np.nan_to_num(values), ~np.isnan(values))
+
+
 def _counts(predictions: Predictions, weights: Floats) -> list[Floats]:
     """By class, [samples, classes]: the rows predicted correctly, all its rows, and the rows predicted as it."""
+    if isinstance(predictions, MultiLabelPredictions):
+        wanted, given = predictions.label_sets, predictions.given
+        return [weights @ sets for sets in (wanted & given, wanted, given)]
     size, gold, predicted = len(predictions.targets), predictions.gold, predictions.predicted
     parts = ((gold, predictions.correct), (gold, gold >= 0), (predicted, predicted >= 0))
     return [_totals(weights, kinds, size, where) for kinds, where in parts]
@@ -114,7 +133,9 @@ def score(predictions: Predictions) -> Scores:
     plain, balanced, f1, area = (measure(each, predictions) for each in (accuracy, balanced_accuracy, macro_f1, auroc))
     known = None if math.isnan(area) else area
     scores = Scores(rows=size, accuracy=plain, balanced_accuracy=balanced, macro_f1=f1, auroc=known, classes=classes)
-    if any(len(ours) > 1 for ours in predictions.targets):
+    if isinstance(predictions, MultiLabelPredictions):
+        scores["micro_f1"] = measure(micro_f1, predictions)
+    elif any(len(ours) > 1 for ours in predictions.targets):
         scores["accuracy_summed"] = float((predictions.summed.argmax(1) == predictions.gold).mean())
     return scores
 
@@ -123,14 +144,18 @@ def ignored_class_warnings(train: Examples, dev: Scores, class_weight: str) -> I
     counts = train.class_counts()
     rare = [name for name, count in counts.items() if count < max(counts.values()) / 3]
     missed = [name for name in rare if name in dev["classes"] and not dev["classes"][name]["recall"]]
-    if missed and class_weight != "balanced":
+    if missed and train.label_sets is None and class_weight != "balanced":
         yield f"The model finds no dev row of {listed(missed)}, which are rare. Try `class_weight='balanced'`."
 
 
 def renumbering_warnings(name: str, predictions: Predictions) -> Iterator[str]:
     """Numbered labels match by name even where they mean different things. The predictions can reveal that."""
     size = len(predictions.gold)
-    if size < 30 or not all(map(labels.is_number, predictions.classes)):
+    if (
+        size < 30
+        or isinstance(predictions, MultiLabelPredictions)
+        or not all(map(labels.is_number, predictions.classes))
+    ):
         return
     counts = np.zeros((len(predictions.targets), predictions.probabilities.shape[1]))
     np.add.at(counts, (predictions.gold, predictions.probabilities.argmax(1)), 1)

@@ -3,7 +3,7 @@
 import random
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import cycle, islice
+from itertools import compress, cycle, islice
 from statistics import mean
 
 import numpy as np
@@ -49,6 +49,9 @@ class Answers:
         return np.array([np.pad(self._known[row], (0, size - len(self._known[row]))) for row in rows]).reshape(-1, size)
 
     def __call__(self, rows: Sequence[Row]) -> list[str]:
+        if rows and (thresholds := self.model.thresholds) is not None:
+            given = self.probabilities(rows) >= thresholds
+            return [", ".join(compress(self.model.classes, own)) or "(no label)" for own in given]
         return [self.model.classes[at] for at in self.probabilities(rows).argmax(1)] if rows else []
 
 
@@ -65,8 +68,10 @@ class Probe:
         self.total, self.size, self.seed, self.answers = len(examples), rows, seed, Answers(model, sample)
         self.rows = sample.rows()
         self.probabilities = self.answers.probabilities(self.rows)
-        self.examples = replace(sample, labels=self.probabilities.argmax(1), classes=tuple(model.classes))
-        self.match = find_match_class(self.examples)
+        self.examples = replace(
+            sample, labels=self.probabilities.argmax(1), classes=tuple(model.classes), label_sets=None
+        )
+        self.match = find_match_class(self.examples) if model.thresholds is None else None
         self.planned: list[tuple[Perturbation, str | None]] = []  # each with the column that it edits
         self.untested: list[str] = []
         self.named: Sequence[Cue] = ()

@@ -11,7 +11,7 @@ from unshortcut.cues.matcher import Matcher
 from unshortcut.data import Examples, Indices, labels
 from unshortcut.errors import InputError, quoted, suggestion
 from unshortcut.evaluation.metrics import FEW_ROWS
-from unshortcut.evaluation.predictions import Predictions, Slices
+from unshortcut.evaluation.predictions import MultiLabelPredictions, Predictions, Slices
 from unshortcut.records import GroupScores, SliceScores
 
 _MOST_GROUPS = 1000
@@ -38,10 +38,14 @@ def find_slices(tables: Mapping[str, Examples], wanted: Sequence[str]) -> dict[s
 
 def score_groups(predictions: Predictions, groups: Mapping[str, Indices]) -> SliceScores:
     scores, correct = {}, predictions.correct
-    positive = _positive_class(predictions)
+    positive = None if isinstance(predictions, MultiLabelPredictions) else _positive_class(predictions)
     for name, rows in groups.items():
         gold, right = predictions.gold[rows], correct[rows]
         scores[name] = rates(right)
+        if isinstance(predictions, MultiLabelPredictions):  # the rates are over all the rows' yes/no answers
+            scores[name]["classes"] = {}
+            scores[name] |= _error_rates(predictions.label_sets[rows], predictions.given[rows], [True])
+            continue
         scores[name]["classes"] = {predictions.target_names[at]: rates(right[gold == at]) for at in np.unique(gold)}
         scores[name] |= _error_rates(
             gold, predictions.predicted[rows], range(len(predictions.targets)) if positive is None else [positive]
@@ -75,7 +79,7 @@ def _positive_class(predictions: Predictions) -> int | None:
     return int(np.bincount(predictions.gold, minlength=2)[::-1].argmax())
 
 
-def _error_rates(gold: Indices, predicted: Indices, classes: Iterable[int]) -> Any:
+def _error_rates(gold: np.ndarray, predicted: np.ndarray, classes: Iterable[int]) -> Any:
     false_positives, false_negatives = [], []
     for at in classes:
         false_positives += [(predicted[gold != at] == at).mean()] if (gold != at).any() else []

@@ -115,9 +115,9 @@ class Comparison:
         """Where the baseline is below chance, swapping some of its answers for coin flips raises its score.
         A real gain must exceed what as many flips would give as cost the same on dev."""
         mine, other = (measure(metrics.balanced_accuracy, each) for each in dev)
-        margin, metric = other - 1 / len(np.unique(dev.ours.gold)), self.scaled(metrics.balanced_accuracy)
+        margin, metric = other - dev.ours.chance, self.scaled(metrics.balanced_accuracy)
         flipped = min(max((other - mine) / margin, 0), 1) if margin > 0 else 1
-        room = 1 / len(np.unique(self.judged.ours.gold)) - measure(metric, self.judged.theirs)
+        room = self.judged.ours.chance - measure(metric, self.judged.theirs)
         return room <= 0 or self.judged.gain(metric)["low"] > flipped * room
 
     def _sentence(self, found: Verdict, reason: str) -> str:

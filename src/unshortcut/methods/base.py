@@ -50,6 +50,10 @@ class Method:
         return ""
 
     @property
+    def has_multi_label_form(self) -> bool:
+        return type(self) is Method and not self.selects_by_worst_group
+
+    @property
     def effective_options(self) -> MethodOptions:
         """The options, with any that the method always turns on."""
         return self.options

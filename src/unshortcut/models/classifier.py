@@ -16,6 +16,7 @@ from unshortcut.models.packed import Architecture, architecture_of, encode
 from unshortcut.models.stock import StockForward
 from unshortcut.models.tokens import Tokens, tokenize
 
+MULTI_LABEL = "multi_label_classification"
 _TRIAL_ROWS = (["A first row, longer than the rest.", "Two", "The third."], ["And its pair", "too", "It ends here!"])
 
 # Examples are immutable, so all the models and runs that use them can share their tokens.
@@ -42,6 +43,10 @@ class Classifier(nn.Module):
     def classes(self) -> list[str]:
         """The name of each output."""
         return list(map(str, self.model.config.id2label.values()))
+
+    @property
+    def is_multi_label(self) -> bool:
+        return bool(self.model.config.problem_type == MULTI_LABEL and len(self.classes) > 1)
 
     @property
     def path(self) -> str:

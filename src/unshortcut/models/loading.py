@@ -12,10 +12,10 @@ from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTok
 
 from unshortcut import log
 from unshortcut.config import HardwareConfig
-from unshortcut.data import labels
+from unshortcut.data import Examples, labels
 from unshortcut.errors import InputError, UnshortcutError, first_line, listed
 from unshortcut.models import sources
-from unshortcut.models.classifier import Classifier
+from unshortcut.models.classifier import MULTI_LABEL, Classifier
 from unshortcut.models.hardware import Hardware, explaining_memory
 from unshortcut.models.saving import silenced
 
@@ -53,9 +53,8 @@ def adopt(name: str, model: Any, tokenizer: Any, hardware: Hardware) -> Classifi
 
 
 def _for_predicting(name: str, config: Any) -> Any:
-    is_multi_label = config.problem_type == "multi_label_classification" and config.num_labels > 1
-    if is_multi_label or config.problem_type == "regression":
-        raise InputError(f"{name} gives scores or several labels per row. Use a single-label classifier.")
+    if config.problem_type == "regression":
+        raise InputError(f"{name} is a regression model: it gives scores, not classes. Use a classifier.")
     if sorted(config.id2label) != list(range(config.num_labels)):
         log.warning(f"{name}: id2label has the keys {listed(sorted(config.id2label))}. They are taken as 0, 1, ...")
     config.id2label = dict(enumerate(_class_names(config)))
@@ -70,6 +69,7 @@ def load_encoder(name: str, classes: Sequence[str], hardware: Hardware, seed: in
     config.id2label = dict(enumerate(classes))
     config.label2id = {label: at for at, label in enumerate(classes)}
     config.problem_type = "single_label_classification"
+    vars(config).pop("thresholds", None)
     hardware.seed(seed)
     classifier = _assemble(name, _load_model(name, config, hardware.config)[0], hardware, add_segments=True)
     if not classifier.stock.head_name:
@@ -85,6 +85,16 @@ def load_encoder(name: str, classes: Sequence[str], hardware: Hardware, seed: in
                 parameter.zero_()
             else:
                 parameter.copy_(torch.randn(parameter.shape) * getattr(config, "initializer_range", 0.02))
+    return classifier
+
+
+def adapt_to_labels(classifier: Classifier, examples: Examples) -> Classifier:
+    """For a multi-label table, sigmoid outputs. A new head starts at each label's share, or rare ones learn slowly."""
+    if examples.label_sets is not None:
+        classifier.model.config.problem_type = MULTI_LABEL
+        if (bias := classifier.head.bias) is not None and not bias.any():
+            shares = (examples.label_sets.sum(0) + 0.5) / (len(examples) + 1)
+            bias.data.copy_(torch.from_numpy(shares).logit())
     return classifier
 
 

@@ -20,7 +20,17 @@ class ModelPredictor(Predictor):
 
     @property
     def classes(self) -> list[str]:
-        return list(dict.fromkeys(self._outputs))
+        return self._outputs if self.model.is_multi_label else list(dict.fromkeys(self._outputs))
+
+    @property
+    def thresholds(self) -> Floats | None:
+        if not self.model.is_multi_label:
+            return None
+        stored = getattr(self.model.model.config, "thresholds", None)
+        values = [stored.get(name, 0.5) if isinstance(stored, dict) else 0.5 for name in self.classes]
+        if not all(isinstance(value, float) and 0 < value < 1 for value in values):
+            raise InputError(f"{self.model.name}: each of the thresholds in its config.json must lie between 0 and 1.")
+        return np.array(values)
 
     @property
     def _outputs(self) -> list[str]:
@@ -34,6 +44,8 @@ class ModelPredictor(Predictor):
             logits = self.logits(examples).cpu().double()
         if not logits.isfinite().all():
             raise InputError(f"{self.model.name} gives outputs that are not numbers. Try `precision='fp32'`.")
+        if self.model.is_multi_label:
+            return logits.sigmoid().numpy()
         probabilities = functional.pad(logits, (len(self._outputs) - logits.shape[1], 0)).softmax(1).numpy()
         if len(self.classes) == len(self._outputs):
             return probabilities

@@ -17,30 +17,33 @@ from unshortcut.report.tables import Cells, percent, plain
 
 CAUTION = (
     "A cue that predicts the label may be real signal, as 'terrible' is in reviews. "
-    "Only you can judge which ones the model should not lean on."
+    "Only you can judge which ones the model should not rely on."
 )
 _SHOWN = 10
 _FINDINGS: dict[FindingKind, str] = {
-    "single_texts": "In a single text, a shortcut and an honest word look alike, so it picks no cue itself.",
-    "unrelated_texts": "Word overlap says nothing about the label, so one text may decide it. It picks no cue itself.",
+    "single_texts": "In single texts, a shortcut and a meaningful word look alike, so only the cues that you name "
+    "are treated.",
+    "multi_label": "In a multi-label table, only the cues that you name are treated.",
+    "unrelated_texts": "Word overlap says nothing about the label, so one text may decide it. Only the cues that you "
+    "name are treated.",
     "related_texts": "Word overlap explains {share} of the label, so the label seems to be about how the two texts "
-    "relate. It leaves overlap alone, and treats strong cues in one text as shortcuts.",
+    "relate. Strong cues in one text alone are treated as shortcuts.",
     "stand_ins": "It also avoids what takes the place of your cues in other rows: {cues}.",
     "shuffled": "It shuffles {cues} among the rows: they explain {share} of the label, independently of the rest.",
-    "offset_named": "It offsets what {cues} can say about the label, as you asked.",
-    "offset": "It offsets {cues}: they explain {share} of the label without relating the two texts.",
-    "offset_rare_words": "It offsets the words of {cues}: together they explain {share} of the label.",
+    "offset_named": "It offsets the logits by what {cues} predicts, so that the model gains nothing by learning it.",
+    "offset": "It offsets the logits by what {cues} predict: they explain {share} of the label from one text alone.",
+    "offset_rare_words": "It offsets the logits by what the words of {cues} predict: {share} of the label in all.",
     "erased_styles": "It ignores {cues}, which this encoder's tokenizer erases.",
-    "nothing_to_treat": "No cue is both strong and surely a shortcut, so it trains plainly.",
+    "nothing_to_treat": "No cue is both strong and clearly a shortcut, so this is plain fine-tuning.",
     "suspects": "It leaves {cues} alone.",
-    "copies": "It trains on two copies of {rows:,} texts that differ only in {cues}, toward one answer.",
-    "decisive": "One text nearly decides the label by itself, through {cues}. A cue that never fails can't be told "
-    "from the meaning, so it picks no cue itself.",
+    "copies": "It trains on two copies of {rows:,} texts that differ only in {cues}, with the same target.",
+    "decisive": "One text nearly decides the label by itself, through {cues}. That may be what the label means, so "
+    "only the cues that you name are treated.",
     "spans": "It shuffles {cues} among the rows, so that each is as common with one label as with another.",
     "misspelt": "Misspellings in {cues} go with the label, so it puts some in the other texts too.",
-    "swapped": "It swaps the terms of {cues} for others, afresh in each epoch.",
-    "group_weights": "It weighs the rows so that {cues} says nothing about the label.",
-    "untreatable": "It can't treat {cues}: hardly a row contradicts it, and it is not text that could be edited. "
+    "swapped": "It swaps the terms of {cues} for others, differently in each epoch.",
+    "group_weights": "It weights the rows so that {cues} says nothing about the label.",
+    "untreatable": "It can't treat {cues}: almost no row contradicts it, and it is not text that could be edited. "
     "The model may still rely on it. Add rows that contradict it.",
     "counter_pairs": "It adds {rows:,} made rows an epoch that look like {label!r} pairs, with and without a change of "
     "meaning: {cues}.",

@@ -3,6 +3,7 @@
 import base64
 import difflib
 from collections.abc import Collection, Sequence
+from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -22,8 +23,9 @@ _LONGEST_TEXT = 600
 
 def run_page(record: RunRecord, pairs: Sequence[Notes], made: dict[str, list[Notes]]) -> str:
     metrics, baseline = record["metrics"], record["baseline_metrics"]
-    bars: list[Any] = [(name, metrics[name]["accuracy"], baseline and baseline[name]["accuracy"]) for name in metrics]
-    for name, group in metrics["dev"]["slices"]["difficulty"]["groups"].items():
+    score: Any = "macro_f1" if "thresholds" in record else "accuracy"
+    bars: list[Any] = [(name, metrics[name].get(score), baseline and baseline[name].get(score)) for name in metrics]
+    for name, group in metrics["dev"].get("slices", {}).get("difficulty", {"groups": {}})["groups"].items():
         if group["rows"]:
             theirs = baseline and baseline["dev"]["slices"]["difficulty"]["groups"][name]["accuracy"]
             bars.append((f"dev, {name} rows ({group['rows']:,})", group["accuracy"], theirs))
@@ -32,7 +34,15 @@ def run_page(record: RunRecord, pairs: Sequence[Notes], made: dict[str, list[Not
 
 
 def model_card(record: RunRecord) -> str:
-    return _render("card.md", **record, scores=tables.markdown(tables.scores_table(record["metrics"])))
+    """A card may be published, so it names a local model by its folder alone."""
+    base = record["repair"]["model"] if "repair" in record else record["settings"]["model"]
+    base = Path(base).resolve().name if Path(base).is_absolute() or Path(base).exists() else base
+    return _render(
+        "card.md",
+        base=base,
+        **{"thresholds": None} | record,
+        scores=tables.markdown(tables.scores_table(record["metrics"])),
+    )
 
 
 def audit_page(audit: AuditResult) -> str:

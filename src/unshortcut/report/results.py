@@ -101,7 +101,7 @@ class Evaluations(Tabular, list[Row]):
         return " ".join(each["verdict"]["sentence"] for each in self if "verdict" in each)
 
 
-class Comparison(Tabular, dict[str, Any]):
+class StudyTables(Tabular, dict[str, Any]):
     """Its table has a row for each method on each set, with means over the seeds."""
 
     def _rows(self) -> list[Row]:

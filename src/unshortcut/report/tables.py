@@ -21,6 +21,8 @@ def scores_table(metrics: Mapping[str, Scores], most_classes: int = 12) -> Cells
     for name, scores in metrics.items():
         overall = map(percent, (scores["accuracy"], scores["macro_f1"], scores["auroc"]))
         cells.append([name, f"{scores['rows']:,}", *overall, "", ""])
+        if "micro_f1" in scores:
+            cells.append(["  micro-averaged", "", "", percent(scores["micro_f1"]), "", "", ""])
         if "accuracy_summed" in scores:
             cells.append(["  by summed probabilities", "", percent(scores["accuracy_summed"]), "", "", "", ""])
         classes = list(scores["classes"].items())

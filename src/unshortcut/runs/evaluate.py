@@ -26,10 +26,22 @@ def evaluate_tables(
     if not (sources := name_tables(tables)):
         raise InputError("Give at least one table to score.")
     known = model.record["classes"] if model.record else []
-    like = Expected(model.columns or (baseline.columns if baseline else None), known, strict=len(sources) == 1)
+    like = Expected(
+        model.columns or (baseline.columns if baseline else None),
+        known,
+        len(sources) == 1,
+        bool(model.record and "thresholds" in model.record),
+    )
     parsed = {name: read_labelled(source, reading, name, like, scoring.slice) for name, source in sources.items()}
+    check_names_are_used(reading, [table.examples.columns for table in parsed.values()])
+    if not model.record and model.predictor.thresholds is not None:  # only now is it known to be multi-label
+        like = like._replace(multi_label=True)
+        parsed |= {
+            name: read_labelled(sources[name], reading, name, like, scoring.slice)
+            for name, table in parsed.items()
+            if table.examples.label_sets is None
+        }
     examples = {name: table.examples for name, table in parsed.items()}
-    check_names_are_used(reading, [own.columns for own in examples.values()])
     labels.check_map_is_used(scoring.label_map, list(examples.values()))
     slices = find_slices(examples, scoring.slice)
 

@@ -16,7 +16,7 @@ from safetensors.numpy import save_file
 from unshortcut import files, log
 from unshortcut.data import Columns, Indices
 from unshortcut.errors import Busy, InputError, first_line, quoted
-from unshortcut.evaluation.predictions import Predictions
+from unshortcut.evaluation.predictions import MultiLabelPredictions, Predictions
 from unshortcut.files import Outputs
 from unshortcut.records import RunRecord
 from unshortcut.runs.settings import RunSettings
@@ -172,6 +172,8 @@ def save_predictions(folder: Path, sets: Mapping[str, tuple[Predictions, Indices
     for name, (own, lines) in sets.items():
         parts = zip(_PARTS, (own.probabilities, own.labels, own.groups, lines), strict=True)
         arrays |= {f"{name}/{part}": np.ascontiguousarray(values) for part, values in parts}
+        if isinstance(own, MultiLabelPredictions):
+            arrays[f"{name}/label_sets"] = np.ascontiguousarray(own.label_sets)
     about = {name: {"classes": own.classes, "meanings": own.class_map} for name, (own, _) in sets.items()}
     save_file(arrays, folder / "predictions.safetensors", {"sets": json.dumps(about)})
 

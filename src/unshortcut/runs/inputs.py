@@ -32,6 +32,8 @@ class Inputs:
         from unshortcut.cues.audit import Audit  # scikit-learn is slow to import
 
         audit, dev = Audit(self.train), self.sets["dev"]
+        if self.train.label_sets is not None:  # a row can be easy for one label and hard for another
+            return self.sets, audit.record()
         slices = {f"{name} (column)" if name == "difficulty" else name: groups for name, groups in dev.slices.items()}
         slices = {"difficulty": audit.difficulty(dev.examples, dev.class_map)} | slices
         return self.sets | {"dev": replace(dev, slices=slices)}, audit.record()
@@ -45,11 +47,13 @@ def read_inputs(table: TableLike, dev: TableLike | None, challenge: TableLike | 
     extra = extra_columns(settings)
     train = read_labelled(table, settings.table, "the training table", extra=extra)
     checks.check_targets(examples := train.examples)
+    if settings.train.class_weight != "none":
+        checks.check_single_label(examples, "`class_weight`", "Leave it out: each label gets its own threshold.")
     if dev is not None and settings.run.dev_share != RunConfig.dev_share:
         log.warning("`dev_share` has no effect with `dev`.")
     config = replace(settings.table, group=None)
     sources = ({} if dev is None else {"dev": dev}) | name_tables(challenge, taken=("dev", "train"))
-    like = Expected(examples.columns, examples.classes, strict=False)
+    like = Expected(examples.columns, examples.classes, strict=False, multi_label=examples.label_sets is not None)
     tables = {name: read_labelled(source, config, name, like, extra) for name, source in sources.items()}
     return assemble(train, tables, settings)
 
@@ -70,6 +74,8 @@ def assemble(table: ParsedTable, others: Mapping[str, ParsedTable], settings: Ru
     dev_map = {theirs: ours for theirs, ours in label_map.items() if theirs not in train.classes}
     sets, slices = {}, find_slices(tables, settings.scoring.slice)
     for name, examples in tables.items():
+        if train.label_sets is None and examples.label_sets is not None:
+            raise InputError(f"{examples.name} is multi-label, and {train.name} is not. Give `multi_label=True`.")
         class_map = labels.match(examples, train.classes, dev_map if name == "dev" else label_map)
         sets[name] = EvalSet(examples, class_map, slices[name])
         log.warning(*checks.leak_warnings(train, examples))
@@ -87,7 +93,7 @@ def read_labelled(
     source: TableLike, config: TableConfig, name: str, like: Expected | None = None, extra: Collection[str] | None = ()
 ) -> ParsedTable:
     """Without `like`, this is a training table."""
-    columns, classes, _ = like or Expected()
+    columns, classes, *_ = like or Expected()
     config = replace(config, keep_minus_one=config.keep_minus_one or "-1" in classes)
     table = open_table(source, config, name, TEST_SPLITS if like else TRAIN_SPLITS)
     examples, skipped = read_examples(table, config, like, extra)

@@ -63,7 +63,7 @@ def judge(
     ours: Results,
     theirs: Results,
     baseline: str,
-    metric: str,
+    metric: str | None,
     dev: str | None,
     *,
     is_made: bool = False,
@@ -73,6 +73,8 @@ def judge(
     def both(key: str) -> Both:
         return Both(ours[key].predictions, theirs[key].predictions)
 
+    is_multi_label = table.examples.label_sets is not None
+    metric = metric or ("macro_f1" if is_multi_label else "accuracy")
     groups = next((own for by, own in reversed(table.slices.items()) if by != "difficulty"), None)
-    hard = table.slices["difficulty"]["hard"] if name == dev else None
+    hard = table.slices["difficulty"]["hard"] if name == dev and not is_multi_label else None
     return Comparison(name, both(name), baseline, both(dev) if dev else None, metric, groups, hard, is_made).verdict()

@@ -38,7 +38,7 @@ def samples(made: Examples, train: Examples) -> dict[str, list[Notes]]:
 
 
 def _row(examples: Examples, at: int) -> Notes:
-    label = examples.classes[examples.labels[at]]
+    label = examples.label_of(at)
     if examples.excluded is not None and examples.excluded[at] >= 0:
         label = f"not {examples.classes[examples.excluded[at]]}"
     return {role: texts[at] for role, texts in zip(("text", "pair"), examples.sides, strict=False)} | {"label": label}

@@ -34,6 +34,14 @@ def predict_rows(table: Table, columns: Columns, predictor: Predictor) -> Iterat
     """Each input record, with its prediction and probabilities, which are None for a malformed row."""
     readers, records, classes = [TextColumn(table, name) for name in columns.texts], table.records(), predictor.classes
     malformed, total, truncated, typed = [], 0, 0, labels.typed_values(classes)
+    thresholds = predictor.thresholds
+
+    def decide(probabilities: dict[str, float]) -> tuple[Any, Any]:
+        if thresholds is None:
+            return (best := max(classes, key=probabilities.__getitem__)), typed[best]
+        given = [name for name, least in zip(classes, thresholds, strict=True) if probabilities[name] >= least]
+        return given, [typed[name] for name in given]
+
     with log.progress("Predicting", None) as advance:
         while chunk := list(islice(records, _CHUNK)):
             rows = [(row, number) for number, row in chunk if isinstance(row, dict)]
@@ -52,8 +60,7 @@ def predict_rows(table: Table, columns: Columns, predictor: Predictor) -> Iterat
                     continue
                 probabilities = dict(zip(classes, next(answers), strict=True))
                 kept = {_kept_name(column): value for column, value in row.items() if column not in table.nested}
-                best = max(classes, key=probabilities.__getitem__)
-                yield kept | dict(zip(_ADDED, (best, typed[best], probabilities), strict=True))
+                yield kept | dict(zip(_ADDED, (*decide(probabilities), probabilities), strict=True))
             total += len(chunk)
             advance(len(chunk))
     warn_skipped(table, malformed, "without a prediction")
@@ -74,14 +81,19 @@ def check_readable(table: Table, columns: Columns) -> None:
     limits.check_malformed(table.name, malformed, total, first)
 
 
-def write(path: Path, table: Table, rows: Iterator[Record], classes: list[str]) -> None:
-    """JSON keeps the probabilities in one object; other formats give each class a column."""
+def write(path: Path, table: Table, rows: Iterator[Record], predictor: Predictor) -> None:
+    """JSON keeps the probabilities in one object; other formats give each class a column, and join labels with |."""
+    classes = predictor.classes
     if writing.format_of(path) not in ("json", "jsonl"):
         rows = map(_flat, rows)
+        if predictor.thresholds is not None:
+            rows = (
+                row | {"prediction": None if row["prediction"] is None else "|".join(row["prediction"])} for row in rows
+            )
     kept = {column: _kept_name(column) for column in table.every_column()}
     added = {"prediction": None} | {f"probability_{name}": "float64" for name in classes}
     kind = {int: "int64", bool: "bool"}.get(type(labels.typed_values(classes)[classes[0]]))
-    if kind and writing.format_of(path) == "parquet":
+    if kind and predictor.thresholds is None and writing.format_of(path) == "parquet":
         added["prediction_value"] = kind
     writing.write_annotated(path, table, rows, kept, added)
 

@@ -44,6 +44,10 @@ def repair(
     old, settings = given.predictor, RunSettings.pick(values)
     if not isinstance(old, ModelPredictor):
         raise InputError(f"{given.name} is a function, so it has no weights to repair. Give a transformers model.")
+    if old.thresholds is not None:
+        raise InputError(
+            f"{given.name} is multi-label, and `repair` has no multi-label form. Train again with `avoid`."
+        )
     if old.classes != old.model.classes or not old.model.stock.head_name:
         raise InputError(f"{given.name} can be probed, but a repair needs an encoder with one output for each class.")
     if len(examples := table.examples) < _FEWEST_ROWS:

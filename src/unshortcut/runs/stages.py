@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from itertools import count
+from typing import cast
 
 from unshortcut import log
 from unshortcut.cues.cue import group_rows
@@ -10,8 +11,9 @@ from unshortcut.cues.treatment import Finding
 from unshortcut.data import Examples
 from unshortcut.errors import InputError, listed
 from unshortcut.evaluation.metrics import score
-from unshortcut.evaluation.predictions import EvalSet, Predictions
+from unshortcut.evaluation.predictions import EvalSet, MultiLabelPredictions, Predictions
 from unshortcut.evaluation.slices import worst_accuracy
+from unshortcut.evaluation.thresholds import best_thresholds
 from unshortcut.methods.base import Method, MethodResult
 from unshortcut.models import Classifier
 from unshortcut.models.predictor import ModelPredictor
@@ -74,6 +76,11 @@ def train_stages(
         _train_stage(model, stage, dev, engine, trained, by_group=method.selects_by_worst_group)
     if trained.result.changed_model:
         trained.on_dev, trained.is_plain = None, False
+    if model.is_multi_label:
+        on_dev = cast(MultiLabelPredictions, trained.on_dev or dev.predict(ModelPredictor(model)))
+        trained.on_dev = replace(on_dev, thresholds=(thresholds := best_thresholds(on_dev)))
+        model.model.config.thresholds = dict(zip(model.classes, thresholds.tolist(), strict=True))
+        log.info("Each label's threshold was chosen on dev, so dev's F1 is a little high.")
     return trained
 
 

@@ -99,6 +99,10 @@ def _run(
     if baseline_name and baseline_name != "plain":  # first, so that a model that does not fit is refused at once
         other = GivenModel(baseline_name, settings.hardware).predictor
         in_classes_of(baseline_name, other, examples.classes, sets["dev"])
+        if (other.thresholds is not None) != model.is_multi_label:
+            raise InputError(
+                f"Only one of `baseline` {baseline_name} and {examples.name} is multi-label. Choose another."
+            )
 
     is_redacted = settings.report.redact
     shown = partial(redact.finding, named=named) if is_redacted else lambda finding: finding
@@ -160,6 +164,8 @@ def _run(
     }
     if trained.made:
         record["made_rows"] = dict(Counter(filter(None, trained.made[0].edits or ())))
+    if model.is_multi_label:
+        record["thresholds"] = model.model.config.thresholds
     if trained.chosen_epoch:
         record["chosen_epoch"] = trained.chosen_epoch
     if check:
@@ -178,6 +184,7 @@ def prepare(
     examples, config = inputs.train, settings.train
     log.info(f"Loading {config.model}.")
     model = loading.load_encoder(config.model, examples.classes, hardware, config.seed)
+    loading.adapt_to_labels(model, examples)
     log.warning(*loading.replaced_head_warnings(config.model, examples.classes))
     limit = loading.position_limit(model.model)
     if config.max_length and config.max_length > limit:
@@ -200,8 +207,8 @@ def prepare(
 
 
 def _train_plain(method: Method, examples: Examples, dev: EvalSet, engine: Engine) -> Classifier:
-    plain = engine.load(examples.classes)
-    if method.selects_by_worst_group or engine.config.keep_best:  # the baseline gets the same help
+    plain = loading.adapt_to_labels(engine.load(examples.classes), examples)
+    if method.selects_by_worst_group or engine.config.keep_best or plain.is_multi_label:  # it gets the same help
         train_stages(
             plain, Method(selects_by_worst_group=method.selects_by_worst_group), examples, dev, engine, "baseline"
         )

@@ -8,6 +8,7 @@ from scipy.special import log_softmax
 from unshortcut import extras, log
 from unshortcut.cues.treatment import COLUMNS, EDIT, EXCLUDED, OFFSETS, ORIGIN, WEIGHT, Treatment
 from unshortcut.data import Examples, Table, labels
+from unshortcut.data.columns import label_columns
 from unshortcut.errors import listed
 
 _TOKENIZED = ("input_ids", "attention_mask", "token_type_ids", "special_tokens_mask", "offset_mapping")
@@ -15,7 +16,10 @@ _LABELS = ("label", "labels", "label_ids")  # a collator takes any of these as t
 
 
 class TreatedData:
-    """The rows to train on. `label` counts from 0 in `classes`, and `findings` says what was done, in sentences."""
+    """The rows to train on. `label` counts from 0 in `classes`, or is a 0/1 list over them for a multi-label table.
+
+    `findings` says what was done, in sentences.
+    """
 
     def __init__(self, table: Table, given: Examples, treatment: Treatment, findings: list[str]) -> None:
         records = [record for _, record in table.own_records()]
@@ -30,11 +34,18 @@ class TreatedData:
         self._columns |= dict(zip(examples.columns.texts, map(list, examples.sides), strict=True))
         weights = np.ones(rows) if treatment.weights is None else treatment.weights / treatment.weights.mean()
         offsets = np.zeros((rows, len(self.classes)))
-        if treatment.offsets is not None:
+        targets = ids[examples.labels]
+        if examples.label_sets is not None:
+            targets = np.zeros_like(offsets)
+            targets[:, ids], offsets[:, ids] = (
+                examples.label_sets,
+                0 if treatment.offsets is None else treatment.offsets,
+            )
+        elif treatment.offsets is not None:
             offsets[:, ids] = np.maximum(log_softmax(treatment.offsets, axis=1), np.log(1e-6)) + np.log(len(ids))
         excluded = np.full(rows, -1) if examples.excluded is None else examples.excluded
         self._columns |= {
-            "label": ids[examples.labels].tolist(),
+            "label": targets.tolist(),
             WEIGHT: weights.tolist(),
             OFFSETS: offsets.tolist(),
             EXCLUDED: np.where(excluded < 0, -1, ids[excluded]).tolist(),
@@ -57,14 +68,22 @@ class TreatedData:
         datasets = extras.require("datasets", "to_dataset")
         edits = datasets.ClassLabel(names=list(dict.fromkeys(["none", *self._columns[EDIT]])))
         dataset = datasets.Dataset.from_dict(self._columns | {EDIT: edits.str2int(self._columns[EDIT])})
-        return dataset.cast_column(EDIT, edits).cast_column("label", datasets.ClassLabel(names=self.classes))
+        is_multi_label = isinstance(self._columns["label"][0], list)
+        label = (
+            datasets.Sequence(datasets.Value("float32")) if is_multi_label else datasets.ClassLabel(names=self.classes)
+        )
+        return dataset.cast_column(EDIT, edits).cast_column("label", label)
 
 
 def _numbering(table: Table, examples: Examples) -> tuple[list[str], np.ndarray]:
     """The classes, and where ours are among them. A table's own numbers from 0 are kept: its dev set has them."""
+    column = examples.columns.label or ""
+    if examples.label_sets is not None or column not in (*table.columns, *table.nested):
+        order = table.class_names.get(column) or label_columns(table, column)
+        order = order if set(examples.classes) <= set(order) else examples.classes
+        return list(order), np.array([order.index(name) for name in examples.classes])
     firsts = examples.origin[np.unique(examples.labels, return_index=True)[1]]
     first_rows = dict(zip(firsts.tolist(), examples.classes, strict=True))
-    column = examples.columns.label or ""
     cells = {
         first_rows[at]: labels.spelling(record[column])  # type: ignore[index]
         for at, (_, record) in enumerate(table.records())

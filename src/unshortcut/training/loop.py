@@ -57,11 +57,13 @@ class Loop:
         self.groups = None if treatment.groups is None else hardware.to_device(treatment.groups)
         excluded = treatment.examples.excluded
         self.excluded = None if excluded is None else hardware.to_device(excluded)
-        targets = treatment.examples.targets
+        self.is_multi_label = treatment.examples.label_sets is not None
+        targets = treatment.examples.label_sets if self.is_multi_label else treatment.examples.targets
         self.targets = None if targets is None else hardware.to_device(targets.astype(np.float32))
         self.offsets = None
         if treatment.offsets is not None:
-            self.offsets = floored_log_probabilities(hardware.to_device(treatment.offsets.astype(np.float32)))
+            offsets = hardware.to_device(treatment.offsets.astype(np.float32))
+            self.offsets = offsets if self.is_multi_label else floored_log_probabilities(offsets)
         self.loss = stage.loss.to(hardware.device)
         self.batches = math.ceil(len(self.rows) / config.batch_size)
         rates = schedule(cast(float, config.lr), config.epochs * self.batches, config.warmup)
@@ -137,11 +139,23 @@ class Loop:
         for first in range(hardware.rank, min(parts, len(batch)), hardware.processes):
             part = slice(first, None, parts)
             own, h = rows[part], self._encode(batch[part])
-            given = (
+            offsets, groups, excluded, targets = (
                 None if values is None else values[own]
                 for values in (self.offsets, self.groups, self.excluded, self.targets)
             )
-            step = Step(h, self.model.head, self.labels[own], own, progress, self._encode, *given)
+            step = Step(
+                h,
+                self.model.head,
+                self.labels[own],
+                own,
+                progress,
+                self._encode,
+                offsets,
+                groups,
+                excluded,
+                targets,
+                self.is_multi_label,
+            )
             loss = self.loss(step) @ weights[part]
             optimizer.backward(loss)
             total += loss.detach()

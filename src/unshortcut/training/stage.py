@@ -28,6 +28,7 @@ class Step:
     groups: Tensor | None = None  # [rows], from the treatment
     excluded: Tensor | None = None  # [rows], from the examples' partial labels
     targets: Tensor | None = None  # [rows, classes], where the examples have them
+    is_multi_label: bool = False  # then `targets` is 0 or 1 for each label
 
     @property
     def logits(self) -> Tensor:
@@ -35,6 +36,8 @@ class Step:
         return logits if self.offsets is None else logits + self.offsets
 
     def cross_entropy(self, logits: Tensor) -> Tensor:
+        if self.is_multi_label and self.targets is not None:
+            return binary_cross_entropy(logits, self.targets)
         return cross_entropy(logits, self.labels if self.targets is None else self.targets, self.excluded)
 
 

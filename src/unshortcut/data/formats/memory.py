@@ -30,7 +30,8 @@ def from_frame(frame: Any, name: str) -> Table:
 def from_dataset(dataset: Any, name: str) -> Table:
     dataset = dataset.with_format(None)
     features: Any = dataset.features or {}
-    class_names = {column: kind.names for column, kind in features.items() if hasattr(kind, "names")}
+    kinds = {column: getattr(kind, "feature", kind) for column, kind in features.items()}  # of a list's items
+    class_names = {column: kind.names for column, kind in kinds.items() if hasattr(kind, "names")}
     columns = dataset.column_names or list(next(iter(dataset), {}))
     types = {field.name: field.type for field in features.arrow_schema} if features else {}
     return Table(name, columns, lambda: enumerate(dataset, 1), "row", False, class_names, lambda: types)

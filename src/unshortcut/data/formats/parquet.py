@@ -128,7 +128,8 @@ def _class_names(schema: Any) -> dict[str, list[str]]:
         features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
     except (TypeError, KeyError, ValueError):
         return {}
-    return {column: kind["names"] for column, kind in features.items() if isinstance(kind, dict) and "names" in kind}
+    kinds = {column: kind.get("feature", kind) for column, kind in features.items() if isinstance(kind, dict)}
+    return {column: kind["names"] for column, kind in kinds.items() if isinstance(kind, dict) and "names" in kind}
 
 
 @contextmanager

@@ -33,7 +33,7 @@ class Auto(Method):
         wishes = replace(self._wishes(train), seed=config.seed, epochs=epochs)
         wishes = wishes.for_encoder(model.tokenizer, model.model.config)
         treatment = treat(train, wishes)
-        if (offsets := treatment.offsets) is not None:
+        if (offsets := treatment.offsets) is not None and train.label_sets is None:
             counts = np.bincount(train.labels)
             # Version 1 moved the class prior to dev's, which gave it a help that its baseline did not get.
             target = _dev_counts(dev, counts) if self.version == 1 and config.class_weight == "none" else counts
@@ -67,10 +67,14 @@ class Auto(Method):
         yield Stage(replace(treatment, offsets=None), loss)
         return MethodResult(notes, loss.after_training(model), counter_pairs=loss.counter_pairs(), cues=cues)
 
+    @property
+    def has_multi_label_form(self) -> bool:
+        return not (self.options.anneal or self.options.retrospection)
+
     def group_cues(self, train: Examples) -> list[Cue]:
         """Those that name a kind of person or source, and not a column of many values."""
         cues = (cue for cue in self._wishes(train).avoid if cue.file.startswith("list:") or cue.kind == "column")
-        return [cue for cue in cues if len(set(cue.values(train) or ())) <= 20]
+        return [cue for cue in cues if len(set(cue.values(train) or ())) <= 20 and train.label_sets is None]
 
     def used_options(self) -> set[str]:
         tuning = RETROSPECTION_SETTINGS if self.options.retrospection else ()

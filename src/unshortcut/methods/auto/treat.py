@@ -27,6 +27,7 @@ _RELATED = 0.015  # by word overlap, for the label to be about how the two texts
 _WORTH_SHUFFLING = 0.04
 _WORTH_COUNTERING = 0.05
 
+_FEWEST_OF_LABEL = 10  # rows with a label, and without it, to fit its offsets on
 _FEWEST_LAYERS = 4  # a shallower encoder does not learn to compare word order, and made rows only cost it accuracy
 
 
@@ -56,6 +57,8 @@ class Wishes:
 
 
 def treat(examples: Examples, wishes: Wishes) -> Treatment:
+    if examples.label_sets is not None:
+        return _treat_multi_label(examples, wishes)
     plan = _Plan(examples, wishes)
     plan.shuffle()
     plan.misspell()
@@ -177,6 +180,31 @@ class _Plan:
         return tuple(findings)
 
 
+def _treat_multi_label(examples: Examples, wishes: Wishes) -> Treatment:
+    """Only named cues are treated: spans move between rows, listed terms are swapped, and each label gets offsets."""
+    lists, named = ([cue for cue in wishes.avoid if bool(cue.file) == is_list] for is_list in (True, False))
+    findings, offsets, views = [Finding("multi_label")], None, [cue.view(examples) for cue in named]
+    if spans := _spans(examples, named, ()):
+        findings.append(Finding("spans", tuple(dict.fromkeys(name for _, name, _ in spans))))
+    for side in {side for side, _, _ in spans}:
+        examples = Shuffle(side, [finder for own, _, finder in spans if own == side])(examples, wishes.seed)
+    if named:
+        matrices, kept = [view.transform(examples) for view in views], [cue.view(examples) for cue in wishes.keep]
+        offsets, exact = np.zeros((len(examples), len(examples.classes))), []
+        for label, count in enumerate(examples.class_counts().values()):
+            if _FEWEST_OF_LABEL <= count <= len(examples) - _FEWEST_OF_LABEL:
+                own = examples.one_label(label)
+                exact += [cue.spec for cue, matrix in zip(named, matrices, strict=True) if _never_fails(own, matrix)]
+                offsets[:, label] = np.diff(_log_odds(own, matrices, kept))[:, 0]
+        if treatable := tuple(cue.spec for cue in named if cue.spec not in exact):
+            findings.append(Finding("offset_named", treatable))
+        findings += [Finding("untreatable", tuple(dict.fromkeys(exact)))] if exact else []
+    treatment = Treatment(examples, offsets)
+    if lists:
+        treatment = _with_terms_swapped(treatment, lists, wishes)
+    return replace(treatment, findings=(*findings, *treatment.findings))
+
+
 def _kind_of_table(evidence: Evidence, wishes: Wishes) -> Finding:
     if evidence.sample.pairs is None:
         return Finding("single_texts")
@@ -195,7 +223,8 @@ def _spans(sample: Examples, named: Sequence[Cue], add_ons: Sequence[AddOn]) -> 
         for term, rows in zip(terms, Matcher(terms).rows(texts), strict=True):
             pattern = grow(term, [texts[row] for row in rows[:: len(rows) // 200 + 1]])
             is_add_on = any(each.side == side and Matcher([term]).spans(each.phrase) for each in add_ons)
-            never_fails = len(rows) >= 20 and np.bincount(sample.labels[rows]).max() >= NEVER_FAILS * len(rows)
+            counts = sample.take(np.array(rows, np.int64)).class_counts().values()
+            never_fails = len(rows) >= 20 and max(counts) >= NEVER_FAILS * len(rows)
             if pattern.has_slot or (not is_add_on and (len(pattern.before + pattern.after) >= 2 or never_fails)):
                 found.append((side, str(pattern), pattern))
     return found

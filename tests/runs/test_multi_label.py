@@ -1,0 +1,136 @@
+"""Multi-label runs, against scikit-learn's metrics and a stock transformers model."""
+
+import json
+import random
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+import transformers
+from sklearn import metrics
+
+import unshortcut
+from tests.helpers import write_csv
+from unshortcut import InputError
+
+WORDS = ("acting", "ending", "plot")
+FILLER = ["the", "was", "and", "a", "it", "film", "this"]
+
+
+def tickets(count, seed=0, signed="plot"):
+    """A label is there if its word is. Nearly all the rows of one label are signed."""
+    draw, rows = random.Random(seed), []
+    for _ in range(count):
+        own = [name for name in WORDS if draw.random() < 0.3]
+        words = draw.sample([*draw.choices(FILLER, k=7), *own], 7 + len(own))
+        signature = ". Sent from my phone" * (draw.random() < (0.95 if signed in own else 0.02))
+        rows.append({"text": " ".join(words) + signature, "labels": own})
+    return rows
+
+
+@pytest.fixture(scope="module")
+def settings(encoders):
+    return {"model": encoders(), "epochs": 4, "lr": 3e-3, "batch_size": 16, "precision": "fp32"}
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory, settings):
+    out, moved = tmp_path_factory.mktemp("multi") / "run", tickets(200, 2, "acting")
+    return unshortcut.train(
+        tickets(700), out=out, dev=tickets(200, 1), challenge=moved, avoid="phone", baseline=True, **settings
+    )
+
+
+def stock_probabilities(run, rows):
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(run.path / "model")
+    inputs = transformers.AutoTokenizer.from_pretrained(run.path / "model")(
+        [row["text"] for row in rows], padding=True, return_tensors="pt"
+    )
+    assert model.config.problem_type == "multi_label_classification"
+    with torch.no_grad():
+        return model(**inputs).logits.sigmoid().numpy(), np.array([model.config.thresholds[name] for name in WORDS])
+
+
+def test_scores_and_predictions_are_those_of_the_stock_checkpoint(trained):
+    rows = tickets(200, 3, "ending")
+    for row in rows[::7]:  # so that no score is perfect
+        row["labels"] = ["acting"]
+    p, thresholds = stock_probabilities(trained, rows)
+    wanted, given = np.array([[name in row["labels"] for name in WORDS] for row in rows]), p >= thresholds
+    results = trained.evaluate(rows)
+    expected = {f"{mean}_f1": metrics.f1_score(wanted, given, average=mean) for mean in ("micro", "macro")}
+    expected |= {"accuracy": metrics.accuracy_score(wanted, given), "auroc": metrics.roc_auc_score(wanted, p)}
+    assert {name: results[0][name] for name in expected} == pytest.approx(expected, abs=1e-3)
+    assert 0.7 < results[0]["macro_f1"] < 1
+    names = [[name for name, has in zip(WORDS, own, strict=True) if has] for own in given]
+    assert [row["prediction"] for row in trained.predict(rows)] == names
+    worst = results.worst_rows(1000)
+    assert sorted(row["line"] - 1 for row in worst) == np.flatnonzero((wanted != given).any(1)).tolist()
+
+
+def test_each_threshold_is_the_best_on_dev(trained):
+    rows = tickets(200, 1)
+    p, thresholds = stock_probabilities(trained, rows)
+    for at, name in enumerate(WORDS):
+        wanted = [name in row["labels"] for row in rows]
+        best = max(metrics.f1_score(wanted, p[:, at] >= each / 100) for each in range(1, 100))
+        assert metrics.f1_score(wanted, p[:, at] >= thresholds[at]) == pytest.approx(best)
+
+
+def test_the_signature_is_found_and_removed(trained):
+    rows = [row | {"text": row["text"].replace("plot", "")} for row in tickets(700)]  # only the signature tells
+    found = unshortcut.audit(rows, model=trained)["shortcuts"]
+    signature = next(each for each in found if "phone" in each["span"])
+    having = [row for row in tickets(700) if "phone" in row["text"]]
+    assert signature["label"] == "plot" and signature["reliance"]["removed"]["changed"] < 0.1
+    assert signature["precision"] == pytest.approx(np.mean(["plot" in row["labels"] for row in having]))
+    assert (trained.record["verdict"]["metric"], trained.record["verdict"]["set"]) == ("macro_f1", "table 1")
+    assert trained.metrics["table 1"]["macro_f1"] > 0.95
+    assert "Macro-F1" in (trained.path / "report.html").read_text()
+    assert "top_k=None" in (trained.path / "model" / "README.md").read_text()
+
+
+def test_a_probe_counts_a_change_in_any_label(trained):
+    tests = unshortcut.probe(trained, tickets(200, 4), cue=["ending", "phone"])["tests"]
+    flips = {(test["cue"], test["edit"]): test["flip_rate"] for test in tests}
+    assert flips["ending", "remove"] > 0.9 and flips["phone", "remove"] < 0.1
+
+
+def test_commands_on_files_and_a_bare_checkpoint(trained, command, tmp_path):
+    rows = [
+        {"text": row["text"], "team": "ab"[at % 2]} | {name: int(name in row["labels"]) for name in WORDS}
+        for at, row in enumerate(tickets(80, 5))
+    ]
+    path, bare = write_csv(tmp_path / "t.csv", rows), trained.path / "baseline_model"
+    flags = ["--label", ",".join(WORDS), "--slice", "team", "--baseline", trained.path, "--avoid", "phone"]
+    code, out, _ = command("evaluate", bare, path, *flags, "--json", "--worst", 2)
+    assert code == 0 and json.loads(out)[1]["verdict"]["made"]
+    assert "micro-averaged" in command("evaluate", bare, path, *flags)[1]
+    assert command("predict", trained.path, path, "--out", tmp_path / "p.csv")[0] == 0
+    written = pd.read_csv(tmp_path / "p.csv", keep_default_na=False)["prediction"]
+    assert list(written) == ["|".join(row["prediction"]) for row in trained.predict(rows)]
+
+
+def test_treated_rows_have_a_vector_and_offsets_for_the_cues_label():
+    rows = tickets(400)
+    frame = unshortcut.treat(rows, avoid="length").to_pandas()
+    assert frame["label"].tolist() == [[name in row["labels"] for name in WORDS] for row in rows]
+    offsets, signed = np.array(frame["logit_offsets"].tolist()), frame["text"].str.contains("phone")
+    assert offsets[signed, 2].mean() > 1 > -1 > offsets[~signed, 2].mean()
+
+
+def test_what_has_no_multi_label_form_says_so(trained, run, settings, tmp_path):
+    rows, out = tickets(100), tmp_path / "out"
+    for call in (
+        lambda: unshortcut.train(rows, out=out, method="ci-snlu", **settings),
+        lambda: unshortcut.train(rows, out=out, class_weight="balanced", **settings),
+        lambda: unshortcut.repair(trained, rows, out=out),
+        lambda: unshortcut.repair(trained, [row["text"] for row in rows], out=out),
+        lambda: unshortcut.compare(rows, out=out, **settings),
+    ):
+        with pytest.raises(InputError, match=r"is multi-label, and .* has no multi-label form"):
+            call()
+    both = [{"text": "a film", "label": run.record["classes"]}] * 3
+    with pytest.raises(InputError, match="has several labels, and a model gives one class per row"):
+        run.evaluate(both)
