@@ -13,6 +13,8 @@ from unshortcut.data import Examples
 from unshortcut.runs.inputs import read_labelled
 
 MODELS = {"tiny": TINY_MODEL, "minilm": "cross-encoder/ms-marco-MiniLM-L6-v2", "base": PAPER_MODEL}
+MODELS |= {"deberta": "cross-encoder/nli-deberta-v3-xsmall", "modernbert": "answerdotai/ModernBERT-base"}
+MODELS |= {"nli": "cross-encoder/nli-MiniLM2-L6-H768", "distilroberta": "distilbert/distilroberta-base"}
 BATCH = 32
 LENGTH = 128
 

@@ -84,11 +84,15 @@ def test_the_known_shortcuts_of_public_data_are_found(public, file, expected):
 def test_reliance_tells_a_model_that_uses_the_cue_from_one_that_does_not():
     rows = examples_of(with_cue("zebra"))
     shortcut, table = Audit(rows).shortcuts[0], EvalSet(rows, [[0], [1]])
-    model = SimpleNamespace(predict_proba=lambda some: np.eye(2)[[int("zebra" in text) for text in some.texts]])
+    model = SimpleNamespace(
+        thresholds=None, predict_proba=lambda some: np.eye(2)[[int("zebra" in text) for text in some.texts]]
+    )
     leaning = reliance(model, shortcut, table)
     assert (leaning["agrees"]["accuracy"], leaning["disagrees"]["accuracy"]) == (1, 0)
     assert leaning["removed"] == pytest.approx({"changed": 1, "probability_shift": -1})
-    knowing = reliance(SimpleNamespace(predict_proba=lambda some: np.eye(2)[some.labels]), shortcut, table)
+    knowing = reliance(
+        SimpleNamespace(thresholds=None, predict_proba=lambda some: np.eye(2)[some.labels]), shortcut, table
+    )
     assert (knowing["disagrees"]["accuracy"], knowing["removed"]["changed"]) == (1, 0)
 
 

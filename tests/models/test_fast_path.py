@@ -4,15 +4,18 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.helpers import examples_of, pairs
+from tests.helpers import NO_DROPOUT, examples_of, pairs
 from unshortcut.config import TINY_MODEL
 from unshortcut.models import packed
 from unshortcut.models.hardware import Hardware
 from unshortcut.models.loading import load_encoder
-from unshortcut.models.packed import dropout, pack
+from unshortcut.models.bins import pack, split_by_length
+from unshortcut.models.dropout import dropout
+from unshortcut.models.onednn import for_inference
 from unshortcut.models.tokens import tokenize
 
 CPU = Hardware(torch.device("cpu"))
+DEBERTA = {"relative_attention": True, "position_buckets": 64, "pos_att_type": ["p2c", "c2p"], "share_att_key": True}
 
 
 def loaded(name, hardware=CPU):
@@ -40,6 +43,52 @@ def test_forward_and_backward_equal_stock_transformers(encoders, monkeypatch, ki
     torch.testing.assert_close(gradients(classifier, ours), gradients(classifier, theirs), atol=1e-5, rtol=1e-3)
 
 
+@pytest.mark.parametrize(
+    ("kind", "config", "path"),
+    [
+        ("deberta-v2", DEBERTA | NO_DROPOUT | {"position_biased_input": False}, "fast"),
+        ("deberta-v2", DEBERTA | NO_DROPOUT | {"position_buckets": 8}, "fast"),
+        ("modernbert", {"local_attention": 8, "classifier_pooling": "mean"}, "fast"),
+        ("modernbert", {"local_attention": 8, "classifier_pooling": "cls"}, "fast"),
+        ("electra", NO_DROPOUT, "stock"),  # whose batches are split by length
+    ],
+)
+def test_training_through_the_stock_modules_equals_one_padded_batch(encoders, monkeypatch, kind, config, path):
+    monkeypatch.setattr("unshortcut.models.stock._PASS_OVERHEAD", 10)
+    classifier, tokens, texts = loaded(encoders(kind, **config))
+    assert classifier.train().path == path
+    ours = classifier.head(classifier(tokens, np.arange(len(tokens))))
+    theirs = classifier.model(**classifier.tokenizer(*texts, padding=True, return_tensors="pt")).logits
+    torch.testing.assert_close(ours, theirs, atol=1e-5, rtol=1e-4)
+    torch.testing.assert_close(gradients(classifier, ours), gradients(classifier, theirs), atol=1e-5, rtol=1e-3)
+
+
+def test_a_fast_path_that_is_wrong_only_in_half_precision_is_not_taken(encoders, monkeypatch):
+    def encode(*given):
+        return packed.encode(*given) * (2 if torch.is_autocast_enabled("cpu") else 1)
+
+    monkeypatch.setattr("unshortcut.models.classifier.encode", encode)
+    assert [loaded(encoders(), Hardware(CPU.device, each))[0].path for each in ("fp32", "bf16")] == ["fast", "stock"]
+
+
+@pytest.mark.parametrize("activation", ["gelu", "gelu_new"])
+def test_prepacked_weights_give_the_stock_logits(encoders, activation):
+    classifier, tokens, texts = loaded(encoders(hidden_size=384, hidden_act=activation, initializer_range=0.03))
+    with torch.no_grad():
+        if not for_inference(classifier.architecture):
+            pytest.skip("needs oneDNN on x86")
+    theirs = classifier.model(**classifier.tokenizer(*texts, padding=True, return_tensors="pt")).logits
+    assert tokens.lengths.sum() > CPU.pass_tokens / 4
+    torch.testing.assert_close(classifier.logits(tokens), theirs, atol=1e-5, rtol=1e-4)
+
+
+@given(st.lists(st.integers(1, 300), min_size=1, max_size=40), st.integers(0, 200))
+def test_a_split_by_length_has_every_row_and_pays_for_itself(lengths, overhead):
+    groups = split_by_length(lengths := np.array(lengths), overhead)
+    assert sorted(np.concatenate(groups)) == list(range(len(lengths)))
+    assert sum(len(rows) * lengths[rows].max() + overhead for rows in groups) <= len(lengths) * lengths.max() + overhead
+
+
 def test_bf16_is_within_its_rounding():
     classifier, tokens, _ = loaded(TINY_MODEL)
     exact, rounded = (classifier.features(tokens, None, precision) for precision in ("fp32", "bf16"))
@@ -47,7 +96,13 @@ def test_bf16_is_within_its_rounding():
 
 
 @pytest.mark.parametrize(
-    ("kind", "config"), [("electra", {}), ("modernbert", {}), ("deberta-v2", {}), ("bert", {"is_decoder": True})]
+    ("kind", "config"),
+    [
+        ("electra", {}),
+        ("deberta-v2", {}),
+        ("deberta-v2", DEBERTA | {"conv_kernel_size": 3}),
+        ("bert", {"is_decoder": True}),
+    ],
 )
 def test_other_architectures_fall_back_to_the_stock_pass(encoders, kind, config):
     classifier, tokens, texts = loaded(encoders(kind, **config))
@@ -56,8 +111,9 @@ def test_other_architectures_fall_back_to_the_stock_pass(encoders, kind, config)
     torch.testing.assert_close(classifier.logits(tokens), theirs, atol=1e-4, rtol=1e-4)
 
 
-def test_dropout_disturbs_h_as_much_as_stock_dropout(encoders):
-    classifier, tokens, _ = loaded(encoders())
+@pytest.mark.parametrize(("kind", "config"), [("bert", {}), ("deberta-v2", DEBERTA)])
+def test_dropout_disturbs_h_as_much_as_stock_dropout(encoders, kind, config):
+    classifier, tokens, _ = loaded(encoders(kind, **config))
     rows = np.arange(len(tokens))
     with torch.no_grad():
         classifier.train()

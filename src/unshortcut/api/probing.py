@@ -25,7 +25,7 @@ from unshortcut.runs.settings import RUN_GROUPS, RunSettings
 PROBE_GROUPS = (ProbeConfig, ReportConfig, TableConfig, HardwareConfig, LogConfig)
 REPAIR_DEFAULTS = {
     "method": "repair",
-    "epochs": "1, or 3 for a narrow encoder",
+    "epochs": "1; 2 with another method; 3 for a narrow encoder",
     "batch_size": "16",
     "max_rows": "2,000",
 }

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import fields
 from importlib.metadata import version
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from cyclopts import App, Group, Parameter
 
@@ -15,6 +15,7 @@ from unshortcut.cli.flags import as_flags, with_arguments_of
 from unshortcut.config import TableConfig, TrainConfig
 from unshortcut.data.writing import json_line
 from unshortcut.errors import GateFailed, InputError
+from unshortcut.records import AuditResult
 from unshortcut.report import findings, probes, tables
 from unshortcut.report import study as study_report
 from unshortcut.report.results import Evaluations, Row
@@ -58,7 +59,7 @@ def inspect(table: str, *, json: _Json = False, rows: _Rows = False, **options: 
 @app.command
 @with_arguments_of(unshortcut.audit, auditing.AUDIT_GROUPS, without=["slice"])
 def audit(table: str, **options: Any) -> None:
-    print(findings.for_terminal(unshortcut.audit(table, **options)))
+    print(findings.for_terminal(cast(AuditResult, unshortcut.audit(table, **options))))
 
 
 @app.command

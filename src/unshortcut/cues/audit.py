@@ -212,7 +212,7 @@ def worth_avoiding(shortcuts: Sequence[Shortcut], examples: Examples) -> tuple[s
 
 
 def _shares(examples: Examples) -> np.ndarray:
-    return np.array(list(examples.class_counts().values())) / len(examples)
+    return np.array([count / len(examples) for count in examples.class_counts().values()])
 
 
 def _mutual_information(both: np.ndarray, feature: np.ndarray, label: np.ndarray) -> np.ndarray:

@@ -113,7 +113,7 @@ class Examples:
     def label_of(self, row: int) -> str | list[str]:
         """A row's label by name, or the list of them in a multi-label table."""
         if self.label_sets is None:
-            return self.classes[self.labels[row]]
+            return self.classes[int(self.labels[row])]
         return [self.classes[at] for at in np.flatnonzero(self.label_sets[row])]
 
     def one_label(self, label: int) -> Self:

@@ -56,6 +56,7 @@ def with_label_sets(table: Table, examples: Examples, *, insist: bool) -> tuple[
     columns, wanted = label_columns(table, examples.columns.label), set(examples.origin.tolist())
     records: Any = (each for at, each in enumerate(table.records()) if at in wanted)
     names: Sequence[str] | None = None
+    always: Sequence[str]
     if len(columns) > 1:
         found, always = [_from_columns(table, line, record, columns) for line, record in records], columns
     else:

@@ -83,6 +83,10 @@ class Method:
         """
         return self.without([name for name in self.ignored_options() if name in SWITCHES])
 
+    def for_repair(self, spare: Examples | None) -> Self:
+        """The method as it applies to a trained model. `spare` are labelled rows that the repair will not train on."""
+        return self
+
     def without(self, names: Sequence[str]) -> Self:
         return replace(self, options=replace(self.options, **{name: getattr(MethodOptions, name) for name in names}))
 

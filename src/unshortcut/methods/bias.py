@@ -50,6 +50,15 @@ class Bias:
         intercept = torch.zeros_like(weight[:, 0]) if bias is None else bias.detach().clone()
         return cls(examples, g @ weight.T + intercept, seen, Features(g, weight, intercept), notes=notes)
 
+    @torch.no_grad()
+    def read_by(self, head: torch.nn.Linear) -> "Bias":
+        """With the shortest features from which a trained head reads the same logits, so that it need not change."""
+        if self.features is None:
+            return self
+        weight, intercept = head.weight.detach().clone(), self.features.intercept
+        inverse = torch.linalg.pinv(weight.cpu()).to(weight.device)
+        return replace(self, features=Features((self.logits - intercept) @ inverse.T, weight, intercept), model=None)
+
     @property
     def unseen(self) -> Indices:
         return np.setdiff1d(np.arange(len(self.examples)), [] if self.seen is None else self.seen)
@@ -94,6 +103,10 @@ class BiasSource:
 
     def check(self, train: Examples, options: MethodOptions) -> None:
         """Raise `InputError` if it cannot work here."""
+
+    def with_spare_rows(self, spare: Examples) -> "BiasSource":
+        """This source, given labelled rows that the main model will not train on."""
+        return self
 
     def fingerprints(self, options: MethodOptions) -> dict[str, str]:
         return {}

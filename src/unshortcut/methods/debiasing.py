@@ -31,6 +31,7 @@ class Debiasing(Method):
     source: BiasSource
     loss: type[BiasLoss]
     retrospection: bool = False
+    keeps_head: bool = False  # of a model that is already trained
 
     def stages(self, model: Classifier, train: Examples, dev: EvalSet, engine: Engine) -> Stages:
         source = self.effective_source
@@ -39,6 +40,7 @@ class Debiasing(Method):
         bias = self.fit_bias(model, treatment.examples, engine)
         if self.options.calibrate or source.always_calibrated:
             bias = bias.calibrated(balanced=engine.config.class_weight == "balanced")
+        bias = bias.read_by(model.head) if self.keeps_head else bias
         notes = bias.notes | (_report(bias.scores(), source) if bias.predicts_labels else {})
         engine.hardware.seed(engine.config.seed)
         loss = self.build_loss(bias, model, engine)
@@ -95,6 +97,14 @@ class Debiasing(Method):
         self.effective_source.check(train, self.options)
         if self.options.counter_pairs:
             match_class(train)
+
+    def for_repair(self, spare: Examples | None) -> Self:
+        if self.options.keep_bias_model:
+            raise InputError("`keep_bias_model` does not apply to a repair. Leave it out.")
+        method = replace(self, keeps_head=True, source=self.source.with_spare_rows(spare) if spare else self.source)
+        if "bias_model" in self.used_options() and not self.options.bias_model:  # the model itself knows the task
+            return replace(method, options=replace(self.options, bias_model=TrainConfig.model))
+        return method
 
     def in_study(self, known_source: str | None, known_cues: tuple[str, ...]) -> Self:
         # In a study, these two options go only to the methods that are named for them.

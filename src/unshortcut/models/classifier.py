@@ -11,7 +11,10 @@ from torch import Tensor, nn
 
 from unshortcut import log
 from unshortcut.data import Examples, Indices
+from unshortcut.models import dropout
+from unshortcut.models.block_mask import PACKINGS, Layout, Packing
 from unshortcut.models.hardware import Hardware
+from unshortcut.models.onednn import for_inference
 from unshortcut.models.packed import Architecture, architecture_of, encode
 from unshortcut.models.stock import StockForward
 from unshortcut.models.tokens import Tokens, tokenize
@@ -32,8 +35,11 @@ class Classifier(nn.Module):
         self.eval()
         trial = tokenize(tokenizer, *_TRIAL_ROWS)
         self.stock = StockForward(model, tokenizer.pad_token_id, hardware, trial)
-        is_eligible = hardware.config.fast_path and self.stock.head_name
-        self.architecture = self._checked_architecture(trial) if is_eligible else None
+        self.is_tuned = bool(hardware.config.fast_path and self.stock.head_name)
+        self.architecture: Architecture | None = None
+        self.packing: Packing | None = None
+        if self.is_tuned:
+            self._choose_fast_path(trial)
 
     @property
     def head(self) -> nn.Linear:
@@ -50,14 +56,21 @@ class Classifier(nn.Module):
 
     @property
     def path(self) -> str:
-        return "fast" if self.architecture else "stock"
+        return "fast" if self.architecture or self.packing else "stock"
 
     def forward(self, tokens: Tokens, rows: Indices, precision: str = "fp32") -> Tensor:
         """h, the vector that the head reads: [rows, width], in fp32."""
         with self.hardware.autocast(precision):
             if self.architecture:
                 return encode(self.architecture, tokens, rows, self.hardware, self.training).float()
-            return self.stock.features(tokens, rows).float()
+            if not self.is_tuned:
+                return self.stock.features(tokens, rows).float()
+            with dropout.in_stock_modules(self.model):
+                if not self.packing:  # on a GPU, another pass costs more than padding
+                    is_split = self.training and self.hardware.device.type == "cpu"
+                    return self.stock.features(tokens, rows, by_length=is_split).float()
+                with self.packing(body := self.model.base_model, Layout(body, tokens, rows, self.hardware)):
+                    return self.stock.features(tokens, rows).float()
 
     @torch.no_grad()
     def features(self, tokens: Tokens, title: str | None = None, precision: str | None = None) -> Tensor:
@@ -70,11 +83,16 @@ class Classifier(nn.Module):
     @torch.no_grad()
     def logits(self, tokens: Tokens, title: str | None = None, precision: str | None = None) -> Tensor:
         logits = torch.zeros(len(tokens), len(self.classes), device=self.hardware.device)
+        precision, prepacked = precision or self.hardware.scoring_precision, None
+        if self.architecture and precision == "fp32" and tokens.lengths.sum() > self.hardware.pass_tokens / 4:
+            prepacked = for_inference(self.architecture)
         for rows in self.batches(tokens, title):
-            if self.stock.head_name:
-                found = self.head(self(tokens, rows, precision or self.hardware.scoring_precision))
+            if prepacked:
+                found = self.head(encode(prepacked, tokens, rows, self.hardware, training=False))
+            elif self.stock.head_name:
+                found = self.head(self(tokens, rows, precision))
             else:  # a decoder, which has no h
-                with self.hardware.autocast(precision or self.hardware.scoring_precision):
+                with self.hardware.autocast(precision):
                     found = self.stock.logits(tokens, rows).float()
             logits[self.hardware.to_device(rows)] = found
         return self.hardware.all_reduce(logits)
@@ -98,26 +116,39 @@ class Classifier(nn.Module):
         self.eval()
         hardware = self.hardware
         order = np.argsort(-tokens.lengths, kind="stable")[hardware.rank :: hardware.processes]
-        # On a CPU a batch should stay in the cache; a GPU wants to be filled.
-        budget = 2048 if hardware.device.type == "cpu" else 2**14
         with log.progress(title, len(order)) as advance:
             while len(order):
-                rows, order = np.split(order, [max(1, budget // max(tokens.lengths[order[0]], 1))])
+                rows, order = np.split(order, [max(1, hardware.pass_tokens // max(tokens.lengths[order[0]], 1))])
                 yield from (rows[group] for group in self.stock.groups(tokens, rows))
                 advance(len(rows))
 
     @torch.enable_grad()
-    def _checked_architecture(self, trial: Tokens) -> Architecture | None:
-        """The fast path runs only where a trial gives the stock model's h and gradient."""
-        rows = np.arange(len(trial))
-        stock = self.stock.features(trial, rows)
+    def _choose_fast_path(self, trial: Tokens) -> None:
+        """It runs only where a trial gives the stock model's h and gradient, and nearly that h in half precision."""
+        packing = PACKINGS.get(self.model.config.model_type) if self.stock.padding == "right" else None
+        if packing:  # one row must reach past ModernBERT's sliding window
+            trial = tokenize(self.tokenizer, [*_TRIAL_ROWS[0], "One more row. " * 18], [*_TRIAL_ROWS[1], "Its end"])
+        rows, precision = np.arange(len(trial)), self.hardware.precision
         try:
-            if (architecture := architecture_of(self.model)) is None:
-                return None
-            ours = encode(architecture, trial, rows, self.hardware, training=False)
-            lowest = architecture.embeddings.LayerNorm.weight  # its gradient has come through every layer
-            gradients = [torch.autograd.grad(h.square().sum(), lowest)[0] for h in (ours, stock)]
-        except (AttributeError, RuntimeError, TypeError, IndexError):  # a variant that is built differently
-            return None
-        same = all((mine - theirs).norm() <= 1e-3 * theirs.norm() for mine, theirs in ((ours, stock), gradients))
-        return architecture if same else None
+            self.architecture, self.packing = architecture_of(self.model), packing
+            if self.path == "stock":
+                return
+            ours, stock = self(trial, rows), self.stock.features(trial, rows)
+            lowest = next(own for own in self.model.base_model.embeddings.parameters() if own.ndim == 1)
+            gradients = [torch.autograd.grad(h.square().sum(), lowest)[0] for h in (ours, stock)]  # through every layer
+            same = all((mine - theirs).norm() <= 1e-3 * theirs.norm() for mine, theirs in ((ours, stock), gradients))
+            if same and precision != "fp32":
+                with torch.no_grad():
+                    with self.hardware.autocast(precision):
+                        rounding = (self.stock.features(trial, rows) - stock).norm()
+                    same = (self(trial, rows, precision) - stock).norm() <= 0.05 * stock.norm() + 5 * rounding
+        except (
+            AttributeError,
+            RuntimeError,
+            TypeError,
+            LookupError,
+            ValueError,
+        ):  # a variant that is built differently
+            same = False
+        if not same:
+            self.architecture = self.packing = None

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, TypeVar, cast
@@ -12,7 +12,9 @@ import torch
 import torch.distributed as dist
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from unshortcut import log
 from unshortcut.config import HardwareConfig
 from unshortcut.errors import InputError, UnshortcutError
 
@@ -29,6 +31,7 @@ class Hardware:
     rank: int = 0
     processes: int = 1
     config: HardwareConfig = field(default_factory=HardwareConfig)
+    accumulation: int = 1  # the parts that a training batch is computed in. Other passes shrink with it
 
     @classmethod
     def choose(cls, config: HardwareConfig, *, distributed: bool = False) -> "Hardware":
@@ -46,6 +49,9 @@ class Hardware:
         # Scores stay in fp32 unless asked, so that they are what stock transformers gives.
         auto = config.precision == "auto"
         precisions = (_fastest(device), "fp32") if auto else (config.precision, config.precision)
+        if kind == "mps" and config.precision == "fp16":
+            log.warning("On mps, fp16 can overflow unnoticed. Using fp32; `precision='bf16'` is safe.")
+            precisions = "fp32", "fp32"
         return cls(device, *precisions, rank, processes, config)
 
     def summary(self) -> dict[str, Any]:
@@ -53,9 +59,26 @@ class Hardware:
         threads = torch.get_num_threads()
         return {"device": name, "precision": self.precision, "threads": threads, "processes": self.processes}
 
-    def autocast(self, precision: str) -> torch.autocast:
-        half = precision != "fp32"
-        return torch.autocast(self.device.type, _DTYPES[precision] if half else None, enabled=half)
+    @property
+    def length_multiple(self) -> int:
+        """Accelerators keep a plan or a graph for each shape, so their batches come in few lengths."""
+        return 1 if self.device.type == "cpu" else 32
+
+    @property
+    def pass_tokens(self) -> int:
+        """In a batch without gradients. On a CPU it should stay in the cache; a GPU wants to be filled."""
+        return 2048 if self.device.type == "cpu" else max(2**14 // self.accumulation, 512)
+
+    @contextmanager
+    def autocast(self, precision: str) -> Iterator[None]:
+        with ExitStack() as stack:
+            half = precision != "fp32"
+            stack.enter_context(torch.autocast(self.device.type, _DTYPES[precision] if half else None, enabled=half))
+            if self.device.type == "cuda":  # cuDNN's attention takes longer to plan a new shape than to compute it
+                stack.enter_context(
+                    sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
+                )
+            yield
 
     def to_device(self, values: NDArray[Any]) -> Tensor:
         """The array as a tensor on the device. The host does not wait for the copy."""

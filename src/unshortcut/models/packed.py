@@ -1,12 +1,11 @@
-"""The fast path: a forward pass with the stock model's weights that skips the work that h does not need.
+"""The fast path for the BERT family: a forward pass that skips the work that h does not need.
 
 Rows are packed end to end instead of padded, and the last layer is computed for each row's first token only.
 """
 
-from bisect import bisect_left, insort
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import partial
 from operator import attrgetter
 from typing import Any
 
@@ -16,24 +15,26 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from unshortcut.data import Indices
+from unshortcut.models.bins import lay_out, width_multiple
+from unshortcut.models.dropout import dropout
 from unshortcut.models.hardware import Hardware
 from unshortcut.models.tokens import Tokens
 
-_POOL = 2**23  # dropout draws
+Function = Callable[[Tensor], Tensor]
 
 
 @dataclass(frozen=True)
 class Layer:
-    query: nn.Linear
-    key: nn.Linear
-    value: nn.Linear
+    query: Function
+    key: Function
+    value: Function
     attention_dropout: float
-    output: nn.Linear
+    output: Function
     output_dropout: float
     output_norm: nn.LayerNorm
-    ffn_in: nn.Linear
-    activation: Callable[[Tensor], Tensor]
-    ffn_out: nn.Linear
+    ffn_in: Function
+    activation: Function
+    ffn_out: Function
     ffn_dropout: float
     ffn_norm: nn.LayerNorm
 
@@ -43,7 +44,7 @@ class Architecture:
     embeddings: Any
     layers: list[Layer]
     heads: int
-    pool: Callable[[Tensor], Tensor]  # from the first token's last state to h
+    pool: Function  # from the first token's last state to h
     padding_id: int | None = None  # RoBERTa counts positions from here, and skips padding tokens
 
 
@@ -82,12 +83,10 @@ def architecture_of(model: Any) -> Architecture | None:
 
 def encode(architecture: Architecture, tokens: Tokens, rows: Indices, hardware: Hardware, training: bool) -> Tensor:
     """h for the rows: [rows, width]."""
-    # A CPU compiles a kernel for each new shape, and for a narrow model that costs more than some padding.
-    width = architecture.layers[0].query.in_features
-    multiple = 1
-    if training:
-        multiple = 32 if width <= 256 else 16 if width <= 512 else 8
-    grid, firsts = _lay_out(tokens, rows, multiple, architecture.padding_id)
+    multiple = max(
+        width_multiple(architecture.embeddings.word_embeddings.embedding_dim, training), hardware.length_multiple
+    )
+    grid, firsts = lay_out(tokens, rows, multiple, architecture.padding_id)
     ids, segments, positions, owners = hardware.to_device(grid)  # each [bins, length]
 
     table = architecture.embeddings
@@ -133,25 +132,6 @@ def _feed_forward(layer: Layer, x: Tensor, context: Tensor, training: bool) -> T
     return layer.ffn_norm(x + dropout(change, layer.ffn_dropout if training else 0))  # type: ignore[no-any-return]
 
 
-def _lay_out(tokens: Tokens, rows: Indices, multiple: int, padding_id: int | None) -> tuple[Indices, Indices]:
-    """Token ids, segments, positions and owning rows as one [4, bins, length] array, and each row's start."""
-    lengths = tokens.lengths[rows]
-    starts, bins, length = pack(lengths, multiple)
-    source, positions = tokens.token_indices(rows)
-    target = np.repeat(starts, lengths) + positions
-    ids = tokens.ids[source]
-    if padding_id is not None:
-        real = ids != padding_id
-        counted = np.cumsum(real)
-        positions = (counted - (counted - real)[np.arange(len(ids)) - positions]) * real + padding_id
-    grid = np.zeros((4, bins * length), np.int64)
-    grid[0, target], grid[2, target] = ids, positions
-    grid[3, target] = np.repeat(np.arange(1, len(rows) + 1), lengths)  # spare places attend among themselves
-    if tokens.segments is not None:
-        grid[1, target] = tokens.segments[source]
-    return grid.reshape(4, bins, length), starts
-
-
 def _slots(starts: Indices, length: int, multiple: int) -> tuple[Indices, Indices]:
     """The rows' first places as [bins, slots], and each row's position in that array, flattened."""
     order = np.argsort(starts)
@@ -160,46 +140,3 @@ def _slots(starts: Indices, length: int, multiple: int) -> tuple[Indices, Indice
     queries = np.zeros((bins[-1] + 1, (slots.max() // multiple + 1) * multiple), np.int64)
     queries[bins, slots] = starts[order] % length
     return queries, (bins * queries.shape[1] + slots)[np.argsort(order)]
-
-
-def pack(lengths: Indices, multiple: int) -> tuple[Indices, int, int]:
-    """Lay rows end to end in bins of equal width. Returns each row's start in the [bins, width] grid, and its shape.
-
-    The width is a multiple of `multiple`: the narrowest that wastes little, since attention costs its square.
-    """
-    narrowest = -(-int(lengths.max()) // multiple) * multiple
-    layouts = []
-    for width in range(narrowest, narrowest + 32, multiple):
-        layouts.append(_best_fit(lengths, width))
-        if layouts[-1][1] * width <= 1.04 * lengths.sum():
-            break
-    return min(layouts, key=lambda layout: layout[1] * layout[2])
-
-
-def _best_fit(lengths: Indices, width: int) -> tuple[Indices, int, int]:
-    """Longest row first, each into the fullest bin that has room for it."""
-    starts = np.empty(len(lengths), np.int64)
-    sizes = lengths.tolist()
-    free: list[tuple[int, int]] = []  # (room, bin), sorted
-    for row in np.argsort(-lengths, kind="stable").tolist():
-        at = bisect_left(free, (sizes[row], 0))
-        room, number = free.pop(at) if at < len(free) else (width, len(free))
-        starts[row] = (number + 1) * width - room
-        insort(free, (room - sizes[row], number))
-    return starts, len(free), width
-
-
-def dropout(x: Tensor, rate: float) -> Tensor:
-    """On a CPU, a fresh mask costs as much as a matrix product. So take a random window on one long run of draws."""
-    if rate == 0:
-        return x
-    if x.device.type != "cpu" or x.numel() > _POOL // 2:
-        return functional.dropout(x, rate)
-    start = int(torch.randint(_POOL - x.numel(), ()))
-    return x * _draws(rate, x.dtype)[start : start + x.numel()].view(x.shape)
-
-
-@lru_cache(maxsize=4)
-def _draws(rate: float, dtype: torch.dtype) -> Tensor:
-    kept = torch.rand(_POOL, generator=torch.Generator().manual_seed(0)).ge_(rate)
-    return kept.div_(1 - rate).to(dtype)

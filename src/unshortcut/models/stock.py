@@ -10,8 +10,11 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from unshortcut.data import Indices
+from unshortcut.models.bins import split_by_length
 from unshortcut.models.hardware import Hardware
 from unshortcut.models.tokens import Tokens
+
+_PASS_OVERHEAD = 160  # on a CPU, another pass over the weights costs about as much as this many tokens
 
 
 class StockForward:
@@ -30,14 +33,18 @@ class StockForward:
         """For one of `groups`."""
         return self.model(**self._inputs(tokens, rows)).logits  # type: ignore[no-any-return]
 
-    def features(self, tokens: Tokens, rows: Indices) -> Tensor:
+    def features(self, tokens: Tokens, rows: Indices, *, by_length: bool = False) -> Tensor:
         """h, the vector that the head reads, for any rows."""
         seen: list[Tensor] = []
         groups = list(self.groups(tokens, rows))
+        if by_length:
+            groups = [
+                own[part] for own in groups for part in split_by_length(tokens.lengths[rows[own]], _PASS_OVERHEAD)
+            ]
         with self.model.get_submodule(self.head_name).register_forward_pre_hook(lambda _, x: seen.append(x[0])):
             for group in groups:
                 self.logits(tokens, rows[group])
-        if len(groups) == 1:
+        if len(groups) == 1 and not by_length:
             return seen[0]
         return torch.cat(seen)[self.hardware.to_device(np.argsort(np.concatenate(groups)))]
 

@@ -12,7 +12,7 @@ from scipy import stats
 from unshortcut import log
 from unshortcut.cues.cue import LISTS, Cue
 from unshortcut.cues.edits import Remove
-from unshortcut.data import Examples, ParsedTable, labels
+from unshortcut.data import Examples, ParsedTable, labels, splits
 from unshortcut.errors import InputError, listed
 from unshortcut.evaluation.predictions import Floats, Predictor
 from unshortcut.evaluation.probe import Probe, findings
@@ -29,6 +29,7 @@ from unshortcut.runs.settings import RunSettings
 from unshortcut.runs.train import train
 
 _FEWEST_ROWS = 50
+_FEWEST_SPARE_ROWS, _MOST_SPARE_ROWS = 200, 20_000
 _AGREES = 0.75  # an AUROC
 
 
@@ -56,13 +57,15 @@ def repair(
         )
     class_map = labels.match(examples, old.classes, settings.scoring.label_map)
     order = np.random.default_rng(settings.train.seed).permutation(len(examples))
-    examples = examples.take(np.sort(order[: settings.run.max_rows or 2000]))
+    examples, spare = (examples.take(np.sort(rows)) for rows in np.split(order, [settings.run.max_rows or 2000]))
     method = values.get("method", "repair")
     avoid = settings.options.avoid or (_found_cues(old, examples, settings) if method == "repair" else ())
     cues = [Cue.parse(spec, examples, must_occur=False) for spec in avoid]
-    labelled = _with_targets(old, examples, class_map, cues)
+    if method == "repair" or not (labelled := _in_classes(examples, class_map, old.classes)):
+        labelled = _with_targets(old, examples, class_map, cues)
     if method != "repair":  # every other method is defined on labels
         labelled = replace(labelled, targets=None)
+    spare = spare.take(splits.sample(spare.labels, _MOST_SPARE_ROWS, 0))
 
     def check(new: Predictor, dev: Examples) -> RepairRecord:
         probe = Probe(old, dev, seed=settings.train.seed)
@@ -83,7 +86,11 @@ def repair(
             saving.save(old.model.model, old.model.tokenizer, Path(temporary))
         source, rate = given.stored.name if given.stored else temporary, loading.default_rate(old.model)
         is_narrow = old.model.model.config.hidden_size <= 256
-        defaults = {"epochs": 3 if is_narrow else 1, "lr": rate if is_narrow else 0.4 * rate, "batch_size": 16}
+        defaults = {
+            "epochs": 3 if is_narrow else 1 if method == "repair" else 2,
+            "lr": rate if is_narrow else 0.4 * rate,
+            "batch_size": 16,
+        }
         defaults |= {"dev_share": 0.15, "max_length": old.model.tokenizer.model_max_length}
         fixed = {"model": source, "baseline": source, "avoid": avoid, "max_rows": None, "method": method}
         settings = RunSettings.pick(defaults | values | fixed)
@@ -93,6 +100,9 @@ def repair(
         }
         inputs = assemble(ParsedTable(labelled, table.skipped), others, settings.replace(label_map=label_map))
         chosen = find_method(method, settings.flat())
+        chosen = chosen.for_repair(
+            _in_classes(spare, class_map, old.classes) if len(spare) >= _FEWEST_SPARE_ROWS else None
+        )
         chosen.check(inputs.train)
         return train(inputs, folder, chosen, settings, warnings, check, MethodOptions.pick(values).avoid)
 
@@ -110,6 +120,13 @@ def _found_cues(model: Predictor, examples: Examples, settings: RunSettings) -> 
         )
     log.info(f"The model relies on {listed(redact.cues(cues) if settings.report.redact else cues)}. Repairing that.")
     return cues
+
+
+def _in_classes(examples: Examples, class_map: labels.ClassMap, classes: Sequence[str]) -> Examples | None:
+    """The rows in the model's classes, if each of their labels is one of those."""
+    if not class_map or any(len(own) > 1 for own in class_map):
+        return None
+    return replace(examples, classes=tuple(classes), labels=np.ravel(class_map)[examples.labels])
 
 
 def _with_targets(model: Predictor, examples: Examples, class_map: labels.ClassMap, cues: Sequence[Cue]) -> Examples:

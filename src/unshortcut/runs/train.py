@@ -60,7 +60,7 @@ def train(
     named: Sequence[str] | None = None,
 ) -> RunRecord:
     """Make the run, or resume it. `warnings` is the list that `log.reporting` fills."""
-    hardware = Hardware.choose(settings.hardware, distributed=True)
+    hardware = replace(Hardware.choose(settings.hardware, distributed=True), accumulation=settings.train.accumulation)
     if not settings.run.overwrite and (stored := hardware.on_main_process(folder.unfinished_data)) is not None:
         method = method.resuming(stored)
     identity = settings.affecting_result(), inputs.fingerprints() | method.fingerprints()

@@ -22,14 +22,13 @@ class TreatedData:
     """
 
     def __init__(self, table: Table, given: Examples, treatment: Treatment, findings: list[str]) -> None:
-        records = [record for _, record in table.own_records()]
+        records: list[Any] = [record for _, record in table.own_records()]
         self.classes, ids = _numbering(table, given)
         self.findings = findings
         examples, rows = treatment.examples, len(treatment.examples)
         origin = examples.origin.tolist()
         self._columns: dict[str, list[Any]] = {
-            name: [records[at].get(column) for at in origin]  # type: ignore[union-attr]
-            for column, name in _carried(table, given).items()
+            name: [records[at].get(column) for at in origin] for column, name in _carried(table, given).items()
         }
         self._columns |= dict(zip(examples.columns.texts, map(list, examples.sides), strict=True))
         weights = np.ones(rows) if treatment.weights is None else treatment.weights / treatment.weights.mean()

@@ -31,9 +31,10 @@ class Optimizer:
         self.words: Any = model.model.get_input_embeddings()
         # On a CPU, a dense update of the word embeddings can take longer than the rest of the step.
         can_defer = hardware.device.type == "cpu" and hardware.processes == 1 and not self.scaler.is_enabled()
-        self.deferred = (
-            DeferredAdam(self.words.weight, rates) if can_defer and model.architecture and not decay else None
-        )
+        # That needs a table that is only ever looked up, and not shared with another module.
+        uses = sum(own is self.words.weight for _, own in model.named_parameters(remove_duplicate=False))
+        can_defer = can_defer and model.is_tuned and type(self.words) is nn.Embedding and uses == 1 and not decay
+        self.deferred = DeferredAdam(self.words.weight, rates) if can_defer else None
         # The model's frozen parameters are listed too, since a loss may unfreeze them between epochs.
         self.parameters = [*model.parameters(), *(own for own in loss.parameters() if own.requires_grad)]
         self.dense = [own for own in self.parameters if not (self.deferred and own is self.words.weight)]

@@ -53,7 +53,7 @@ class Add(BiasLoss):
 
     @torch.no_grad()
     def before_epoch(self, epoch: int, model: Classifier) -> Notes:
-        if epoch == 0 and self.bias_weight is not None:
+        if epoch == 0 and self.bias_weight is not None and not model.head.weight.equal(self.bias_weight):
             # With a random W, g would explain nothing at first, and the encoder would learn the shortcut meanwhile.
             model.head.weight.copy_(self.bias_weight)
             if model.head.bias is not None:

@@ -1,0 +1,113 @@
+"""A pretend accelerator. Its tensors hold CPU values, and refuse what a real device refuses.
+
+Registering it changes torch for the whole process, so the tests run this file as a program.
+"""
+
+import json
+import sys
+from collections import Counter
+from pathlib import Path
+
+import torch
+from torch.utils import backend_registration
+from torch.utils._pytree import tree_leaves, tree_map
+
+aten = torch.ops.aten
+waits = Counter()  # how often the host had to wait for the device
+
+
+class Backend(backend_registration._DummyBackendModule):
+    def manual_seed(self, seed):
+        pass
+
+    def get_amp_supported_dtype(self):
+        return [torch.bfloat16]
+
+
+backend_registration._setup_privateuseone_for_python_backend("pretend", Backend())
+DEVICE = torch.device("pretend:0")
+
+
+class Pretend(torch.Tensor):
+    __torch_function__ = torch._C._disabled_torch_function_impl
+
+    def __new__(cls, held):
+        if held.dtype == torch.float64:
+            raise TypeError("This device has no float64.")
+        layout = {"strides": held.stride(), "storage_offset": held.storage_offset(), "dtype": held.dtype}
+        tensor = torch.Tensor._make_wrapper_subclass(cls, held.shape, device=DEVICE, **layout)
+        tensor.held = held
+        return tensor
+
+    def __repr__(self):
+        return f"Pretend({self.held})"
+
+    def tolist(self):
+        return self.cpu().tolist()
+
+    @classmethod
+    def __torch_dispatch__(cls, operation, types, args=(), kwargs=None):
+        kwargs, name = dict(kwargs or {}), operation.overloadpacket
+        tensors = [each for each in tree_leaves((args, kwargs)) if isinstance(each, torch.Tensor)]
+        takes_host_indices = name in (aten.index, aten.index_put_, aten.index_put, aten._index_put_impl_)
+        may_mix = name is aten.copy_ or (takes_host_indices and isinstance(args[0], cls))
+        if not may_mix and any(each.is_cpu and each.ndim for each in tensors):
+            raise RuntimeError(f"{operation} mixes devices.")
+        leaves = torch.device(kwargs.get("device") or DEVICE).type == "cpu"
+        waits["reads"] += leaves or name in (aten._local_scalar_dense, aten.nonzero, aten.equal)
+        kwargs |= {"device": torch.device("cpu")} if "device" in kwargs else {}
+        given = {id(each.held if isinstance(each, cls) else each): each for each in tensors}
+        args, kwargs = tree_map(lambda each: each.held if isinstance(each, cls) else each, (args, kwargs))
+        result = operation(*args, **kwargs)
+
+        def wrapped(each):
+            if not isinstance(each, torch.Tensor) or leaves:
+                return each
+            return given[id(each)] if operation._schema.is_mutable and id(each) in given else cls(each)
+
+        return tree_map(wrapped, result)
+
+
+def _factory(operation):
+    def make(*args, **kwargs):
+        return Pretend(operation(*args, **kwargs | {"device": "cpu", "pin_memory": False}))
+
+    return make
+
+
+library = torch.library.Library("aten", "IMPL")
+for name in ("empty.memory_format", "empty_strided", "arange", "arange.start", "arange.start_step", "eye"):
+    packet, _, overload = name.partition(".")
+    library.impl(name, _factory(getattr(getattr(aten, packet), overload or "default")), "PrivateUse1")
+
+
+def _copy(source, target, non_blocking=False):
+    """torch.tensor(..., device=...) copies below the Python layer."""
+    target.held.copy_(source)
+    return target
+
+
+library.impl("_copy_from", _copy, "PrivateUse1")
+
+
+def main(plan):
+    """Train each of the named runs, and print its losses and how often the host waited."""
+    import unshortcut
+    from unshortcut.models import Hardware, saving
+
+    Hardware.choose = classmethod(lambda cls, config, **_: cls(DEVICE, config=config))
+    torch.__future__.set_overwrite_module_params_on_conversion(True)
+    save = saving.save  # safetensors reads a tensor's storage, which a wrapper lacks
+    saving.save = lambda model, *rest: save(model.cpu(), *rest)
+    found = {}
+    for name, settings in json.loads(Path(plan).read_text()).items():
+        waits.clear()
+        record = unshortcut.train(**settings, quiet=True).record
+        found[name] = {"losses": [each["loss"] for each in record["epochs"]], "waits": waits["reads"]} | record[
+            "hardware"
+        ]
+    print(json.dumps(found))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])
