@@ -1,9 +1,12 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
-INSTALL = $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+INSTALL = $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable
 
-.PHONY: demo test lint benchmarks robustness natural
+# Python compiles what it imports, once. That is quicker than compiling everything at install time.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test lint install-check gpu-check benchmarks robustness natural repairs ci-snlu
 
 demo: $(VENV)/.product
 	$(BIN)/unshortcut demo
@@ -17,6 +20,13 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports
 	$(BIN)/mypy
 
+install-check:
+	PYTHON=$(PYTHON) .ci/install-check
+
+# make gpu-check MNLI=folder
+gpu-check: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.gpu_check --mnli "$(MNLI)"
+
 # make benchmarks MNLI=folder [OPTIONS="--only training"]
 benchmarks: $(VENV)/.bench
 	$(BIN)/python -m benchmarks --mnli "$(MNLI)" $(OPTIONS)
@@ -28,6 +38,14 @@ robustness: $(VENV)/.product
 # make natural DATA=folder [OPTIONS="--groups single --seeds 1"]
 natural: $(VENV)/.product
 	$(BIN)/python -m benchmarks.natural --data "$(DATA)" $(OPTIONS)
+
+# make repairs DATA=folder [OPTIONS="--cells sst2 --seed 1"]
+repairs: $(VENV)/.product
+	$(BIN)/python -m benchmarks.repair --data "$(DATA)" $(OPTIONS)
+
+# make ci-snlu DATA=folder [OPTIONS="--seeds 1"]
+ci-snlu: $(VENV)/.product
+	$(BIN)/python -m benchmarks.ci_snlu --data "$(DATA)" $(OPTIONS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

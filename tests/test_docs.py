@@ -1,12 +1,16 @@
 """The examples in the docs, run as they stand."""
 
+import inspect
 import re
+import runpy
+import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import unshortcut
-from tests.helpers import reviews
+from tests.helpers import reviews, write_csv
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -23,3 +27,67 @@ def test_your_own_method(tmp_path, quick, name):
     rows = [row | {"text": row["text"] + "!" * (row["label"] == "positive")} for row in reviews(100)]
     bias = unshortcut.train(rows, out=tmp_path / "run", method=f"{tmp_path}/mine.py:{name}", **quick).record["bias"]
     assert "shallow_rows" in bias if name == "Focal" else bias["accuracy"] == 1
+
+
+def test_probing_a_function():
+    names = {}
+    exec(example("probe.md", "def classify"), names)
+    assert names["result"]["outcome"] == "relies on a cue" and "phone" in names["result"]["sentence"]
+
+
+@pytest.mark.filterwarnings("ignore")  # the exporter's own
+def test_onnx_runtime_gives_the_probabilities_of_the_run(tmp_path, monkeypatch, run):
+    monkeypatch.chdir(tmp_path)
+    Path("run").symlink_to(run.path)
+    rows, names = reviews(60, seed=5), {"unshortcut": unshortcut}
+    write_csv(tmp_path / "dev.csv", rows)
+    exec(example("integrations.md", "InferenceSession"), names)
+    for texts in (["Good."], [row["text"] for row in rows[:7]]):
+        served, ours = names["classify"](texts), [row["probabilities"] for row in run.predict(texts)]
+        assert np.allclose([[each[name] for name in ours[0]] for each in served], [[*each.values()] for each in ours], atol=1e-5)
+    for marker in ('fail_on="worse"', "worst_rows"):
+        exec(example("integrations.md", marker), names)
+
+
+@pytest.fixture
+def script(tmp_path, monkeypatch, capsys):
+    def call(name, *arguments):
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+        return runpy.run_path(str(DOCS.parent / "examples" / name)) | {"output": capsys.readouterr().out}
+
+    return call
+
+
+def test_the_signature_example(script):
+    found = script("signature.py", "--rows", 600)
+    assert "sent from my" in found["top"]["span"] and found["run"].record["verdict"]["outcome"] == "better"
+
+
+def test_the_example_that_repairs_a_public_model(script):
+    report = script("repair_public_model.py", "--rows", 100)["report"]
+    before, after = (sum(test["flip_rate"] for test in report[when]) for when in ("before", "after"))
+    assert after < before and report["changed"] < 0.2
+
+
+def test_the_trainer_example(script, tmp_path):
+    tables = [write_csv(tmp_path / f"{seed}.csv", reviews(800, share, seed)) for seed, share in enumerate((0.95, 0))]
+    output = script("trainer.py", *tables, "--avoid", "phone")["output"]
+    assert float(re.search(r"Test accuracy: ([\d.]+)%", output)[1]) > 60  # following the sign-off scores 0
+
+
+def test_the_reference_has_each_function_with_its_arguments():
+    listed = dict(re.findall(r"^\| `(\w+)\(([^`]*)\)` \|", (DOCS / "api.md").read_text(), re.MULTILINE))
+    for name in unshortcut.__all__:
+        if inspect.isfunction(function := getattr(unshortcut, name)):
+            assert re.findall(r"\w+", listed[name]) == list(inspect.signature(function).parameters)
+
+
+@pytest.mark.parametrize("page", [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))], ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, _, anchor in (link.partition("#") for link in re.findall(r"\]\(([^)\s:]+)\)", page.read_text())):
+        target = page.parent / file if file else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
