@@ -7,11 +7,12 @@ import argparse
 import json
 from pathlib import Path
 
-from benchmarks import accuracy, memory, pairs, predict, reading, training
+from benchmarks import accuracy, memory, pairs, predict, reading, training, whole
 from unshortcut.report.tables import markdown
 
 PARTS = {
     "training": training.run,
+    "whole": whole.run,
     "predict": predict.run,
     "pairs": pairs.run,
     "reading": reading.run,
@@ -23,6 +24,7 @@ PARTS = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--mnli", type=Path, required=True, help="a folder with MNLI's train.* and dev_matched.*")
+    parser.add_argument("--pairs", type=Path, help="for `whole`: a folder with another train.*, such as QQP's")
     parser.add_argument("--only", default=",".join(PARTS), help="parts to run, separated by commas")
     parser.add_argument("--models", default="tiny,minilm,base", help="encoders to time")
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the steps and rows that are timed")

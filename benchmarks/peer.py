@@ -14,7 +14,7 @@ def examples(tokenizer: Any, rows: Examples) -> list[dict[str, Any]]:
     encoded = tokenizer(*map(list, rows.sides), truncation=True, max_length=LENGTH)
     return [
         {key: values[at] for key, values in encoded.items()} | {"labels": label}
-        for at, label in enumerate(rows.labels.tolist())
+        for at, label in enumerate((rows.labels if rows.label_sets is None else rows.label_sets.astype(float)).tolist())
     ]
 
 

@@ -1,13 +1,13 @@
-"""`predict` against `transformers.pipeline` with batching, both in fp32 and once the model is loaded."""
+"""`predict` against `transformers.pipeline` with batching and against ONNX Runtime, all in fp32 and once the model is loaded."""
 
 import tempfile
 from typing import Any
 
 import numpy as np
 
-from benchmarks.common import BATCH, LENGTH, MODELS, Turns, alternate, mnli
+from benchmarks.common import BATCH, LENGTH, MODELS, Turns, alone, alternate, mnli
 
-ROWS = {"tiny": 6000, "minilm": 1200, "base": 256}
+ROWS = {"tiny": 6000, "minilm": 1200, "base": 256, "nli": 600, "deberta": 400, "modernbert": 200, "distilroberta": 600}
 TURNS = 2
 
 
@@ -15,7 +15,7 @@ def run(options: Any) -> list[list[list[str]]]:
     from benchmarks import peer
 
     rows = mnli(options.mnli, "dev_matched")
-    table = [["encoder", "pipeline, rows/s", "unshortcut, rows/s", "ratio", "peak MB", "largest gap in probability"]]
+    table = [["encoder", "contender", "rows/s", "unshortcut is", "peak MB", "largest gap in probability"]]
     for key in options.models.split(","):
         size = max(1, round(ROWS[key] * options.scale / TURNS))
         pairs = list(zip(rows.texts, rows.pairs or [], strict=True))
@@ -25,11 +25,14 @@ def run(options: Any) -> list[list[list[str]]]:
             tokenizer.model_max_length = LENGTH
             for part in (model, tokenizer):
                 part.save_pretrained(folder)
-            theirs, ours = alternate({"theirs": (_pipeline, folder, parts), "ours": (_ours, folder, parts)}).values()
-        rates = [size * TURNS / found["seconds"] for found in (theirs, ours)]
-        gap = np.abs(np.subtract(theirs["top"], ours["top"])).max()
-        memory = f"{theirs['peak']:,.0f} / {ours['peak']:,.0f}"
-        table.append([key, *(f"{rate:.1f}" for rate in rates), f"{rates[1] / rates[0]:.2f}x", memory, f"{gap:.0e}"])
+            alone(_export, folder)
+            contenders = {"pipeline": _pipeline, "ONNX Runtime": _onnx_runtime, "unshortcut": _ours}
+            found = alternate({name: (function, folder, parts) for name, function in contenders.items()})
+        ours = found["unshortcut"]
+        for name, own in found.items():
+            rate, ratio = size * TURNS / own["seconds"], own["seconds"] / ours["seconds"]
+            gap = np.abs(np.subtract(own["top"], ours["top"])).max()
+            table.append([key, name, f"{rate:.1f}", f"{ratio:.2f}x", f"{own['peak']:,.0f}", f"{gap:.0e}"])
     return [table]
 
 
@@ -40,6 +43,39 @@ def _pipeline(turns: Turns, folder: str, parts: list[list[tuple[str, str]]]) -> 
     return _timed(
         turns, parts, lambda part: [row["score"] for row in classify([{"text": a, "text_pair": b} for a, b in part])]
     )
+
+
+def _export(turns: Turns, folder: str) -> None:
+    import torch
+
+    from benchmarks import peer
+
+    model, tokenizer = peer.classifier(folder, 3)
+    sample = dict(tokenizer(["A text.", "A longer text."], ["One.", "Two."], padding=True, return_tensors="pt"))
+    shapes = {name: dict.fromkeys((0, 1), torch.export.Dim.DYNAMIC) for name in sample}
+    torch.onnx.export(model.eval(), (), f"{folder}/model.onnx", kwargs=sample, dynamic_shapes=shapes, dynamo=True)
+
+
+def _onnx_runtime(turns: Turns, folder: str, parts: list[list[tuple[str, str]]]) -> dict[str, Any]:
+    """With all of its graph optimisations, and batches sorted by length."""
+    import onnxruntime
+    import torch
+    from scipy.special import softmax
+    from transformers import AutoTokenizer
+
+    settings, tokenizer = onnxruntime.SessionOptions(), AutoTokenizer.from_pretrained(folder)
+    settings.intra_op_num_threads = torch.get_num_threads()
+    session = onnxruntime.InferenceSession(f"{folder}/model.onnx", settings)
+
+    def classify(part: list[tuple[str, str]]) -> list[float]:
+        encoded, top = tokenizer(*map(list, zip(*part, strict=True)), truncation=True), np.zeros(len(part))
+        order = np.argsort([len(ids) for ids in encoded["input_ids"]])
+        for rows in (order[start : start + BATCH] for start in range(0, len(part), BATCH)):
+            batch = tokenizer.pad({key: [own[at] for at in rows] for key, own in encoded.items()}, return_tensors="np")
+            top[rows] = softmax(session.run(None, dict(batch))[0], axis=1).max(1)
+        return top.tolist()
+
+    return _timed(turns, parts, classify)
 
 
 def _ours(turns: Turns, folder: str, parts: list[list[tuple[str, str]]]) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from benchmarks.common import BATCH, LENGTH, MODELS, Turns, alternate, mnli
 from unshortcut.data import Examples
 
 STEPS = {"tiny": (40, 100, 10), "minilm": (4, 16, 2), "base": (1, 5, 1)}  # to warm up, to time, in a turn
+STEPS |= {"deberta": (2, 10, 2), "modernbert": (1, 5, 1), "distilroberta": (2, 8, 2)}
 WHOLE_RUN = 100_000  # rows
 
 
@@ -52,9 +53,11 @@ def run(options: Any) -> list[list[list[str]]]:
         tokenising = WHOLE_RUN / ours["tokenising_rate"]
         ratios = ((debiased + tokenising) / (3 * WHOLE_RUN / rate + tokenising) for rate in (rates["default"], tuned))
         whole.append([key, f"{(debiased + tokenising) / 60:.0f} min", *(f"{ratio:.2f}" for ratio in ratios)])
+        (options.out / f"profile-{key}.txt").write_text(ours["profile"])
+        if key in ("deberta", "modernbert"):  # `_flops` does not count their products
+            continue
         achieved = ours["flops"] / ours["seconds"] / 1e9
         share.append([key, f"{peak:.0f}", f"{achieved:.0f}", f"{achieved / peak:.0%}", f"{ours['in_products']:.0%}"])
-        (options.out / f"profile-{key}.txt").write_text(ours["profile"])
     return [speed, whole, share]
 
 
@@ -190,7 +193,7 @@ def _search_seconds(width: int, hardware: Any) -> float:
 
 
 def _flops(config: Any, lengths: np.ndarray) -> float:
-    """Of the products that the fast path needs, forward and backward, for real tokens only."""
+    """Of the products that the fast path needs for a BERT of this size, forward and backward, for real tokens only."""
     width, layers = config.hidden_size, config.num_hidden_layers
     layer = 4 * width**2 + 2 * width * config.intermediate_size
     full = (layers - 1) * (layer * lengths.sum() + 2 * width * np.square(lengths).sum())

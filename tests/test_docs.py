@@ -44,7 +44,9 @@ def test_onnx_runtime_gives_the_probabilities_of_the_run(tmp_path, monkeypatch, 
     exec(example("integrations.md", "InferenceSession"), names)
     for texts in (["Good."], [row["text"] for row in rows[:7]]):
         served, ours = names["classify"](texts), [row["probabilities"] for row in run.predict(texts)]
-        assert np.allclose([[each[name] for name in ours[0]] for each in served], [[*each.values()] for each in ours], atol=1e-5)
+        assert np.allclose(
+            [[each[name] for name in ours[0]] for each in served], [[*each.values()] for each in ours], atol=1e-5
+        )
     for marker in ('fail_on="worse"', "worst_rows"):
         exec(example("integrations.md", marker), names)
 
@@ -60,7 +62,7 @@ def script(tmp_path, monkeypatch, capsys):
 
 
 def test_the_signature_example(script):
-    found = script("signature.py", "--rows", 600)
+    found = script("signature.py", "--rows", 1500)
     assert "sent from my" in found["top"]["span"] and found["run"].record["verdict"]["outcome"] == "better"
 
 

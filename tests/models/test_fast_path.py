@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from tests.helpers import NO_DROPOUT, examples_of, pairs
 from unshortcut.config import TINY_MODEL
 from unshortcut.models import packed
-from unshortcut.models.hardware import Hardware
-from unshortcut.models.loading import load_encoder
 from unshortcut.models.bins import pack, split_by_length
 from unshortcut.models.dropout import dropout
+from unshortcut.models.hardware import Hardware
+from unshortcut.models.loading import load_encoder
 from unshortcut.models.onednn import for_inference
 from unshortcut.models.tokens import tokenize
 

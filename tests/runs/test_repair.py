@@ -117,7 +117,9 @@ def test_pairs_are_repaired_with_counter_pairs_or_by_another_method(tmp_path, qu
     run = unshortcut.repair(old, rows, out=tmp_path / "new", avoid="overlap", epochs=1)
     assert {"self-pair", "embedding", "harmless embedding"} <= set(run.record["made_rows"])
     assert set(run.metrics["stress"]["classes"]) == {"entailment", "not entailment"}
-    other = unshortcut.repair(old, rows, out=tmp_path / "other", method="ci-snlu", bias_model=quick["model"], epochs=1, shallow_rows=30)
+    other = unshortcut.repair(
+        old, rows, out=tmp_path / "other", method="ci-snlu", bias_model=quick["model"], epochs=1, shallow_rows=30
+    )
     assert other.record["bias"]["shallow_rows"] == 30 and other.record["baseline_metrics"]
 
 

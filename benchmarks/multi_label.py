@@ -1,0 +1,75 @@
+"""`train` against `Trainer` on GoEmotions, with the same encoder, rows, rate and way of choosing thresholds.
+
+python -m benchmarks.multi_label --data FOLDER [--seeds 3]
+"""
+
+import argparse
+import json
+from pathlib import Path
+from statistics import mean
+
+import numpy as np
+from scipy.special import expit
+from sklearn.metrics import f1_score, roc_auc_score
+
+import unshortcut
+from benchmarks import peer
+from benchmarks.common import LENGTH, MODELS
+from unshortcut import files
+from unshortcut.config import TableConfig
+from unshortcut.data import Examples
+from unshortcut.report.tables import markdown, percent
+from unshortcut.runs.inputs import read_labelled
+
+SPLITS = ("train", "dev", "test")
+
+
+def with_trainer(sets: dict[str, Examples], seed: int, out: Path) -> list[np.ndarray]:
+    trainer = peer.trainer(MODELS["tiny"], sets["train"], seed, learning_rate=3e-4, warmup_steps=0.1)
+    trainer.train()
+    tokenizer = trainer.processing_class
+    return [expit(trainer.predict(peer.examples(tokenizer, sets[name])).predictions) for name in SPLITS[1:]]
+
+
+def with_train(sets: dict[str, Examples], seed: int, out: Path) -> list[np.ndarray]:
+    settings = {"model": MODELS["tiny"], "max_length": LENGTH, "seed": seed, "overwrite": True, "quiet": True}
+    run = unshortcut.train(sets["train"].name, dev=sets["dev"].name, out=out / "run", **settings)
+    predicted = (run.predict(list(sets[name].texts), quiet=True) for name in SPLITS[1:])
+    return [np.array([[row["probabilities"][at] for at in sets["train"].classes] for row in own]) for own in predicted]
+
+
+def scores(sets: dict[str, Examples], dev: np.ndarray, test: np.ndarray) -> dict[str, float]:
+    """On the test set, by scikit-learn. Each label's threshold has its best F1 on dev."""
+    tried, gold = np.arange(1, 100) / 100, sets["test"].label_sets
+    on_dev = [f1_score(sets["dev"].label_sets, dev >= each, average=None, zero_division=0) for each in tried]
+    found = {"AUROC": roc_auc_score(gold, test)}
+    for name, thresholds in {"tuned": tried[np.argmax(on_dev, axis=0)], "0.5": 0.5}.items():
+        for kind in ("micro", "macro"):
+            found[f"{kind}-F1, thresholds {name}"] = f1_score(gold, test >= thresholds, average=kind, zero_division=0)
+    return found
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--out", type=Path, default=Path("build/multi-label"))
+    options, results = parser.parse_args(), {"Trainer": [], "train": []}
+    paths = {name: next(options.data.glob(f"goemotions/{name}.*")) for name in SPLITS}
+    sets = {name: read_labelled(path, TableConfig(), name).examples for name, path in paths.items()}
+    assert len({each.classes for each in sets.values()}) == 1, "the splits must have the same labels in the same order"
+    options.out.mkdir(parents=True, exist_ok=True)
+    for seed in range(options.seeds):
+        for name, function in (("train", with_train), ("Trainer", with_trainer)):
+            if not (path := options.out / f"{function.__name__}-seed{seed}.json").exists():
+                files.write_json(path, scores(sets, *function(sets, seed, options.out)))
+            results[name].append(json.loads(path.read_text()))
+    table = [["test score", *results]]
+    for metric in results["train"][0]:
+        values = ([each[metric] for each in runs] for runs in results.values())
+        table.append([metric, *(f"{percent(mean(own))} ({', '.join(map(percent, own))})" for own in values)])
+    print(markdown(table))
+
+
+if __name__ == "__main__":
+    main()
