@@ -1,4 +1,4 @@
-"""`predict` against `transformers.pipeline` with batching and against ONNX Runtime, all in fp32 and once the model is loaded."""
+"""`predict` against `transformers.pipeline` and ONNX Runtime, all batched, in fp32 and once the model is loaded."""
 
 import tempfile
 from typing import Any
