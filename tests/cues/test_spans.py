@@ -98,7 +98,11 @@ def test_gendered_words_swap_together_in_half_of_the_rows():
 
 
 def test_a_misspelling_is_one_slip_from_a_common_word():
-    spelling = Spelling(["the garden gate"] * 50 + ["the gadren", "the gardn", "gardens", "orchard"])
+    spelling = Spelling(
+        examples_of(
+            [{"text": text} for text in ["the garden gate"] * 50 + ["the gadren", "the gardn", "gardens", "orchard"]]
+        )
+    )
     words = ["garden", "gadren", "gardn", "gardden", "gardens", "orchard"]
     assert [word for word in words if spelling.is_misspelt(word)] == ["gadren", "gardn", "gardden"]
 

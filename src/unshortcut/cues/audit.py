@@ -1,8 +1,8 @@
 """The audit: which features of a table give its labels away, and how far each view gets by itself."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 from scipy import sparse, stats
@@ -108,7 +108,7 @@ class Audit:
         cues += [Cue("length"), Cue("style"), *([Cue("spelling")] if spelling else [])]
         if other_columns:
             cues += [Cue("column", column) for column in examples.extra if column in examples.other_columns]
-        self.examples = examples
+        self.examples, self._distinct_in = examples, cache(partial(_distinct, examples))
         self.views: dict[Cue, View] = {}
         with log.progress("Looking for shortcuts", len(cues)) as advance:
             for cue in cues:
@@ -159,7 +159,7 @@ class Audit:
         folds = splits.folds(self.examples, linear.FOLDS)
 
         def measured(view: View, examples: Examples) -> tuple[float, float]:
-            logits, labels = linear.out_of_fold(view.matrix, examples, folds), examples.labels
+            logits, labels = linear.quick_out_of_fold(view.matrix, examples, folds), examples.labels
             counts = np.bincount(labels, minlength=len(examples.classes)).clip(1)
             recalls = np.bincount(labels, (logits - np.log(counts)).argmax(1) == labels, len(counts)) / counts
             return (logits.argmax(1) == labels).mean(), recalls.mean()
@@ -189,7 +189,7 @@ class Audit:
         having, base = view.matrix.sum(0, dtype=float)[hits.row], _shares(self.examples)[hits.col]
         chosen = (having >= _FEWEST_ROWS) & has_lift(hits.data / having, base, _LEAST_LIFT)
         features, labels, both, having, base = (part[chosen] for part in (hits.row, hits.col, hits.data, having, base))
-        p_values = _p_values(self.examples, view, features, labels) * self.tests
+        p_values = _p_values(self._distinct_in, view, features, labels) * self.tests
         bits = _mutual_information(both / size, having / size, base)
         best = [at for at in np.argsort(-bits, kind="stable") if p_values[at] < _SIGNIFICANCE][:_MOST_PER_VIEW]
         columns, found = view.matrix.tocsc(), []
@@ -223,16 +223,23 @@ def _mutual_information(both: np.ndarray, feature: np.ndarray, label: np.ndarray
     return np.asarray(nats / np.log(2))
 
 
-def _p_values(examples: Examples, view: View, features: Indices, labels: Indices) -> np.ndarray:
+def _distinct(examples: Examples, column: str) -> tuple[Indices, Examples]:
+    texts = examples.column(column)
+    if column not in examples.columns.texts:
+        texts = ["\t".join(row) for row in zip(texts, *examples.sides, strict=True)]
+    rows = np.unique(splits.text_ids(texts), return_index=True)[1]
+    return rows, examples.take(rows)
+
+
+def _p_values(
+    distinct_in: Callable[[str], tuple[Indices, Examples]], view: View, features: Indices, labels: Indices
+) -> np.ndarray:
     """Binomial tests, in which a repeated text counts only once."""
     p_values = np.ones(len(features))
     columns = np.array([view.features[feature].column for feature in features])
     for column in set(columns.tolist()):
-        texts = examples.column(column)
-        if column not in examples.columns.texts:
-            texts = ["\t".join(row) for row in zip(texts, *examples.sides, strict=True)]
-        distinct = np.unique(splits.text_ids(texts), return_index=True)[1]
-        matrix, rows = view.matrix[distinct], examples.take(distinct)
+        distinct, rows = distinct_in(column)
+        matrix = view.matrix[distinct]
         hits, rate = linear.label_hits(matrix, rows), _shares(rows)
         feature, label = features[columns == column], labels[columns == column]
         p_values[columns == column] = stats.binom.sf(

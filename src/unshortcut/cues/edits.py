@@ -167,7 +167,7 @@ class Misspell(Edit):
     name = "misspell"
 
     def texts(self, examples: Examples, seed: int) -> list[str]:
-        spelling, draw = Spelling(text for texts in examples.sides for text in texts), random.Random(seed)
+        spelling, draw = Spelling(examples), random.Random(seed)
         edited = list(examples.sides[self.side])
         found = [[word for word in located_words(text) if can_be_misspelt(word.text)] for text in edited]
         shares = [sum(spelling.is_misspelt(word.key) for word in own) / max(len(own), 1) for own in found]

@@ -22,6 +22,8 @@ Floats = NDArray[np.float64]
 FOLDS = 3  # where the model only measures a view
 OFFSET_FOLDS = 5  # where its predictions are trained against
 _MOST_WEIGHTS = 300_000  # features x classes, which bounds the time of a fit
+_LARGE = 20_000  # rows
+_TOLERANCE = 3e-4  # of the loss, from one step to the next
 _PRIOR_WEIGHT = 0.5  # keeps a calibration finite where the rows are separable or a class is absent
 
 
@@ -35,9 +37,7 @@ def fit_predict(train: Matrix, labels: Indices, classes: int, other: Matrix, *, 
         scores = _chi_squared(train, labels, classes)
         best = np.sort(np.argsort(-scores, kind="stable")[: max(_MOST_WEIGHTS // classes, classes)])
         train, other = train[:, best], other[:, best]
-    # The more features a row has, the less each may weigh.
-    strength = min(10.0, 3 * train.shape[0] / train.nnz)
-    model = LogisticRegression(C=strength, class_weight="balanced" if balanced else None, max_iter=60, tol=3e-4)
+    model = LogisticRegression(C=_strength(train), class_weight="balanced" if balanced else None, max_iter=60, tol=3e-4)
     # Threads only slow the small dense steps down, and would make the result depend on their number.
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning), threadpool_limits(1, "blas"):
         model.fit(train, labels)
@@ -72,6 +72,46 @@ def out_of_fold(matrix: Matrix, examples: Examples, folds: Indices) -> Floats:
         held = folds == fold
         logs[held] = fit_predict(matrix[~held], examples.labels[~held], len(examples.classes), matrix[held])
     return logs
+
+
+def quick_out_of_fold(matrix: Matrix, examples: Examples, folds: Indices) -> Floats:
+    """The models of `out_of_fold`, for scoring a large table: equal rows are counted once, and all folds are
+    fitted together. It stops at another point near the optimum, so nothing that is trained on may use it."""
+    classes, count = len(examples.classes), folds.max() + 1
+    if classes > 3 or len(examples) < _LARGE or not matrix.nnz:
+        return out_of_fold(matrix, examples, folds)
+    hashes = matrix @ np.random.default_rng(0).random(matrix.shape[1])
+    _, firsts, kinds = np.unique(hashes, return_index=True, return_inverse=True)
+    x = sparse.hstack([matrix[firsts], np.ones((len(firsts), 1), np.float32)], format="csr")
+    held = np.zeros((classes, count, len(firsts)), np.float32)
+    np.add.at(held, (examples.labels, folds, kinds), 1)
+    targets = held.sum(1, keepdims=True) - held
+    totals = targets.sum(0)
+    # With two classes, scikit-learn penalises the one difference of their weights.
+    penalty = np.full((x.shape[1], 1), (1 + (classes == 2)) / _strength(matrix), np.float32)
+    penalty[-1] = 0
+    # Dividing by each weight's curvature lets rare and common features converge together.
+    scale = (x.T @ totals.mean(0)[:, None] / classes + penalty) ** -0.5
+
+    def logs_of(values: Floats) -> tuple[Matrix, Matrix]:
+        weights = values.reshape(len(scale), -1).astype(np.float32) * scale
+        return weights, log_softmax((x @ weights).T.copy().reshape(targets.shape), axis=0)
+
+    def loss(values: Floats) -> tuple[float, Floats]:
+        weights, logs = logs_of(values)
+        gradient = x.T @ (np.exp(logs) * totals - targets).reshape(-1, len(firsts)).T + penalty * weights
+        total = (penalty * weights**2).sum(dtype=float) / 2 - (targets * logs).sum(dtype=float)
+        return total, (gradient * scale).ravel().astype(float)
+
+    with threadpool_limits(1, "blas"):
+        start, options = np.zeros(len(scale) * classes * count), {"maxiter": 60, "maxcor": 4, "ftol": _TOLERANCE}
+        best = minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x
+    return np.asarray(logs_of(best)[1][:, folds, kinds].T, float)
+
+
+def _strength(matrix: Matrix) -> float:
+    """scikit-learn's C. The more features a row has, the less each may weigh."""
+    return float(min(10.0, 3 * matrix.shape[0] / matrix.nnz))
 
 
 def cue_logits(examples: Examples, cues: Sequence[Cue]) -> Floats:

@@ -4,7 +4,8 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from unshortcut.cues.matcher import words
+from unshortcut.cues.word_ids import word_ids
+from unshortcut.data import Examples
 
 _SHORTEST = 4
 
@@ -12,8 +13,10 @@ _SHORTEST = 4
 class Spelling:
     """A word is misspelt if one slip turns a much commoner word into it."""
 
-    def __init__(self, texts: Iterable[str]) -> None:
-        self.counts = Counter(word for text in texts for word in words(text) if word.isalpha())
+    def __init__(self, examples: Examples) -> None:
+        self.counts: Counter[str] = Counter()
+        for texts in examples.sides:
+            self.counts.update({word: count for word, count in word_ids(texts).counts().items() if word.isalpha()})
         self._commonest: dict[str, int] = defaultdict(int)  # of the words that give this with a letter left out
         for word, count in self.counts.items():
             for shorter in _without_a_letter(word) if count >= 10 else ():

@@ -1,9 +1,10 @@
 """Views: the yes/no features that a cue gives each row. A view sees too little of a row to understand it."""
 
 import math
+import re
 from array import array
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -16,6 +17,7 @@ from scipy import sparse
 from unshortcut.cues.matcher import Matcher, words
 from unshortcut.cues.spans import Regex
 from unshortcut.cues.spelling import Spelling
+from unshortcut.cues.word_ids import WordIds, word_ids
 from unshortcut.data import Examples
 
 Matrix = Any  # scipy's csr_array, [rows, features]
@@ -53,18 +55,20 @@ def words_view(examples: Examples, column: str) -> View:
     """The commonest words and two-word phrases of one text."""
     side = examples.columns.texts.index(column)
 
-    def phrases(table: Examples) -> Iterator[Iterable[str]]:
-        for parts in map(words, table.sides[side]):
-            yield dict.fromkeys([*parts, *map(" ".join, pairwise(parts))])
-
-    vocabulary: dict[str, int] = {}
-    matrix = _indicators(phrases(examples), vocabulary, grow=True)
-    counts, seen = matrix.sum(0), list(vocabulary)
+    split = word_ids(examples.sides[side])
+    rows, numbers, codes = split.phrases()
+    counts = np.bincount(numbers)
     common = np.argsort(-counts, kind="stable")[: _most_features(examples)]
     common = common[counts[common] >= 2]
-    kept = {seen[number]: at for at, number in enumerate(common.tolist())}
-    features = [Feature(column, phrase, phrase) for phrase in kept]
-    return View(features, matrix[:, common], lambda table: _indicators(phrases(table), kept))
+    kept = {phrase: at for at, phrase in enumerate(split.spell(codes[common]))}
+    starts = np.searchsorted(rows, np.arange(len(examples) + 1)).astype(np.int32)
+    matrix = sparse.csr_array((np.ones(len(rows), np.float32), numbers, starts), (len(examples), len(codes)))
+
+    def transform(table: Examples) -> Matrix:
+        texts = map(words, table.sides[side])
+        return _indicators((dict.fromkeys([*parts, *map(" ".join, pairwise(parts))]) for parts in texts), kept)
+
+    return View([Feature(column, phrase, phrase) for phrase in kept], matrix[:, common], transform)
 
 
 def terms_view(examples: Examples, terms: Sequence[str]) -> View:
@@ -123,19 +127,38 @@ def overlap_features(first: Sequence[Hashable], second: Sequence[Hashable]) -> t
     return float(is_span), float(share == 1), share, math.log(max(len(first) - len(second), 1))
 
 
+def _overlaps(first: WordIds, second: WordIds) -> tuple[NDArray[Any], ...]:
+    """For each pair, without punctuation: the share of the second text's words that are in the first,
+    the same the other way round, and whether the second is a span of the first."""
+    numbers = {word: at for at, word in enumerate(dict.fromkeys([*first.vocabulary, *second.vocabulary]))}
+    size, keys, starts = len(first.lengths), [], []
+    for each in (first, second):
+        kept = each.where(lambda word: word[-1].isalnum())
+        ids, rows = np.array([numbers[word] for word in each.vocabulary], np.int64)[each.ids[kept]], each.rows[kept]
+        keys.append(rows * len(numbers) + ids)
+        starts.append(np.searchsorted(rows, np.arange(size + 1)))
+    shares = []
+    for at in (1, 0):
+        others = np.sort(np.append(keys[1 - at], size * len(numbers)))  # np.isin takes ten times as long
+        is_shared = others[np.searchsorted(others, keys[at])] == keys[at]
+        shares.append(np.bincount(keys[at] // len(numbers), is_shared, size) / np.diff(starts[at]).clip(1))
+    is_span = shares[0] == 1
+    for row in np.flatnonzero(is_span):
+        texts = (own[bounds[row] : bounds[row + 1]].tolist() for own, bounds in zip(keys, starts, strict=True))
+        is_span[row] = overlap_features(*texts)[0]
+    return *shares, is_span
+
+
 def overlap_view(examples: Examples) -> View:
     """How much of each text of a pair is in the other."""
     first, second = examples.columns.texts
 
     def measure(table: Examples) -> _Measurements:
-        sides = ([[word for word in words(text) if word[-1].isalnum()] for text in texts] for texts in table.sides)
-        pairs = list(zip(*sides, strict=True))
-        is_span, _, share, _ = np.array([overlap_features(*pair) for pair in pairs]).T
-        reverse_share = np.array([overlap_features(*pair[::-1])[2] for pair in pairs])
+        share, reverse_share, is_span = _overlaps(*map(word_ids, table.sides))
         return {
             Feature(second, "share", f"word overlap: % of {second} in {first}"): np.floor(100 * share),
             Feature(first, "share", f"word overlap: % of {first} in {second}"): np.floor(100 * reverse_share),
-            Feature(second, "span", f"word overlap: {second} is a span of {first}"): is_span > 0,
+            Feature(second, "span", f"word overlap: {second} is a span of {first}"): is_span,
         }
 
     return _thresholds(examples, measure)
@@ -157,22 +180,20 @@ def length_view(examples: Examples) -> View:
 
 def spelling_view(examples: Examples) -> View:
     """The share of each text's words that are misspelt."""
-    spelling = Spelling(text for texts in examples.sides for text in texts)
+    spelling = Spelling(examples)
 
-    def share(text: str) -> int:
-        parts = words(text)
-        return math.ceil(100 * sum(map(spelling.is_misspelt, parts)) / max(len(parts), 1))
+    def shares(split: WordIds) -> NDArray[Any]:
+        misspelt = np.bincount(split.rows, split.where(spelling.is_misspelt), len(split.lengths))
+        return np.asarray(np.ceil(100 * misspelt / split.lengths.clip(1)))
 
     def measure(table: Examples) -> _Measurements:
         sides = zip(examples.columns.texts, table.sides, strict=True)
-        return {
-            Feature(name, "misspelt", f"% misspelt in {name}"): np.array(list(map(share, texts)))
-            for name, texts in sides
-        }
+        return {Feature(name, "misspelt", f"% misspelt in {name}"): shares(word_ids(texts)) for name, texts in sides}
 
     return _thresholds(examples, measure)
 
 
+_DIGIT = re.compile("[0-9]")
 _STYLES: dict[str, Callable[[str], bool]] = {
     "starts in lower case": lambda text: text[:1].islower(),
     "is all lower case": str.islower,
@@ -180,8 +201,8 @@ _STYLES: dict[str, Callable[[str], bool]] = {
     "ends with no punctuation": lambda text: text.rstrip()[-1:].isalnum(),
     "starts or ends with a space": lambda text: text != text.strip(),
     "has two spaces in a row": lambda text: "  " in text,
-    "has a space before punctuation": lambda text: any(f" {mark}" in text for mark in ".,?!"),
-    "has a digit": lambda text: any(map(str.isdigit, text)),
+    "has a space before punctuation": lambda text: " ." in text or " ," in text or " ?" in text or " !" in text,
+    "has a digit": lambda text: bool(_DIGIT.search(text)) if text.isascii() else any(map(str.isdigit, text)),
     "starts with a digit": lambda text: text[:1].isdigit(),
     "ends with a digit": lambda text: text[-1:].isdigit(),
     "has a line break": lambda text: "\n" in text,
@@ -238,13 +259,10 @@ def _thresholds(examples: Examples, measure: Callable[[Examples], _Measurements]
     return View(features, indicate(measured, len(examples)), lambda table: indicate(measure(table), len(table)))
 
 
-def _indicators(rows: Iterable[Iterable[str]], vocabulary: dict[str, int], *, grow: bool = False) -> Matrix:
+def _indicators(rows: Iterable[Iterable[str]], vocabulary: dict[str, int]) -> Matrix:
     places, starts = array("i"), array("i", [0])
     for items in rows:
-        if grow:
-            places.extend([vocabulary.setdefault(item, len(vocabulary)) for item in items])
-        else:
-            places.extend([vocabulary[item] for item in items if item in vocabulary])
+        places.extend([vocabulary[item] for item in items if item in vocabulary])
         starts.append(len(places))
     return sparse.csr_array((np.ones(len(places), np.float32), places, starts), (len(starts) - 1, len(vocabulary)))
 
