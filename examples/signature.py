@@ -1,4 +1,4 @@
-"""Find a signature that gives the label away, train without it, and check that this helped.
+"""Find a signature that predicts the label, train without it, and check that this helped.
 
 python examples/signature.py [--rows 3000] [--out signature]
 """

@@ -1,4 +1,4 @@
-"""Fine-tune text classifiers that lean less on their dataset's shortcuts."""
+"""Fine-tune text classifiers that rely less on their dataset's shortcuts."""
 
 from unshortcut.api.auditing import audit, inspect
 from unshortcut.api.models import Run, evaluate, predict, train

@@ -76,7 +76,7 @@ def audit(
     config: PathLike | None = None,
     **settings: Any,
 ) -> Shortcuts:
-    """Find what gives the label away in a table. Trains no encoder.
+    """Find what predicts the label in a table. Trains no encoder.
 
     Args:
         table: A labelled table, in any form that `inspect` takes.

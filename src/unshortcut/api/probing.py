@@ -1,4 +1,4 @@
-"""`probe` and `repair`: what a trained model relies on, and mending it."""
+"""`probe` and `repair`: what a trained model relies on, and repairing it."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -142,7 +142,7 @@ class Audit:
 
     @cached_property
     def _questions(self) -> list[Examples]:
-        """What the views are scored on: the table or, if it is multi-label, each of its commonest labels."""
+        """What the views are scored on: the table or, if it is multi-label, each of its most common labels."""
         if self.examples.label_sets is None:
             return [self.examples]
         shares = _shares(self.examples)
@@ -151,11 +151,11 @@ class Audit:
 
     @property
     def majority(self) -> float:
-        """The accuracy of always giving the commonest answer."""
+        """The accuracy of always giving the most common answer."""
         return float(np.mean([_shares(each).max() for each in self._questions]))
 
     def view_scores(self) -> list[ViewScores]:
-        """How far each view gets above the commonest class, out of fold. The best comes first."""
+        """How far each view gets above the most common class, out of fold. The best comes first."""
         folds = splits.folds(self.examples, linear.FOLDS)
 
         def measured(view: View, examples: Examples) -> tuple[float, float]:
@@ -165,7 +165,7 @@ class Audit:
             return (logits.argmax(1) == labels).mean(), recalls.mean()
 
         scores: list[ViewScores] = []
-        with log.progress("Scoring blind views", len(self.views)) as advance:
+        with log.progress("Scoring views", len(self.views)) as advance:
             for cue, view in self.views.items():
                 accuracy, mean = np.mean([measured(view, each) for each in self._questions], axis=0).tolist()
                 blind, gain = cue.kind != "words" or self.examples.pairs is not None, accuracy - self.majority

@@ -52,7 +52,7 @@ def _most_features(examples: Examples) -> int:
 
 
 def words_view(examples: Examples, column: str) -> View:
-    """The commonest words and two-word phrases of one text."""
+    """The most common words and two-word phrases of one text."""
     side = examples.columns.texts.index(column)
 
     split = word_ids(examples.sides[side])

@@ -66,7 +66,7 @@ def with_label_sets(table: Table, examples: Examples, *, insist: bool) -> tuple[
     if len(counts) > limits.CLASSES:
         raise InputError(
             f"{table.name}: {quoted(columns[0])} has more than the limit of {limits.CLASSES:,} labels. "
-            "Keep the commonest, or name another column with `label`."
+            "Keep the most common, or name another column with `label`."
         )
     class_of = labels.resolve(
         table.name, dict.fromkeys(always, 0) | counts, keep_minus_one=False, names=names, nli=False

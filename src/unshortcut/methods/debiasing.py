@@ -130,14 +130,14 @@ def _report(scores: dict[str, float], source: BiasSource) -> dict[str, float]:
     accuracy, confidence = scores["accuracy"], scores["mean_confidence"]
     rows = f"{scores['unseen_rows']:,} rows that it has not seen" if scores["unseen_rows"] else "its training rows"
     log.info(
-        f"Bias model, on {rows}: accuracy {accuracy:.1%} (the commonest class: {scores['majority']:.1%}), "
+        f"Bias model, on {rows}: accuracy {accuracy:.1%} (the most common class: {scores['majority']:.1%}), "
         f"mean confidence {confidence:.1%}, {scores['share_above_0.9']:.0%} of rows above 90%."
     )
     advice = source.tuning_advice
     if confidence > accuracy + 0.15:
         log.warning(f"The bias model is overconfident, which can cost accuracy. Try `calibrate=True`. {advice}".strip())
     elif advice and accuracy < scores["majority"] + 0.02:
-        log.warning(f"The bias model does no better than the commonest class, so it holds little to remove. {advice}")
+        log.warning(f"The bias model does no better than the most common class, so it holds little to remove. {advice}")
     return scores
 
 

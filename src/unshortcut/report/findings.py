@@ -70,11 +70,11 @@ def shell_command(
 
 
 def for_terminal(audit: AuditResult) -> str:
-    views = [["blind view", "accuracy", "above that", "balanced"]]
+    views = [["view", "accuracy", "above that", "balanced"]]
     for view in audit["views"]:
         scores = percent(view["accuracy"]), points(view["gain"]), percent(view["balanced_accuracy"])
         views.append([view_title(view), *scores])
-    opening = f"Always answering the commonest class scores {audit['majority']:.1%} on {audit['rows']:,} rows."
+    opening = f"Always answering the most common class scores {audit['majority']:.1%} on {audit['rows']:,} rows."
     parts = [f"{opening} Out of fold:", plain(views)]
     if not audit["shortcuts"]:
         return "\n\n".join(
@@ -123,7 +123,7 @@ def reliance_table(audit: AuditResult) -> Cells:
 
 def view_title(view: ViewScores) -> str:
     kind, _, column = view["view"].partition(":")
-    only = f"{column} alone" if view["blind"] else f"the words of {column} (not blind: this is also the task)"
+    only = f"{column} alone" if view["blind"] else f"the words of {column} (these are also the task)"
     if column == "spelling" and kind == "style":
         return "misspellings"
     titles = {"overlap": "word overlap", "style": "punctuation and case"}

@@ -11,7 +11,7 @@ import regex
 
 _WORD = regex.compile(r"\w+(?:['\u2019.,-]\w+)*|[^\w\s]")
 _STATEMENT = regex.compile(r"(?!(?:And|But|Or|So|If)\b)\p{Lu}[\w'-]*(?: [\w'-]+){2,24} ?\.")
-_COMMON = 120  # so many of the commonest words are taken for function words
+_COMMON = 120  # so many of the most common words are taken for function words
 _ALIKE = 0.6  # the cosine between two words' counts of the function words beside them
 _ENDINGS = ("ing", "ed", "ly", "est", "s")
 ENGLISH = frozenset([

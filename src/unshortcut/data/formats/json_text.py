@@ -37,7 +37,7 @@ def read(file: TextFile, config: TableConfig, splits: Sequence[str]) -> Table:
 
 
 def _table(name: str, values: Callable[[], Values], unit: str, config: TableConfig) -> Table:
-    """Rows may be objects, texts or lists of cells. The commonest kind decides."""
+    """Rows may be objects, texts or lists of cells. The most common kind decides."""
     top = [value for _, value in islice(values(), SAMPLE)]
     kind = max((dict, list, str), key=lambda kind: sum(isinstance(value, kind) for value in top))
 

@@ -111,7 +111,7 @@ class Evidence:
         if explained >= _WORTH_OFFSETTING:
             yield FeatureGroup(cue, list(names), Finding("offset", tuple(names.values()), explained))
         if cue.kind == "words" and cue not in self.keep:
-            # A large family of words can give the label away, although each is too rare to stand out.
+            # A large family of words can predict the label, although each is too rare to stand out.
             single = {each.key: at for at, each in enumerate(view.features) if len(each.words) == 1}
             free = [at for word, at in single.items() if word not in self._kept_words]
             by_all = self.explained(_RARE_WORD_SCALE * view.matrix[:, free])
