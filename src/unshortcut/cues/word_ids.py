@@ -7,7 +7,6 @@ from functools import lru_cache
 from itertools import count
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from unshortcut.cues.matcher import words
@@ -30,7 +29,8 @@ class WordIds:
 
     def where(self, test: Callable[[str], bool]) -> NDArray[np.bool_]:
         """Whether each word passes, with one call for each distinct word."""
-        return np.fromiter(map(test, self.vocabulary), bool, len(self.vocabulary))[self.ids]
+        passes: NDArray[np.bool_] = np.fromiter(map(test, self.vocabulary), bool, len(self.vocabulary))
+        return passes[self.ids]
 
     def counts(self) -> dict[str, int]:
         return dict(zip(self.vocabulary, np.bincount(self.ids).tolist(), strict=True))
@@ -38,6 +38,8 @@ class WordIds:
     def phrases(self) -> tuple[Indices, Indices, Indices]:
         """Each text's distinct words and then its two-word phrases: the row and the number of each.
         Numbers count in order of appearance. The third array has each number's code, for `spell`."""
+        import pyarrow as pa  # slow to import, and `--help` does not need it
+
         rows, ids, size = self.rows, self.ids.astype(np.int64), len(self.vocabulary)
         joins = np.flatnonzero(rows[1:] == rows[:-1])
         rows, codes = np.r_[rows, rows[joins]], np.r_[ids, (ids[joins] + 1) * size + ids[joins + 1]]

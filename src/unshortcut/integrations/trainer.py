@@ -21,7 +21,7 @@ class Trainer(transformers.Trainer):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         if self.compute_loss_func is not None:
-            raise InputError("`compute_loss_func` would replace the treated loss. Leave it out.")
+            raise InputError("A compute_loss_func would replace the treated loss. Leave it out.")
         # The loss is a mean over one batch, so it is `Trainer` that must divide it when gradients accumulate.
         self.model_accepts_loss_kwargs = False
 
@@ -36,7 +36,7 @@ class Trainer(transformers.Trainer):
             if model.training:
                 warnings.warn(
                     f"The training batches have no {WEIGHT!r}, so no weights, offsets or partial labels apply. "
-                    "Train on the data from unshortcut.treat, and let `map` and the collator keep "
+                    "Train on the data from unshortcut.treat, and let Dataset.map and the collator keep "
                     f"{WEIGHT}, {OFFSETS} and {EXCLUDED}.",
                     stacklevel=1,
                 )

@@ -31,7 +31,7 @@ class Layout:
 
 
 def _gathered(x: Tensor, places: Tensor) -> Tensor:
-    return x.flatten(0, 1).index_select(0, places.flatten()).unflatten(0, places.shape)
+    return x.flatten(0, 1).index_select(0, places.flatten()).view(*places.shape, *x.shape[2:])
 
 
 @contextmanager

@@ -19,7 +19,7 @@ def sentence(result: ProbeResult) -> str:
     test = next(test for test in result["tests"] if test["artefact"] and test["stands_out"])
     effect = "leaves a wrong match in" if test["should_change"] else "flips"
     return (
-        f'The model relies on {test["span"]}: the test "{test["edit"]}" {effect} {test["flip_rate"]:.0%} of '
+        f'The model relies on "{test["span"]}": the test "{test["edit"]}" {effect} {test["flip_rate"]:.0%} of '
         f"{test['rows']:,} answers. Its control flips {test['control_flip_rate']:.0%}."
     )
 

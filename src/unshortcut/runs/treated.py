@@ -101,7 +101,7 @@ def _carried(table: Table, examples: Examples) -> dict[str, str]:
     """The table's other columns, each with its name in the result. A made row has the values of its origin."""
     others = [column for column in table.every_column() if column != examples.columns.label]
     if stale := [column for column in others if column in _TOKENIZED]:
-        log.warning(f"{table.name}: {listed(stale)} left out, since texts are edited. Tokenize after `treat`.")
+        log.warning(f"{table.name}: {listed(stale)} left out, since texts are edited. Treat first, then tokenize.")
     taken = (*COLUMNS, *_LABELS)
     if clashes := [column for column in others if column in taken]:
         log.warning(f"{table.name}: {listed(clashes)} renamed to input_NAME, since the result needs such names.")
