@@ -11,7 +11,9 @@ from huggingface_hub import constants
 
 class Hub(BaseHTTPRequestHandler):
     def do_GET(self):
-        self.answer([{"type": "file", "path": name, "size": 1, "oid": "0"} for name in self.server.files])
+        if "/tree/" not in self.path:  # after a refusal, the client asks whether the repository exists
+            return self.answer({"error": "Repository not found"}, 404)
+        return self.answer([{"type": "file", "path": name, "size": 1, "oid": "0"} for name in self.server.files])
 
     def do_POST(self):
         body, address = self.rfile.read(int(self.headers["Content-Length"])), self.server.address

@@ -45,14 +45,14 @@ def test_a_comparison_has_a_row_for_each_method_and_set(tmp_path, table, encoder
     assert set(frame["method"]) == {"plain", "auto"} and frame["accuracy"].between(0, 1).all()
 
 
-def test_keep_best_saves_the_epoch_that_scored_highest_on_dev(tmp_path, table, encoders):
+def test_keep_best_saves_the_epoch_that_scored_highest_on_dev(tmp_path, encoders):
     dev = [
         row | {"label": other}
         for row in reviews(100, seed=3)
         for other in {each["label"] for each in ROWS} - {row["label"]}
     ]
     run = unshortcut.train(
-        table, dev=dev, out=tmp_path, model=encoders(), method="plain", epochs=4, lr=1e-3, keep_best=True
+        reviews(600), dev=dev, out=tmp_path, model=encoders(), method="plain", epochs=6, lr=3e-3, keep_best=True
     )
     scores = [epoch["dev"]["macro_f1"] for epoch in run.record["epochs"]]
     assert max(scores) > scores[-1]  # dev's labels are swapped, so learning lowers its score
