@@ -1,3 +1,4 @@
+import inspect
 import json
 import subprocess
 import sys
@@ -5,6 +6,7 @@ import sys
 import pytest
 
 from tests.helpers import as_flags, reviews, write_csv
+from unshortcut.cli import commands
 
 
 def test_help_inspect_and_bad_input_import_no_torch(table, tmp_path):
@@ -92,3 +94,12 @@ def test_the_demo_says_that_it_is_synthetic_and_finds_fixes_and_verifies(command
     assert [line[:9] for line in printed.splitlines() if line[1:2] == "."] == ["1. Find: ", "2. Fix: t", "3. Verify"]
     scores = [f"{100 * record[metrics]['dev']['accuracy']:.1f}" for metrics in ("baseline_metrics", "metrics")]
     assert ["dev", *scores] in [line.split() for line in printed.splitlines()]
+
+
+def test_commands_work_in_a_process_that_has_imported_pydantic(command, table):
+    pydantic = pytest.importorskip("pydantic")  # cyclopts then checks each default against its type
+    assert command("inspect", table)[0] == 0
+    for name in ("audit", "train", "compare", "evaluate", "predict", "probe", "repair"):
+        for parameter in inspect.signature(getattr(commands, name)).parameters.values():
+            if parameter.default is not parameter.empty:
+                pydantic.TypeAdapter(parameter.annotation).validate_python(parameter.default)
