@@ -29,8 +29,7 @@ class WordIds:
 
     def where(self, test: Callable[[str], bool]) -> NDArray[np.bool_]:
         """Whether each word passes, with one call for each distinct word."""
-        passes: NDArray[np.bool_] = np.fromiter(map(test, self.vocabulary), bool, len(self.vocabulary))
-        return passes[self.ids]
+        return np.array([test(word) for word in self.vocabulary], np.bool_).take(self.ids)
 
     def counts(self) -> dict[str, int]:
         return dict(zip(self.vocabulary, np.bincount(self.ids).tolist(), strict=True))
