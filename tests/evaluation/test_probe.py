@@ -211,3 +211,32 @@ def test_slices_have_both_error_rates():
     by_site = scores["slices"]["site"]
     rates = {name: (own["false_positive_rate"], own["false_negative_rate"]) for name, own in by_site["groups"].items()}
     assert (by_site["positive"], by_site["worst"], rates) == ("hate", "a", {"a": (1 / 2, 2 / 3), "b": (1 / 2, None)})
+
+
+@pytest.mark.parametrize(("kind", "logits"), [("bert", 1), ("gpt2", 2)])
+def test_one_logit_and_decoder_classifiers_are_probed_as_their_stock_outputs_are(tmp_path, encoders, kind, logits):
+    import torch
+    import transformers
+
+    torch.manual_seed(0)
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(encoders(kind), num_labels=logits).eval()
+    tokenizer = transformers.AutoTokenizer.from_pretrained(encoders(kind))
+    texts = [row["text"] for row in reviews(60)]
+
+    @torch.no_grad()
+    def scores(texts):
+        return model(**tokenizer(list(texts), padding=True, return_tensors="pt")).logits
+
+    def stock(texts):
+        found = scores(texts)
+        return (torch.cat([0 * found, found], 1) if logits == 1 else found).softmax(1).numpy()
+
+    if logits == 1:  # so that both answers occur
+        model.classifier.bias.data -= scores(texts).mean()
+    for part in (model, tokenizer):
+        part.save_pretrained(tmp_path)
+    options = {"cue": "list:countries", "test_rows": 30}
+    ours = unshortcut.probe(tmp_path, texts, precision="fp32", **options)["tests"]
+    theirs = unshortcut.probe(stock, texts, classes=["0", "1"], **options)["tests"]
+    rates = [{(test["cue"], test["edit"]): test["flip_rate"] for test in side} for side in (ours, theirs)]
+    assert rates[0] == rates[1] and any(rates[0].values())
