@@ -83,5 +83,5 @@ def _settings(
             about = Parameter(help=as_flags(text), group=heading, show_default=shown)
             if option.default is True:
                 about = Parameter.combine(about, Parameter(negative=None))
-            hint = Annotated[list[str] | None if repeated else option.type, about]  # type: ignore[valid-type]
-            yield inspect.Parameter(option.name, _KEYWORD, default=option.default, annotation=hint)
+            hint = Annotated[list[str] if repeated else option.type, about]  # type: ignore[valid-type]
+            yield inspect.Parameter(option.name, _KEYWORD, default=() if repeated else option.default, annotation=hint)
