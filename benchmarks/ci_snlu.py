@@ -5,7 +5,6 @@ python -m benchmarks.ci_snlu --data FOLDER [--seeds 3] [--rows 1000]
 It resumes. The sets are fixed samples, and are scored in the training precision.
 """
 
-import argparse
 import json
 import shutil
 from pathlib import Path
@@ -14,7 +13,7 @@ from statistics import mean, stdev
 import numpy as np
 
 import unshortcut
-from benchmarks.common import MODELS
+from benchmarks.common import MODELS, seeded_parser, stored, table_file
 from benchmarks.repair import NLI, records
 from unshortcut import files
 from unshortcut.config import HardwareConfig, TableConfig
@@ -36,7 +35,7 @@ VARIANTS = {"real rows, plain": {"method": "plain"}, "counter pairs, plain": {"m
 
 
 def read(data: Path, file: str, rows: int) -> Examples:
-    examples = read_labelled(next(data.glob(f"{file}.*")), TableConfig(), file, extra=["heuristic"]).examples
+    examples = read_labelled(table_file(data, file), TableConfig(), file, extra=["heuristic"]).examples
     return examples.take(splits.sample(examples.labels, rows, 0))
 
 
@@ -55,11 +54,8 @@ def scores(model: object, sets: dict[str, Examples]) -> dict[str, float]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--seeds", type=int, default=3)
+    parser = seeded_parser(__doc__, "build/ci-snlu")
     parser.add_argument("--rows", type=int, default=1000)
-    parser.add_argument("--out", type=Path, default=Path("build/ci-snlu"))
     parser.add_argument("--only-report", action="store_true", help="tabulate the runs that are finished")
     options = parser.parse_args()
     data, out = options.data, options.out
@@ -67,9 +63,7 @@ def main() -> None:
     sets = {"dev": read(data, "mnli/dev_matched", 1000), "ANLI": anli[0].concat(anli[1]).concat(anli[2])}
     sets["HANS"], table = read(data, "hans/eval", 1500), records(read(data, "mnli/train", 20_000))
     out.mkdir(parents=True, exist_ok=True)
-    if not (untouched := out / "untouched.json").exists():
-        files.write_json(untouched, scores(NLI, sets))
-    results = {"untouched": [json.loads(untouched.read_text())]} | {name: [] for name in VARIANTS}
+    results = {"untouched": [stored(out / "untouched.json", scores, NLI, sets)]} | {name: [] for name in VARIANTS}
     for seed in range(options.seeds):
         for name, settings in VARIANTS.items():
             path = out / f"{name.replace(',', '').replace(' ', '-')}-{options.rows}-seed{seed}.json"

@@ -1,5 +1,7 @@
-"""What the benchmarks share: the rows, the encoders, and contenders that take turns."""
+"""What the benchmarks share: options, rows, encoders, stored results, and contenders that take turns."""
 
+import argparse
+import json
 import multiprocessing
 import resource
 import sys
@@ -8,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from unshortcut import files
 from unshortcut.config import PAPER_MODEL, TINY_MODEL, TableConfig
 from unshortcut.data import Examples
 from unshortcut.runs.inputs import read_labelled
@@ -19,12 +22,28 @@ BATCH = 32
 LENGTH = 128
 
 
-def mnli_file(folder: Path, split: str) -> Path:
-    return next(folder.glob(f"{split}.*"))
+def seeded_parser(description: str | None, out: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--out", type=Path, default=Path(out))
+    return parser
+
+
+def stored(path: Path, compute: Callable[..., Any], *arguments: Any) -> Any:
+    """The result in a JSON file. It is computed only if the file is absent, so that a benchmark resumes."""
+    if not path.exists():
+        files.write_json(path, compute(*arguments))
+    return json.loads(path.read_text())
+
+
+def table_file(folder: Path, name: str) -> Path:
+    """The table of that name, in whatever format."""
+    return next(path for path in sorted(folder.glob(f"{name}.*")) if path.is_file())
 
 
 def mnli(folder: Path, split: str = "train") -> Examples:
-    return read_labelled(mnli_file(folder, split), TableConfig(), split).examples
+    return read_labelled(table_file(folder, split), TableConfig(), split).examples
 
 
 def peak_megabytes() -> float:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import torch
 
-from benchmarks.common import MODELS, mnli_file
+from benchmarks.common import MODELS, table_file
 from unshortcut import files
 
 
@@ -26,7 +26,7 @@ def main() -> None:
     out, device = options.out, torch.cuda.get_device_name() if torch.cuda.is_available() else "no CUDA device"
     models, scale, model, rows = ("tiny", 0.1, "tiny", 500) if options.on_cpu else ("base,deberta", 10, "base", 20_000)
     timing = ["--mnli", options.mnli, "--only", "training", "--models", models, "--scale", scale, "--out", out]
-    data = [mnli_file(options.mnli, "train"), "--dev", mnli_file(options.mnli, "dev_matched"), "--max-rows", rows]
+    data = [table_file(options.mnli, "train"), "--dev", table_file(options.mnli, "dev_matched"), "--max-rows", rows]
     settings = ["--method", "ci-snlu", "--model", MODELS[model], "--epochs", 2, "--out", out / "run", "--overwrite"]
     steps = {
         "tests": (90, ["pytest", "-rs", "tests/runs/test_accelerator.py"]),

@@ -3,8 +3,6 @@
 python -m benchmarks.multi_label --data FOLDER [--seeds 3]
 """
 
-import argparse
-import json
 from pathlib import Path
 from statistics import mean
 
@@ -14,8 +12,7 @@ from sklearn.metrics import f1_score, roc_auc_score
 
 import unshortcut
 from benchmarks import peer
-from benchmarks.common import LENGTH, MODELS
-from unshortcut import files
+from benchmarks.common import LENGTH, MODELS, seeded_parser, stored, table_file
 from unshortcut.config import TableConfig
 from unshortcut.data import Examples
 from unshortcut.report.tables import markdown, percent
@@ -24,18 +21,20 @@ from unshortcut.runs.inputs import read_labelled
 SPLITS = ("train", "dev", "test")
 
 
-def with_trainer(sets: dict[str, Examples], seed: int, out: Path) -> list[np.ndarray]:
+def with_trainer(sets: dict[str, Examples], seed: int, out: Path) -> dict[str, float]:
     trainer = peer.trainer(MODELS["tiny"], sets["train"], seed, learning_rate=3e-4, warmup_steps=0.1)
     trainer.train()
     tokenizer = trainer.processing_class
-    return [expit(trainer.predict(peer.examples(tokenizer, sets[name])).predictions) for name in SPLITS[1:]]
+    logits = (trainer.predict(peer.examples(tokenizer, sets[name])).predictions for name in SPLITS[1:])
+    return scores(sets, *map(expit, logits))
 
 
-def with_train(sets: dict[str, Examples], seed: int, out: Path) -> list[np.ndarray]:
+def with_train(sets: dict[str, Examples], seed: int, out: Path) -> dict[str, float]:
     settings = {"model": MODELS["tiny"], "max_length": LENGTH, "seed": seed, "overwrite": True, "quiet": True}
     run = unshortcut.train(sets["train"].name, dev=sets["dev"].name, out=out / "run", **settings)
     predicted = (run.predict(list(sets[name].texts), quiet=True) for name in SPLITS[1:])
-    return [np.array([[row["probabilities"][at] for at in sets["train"].classes] for row in own]) for own in predicted]
+    probabilities = ([[row["probabilities"][at] for at in sets["train"].classes] for row in own] for own in predicted)
+    return scores(sets, *map(np.array, probabilities))
 
 
 def scores(sets: dict[str, Examples], dev: np.ndarray, test: np.ndarray) -> dict[str, float]:
@@ -50,20 +49,15 @@ def scores(sets: dict[str, Examples], dev: np.ndarray, test: np.ndarray) -> dict
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--out", type=Path, default=Path("build/multi-label"))
-    options, results = parser.parse_args(), {"Trainer": [], "train": []}
-    paths = {name: next(options.data.glob(f"goemotions/{name}.*")) for name in SPLITS}
+    options, results = seeded_parser(__doc__, "build/multi-label").parse_args(), {"Trainer": [], "train": []}
+    paths = {name: table_file(options.data, f"goemotions/{name}") for name in SPLITS}
     sets = {name: read_labelled(path, TableConfig(), name).examples for name, path in paths.items()}
     assert len({each.classes for each in sets.values()}) == 1, "the splits must have the same labels in the same order"
     options.out.mkdir(parents=True, exist_ok=True)
     for seed in range(options.seeds):
         for name, function in (("train", with_train), ("Trainer", with_trainer)):
-            if not (path := options.out / f"{function.__name__}-seed{seed}.json").exists():
-                files.write_json(path, scores(sets, *function(sets, seed, options.out)))
-            results[name].append(json.loads(path.read_text()))
+            path = options.out / f"{function.__name__}-seed{seed}.json"
+            results[name].append(stored(path, function, sets, seed, options.out))
     table = [["test score", *results]]
     for metric in results["train"][0]:
         values = ([each[metric] for each in runs] for runs in results.values())

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.common import LENGTH, MODELS, Turns, alone, alternate, mnli, mnli_file, peak_megabytes
+from benchmarks.common import LENGTH, MODELS, Turns, alone, alternate, mnli, peak_megabytes, table_file
 
 TAU = 0.9
 FULL_SIZE = 392_702
@@ -87,7 +87,7 @@ def _real(options: Any) -> tuple[Any, ...]:
     rows = rows.take(np.arange(min(len(rows), round(100_000 * options.scale))))
     with tempfile.TemporaryDirectory() as folder:
         run = options.run or unshortcut.train(
-            mnli_file(options.mnli, "train"),
+            table_file(options.mnli, "train"),
             out=folder,
             method="plain",
             model=MODELS["tiny"],

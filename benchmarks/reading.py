@@ -9,13 +9,13 @@ from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
-from benchmarks.common import Turns, alone, mnli, mnli_file
+from benchmarks.common import Turns, alone, mnli, table_file
 from unshortcut.data import writing
 
 
 def run(options: Any) -> list[list[list[str]]]:
     commands = [["command", "seconds"]]
-    train, dev = (str(mnli_file(options.mnli, split)) for split in ("train", "dev_matched"))
+    train, dev = (str(table_file(options.mnli, split)) for split in ("train", "dev_matched"))
     rows = mnli(options.mnli)
     for title, arguments, repeats in (
         ("--help", ["--help"], 5),

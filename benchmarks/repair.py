@@ -6,13 +6,12 @@ It resumes. Times mean something only on a quiet machine.
 """
 
 import argparse
-import json
 import time
 from pathlib import Path
 
 import unshortcut
+from benchmarks.common import stored, table_file
 from benchmarks.natural.cells import GROUPS, benchmark_of
-from unshortcut import files
 from unshortcut.config import TableConfig
 from unshortcut.data import Examples, splits
 from unshortcut.report import probes, tables
@@ -34,8 +33,7 @@ def cell(name: str, data: Path, out: Path, most: int | None) -> tuple[object, li
     """The model, the rows to repair it with, the hints, and the sets to score."""
 
     def read(file: str, rows: int | None = most, *, labelled: bool = True) -> list[dict[str, str]]:
-        path = next(path for path in sorted(data.glob(f"{file}.*")))
-        return records(read_labelled(path, TableConfig(), file).examples, rows, labelled=labelled)
+        return records(read_labelled(table_file(data, file), TableConfig(), file).examples, rows, labelled=labelled)
 
     if name == "sst2":
         return (
@@ -55,6 +53,10 @@ def cell(name: str, data: Path, out: Path, most: int | None) -> tuple[object, li
     runner.execute(plain := runner.plan(shared, "plain", [0], out), (1, 1))
     sets = {key: records(each.examples) for key, each in shared.inputs.sets.items()}
     return plain[0].folder.path, records(shared.inputs.train, labelled=False), {"avoid": "reuters"}, sets
+
+
+def compared(run: unshortcut.Run, old: object, table: list) -> dict:
+    return unshortcut.evaluate(run, table, baseline=old)[0]
 
 
 def main() -> None:
@@ -81,9 +83,7 @@ def main() -> None:
             flush=True,
         )
         for key, table in sets.items():
-            if not (path := folder.with_name(f"{folder.name}-{key}-{len(table)}.json")).exists():
-                files.write_json(path, unshortcut.evaluate(run, table, baseline=model)[0])
-            found = json.loads(path.read_text())
+            found = stored(folder.with_name(f"{folder.name}-{key}-{len(table)}.json"), compared, run, model, table)
             scores = (
                 f"{metric} {found['baseline'][metric]:.1%} -> {found[metric]:.1%}" for metric in ("accuracy", "auroc")
             )

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.common import MODELS
+from benchmarks.common import MODELS, table_file
 from unshortcut.config import TableConfig
 from unshortcut.data import Examples, Expected, ParsedTable, splits
 from unshortcut.runs.inputs import assemble, read_labelled
@@ -126,7 +126,7 @@ def benchmark_of(cell: Cell, data: Path) -> Benchmark:
     )
 
     def read(name: str, like: Expected | None = None) -> Examples:
-        path = next(path for path in sorted(data.glob(f"{name}.*")) if path.is_file())
+        path = table_file(data, name)
         config = TableConfig(pair=cell.pair, label=cell.label if name in (cell.train, cell.dev) else None)
         return read_labelled(path, config, name, like, extra=[cell.group] if cell.group else []).examples
 

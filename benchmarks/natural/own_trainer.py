@@ -3,17 +3,14 @@
 python -m benchmarks.natural.own_trainer --data FOLDER [--seeds 3]
 """
 
-import argparse
-import json
 import tempfile
-from pathlib import Path
 from statistics import mean
 
 import transformers
 
 import unshortcut
+from benchmarks.common import seeded_parser, stored
 from benchmarks.natural.cells import GROUPS, Cell, benchmark_of
-from unshortcut import files
 from unshortcut.config import HardwareConfig
 from unshortcut.cues.cue import Cue, group_rows
 from unshortcut.evaluation.metrics import accuracy, auroc, measure
@@ -53,22 +50,21 @@ def scores(cell: Cell, shared: runner.Benchmark, predictions: dict[str, Predicti
     return found
 
 
+def script_scores(cell: Cell, shared: runner.Benchmark, avoid: str, seed: int) -> dict[str, float]:
+    predictor = GivenModel(script(shared, avoid, seed), HardwareConfig()).predictor
+    return scores(cell, shared, {name: each.predict(predictor) for name, each in shared.inputs.sets.items()})
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--out", type=Path, default=Path("build/natural"))
-    options, table = parser.parse_args(), [["cell", "score", "train", "Trainer", "difference"]]
+    options = seeded_parser(__doc__, "build/natural").parse_args()
+    table = [["cell", "score", "train", "Trainer", "difference"]]
     for cell in GROUPS["single"]:
         shared, avoid, seeds = benchmark_of(cell, options.data), cell.runs[0][1], range(options.seeds)
         runner.execute(runs := runner.plan(shared, "auto", list(seeds), options.out, avoid=[avoid]), (1, 1))
         ours, theirs = [scores(cell, shared, each) for each in read_predictions(runs).values()], []
         for seed in seeds:
-            if not (path := options.out / f"own-trainer-{cell.name}-seed{seed}.json").exists():
-                predictor = GivenModel(script(shared, avoid, seed), HardwareConfig()).predictor
-                predictions = {name: each.predict(predictor) for name, each in shared.inputs.sets.items()}
-                files.write_json(path, scores(cell, shared, predictions))
-            theirs.append(json.loads(path.read_text()))
+            path = options.out / f"own-trainer-{cell.name}-seed{seed}.json"
+            theirs.append(stored(path, script_scores, cell, shared, avoid, seed))
         for name in ours[0]:
             first, second = (mean(each[name] for each in side) for side in (ours, theirs))
             table.append([cell.name, name, percent(first), percent(second), f"{100 * (second - first):+.1f}"])

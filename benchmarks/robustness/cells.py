@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.common import MODELS
+from benchmarks.common import MODELS, table_file
 from benchmarks.robustness import planting
 from unshortcut.config import TableConfig
 from unshortcut.data import Examples, Expected, ParsedTable, splits
@@ -128,7 +128,7 @@ def _genres(rows: Examples) -> Examples:
 
 
 def _read(data: Path, name: str, like: Examples | None = None) -> Examples:
-    path = next(path for path in sorted(data.glob(f"{name}.*")) if path.is_file())
+    path = table_file(data, name)
     return read_labelled(
         path, TableConfig(), name, like and Expected(like.columns, like.classes), extra=("genre",)
     ).examples
