@@ -142,13 +142,7 @@ class Classifier(nn.Module):
                     with self.hardware.autocast(precision):
                         rounding = (self.stock.features(trial, rows) - stock).norm()
                     same = (self(trial, rows, precision) - stock).norm() <= 0.05 * stock.norm() + 5 * rounding
-        except (
-            AttributeError,
-            RuntimeError,
-            TypeError,
-            LookupError,
-            ValueError,
-        ):  # a variant that is built differently
-            same = False
+        except (AttributeError, RuntimeError, TypeError, LookupError, ValueError):
+            same = False  # a variant that is built differently
         if not same:
             self.architecture = self.packing = None

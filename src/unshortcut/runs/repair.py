@@ -65,7 +65,6 @@ def repair(
         labelled = _with_targets(old, examples, class_map, cues)
     if method != "repair":  # every other method is defined on labels
         labelled = replace(labelled, targets=None)
-    spare = spare.take(splits.sample(spare.labels, _MOST_SPARE_ROWS, 0))
 
     def check(new: Predictor, dev: Examples) -> RepairRecord:
         probe = Probe(old, dev, seed=settings.train.seed)
@@ -99,10 +98,7 @@ def repair(
             theirs: ours for theirs, ours in (settings.scoring.label_map or {}).items() if labels.key(theirs) in used
         }
         inputs = assemble(ParsedTable(labelled, table.skipped), others, settings.replace(label_map=label_map))
-        chosen = find_method(method, settings.flat())
-        chosen = chosen.for_repair(
-            _in_classes(spare, class_map, old.classes) if len(spare) >= _FEWEST_SPARE_ROWS else None
-        )
+        chosen = find_method(method, settings.flat()).for_repair(_usable_spare(spare, class_map, old.classes))
         chosen.check(inputs.train)
         return train(inputs, folder, chosen, settings, warnings, check, MethodOptions.pick(values).avoid)
 
@@ -120,6 +116,13 @@ def _found_cues(model: Predictor, examples: Examples, settings: RunSettings) -> 
         )
     log.info(f"The model relies on {listed(redact.cues(cues) if settings.report.redact else cues)}. Repairing that.")
     return cues
+
+
+def _usable_spare(spare: Examples, class_map: labels.ClassMap, classes: Sequence[str]) -> Examples | None:
+    """A sample of the rows beyond `max_rows`, if they are labelled and enough to train a bias model on."""
+    if len(spare) < _FEWEST_SPARE_ROWS:
+        return None
+    return _in_classes(spare.take(splits.sample(spare.labels, _MOST_SPARE_ROWS, 0)), class_map, classes)
 
 
 def _in_classes(examples: Examples, class_map: labels.ClassMap, classes: Sequence[str]) -> Examples | None:

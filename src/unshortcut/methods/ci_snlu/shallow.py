@@ -49,4 +49,4 @@ class Shallow(BiasSource):
 
 
 def _size(rows: int, options: MethodOptions) -> int:
-    return options.shallow_rows or min(2000, rows // 10)
+    return options.shallow_rows or min(_PAPERS_ROWS, rows // 10)
