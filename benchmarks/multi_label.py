@@ -7,7 +7,8 @@ from pathlib import Path
 from statistics import mean
 
 import numpy as np
-from scipy.special import expit
+import torch
+from scipy.special import expit, logit
 from sklearn.metrics import f1_score, roc_auc_score
 
 import unshortcut
@@ -21,12 +22,19 @@ from unshortcut.runs.inputs import read_labelled
 SPLITS = ("train", "dev", "test")
 
 
-def with_trainer(sets: dict[str, Examples], seed: int, out: Path) -> dict[str, float]:
+def with_trainer(sets: dict[str, Examples], seed: int, out: Path, priors: bool = False) -> dict[str, float]:
     trainer = peer.trainer(MODELS["tiny"], sets["train"], seed, learning_rate=3e-4, warmup_steps=0.1)
+    if priors:
+        trainer.model.classifier.bias.data.copy_(torch.from_numpy(logit(sets["train"].label_sets.mean(0))))
     trainer.train()
     tokenizer = trainer.processing_class
     logits = (trainer.predict(peer.examples(tokenizer, sets[name])).predictions for name in SPLITS[1:])
     return scores(sets, *map(expit, logits))
+
+
+def with_trainer_and_priors(sets: dict[str, Examples], seed: int, out: Path) -> dict[str, float]:
+    """The head's biases start at each label's log-odds, as they do in `train`."""
+    return with_trainer(sets, seed, out, priors=True)
 
 
 def with_train(sets: dict[str, Examples], seed: int, out: Path) -> dict[str, float]:
@@ -49,13 +57,15 @@ def scores(sets: dict[str, Examples], dev: np.ndarray, test: np.ndarray) -> dict
 
 
 def main() -> None:
-    options, results = seeded_parser(__doc__, "build/multi-label").parse_args(), {"Trainer": [], "train": []}
+    options = seeded_parser(__doc__, "build/multi-label").parse_args()
+    ways = {"Trainer": with_trainer, "Trainer, priors": with_trainer_and_priors, "train": with_train}
+    results = {name: [] for name in ways}
     paths = {name: table_file(options.data, f"goemotions/{name}") for name in SPLITS}
     sets = {name: read_labelled(path, TableConfig(), name).examples for name, path in paths.items()}
     assert len({each.classes for each in sets.values()}) == 1, "the splits must have the same labels in the same order"
     options.out.mkdir(parents=True, exist_ok=True)
     for seed in range(options.seeds):
-        for name, function in (("train", with_train), ("Trainer", with_trainer)):
+        for name, function in ways.items():
             path = options.out / f"{function.__name__}-seed{seed}.json"
             results[name].append(stored(path, function, sets, seed, options.out))
     table = [["test score", *results]]
