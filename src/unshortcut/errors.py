@@ -38,11 +38,6 @@ class Interrupted(KeyboardInterrupt):
         super().__init__(advice)
         self.number = number
 
-    @classmethod
-    def raise_for(cls, number: int, _: object) -> None:
-        """A signal handler."""
-        raise cls(number)
-
 
 def quoted(value: object, width: int = 60) -> str:
     """A user's value, quoted and cut to fit in a message."""

@@ -11,10 +11,10 @@ from typing import NoReturn
 
 from cyclopts import CycloptsError
 
-from unshortcut import log
+from unshortcut import log, signals
 from unshortcut.cli.commands import app
 from unshortcut.cli.flags import as_flags
-from unshortcut.errors import GateFailed, InputError, Interrupted, UnshortcutError
+from unshortcut.errors import GateFailed, InputError, UnshortcutError
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -45,8 +45,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
 def run() -> None:
     """The program. It owns its process, so it may change what a library call must leave alone."""
     keep_freed_memory()
-    signal.signal(signal.SIGTERM, Interrupted.raise_for)  # so that temporary files are cleared up
-    main()
+    with signals.interruptible([signal.SIGTERM]):  # Ctrl-C is left as the shell set it
+        main()
 
 
 def keep_freed_memory() -> None:

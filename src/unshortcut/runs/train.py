@@ -11,7 +11,7 @@ from importlib.metadata import version
 
 import torch
 
-from unshortcut import files, log
+from unshortcut import files, log, signals
 from unshortcut.cues.cue import Cue
 from unshortcut.cues.treatment import Treatment
 from unshortcut.data import Examples, ParsedTable, writing
@@ -37,7 +37,6 @@ from unshortcut.runs.stages import Trained, train_stages, with_groups
 from unshortcut.runs.tracking import Tracker
 from unshortcut.training import PASS_COST, Engine, Stage
 from unshortcut.training.engine import TimeEstimate
-from unshortcut.training.loop import interruptible
 from unshortcut.training.storage import Cache, cache_folder
 
 Check = Callable[[Predictor, Examples], RepairRecord]  # of the trained model, on dev
@@ -68,7 +67,7 @@ def train(
         tracker = Tracker(settings.tracking.report_to if log.is_main_process() else (), folder.path)
         hardware.on_main_process(lambda: stack.enter_context(folder.claimed(*identity, settings.run.overwrite)))
         try:
-            with torch.random.fork_rng(devices=[]), interruptible(), explaining_memory(_LESS_MEMORY):
+            with torch.random.fork_rng(devices=[]), signals.interruptible(), explaining_memory(_LESS_MEMORY):
                 hardware.on_main_process(lambda: stack.enter_context(tracker.running()))
                 named = settings.options.avoid if named is None else named
                 record = _run(inputs, folder, method, settings, hardware, warnings, check, named, tracker)

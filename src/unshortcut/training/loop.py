@@ -5,17 +5,15 @@ Ctrl-C and SIGTERM wait for the end of a step, when the state can be saved.
 
 import math
 import signal
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from unshortcut import log
+from unshortcut import log, signals
 from unshortcut.config import TrainConfig
 from unshortcut.data import Indices
 from unshortcut.errors import Interrupted, UnshortcutError
@@ -82,7 +80,7 @@ class Loop:
                 self.hardware.seed(self.config.seed, position.epoch)
                 notes = self.loss.before_epoch(position.epoch, self.model)
                 position.history.append(cast(EpochRecord, {"epoch": position.epoch + 1, **notes}))
-            with _postponing_signals() as received:
+            with signals.postponed() as received:
                 if notes:  # the loss has done work that is worth keeping
                     self._save()
                 self._epoch(after_step, received)
@@ -206,33 +204,3 @@ class Loop:
         self.optimizer.load(state.under("optimizer."), state.notes["optimizer"])
         self.position = _Position(**state.notes["position"])
         log.info(f"{self.title}: resuming after step {self.optimizer.steps:,} of {len(self.optimizer.rates):,}.")
-
-
-def interruptible() -> AbstractContextManager[None]:
-    """Let SIGTERM unwind the stack, as Ctrl-C does."""
-    return _handling(Interrupted.raise_for)
-
-
-@contextmanager
-def _postponing_signals() -> Iterator[list[int]]:
-    """Yield the signals that have come. A third Ctrl-C is not kept waiting."""
-    received: list[int] = []
-
-    def note(number: int, _: object) -> None:
-        if number == signal.SIGINT and len(received) >= 2:  # torchrun passes the first one on again
-            raise Interrupted(number)
-        received.append(number)
-
-    with _handling(note):
-        yield received
-
-
-@contextmanager
-def _handling(handler: Callable[[int, Any], None]) -> Iterator[None]:
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, handler) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, previous in before.items():
-            signal.signal(number, previous or signal.SIG_DFL)
