@@ -10,9 +10,10 @@ from pathlib import Path
 
 import torch
 from torch.utils import backend_registration
-from torch.utils._pytree import tree_leaves, tree_map
 
 aten = torch.ops.aten
+_INDEXING = {aten.index, aten.index_put_, aten.index_put, aten._index_put_impl_}
+_READING = {aten._local_scalar_dense, aten.nonzero, aten.equal}
 waits = Counter()  # how often the host had to wait for the device
 
 
@@ -47,25 +48,33 @@ class Pretend(torch.Tensor):
 
     @classmethod
     def __torch_dispatch__(cls, operation, types, args=(), kwargs=None):
-        kwargs, name = dict(kwargs or {}), operation.overloadpacket
-        tensors = [each for each in tree_leaves((args, kwargs)) if isinstance(each, torch.Tensor)]
-        takes_host_indices = name in (aten.index, aten.index_put_, aten.index_put, aten._index_put_impl_)
-        may_mix = name is aten.copy_ or (takes_host_indices and isinstance(args[0], cls))
-        if not may_mix and any(each.is_cpu and each.ndim for each in tensors):
+        name, given, on_host = operation.overloadpacket, {}, []
+
+        def unwrapped(tensor):
+            held = tensor.held if isinstance(tensor, cls) else tensor
+            given[id(held)] = tensor
+            on_host.append(held is tensor and tensor.ndim > 0)
+            return held
+
+        takes_host_indices = name in _INDEXING and isinstance(args[0], cls)
+        args, kwargs = _mapped(unwrapped, args), {key: _mapped(unwrapped, own) for key, own in (kwargs or {}).items()}
+        if any(on_host) and not (name is aten.copy_ or takes_host_indices):
             raise RuntimeError(f"{operation} mixes devices.")
-        leaves = torch.device(kwargs.get("device") or DEVICE).type == "cpu"
-        waits["reads"] += leaves or name in (aten._local_scalar_dense, aten.nonzero, aten.equal)
-        kwargs |= {"device": torch.device("cpu")} if "device" in kwargs else {}
-        given = {id(each.held if isinstance(each, cls) else each): each for each in tensors}
-        args, kwargs = tree_map(lambda each: each.held if isinstance(each, cls) else each, (args, kwargs))
-        result = operation(*args, **kwargs)
+        leaves = kwargs.get("device") is not None and torch.device(kwargs["device"]).type == "cpu"
+        waits["reads"] += leaves or name in _READING
+        result = operation(*args, **kwargs | ({"device": torch.device("cpu")} if "device" in kwargs else {}))
 
-        def wrapped(each):
-            if not isinstance(each, torch.Tensor) or leaves:
-                return each
-            return given[id(each)] if operation._schema.is_mutable and id(each) in given else cls(each)
+        def wrapped(tensor):
+            return given[id(tensor)] if id(tensor) in given and operation._schema.is_mutable else cls(tensor)
 
-        return tree_map(wrapped, result)
+        return result if leaves else _mapped(wrapped, result)
+
+
+def _mapped(function, value):
+    """Apply a function to the tensors in a value. torch's tree_map would take most of the tests' time."""
+    if isinstance(value, list | tuple):
+        return type(value)([_mapped(function, each) for each in value])
+    return function(value) if isinstance(value, torch.Tensor) else value
 
 
 def _factory(operation):
