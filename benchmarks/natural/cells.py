@@ -16,6 +16,8 @@ from unshortcut.studies.runner import Benchmark
 
 _DATELINE = re.compile(r"^.{0,60}?\(Reuters\) - ")
 _SEEDS = {"tiny": 3, "minilm": 2}
+_WATCHED_ROWS = 300
+WHOLE_DEV = "whole dev"
 
 
 @dataclass(frozen=True)
@@ -140,7 +142,9 @@ def benchmark_of(cell: Cell, data: Path) -> Benchmark:
     elif cell.rows:
         train = train.take(splits.sample(train.labels, cell.rows, 0))
     like = Expected(train.columns, train.classes, strict=False)
-    sets = {"dev": read(cell.dev, like)}
+    sets = {"dev": (dev := read(cell.dev, like))}
+    if cell.rows:  # a run scores its dev set after every epoch, which would take as long as the training
+        sets = {"dev": dev.take(splits.sample(dev.labels, _WATCHED_ROWS, 0)), WHOLE_DEV: dev}
     for name in cell.tests:
         folder, _, file = name.partition("/")
         own = like._replace(columns=replace(train.columns, label="label"))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from statistics import mean
 
-from benchmarks.natural.cells import Cell
+from benchmarks.natural.cells import WHOLE_DEV, Cell
 from unshortcut.cues.cue import Cue, group_rows
 from unshortcut.evaluation.metrics import accuracy, auroc, difference, f1_of, measure
 from unshortcut.evaluation.slices import worst_accuracy
@@ -18,7 +18,10 @@ HEADER = ["cell", "set", "method", "seeds", "accuracy", "vs plain", "AUROC", "vs
 
 def rows(cell: Cell, runs: Runs) -> Iterator[list[str]]:
     done = {label: read_predictions(own) for label, own in runs.items()}
-    for name, table in runs["plain"][0].inputs.sets.items():
+    sets = runs["plain"][0].inputs.sets
+    for name, table in sets.items():
+        if name == "dev" and WHOLE_DEV in sets:
+            continue
         groups = group_rows(table.examples, [Cue("column", column=cell.group)] if cell.group else [])
         for label, own in done.items():
             if not (seeds := [seed for seed in own if seed in done["plain"]]):
