@@ -9,7 +9,8 @@ import numpy as np
 from unshortcut.cues.cue import Cue, file_fingerprints
 from unshortcut.data import Examples
 from unshortcut.evaluation.predictions import EvalSet
-from unshortcut.methods.auto.treat import Wishes, treat
+from unshortcut.methods.auto.treat import treat
+from unshortcut.methods.auto.wishes import Wishes
 from unshortcut.methods.base import Method, MethodResult, Stages
 from unshortcut.methods.baselines.losses import ProductOfExperts
 from unshortcut.methods.bias import Bias
