@@ -103,3 +103,10 @@ def test_unlabelled_rows_are_reported_and_a_half_filled_row_is_refused():
     ]
     with pytest.raises(InputError, match=r"row 13: 'bug' is empty. Put 0 or 1"):
         parse([*table("columns"), {"text": "Half done", "billing": 1, "bug": None, "urgent": 0}])
+
+
+@pytest.mark.parametrize("reading", [{}, {"label": "billing,bug,urgent", "multi_label": True}])
+def test_one_stray_cell_in_the_label_columns_is_named(reading):
+    rows = [*table("columns") * 2, {"text": "A slip", "billing": 1, "bug": "o", "urgent": 0}]
+    with pytest.raises(InputError, match=r"row 25: 'bug' is 'o'. Put 0 or 1"):
+        parse(rows, **reading)

@@ -71,8 +71,10 @@ def _given_label(table: Table, config: TableConfig, like: Expected) -> str | Non
 
 
 def _are_indicators(sample: list[Record], columns: list[str]) -> bool:
-    cells = {labels.key(labels.spelling(record.get(column))) for record in sample for column in columns}
-    return cells <= {*labels.YES_NO, "", "-1"} and not any("," in column for column in columns)
+    """A few stray cells are allowed for here, so that reading can name them."""
+    allowed = {*labels.YES_NO, "", "-1"}
+    strays = [sum(labels.key(labels.spelling(row.get(column))) not in allowed for row in sample) for column in columns]
+    return max(strays) <= len(sample) // 20 and not any("," in column for column in columns)
 
 
 def _with_present_names(table: Table, config: TableConfig) -> TableConfig:
