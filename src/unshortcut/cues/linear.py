@@ -11,7 +11,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from unshortcut.cues.cue import Cue
 from unshortcut.cues.views import Matrix
@@ -25,6 +25,7 @@ _MOST_WEIGHTS = 300_000  # features x classes, which bounds the time of a fit
 _LARGE = 20_000  # rows
 _TOLERANCE = 3e-4  # of the loss, from one step to the next
 _PRIOR_WEIGHT = 0.5  # keeps a calibration finite where the rows are separable or a class is absent
+_POOLS = ThreadpoolController()  # made once, since finding the libraries takes longer than a small fit
 
 
 def fit_predict(train: Matrix, labels: Indices, classes: int, other: Matrix, *, balanced: bool = False) -> Floats:
@@ -39,7 +40,7 @@ def fit_predict(train: Matrix, labels: Indices, classes: int, other: Matrix, *, 
         train, other = train[:, best], other[:, best]
     model = LogisticRegression(C=_strength(train), class_weight="balanced" if balanced else None, max_iter=60, tol=3e-4)
     # Threads only slow the small dense steps down, and would make the result depend on their number.
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning), threadpool_limits(1, "blas"):
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning), _POOLS.limit(limits=1, user_api="blas"):
         model.fit(train, labels)
     logs[:, model.classes_] = np.log(np.maximum(model.predict_proba(other), 1e-12))
     return logs
@@ -103,7 +104,7 @@ def quick_out_of_fold(matrix: Matrix, examples: Examples, folds: Indices) -> Flo
         total = (penalty * weights**2).sum(dtype=float) / 2 - (targets * logs).sum(dtype=float)
         return total, (gradient * scale).ravel().astype(float)
 
-    with threadpool_limits(1, "blas"):
+    with _POOLS.limit(limits=1, user_api="blas"):
         start, options = np.zeros(len(scale) * classes * count), {"maxiter": 60, "maxcor": 4, "ftol": _TOLERANCE}
         best = minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x
     return np.asarray(logs_of(best)[1][:, folds, kinds].T, float)

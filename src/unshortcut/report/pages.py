@@ -3,6 +3,7 @@
 import base64
 import difflib
 from collections.abc import Collection, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -60,14 +61,17 @@ def study_page(study: Study, figure: bytes) -> str:
 
 
 def _render(name: str, **values: Any) -> str:
+    return _environment(escapes=name != "card.md").get_template(name).render(**values)
+
+
+@cache
+def _environment(*, escapes: bool) -> jinja2.Environment:
     options: Any = {"undefined": jinja2.StrictUndefined, "trim_blocks": True, "lstrip_blocks": True}
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("unshortcut.report"), autoescape=name != "card.md", **options
-    )
+    environment = jinja2.Environment(loader=jinja2.PackageLoader("unshortcut.report"), autoescape=escapes, **options)
     environment.filters |= {"percent": tables.percent, "marked": _marked, "duration": duration, "count": "{:,}".format}
     environment.filters["markdown"] = tables.escape_markdown
     environment.globals |= {"changed": _changed, "probes": probes}
-    return environment.get_template(name).render(**values)
+    return environment
 
 
 def _shared(pair: Notes) -> set[str]:
