@@ -13,7 +13,8 @@ from unshortcut import InputError
 from unshortcut.cues.cue import Cue
 from unshortcut.cues.pairs import edits
 from unshortcut.cues.pairs.lexicon import Lexicon
-from unshortcut.cues.pairs.make import RECIPES, find_match_class, make_counter_pairs
+from unshortcut.cues.pairs.make import RECIPES, find_match_class, make_counter_pairs, prior_offsets
+from unshortcut.cues.treatment import Treatment
 from unshortcut.methods.auto.treat import Wishes, treat
 from unshortcut.training import Step
 from unshortcut.training.optimizer import Optimizer
@@ -28,9 +29,10 @@ LEXICON = Lexicon(ROWS.texts)
         (edits.reorder, ("the Tamar saw Ode", "so Tamar met Ode"), ("the Ode saw Tamar", "so Ode met Tamar")),
         (edits.reorder, ("it is 40 by 25", "so 40 to 25"), ("it is 25 by 40", "so 25 to 40")),
         (edits.reorder, ("the Tamar and Ode", "the Tamar and Ode"), None),
-        (edits.negate, ("It is here.", "So it is."), ("It is not here.", "So it is not.")),
-        (edits.negate, ("It is here.", "It is never here."), None),
-        (edits.negate, ("Is it here?", "Is it here?"), None),
+        (edits.negate, ("It is a boat.", "So it is a red boat."), ("It is not a boat.", "So it is not a red boat.")),
+        (edits.negate, ("Ode is a singer.", "Ode is a cook who became a singer."), None),
+        (edits.negate, ("It is a boat.", "It is never a boat."), None),
+        (edits.negate, ("Is it a boat?", "Is it a boat?"), None),
     ],
 )
 def test_an_edit_makes_the_same_change_to_both_texts(edit, before, after):
@@ -40,6 +42,29 @@ def test_an_edit_makes_the_same_change_to_both_texts(edit, before, after):
 def test_a_harmless_move_changes_one_text():
     text = "by Tamar and Ode"
     assert set(edits.move_harmlessly((text, text), LEXICON, random.Random(0))) == {text, "by Ode and Tamar"}
+
+
+def test_a_name_becomes_one_that_stands_in_the_same_place_and_other_words_stay():
+    lexicon = Lexicon(["it is part of Peru", "it is north of Mali", "it is made by Tamar", "it is sung by Ode"])
+    pair = ("so it is part of Peru", "it is part of Peru")
+    found = {edits.substitute(pair, lexicon, random.Random(at)) for at in range(20)}
+    assert found == {("so it is part of Mali", "it is part of Mali")}
+
+
+def test_a_table_without_names_has_its_other_words_substituted():
+    lexicon = Lexicon([text.lower() for text in ROWS.texts])
+    first, second = edits.substitute(("so it is by ruri", "it is by ruri"), lexicon, random.Random(0))
+    assert first == f"so {second}" and second.startswith("it is by ") and "ruri" not in second
+
+
+def test_rows_that_differ_by_a_word_are_offset_by_their_own_class_shares():
+    match = find_match_class(ROWS)
+    (made,) = make_counter_pairs(ROWS, match, list(RECIPES), 0)
+    offsets = Treatment(ROWS, np.ones((len(ROWS), 3))).extended([made], prior_offsets(made, match)).offsets
+    real, own, chosen = offsets[: len(ROWS)], offsets[len(ROWS) :], np.isin(made.edits, ["substitution", "negation"])
+    share = (made.labels[chosen] == match).mean()
+    assert (real == 1).all() and not own[~chosen].any() and not np.delete(own, match, 1).any()
+    assert own[chosen, match] == pytest.approx(math.log(share / (1 - share)))
 
 
 def test_the_match_class_is_found_without_its_name():

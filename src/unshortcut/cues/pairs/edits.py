@@ -4,9 +4,9 @@ import random
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from itertools import combinations
+from itertools import combinations, islice, takewhile
 
-from unshortcut.cues.pairs.lexicon import Lexicon, Unit
+from unshortcut.cues.pairs.lexicon import Lexicon, Unit, is_name_or_number
 
 Pair = tuple[str, str]
 PairEdit = Callable[[Pair, Lexicon, random.Random], Pair | None]
@@ -14,6 +14,8 @@ PairEdit = Callable[[Pair, Lexicon, random.Random], Pair | None]
 _CONJUNCTIONS = {"and", "or", "vs", "versus", "nor", "&", "/"}
 _AUXILIARIES = {"is", "are", "was", "were", "can", "could", "will", "would", "should", "must"}
 NEGATIONS = {"not", "no", "never", "none", "nobody", "nothing", "neither", "cannot", "without", "n't"}
+_CLAUSE_ENDS = {"who", "which", "that", "whose", "where", "when", "but", ";", *_AUXILIARIES}
+_LONGEST_PREDICATE = 12  # words
 _MOST_CANDIDATES = 12
 _OPTIONAL = re.compile(
     r" \([^()]+\)|, (?:which|who) [^,]+,"
@@ -78,12 +80,16 @@ def move_harmlessly(pair: Pair, lexicon: Lexicon, draw: random.Random) -> Pair |
 
 
 def substitute(pair: Pair, lexicon: Lexicon, draw: random.Random) -> Pair | None:
-    """A content word becomes another. It is a later word of the shorter text, since the first only name its topic."""
+    """A content word becomes another. It is a later word of the shorter text, since the first only name its topic.
+
+    Where a table has names, only names and numbers change: true matches often differ in their other words.
+    """
     units = [lexicon.units(text) for text in pair]
     short = int(len(units[1]) < len(units[0]))
     late = [places for places in _shared(units) if places[short] >= len(units[short]) / 3]
+    late = [places for places in late if is_name_or_number(units[0][places[0]].kind) or not lexicon.has_names]
     for places in draw.sample(late, min(len(late), 3)):
-        new = lexicon.substitute(units[short][places[short]], draw)
+        new = lexicon.substitute(units[short][places[short] - 1], units[short][places[short]], draw)
         if new and not any(new.lower() in text.lower() for text in pair):
             edited = (_put(text, own[at], new) for text, own, at in zip(pair, units, places, strict=True))
             return next(edited), next(edited)
@@ -91,12 +97,14 @@ def substitute(pair: Pair, lexicon: Lexicon, draw: random.Random) -> Pair | None
 
 
 def negate(pair: Pair, lexicon: Lexicon, draw: random.Random, word: str = "not") -> Pair | None:
-    """In statements with no negation, "not" goes after the first auxiliary, if that is the same in both."""
+    """In statements with no negation, "not" goes after the first auxiliary, if both say the same with it."""
     units = [lexicon.units(text) for text in pair]
     if any(map(_is_negated, units)):
         return None
     first, second = (next((unit for unit in own if unit.key in _AUXILIARIES), None) for own in units)
     if not first or not second or first.key != second.key:
+        return None
+    if not _predicate(units[0], first) & _predicate(units[1], second):
         return None
     return (
         f"{pair[0][: first.end]} {word}{pair[0][first.end :]}",
@@ -128,6 +136,12 @@ def _framed(pair: Pair, frames: Sequence[Sequence[str]], lexicon: Lexicon, draw:
     parts = {"it": clause, "other": draw.choice(lexicon.statements), "who": draw.choice(_SPEAKERS)}
     text = draw.choice(draw.choice(frames)).format(**parts)
     return f"{text[0].upper()}{text[1:]}.", pair[1]
+
+
+def _predicate(units: list[Unit], auxiliary: Unit) -> set[str]:
+    """The content words that a "not" after this auxiliary would deny."""
+    clause = takewhile(lambda unit: unit.key not in _CLAUSE_ENDS, units[units.index(auxiliary) + 1 :])
+    return {unit.key for unit in islice(clause, _LONGEST_PREDICATE) if unit.kind}
 
 
 def _is_negated(units: list[Unit]) -> bool:

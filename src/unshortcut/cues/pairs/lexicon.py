@@ -29,6 +29,11 @@ class Unit(NamedTuple):
     kind: str  # a number, a name, or a word by its ending; "" for a function word or a mark
 
 
+def is_name_or_number(kind: str) -> bool:
+    """Words of these kinds have no synonyms."""
+    return kind == "name" or kind.startswith("number")
+
+
 class Lexicon:
     def __init__(self, texts: Sequence[str]) -> None:
         split = [_WORD.findall(text) for text in texts]
@@ -42,13 +47,11 @@ class Lexicon:
         common = [
             word for word, _ in counts.most_common(min(_COMMON, len(counts) // 10)) if word not in self._capitalised
         ]
-        markup = [
-            word for word in self._capitalised if counts[word] > max(len(texts) / 10, 50)
-        ]  # no name is that common
+        # No name is that common.
+        markup = [word for word in self._capitalised if counts[word] > max(len(texts) / 10, 50)]
         self._common = {*common, *markup, *(ENGLISH if self.is_english else ())}
-        self._by_kind: dict[str, list[tuple[str, str]]] = defaultdict(
-            list
-        )  # each use, so that common ones are drawn more
+        # By kind and by the word before. Each use is listed, so that common words are drawn more.
+        self._uses: dict[tuple[str, str], list[tuple[str, str]]] = defaultdict(list)
         self._rows = {word: at for at, word in enumerate(counts)}
         columns = {word: at for at, word in enumerate(sorted(self._common))}
         contexts = np.zeros((len(counts), 2, len(columns) + 1), np.float32)
@@ -57,9 +60,10 @@ class Lexicon:
             for before, after in pairwise(keys):
                 contexts[self._rows[after], 0, columns.get(before, -1)] += 1
                 contexts[self._rows[before], 1, columns.get(after, -1)] += 1
-            for unit in self.units(text):
-                if unit.kind and unit.start:
-                    self._by_kind[unit.kind].append((unit.key, text[unit.start : unit.end]))
+            for previous, unit in pairwise(self.units(text)):
+                if unit.kind:
+                    self._uses[self._place(previous, unit)].append((unit.key, text[unit.start : unit.end]))
+        self.has_names = sum(len(own) for (kind, _), own in self._uses.items() if kind == "name") >= len(texts) / 2
         clauses = (self.as_clause(text) for text in texts if len(text) < 60)
         self.statements = list(islice(filter(None, clauses), 2000))
         vectors = np.sqrt(contexts.reshape(len(counts), -1))
@@ -87,15 +91,20 @@ class Lexicon:
         """Whether two different words of one kind are used in the same places."""
         if first in second or second in first:
             return False
-        if kind == "name" or kind.startswith("number"):
+        if is_name_or_number(kind):
             return True
         known = first in self._rows and second in self._rows
         return known and float(self._vectors[self._rows[first]] @ self._vectors[self._rows[second]]) > _ALIKE
 
-    def substitute(self, unit: Unit, draw: random.Random) -> str | None:
+    def substitute(self, previous: Unit, unit: Unit, draw: random.Random) -> str | None:
         """Another word that could stand in this one's place."""
-        others = draw.choices(self._by_kind[unit.kind], k=20) if self._by_kind[unit.kind] else []
+        uses = self._uses.get(self._place(previous, unit))
+        others = draw.choices(uses, k=20) if uses else []
         return next((text for key, text in others if self.are_alike(unit.key, key, unit.kind)), None)
+
+    @staticmethod
+    def _place(previous: Unit, unit: Unit) -> tuple[str, str]:
+        return unit.kind, previous.kind or previous.key
 
     def _kind(self, word: str, *, is_first: bool) -> str:
         key = word.lower()

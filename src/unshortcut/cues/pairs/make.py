@@ -11,6 +11,7 @@ from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from unshortcut.cues.matcher import words
 from unshortcut.cues.pairs import edits
@@ -30,9 +31,7 @@ class Recipe(NamedTuple):
     changes_meaning: bool = True
     self_paired: float = 0.0  # how often it starts from any text paired with itself, and not from a matching row
     needs_english: bool = False
-    needs_entailment: bool = (
-        False  # it edits one text, and holds only where the premise may say more than the hypothesis
-    )
+    needs_entailment: bool = False  # it edits one text, and needs a premise that may say more than the hypothesis
 
 
 RECIPES = {
@@ -138,6 +137,14 @@ def make_counter_pairs(
     examples: Examples, match: int, names: Sequence[str], seed: int, epochs: int = 1
 ) -> list[Examples]:
     return Maker(examples, match).rows(names, seed, epochs)
+
+
+def prior_offsets(made: Examples, match: int) -> NDArray[np.floating] | None:
+    """Two of three made rows are mismatches. Where those differ by a word, as paraphrases do, a model would learn to
+    doubt real matches. So these rows' offsets are their own log prior odds."""
+    differ_by_a_word = np.isin(list(made.edits or ()), ("substitution", "negation"))
+    offsets = -np.log(2) * np.outer(differ_by_a_word, np.arange(len(made.classes)) == match)
+    return offsets if differ_by_a_word.any() else None
 
 
 def _as_examples(examples: Examples, match: int, rows: list[tuple[int, str, Pair, bool]]) -> Examples:

@@ -9,7 +9,7 @@ from unshortcut.cues.cue import Cue
 from unshortcut.cues.edits import Misspell, Shuffle
 from unshortcut.cues.matcher import words
 from unshortcut.cues.pairs.edits import NEGATIONS
-from unshortcut.cues.pairs.make import AGAINST_OVERLAP, find_match_class, make_counter_pairs
+from unshortcut.cues.pairs.make import AGAINST_OVERLAP, find_match_class, make_counter_pairs, prior_offsets
 from unshortcut.cues.spans import Finder
 from unshortcut.cues.treatment import Finding, Treatment
 from unshortcut.cues.views import presence
@@ -129,7 +129,7 @@ class _Plan:
         used = tuple(dict.fromkeys(made[0].edits or ()))
         self.findings.append(Finding("counter_pairs", used, rows=len(made[0]), label=examples.classes[match]))
         self.undo += [spec for name in used for spec in edits[name]]
-        return treatment.extended(made)
+        return treatment.extended(made, prior_offsets(made[0], match))
 
     def conclude(self, treatment: Treatment) -> tuple[Finding, ...]:
         """All the findings, ending with the shortcuts that are left."""
