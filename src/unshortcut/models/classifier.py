@@ -122,27 +122,29 @@ class Classifier(nn.Module):
                 yield from (rows[group] for group in self.stock.groups(tokens, rows))
                 advance(len(rows))
 
-    @torch.enable_grad()
     def _choose_fast_path(self, trial: Tokens) -> None:
-        """It runs only where a trial gives the stock model's h and gradient, and nearly that h in half precision."""
         packing = PACKINGS.get(self.model.config.model_type) if self.stock.padding == "right" else None
         if packing:  # one row must reach past ModernBERT's sliding window
             trial = tokenize(self.tokenizer, [*_TRIAL_ROWS[0], "One more row. " * 18], [*_TRIAL_ROWS[1], "Its end"])
-        rows, precision = np.arange(len(trial)), self.hardware.precision
         try:
             self.architecture, self.packing = architecture_of(self.model), packing
-            if self.path == "stock":
-                return
-            ours, stock = self(trial, rows), self.stock.features(trial, rows)
-            lowest = next(own for own in self.model.base_model.embeddings.parameters() if own.ndim == 1)
-            gradients = [torch.autograd.grad(h.square().sum(), lowest)[0] for h in (ours, stock)]  # through every layer
-            same = all((mine - theirs).norm() <= 1e-3 * theirs.norm() for mine, theirs in ((ours, stock), gradients))
-            if same and precision != "fp32":
-                with torch.no_grad():
-                    with self.hardware.autocast(precision):
-                        rounding = (self.stock.features(trial, rows) - stock).norm()
-                    same = (self(trial, rows, precision) - stock).norm() <= 0.05 * stock.norm() + 5 * rounding
+            is_usable = self.path == "fast" and self._agrees_with_stock(trial)
         except (AttributeError, RuntimeError, TypeError, LookupError, ValueError):
-            same = False  # a variant that is built differently
-        if not same:
+            is_usable = False  # a variant that is built differently
+        if not is_usable:
             self.architecture = self.packing = None
+
+    @torch.enable_grad()
+    def _agrees_with_stock(self, trial: Tokens) -> bool:
+        """Whether the fast path gives the stock model's h and gradient, and nearly that h in half precision."""
+        rows, precision = np.arange(len(trial)), self.hardware.precision
+        ours, stock = self(trial, rows), self.stock.features(trial, rows)
+        lowest = next(own for own in self.model.base_model.embeddings.parameters() if own.ndim == 1)
+        gradients = [torch.autograd.grad(h.square().sum(), lowest)[0] for h in (ours, stock)]  # through every layer
+        same = all((mine - theirs).norm() <= 1e-3 * theirs.norm() for mine, theirs in ((ours, stock), gradients))
+        if not same or precision == "fp32":
+            return same
+        with torch.no_grad():
+            with self.hardware.autocast(precision):
+                rounding = (self.stock.features(trial, rows) - stock).norm()
+            return bool((self(trial, rows, precision) - stock).norm() <= 0.05 * stock.norm() + 5 * rounding)
