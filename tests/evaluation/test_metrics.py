@@ -82,6 +82,13 @@ def test_several_seeds_interval_covers_their_spread():
     assert found["mean"] == pytest.approx(0.06, abs=0.02) and found["low"] < -0.15
 
 
+def test_an_interval_stays_within_what_two_shares_can_differ_by():
+    random = np.random.default_rng(0)
+    ours, theirs = ([model(accuracy, random) for accuracy in side] for side in ((0.99, 0.99), (0.05, 0.4)))
+    assert difference(ours, theirs, measures.accuracy)["high"] == 1
+    assert difference(theirs, ours, measures.accuracy)["low"] == -1
+
+
 def test_copies_of_a_row_are_not_more_evidence():
     random = np.random.default_rng(0)
     ours, theirs = model(0.8, random, 200), model(0.7, random, 200)

@@ -191,4 +191,5 @@ def difference(ours: Sequence[Predictions], theirs: Sequence[Predictions], metri
     if variance > 0:
         margin = stats.t.ppf(0.975, variance**2 / sum(part**2 / freedom for part, freedom in parts)) * variance**0.5
     mean = float(by_seed.mean())
-    return Interval(mean=mean, low=mean - float(margin), high=mean + float(margin), seeds=len(pairs))
+    low, high = np.clip([mean - margin, mean + margin], -1, 1).tolist()  # two shares differ by no more
+    return Interval(mean=mean, low=low, high=high, seeds=len(pairs))
