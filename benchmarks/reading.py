@@ -1,4 +1,4 @@
-"""Start-up time, the audit's time, and how reading grows with the rows."""
+"""Start-up time, and how reading grows with the rows."""
 
 import statistics
 import subprocess
@@ -21,7 +21,6 @@ def run(options: Any) -> list[list[list[str]]]:
         ("--help", ["--help"], 5),
         ("inspect, MNLI dev", ["inspect", dev], 5),
         (f"inspect, {len(rows):,} rows", ["inspect", train], 3),
-        (f"audit, {len(rows):,} rows", ["audit", train], 1),
     ):
         commands.append([title, f"{statistics.median(_command(arguments) for _ in range(repeats)):.2f}"])
     growth = [["format", "rows", "read, s", "split and checks, s", "peak MB"]]

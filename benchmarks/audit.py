@@ -1,0 +1,48 @@
+"""The `audit` command against that of an earlier commit: its time, and whether it finds the same."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from benchmarks.common import table_file
+
+REPEATS = 3
+
+
+def run(options: Any) -> list[list[list[str]]]:
+    root, train = Path(__file__).parents[1], table_file(options.mnli, "train")
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        subprocess.run(["git", "-C", root, "archive", "-o", folder / "old.zip", options.commit, "src"], check=True)
+        shutil.unpack_archive(folder / "old.zip", folder)
+        sources = {options.commit: folder / "src", "this version": root / "src"}
+        turns = [[_audit(source, train, folder / "out") for source in sources.values()] for _ in range(REPEATS)]
+    old_seconds, old = median(turn[0][0] for turn in turns), turns[0][0][1]
+    table = [["code", "seconds", "times as fast", "shortcuts", "also found before", "largest gap in a view's accuracy"]]
+    for at, name in enumerate(sources):
+        seconds, result = median(turn[at][0] for turn in turns), turns[0][at][1]
+        accuracies = {view["view"]: view["accuracy"] for view in result["views"]}
+        gap = max(abs(accuracies[view["view"]] - view["accuracy"]) for view in old["views"])
+        counts = len(_found(result)), len(_found(result) & _found(old))
+        table.append([name, f"{seconds:.1f}", f"{old_seconds / seconds:.2f}", *map(str, counts), f"{100 * gap:.2f}"])
+    return [table]
+
+
+def _audit(source: Path, table: Path, out: Path) -> tuple[float, dict[str, Any]]:
+    command = [sys.executable, "-m", "unshortcut", "audit", table, "--out", out]
+    started = time.perf_counter()
+    subprocess.run(command, env=os.environ | {"PYTHONPATH": str(source)}, capture_output=True, check=True)
+    seconds, result = time.perf_counter() - started, json.loads((out / "audit.json").read_text())
+    shutil.rmtree(out)
+    return seconds, result
+
+
+def _found(result: dict[str, Any]) -> set[tuple[str, str, str]]:
+    return {(each["cue"], each["column"], each["label"]) for each in result["shortcuts"]}
