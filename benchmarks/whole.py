@@ -42,6 +42,8 @@ def _auto(turns: Turns, model: str, train: Examples, dev: Examples) -> dict[str,
     keep_freed_memory()  # as the command does
     with tempfile.TemporaryDirectory() as out:
         turns()
-        run = unshortcut.train(records(train), dev=records(dev), out=out, model=model, max_length=LENGTH, cache=False)
+        # Overlap is named so that even a small table gets counter pairs.
+        settings = {"model": model, "max_length": LENGTH, "cache": False, "avoid": "overlap"}
+        run = unshortcut.train(records(train), dev=records(dev), out=out, **settings)
         turns()
     return {"made": sum(run.record.get("made_rows", {}).values())}

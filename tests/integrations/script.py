@@ -18,7 +18,8 @@ def tokenized(data, encoder):
 
 def treated(encoder, rows=64):
     """Rows with partial labels, and with unequal weights and offsets."""
-    data = unshortcut.treat(matching_pairs(300), quiet=True).to_dataset().shuffle(0).select(range(rows))
+    data = unshortcut.treat(matching_pairs(300), avoid="overlap", quiet=True).to_dataset()
+    data = data.shuffle(0).select(range(rows))
     data = data.map(lambda _, at: {"sample_weight": 0.5 + at % 2, "logit_offsets": [at % 3, 0.0, -1.0]}, True)
     return tokenized(data, encoder)
 

@@ -158,7 +158,7 @@ def test_treatment_unlearns_the_cue(encoders, tmp_path):
 def test_a_datasets_own_class_numbers_are_kept():
     rows, names = matching_pairs(300), ["unused", "neutral", "entailment", "contradiction"]
     given = datasets.Dataset.from_list([row | {"label": names.index(row["label"]), "input_ids": [1]} for row in rows])
-    result = unshortcut.treat(given.cast_column("label", datasets.ClassLabel(names=names)))
+    result = unshortcut.treat(given.cast_column("label", datasets.ClassLabel(names=names)), avoid="overlap")
     data, frame = result.to_dataset(), result.to_pandas()
     assert data.features["label"].names == result.classes == names and "input_ids" not in data.column_names
     assert data["label"][:300] == list(given["label"]) and len(result) == len(data) > 300
@@ -183,4 +183,4 @@ def test_treat_loads_no_torch():
 
 
 def test_a_shallow_encoder_gets_no_counter_pairs(encoders):
-    assert len(unshortcut.treat(matching_pairs(300), model=encoders())) == 300
+    assert len(unshortcut.treat(matching_pairs(300), avoid="overlap", model=encoders())) == 300

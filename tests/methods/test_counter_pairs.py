@@ -1,3 +1,4 @@
+import importlib
 import json
 import math
 import random
@@ -16,6 +17,7 @@ from unshortcut.cues.pairs.lexicon import Lexicon
 from unshortcut.cues.pairs.make import RECIPES, find_match_class, make_counter_pairs, prior_offsets
 from unshortcut.cues.treatment import Treatment
 from unshortcut.methods.auto.treat import Wishes, treat
+from unshortcut.report.findings import describe
 from unshortcut.training import Step
 from unshortcut.training.optimizer import Optimizer
 
@@ -98,12 +100,22 @@ def test_a_partial_label_costs_the_log_of_the_other_classes_together():
     assert logits.grad.flatten().tolist() == pytest.approx([0.5, -0.3, -0.2, 0.5, -0.7, 0.2])
 
 
-def test_auto_makes_them_unless_overlap_is_kept_or_the_encoder_is_small():
+def test_auto_makes_them_unless_overlap_is_kept_or_the_encoder_is_small(monkeypatch):
+    monkeypatch.setattr(importlib.import_module(treat.__module__), "_FEWEST_ROWS_FOR_ORDER", len(ROWS))
     found = treat(ROWS, Wishes())
     assert "self-pair" in found.cues("counter_pairs") and len(found.examples) > len(ROWS)
     assert "overlap" in next(each.suggested for each in found.findings if each.kind == "undo")
     for wishes in (Wishes(keep=[Cue("overlap")]), Wishes(learns_counter_pairs=False)):
         assert len(treat(ROWS, wishes).examples) == len(ROWS)
+
+
+def test_a_small_table_gets_them_only_when_overlap_is_named():
+    found = treat(ROWS, Wishes())
+    assert found.examples.sides == ROWS.sides and found.offsets is None
+    assert any(
+        "fewer than 5,000 rows" in text and "avoid=['overlap']" in text for text in map(describe, found.findings)
+    )
+    assert "self-pair" in treat(ROWS, Wishes(avoid=[Cue("overlap")])).cues("counter_pairs")
 
 
 @pytest.mark.parametrize("method", [{"method": "counter-pairs"}, {"method": "ci-snlu", "counter_pairs": True}])

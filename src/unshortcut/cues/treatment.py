@@ -13,6 +13,7 @@ FindingKind = Literal[
     "single_texts", "unrelated_texts", "related_texts", "stand_ins", "shuffled", "offset_named", "offset",
     "offset_rare_words", "erased_styles", "nothing_to_treat", "suspects", "decisive", "spans", "swapped",
     "group_weights", "untreatable", "misspelt", "counter_pairs", "small_encoder", "undo", "copies", "multi_label",
+    "few_rows",
 ]  # fmt: skip
 
 # The columns that hold a treatment in a table of its own.

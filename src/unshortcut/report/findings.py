@@ -48,6 +48,8 @@ _FINDINGS: dict[FindingKind, str] = {
     "counter_pairs": "It adds {rows:,} made rows an epoch that look like {label!r} pairs, with and without a change of "
     "meaning: {cues}.",
     "small_encoder": "It makes no counter pairs, since an encoder this small can't learn from them.",
+    "few_rows": "It makes no counter pairs against word overlap, since a model seldom learns word order from fewer "
+    "than {rows:,} rows. To treat overlap anyway, add `avoid={suggested}`",
     "undo": "If those cues are what the label means, undo that with `keep={suggested}`",
 }
 

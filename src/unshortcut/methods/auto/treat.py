@@ -24,6 +24,8 @@ _RELATED = 0.015  # by word overlap, for the label to be about how the two texts
 _WORTH_SHUFFLING = 0.04
 _WORTH_COUNTERING = 0.05
 
+_FEWEST_ROWS_FOR_ORDER = 5000  # a shorter run ends before it learns word order, and the made rows only cost accuracy
+
 
 def treat(examples: Examples, wishes: Wishes) -> Treatment:
     if examples.label_sets is not None:
@@ -123,6 +125,9 @@ class _Plan:
         if not wishes.learns_counter_pairs:
             self.findings.append(Finding("small_encoder"))
             return treatment
+        if "order" in edits and len(examples) < _FEWEST_ROWS_FOR_ORDER and Cue("overlap") not in self.avoid:
+            self.findings.append(Finding("few_rows", rows=_FEWEST_ROWS_FOR_ORDER, suggested=("overlap",)))
+            edits = {name: cues for name, cues in edits.items() if name not in AGAINST_OVERLAP}
         made = make_counter_pairs(examples, match, list(edits), wishes.seed, wishes.epochs)
         if not len(made[0]):
             return treatment
