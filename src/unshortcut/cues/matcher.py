@@ -63,6 +63,8 @@ def _recent_words(text: str) -> list[str]:
 @lru_cache(maxsize=64)
 def _offsets(text: str) -> list[Span]:
     """The start and end of each of `words(text)`."""
+    if text.isascii():
+        return [word.span() for word in _ASCII_WORD.finditer(text.lower())]
     found: list[Span] = []
     for piece in re.finditer(r"\S+", text):
         matches = _ASCII_WORD.finditer(piece[0].lower()) if piece[0].isascii() else _WORD.finditer(piece[0])
@@ -118,5 +120,5 @@ class Matcher:
         if text.isascii() and len(first_words) <= _FEW_PHRASES and not any(map(text.lower().__contains__, first_words)):
             return []
         parts = _recent_words(text)
-        starts = ((number, at) for at, word in enumerate(parts) for number in first_words.get(word, ()))
+        starts = ((number, at) for at, word in enumerate(parts) if word in first_words for number in first_words[word])
         return [(one, at) for one, at in starts if parts[at : at + len(self.phrases[one])] == self.phrases[one]]

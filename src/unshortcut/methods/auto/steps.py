@@ -48,7 +48,7 @@ def with_terms_swapped(treatment: Treatment, lists: Sequence[Cue], wishes: Wishe
         SwapMates(side, cue.mates) if cue.mates else SwapAndInsert(side, cue.terms)
         for cue in lists
         for side, texts in enumerate(examples.sides)
-        if any(Matcher(cue.terms).rows(texts))
+        if any(map(Matcher(cue.terms).spans, texts))
     ]
     for epoch in range(wishes.epochs):
         edited, seed = examples, int(np.random.SeedSequence([wishes.seed, epoch]).generate_state(1)[0])
