@@ -55,7 +55,7 @@ class Shallow(BiasSource):
 
     def _fitting_size(self, train: Examples, most: int, surface: float, engine: Engine, options: MethodOptions) -> int:
         # A smaller sample is part of a larger one, so no size has seen the rows that the largest leaves.
-        seen = [] if self.spare else splits.sample(train.labels, most, engine.config.seed)
+        seen = np.arange(0) if self.spare else splits.sample(train.labels, most, engine.config.seed)
         unseen = np.random.default_rng(engine.config.seed).permutation(np.setdiff1d(np.arange(len(train)), seen))
         held_out = train.take(np.sort(unseen[:_HELD_OUT_ROWS]))
 
