@@ -23,7 +23,8 @@ def run(options: Any) -> list[list[list[str]]]:
         subprocess.run(["git", "-C", root, "archive", "-o", folder / "old.zip", options.commit, "src"], check=True)
         shutil.unpack_archive(folder / "old.zip", folder)
         sources = {options.commit: folder / "src", "this version": root / "src"}
-        turns = [[_audit(source, train, folder / "out") for source in sources.values()] for _ in range(REPEATS)]
+        repeats = range(max(1, round(REPEATS * options.scale)))
+        turns = [[_audit(source, train, folder / "out") for source in sources.values()] for _ in repeats]
     old_seconds, old = median(turn[0][0] for turn in turns), turns[0][0][1]
     table = [["code", "seconds", "times as fast", "shortcuts", "also found before", "largest gap in a view's accuracy"]]
     for at, name in enumerate(sources):
