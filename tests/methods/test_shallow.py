@@ -6,6 +6,7 @@ import torch
 
 from tests.helpers import examples_of, pairs, prepared
 from unshortcut import log
+from unshortcut.methods import debiasing
 from unshortcut.methods.ci_snlu import sizing
 from unshortcut.methods.ci_snlu.shallow import Shallow
 
@@ -56,6 +57,14 @@ def test_a_shallow_model_beyond_the_surface_is_reported_and_can_be_cut(
     sized = Shallow().fit(train, engine, replace(options, size_shallow=True))
     assert (sized.notes["shallow_rows"], len(sized.seen)) == (rows, rows)
     assert sized.logits.equal(Shallow().fit(train, engine, replace(options, shallow_rows=rows)).logits)
+
+
+@pytest.mark.parametrize(("confidence", "warned"), [(0.62, False), (0.64, True)])
+def test_an_overconfident_shallow_model_is_reported_with_the_setting_that_sizes_it(confidence, warned):
+    scores = {"accuracy": 0.53, "mean_confidence": confidence, "majority": 0.34, "share_above_0.9": 0, "unseen_rows": 9}
+    with log.reporting(quiet=True) as warnings:
+        debiasing._report(scores, Shallow())
+    assert any("overconfident" in each and "size_shallow=True" in each for each in warnings) == warned
 
 
 def test_a_trained_head_reads_the_shallow_logits_from_the_shortest_features(tmp_path, quick):

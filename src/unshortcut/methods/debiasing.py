@@ -134,8 +134,9 @@ def _report(scores: dict[str, float], source: BiasSource) -> dict[str, float]:
         f"mean confidence {confidence:.1%}, {scores['share_above_0.9']:.0%} of rows above 90%."
     )
     advice = source.tuning_advice
-    if confidence > accuracy + 0.15:
-        log.warning(f"The bias model is overconfident, which can cost accuracy. Try `calibrate=True`. {advice}".strip())
+    if confidence > accuracy + 0.1:
+        fix = f"{source.overconfidence_advice} {advice}".strip()
+        log.warning(f"The bias model is overconfident, which can cost accuracy. {fix}")
     elif advice and accuracy < scores["majority"] + 0.02:
         log.warning(f"The bias model does no better than the most common class, so it holds little to remove. {advice}")
     return scores
