@@ -1,6 +1,6 @@
 """CI-sNLU and its ablations as a repair of a model that was trained on all of MNLI.
 
-python -m benchmarks.ci_snlu --data FOLDER [--seeds 3] [--rows 1000]
+python -m benchmarks.ci_snlu --data FOLDER [--seeds 3] [--rows 400] [--precision fp32]
 
 It resumes. The sets are fixed samples, and are scored in the training precision.
 """
@@ -20,7 +20,6 @@ from unshortcut.config import HardwareConfig, TableConfig
 from unshortcut.data import Examples, labels, splits
 from unshortcut.evaluation.metrics import accuracy, auroc
 from unshortcut.evaluation.predictions import EvalSet
-from unshortcut.models import Hardware
 from unshortcut.report.tables import markdown
 from unshortcut.runs.inputs import read_labelled
 from unshortcut.runs.predictors import GivenModel
@@ -39,8 +38,8 @@ def read(data: Path, file: str, rows: int) -> Examples:
     return examples.take(splits.sample(examples.labels, rows, 0))
 
 
-def scores(model: object, sets: dict[str, Examples]) -> dict[str, float]:
-    predictor = GivenModel(model, HardwareConfig(precision=Hardware.choose(HardwareConfig()).precision)).predictor
+def scores(model: object, sets: dict[str, Examples], precision: str) -> dict[str, float]:
+    predictor = GivenModel(model, HardwareConfig(precision=precision)).predictor
     found = {}
     for name, examples in sets.items():
         predictions = EvalSet(examples, labels.match(examples, predictor.classes)).predict(predictor)
@@ -55,23 +54,26 @@ def scores(model: object, sets: dict[str, Examples]) -> dict[str, float]:
 
 def main() -> None:
     parser = seeded_parser(__doc__, "build/ci-snlu")
-    parser.add_argument("--rows", type=int, default=1000)
+    parser.add_argument("--rows", type=int, default=400)
+    parser.add_argument("--precision", default="fp32")
     parser.add_argument("--only-report", action="store_true", help="tabulate the runs that are finished")
     options = parser.parse_args()
-    data, out = options.data, options.out
-    anli = [read(data, f"anli/test_r{number}", 200) for number in (1, 2, 3)]
-    sets = {"dev": read(data, "mnli/dev_matched", 1000), "ANLI": anli[0].concat(anli[1]).concat(anli[2])}
-    sets["HANS"], table = read(data, "hans/eval", 1500), records(read(data, "mnli/train", 20_000))
+    data, out, precision = options.data, options.out, options.precision
+    anli = [read(data, f"anli/test_r{number}", 100) for number in (1, 2, 3)]
+    sets = {"dev": read(data, "mnli/dev_matched", 600), "ANLI": anli[0].concat(anli[1]).concat(anli[2])}
+    sets["HANS"], table = read(data, "hans/eval", 1200), records(read(data, "mnli/train", 20_000))
     out.mkdir(parents=True, exist_ok=True)
-    results = {"untouched": [stored(out / "untouched.json", scores, NLI, sets)]} | {name: [] for name in VARIANTS}
+    untouched = stored(out / "untouched.json", scores, NLI, sets, precision)
+    results = {"untouched": [untouched]} | {name: [] for name in VARIANTS}
     for seed in range(options.seeds):
         for name, settings in VARIANTS.items():
             path = out / f"{name.replace(',', '').replace(' ', '-')}-{options.rows}-seed{seed}.json"
             if not path.exists() and not options.only_report:
                 folder, dev = path.with_suffix(""), records(sets["dev"], 30)  # the scores below replace the run's own
-                run = unshortcut.repair(NLI, table, out=folder, dev=dev, max_rows=options.rows, seed=seed, **settings)
+                shared = {"max_rows": options.rows, "seed": seed, "precision": precision}
+                run = unshortcut.repair(NLI, table, out=folder, dev=dev, **shared, **settings)
                 pairs = sum(epoch.get("retrospection", {}).get("pairs", 0) for epoch in run.record["epochs"])
-                files.write_json(path, scores(run, sets) | {"pairs": pairs, "bias": run.record["bias"]})
+                files.write_json(path, scores(run, sets, precision) | {"pairs": pairs, "bias": run.record["bias"]})
                 shutil.rmtree(folder)
             results[name] += [json.loads(path.read_text())] if path.exists() else []
     columns = list(results["untouched"][0])
