@@ -9,6 +9,7 @@ from unshortcut import log
 from unshortcut.methods import debiasing
 from unshortcut.methods.ci_snlu import sizing
 from unshortcut.methods.ci_snlu.shallow import Shallow
+from unshortcut.methods.options import MethodOptions
 
 
 def tagged(count, agreement):
@@ -63,8 +64,19 @@ def test_a_shallow_model_beyond_the_surface_is_reported_and_can_be_cut(
 def test_an_overconfident_shallow_model_is_reported_with_the_setting_that_sizes_it(confidence, warned):
     scores = {"accuracy": 0.53, "mean_confidence": confidence, "majority": 0.34, "share_above_0.9": 0, "unseen_rows": 9}
     with log.reporting(quiet=True) as warnings:
-        debiasing._report(scores, Shallow())
+        debiasing._report(scores, Shallow(), MethodOptions())
     assert any("overconfident" in each and "size_shallow=True" in each for each in warnings) == warned
+
+
+@pytest.mark.parametrize(
+    ("settings", "advice"),
+    [({"size_shallow": True}, "Try `calibrate=True`. Change"), ({"size_shallow": True, "calibrate": True}, "Change")],
+)
+def test_a_setting_that_is_already_on_is_not_suggested(settings, advice):
+    scores = {"accuracy": 0.4, "mean_confidence": 0.6, "majority": 0.34, "share_above_0.9": 0, "unseen_rows": 9}
+    with log.reporting(quiet=True) as warnings:
+        debiasing._report(scores, Shallow(), MethodOptions(**settings))
+    assert f"can cost accuracy. {advice}" in warnings[0]
 
 
 def test_a_trained_head_reads_the_shallow_logits_from_the_shortest_features(tmp_path, quick):

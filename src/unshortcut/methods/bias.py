@@ -95,7 +95,7 @@ class BiasSource:
     needs: ClassVar = ""  # for the list of methods
     uses: ClassVar[tuple[str, ...]] = ()  # the options that it reads
     tuning_advice: ClassVar = ""  # what to change if the bias model is poor
-    overconfidence_advice: ClassVar = "Try `calibrate=True`."
+    overconfidence_fixes: ClassVar[tuple[str, ...]] = ("calibrate",)  # options to switch on
     always_calibrated = False
     replaceable = True  # by the sources that `avoid` and `bias_probabilities` specify
 

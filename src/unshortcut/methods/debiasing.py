@@ -41,7 +41,7 @@ class Debiasing(Method):
         if self.options.calibrate or source.always_calibrated:
             bias = bias.calibrated(balanced=engine.config.class_weight == "balanced")
         bias = bias.read_by(model.head) if self.keeps_head else bias
-        notes = bias.notes | (_report(bias.scores(), source) if bias.predicts_labels else {})
+        notes = bias.notes | (_report(bias.scores(), source, self.options) if bias.predicts_labels else {})
         engine.hardware.seed(engine.config.seed)
         loss = self.build_loss(bias, model, engine)
         stage, bias_model = (
@@ -125,7 +125,7 @@ class Debiasing(Method):
         return (config.epochs + extra) * (1.75 if options.counter_pairs else 1)
 
 
-def _report(scores: dict[str, float], source: BiasSource) -> dict[str, float]:
+def _report(scores: dict[str, float], source: BiasSource, options: MethodOptions) -> dict[str, float]:
     """Say how good the bias model is, since that decides what debiasing can do."""
     accuracy, confidence = scores["accuracy"], scores["mean_confidence"]
     rows = f"{scores['unseen_rows']:,} rows that it has not seen" if scores["unseen_rows"] else "its training rows"
@@ -135,8 +135,9 @@ def _report(scores: dict[str, float], source: BiasSource) -> dict[str, float]:
     )
     advice = source.tuning_advice
     if confidence > accuracy + 0.1:
-        fix = f"{source.overconfidence_advice} {advice}".strip()
-        log.warning(f"The bias model is overconfident, which can cost accuracy. {fix}")
+        untried = " or ".join(f"`{name}=True`" for name in source.overconfidence_fixes if not getattr(options, name))
+        fix = f"Try {untried}. {advice}" if untried else advice
+        log.warning(f"The bias model is overconfident, which can cost accuracy. {fix}".strip())
     elif advice and accuracy < scores["majority"] + 0.02:
         log.warning(f"The bias model does no better than the most common class, so it holds little to remove. {advice}")
     return scores

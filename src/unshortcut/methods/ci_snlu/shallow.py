@@ -23,7 +23,7 @@ _HELD_OUT_ROWS = 2000
 class Shallow(BiasSource):
     uses = ("bias_model", "shallow_rows", "shallow_epochs", "size_shallow", "keep_bias_model")
     tuning_advice = "Change `shallow_rows` or `shallow_epochs`."
-    overconfidence_advice = "Try `size_shallow=True` or `calibrate=True`."
+    overconfidence_fixes = ("size_shallow", "calibrate")
     spare: Examples | None = None  # to train on, in place of some of the main model's rows
 
     def fit(self, train: Examples, engine: Engine, options: MethodOptions) -> Bias:
