@@ -24,12 +24,17 @@ from unshortcut.report.tables import markdown
 from unshortcut.runs.inputs import read_labelled
 from unshortcut.runs.predictors import GivenModel
 
-PARTS = {"whole": "ci-snlu", "without ADD": "ci-snlu-poe", "without retrospection": "ci-snlu-no-retrospection"}
+PARTS = {
+    "whole": {"method": "ci-snlu"},
+    "without ADD": {"method": "ci-snlu-poe"},
+    "without retrospection": {"method": "ci-snlu-no-retrospection"},
+    "sized shallow model": {"method": "ci-snlu", "size_shallow": True},
+}
 SHALLOW = {"bias_model": MODELS["minilm"]}
 VARIANTS = {"real rows, plain": {"method": "plain"}, "counter pairs, plain": {"method": "counter-pairs"}} | {
-    f"{rows}, {part}": {"method": method, "counter_pairs": rows == "counter pairs", **SHALLOW}
+    f"{rows}, {part}": {"counter_pairs": rows == "counter pairs", **settings, **SHALLOW}
     for rows in ("real rows", "counter pairs")
-    for part, method in PARTS.items()
+    for part, settings in PARTS.items()
 }
 
 
