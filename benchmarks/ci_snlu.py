@@ -13,15 +13,14 @@ from statistics import mean, stdev
 import numpy as np
 
 import unshortcut
-from benchmarks.common import MODELS, seeded_parser, stored, table_file
+from benchmarks.common import MODELS, read_examples, seeded_parser, stored
 from benchmarks.repair import NLI, records
 from unshortcut import files
-from unshortcut.config import HardwareConfig, TableConfig
+from unshortcut.config import HardwareConfig
 from unshortcut.data import Examples, labels, splits
 from unshortcut.evaluation.metrics import accuracy, auroc
 from unshortcut.evaluation.predictions import EvalSet
 from unshortcut.report.tables import markdown
-from unshortcut.runs.inputs import read_labelled
 from unshortcut.runs.predictors import GivenModel
 
 PARTS = {
@@ -39,7 +38,7 @@ VARIANTS = {"real rows, plain": {"method": "plain"}, "counter pairs, plain": {"m
 
 
 def read(data: Path, file: str, rows: int) -> Examples:
-    examples = read_labelled(table_file(data, file), TableConfig(), file, extra=["heuristic"]).examples
+    examples = read_examples(data, file, extra=["heuristic"])
     return examples.take(splits.sample(examples.labels, rows, 0))
 
 

@@ -42,8 +42,12 @@ def table_file(folder: Path, name: str) -> Path:
     return next(path for path in sorted(folder.glob(f"{name}.*")) if path.is_file())
 
 
+def read_examples(folder: Path, name: str, **options: Any) -> Examples:
+    return read_labelled(table_file(folder, name), TableConfig(), name, **options).examples
+
+
 def mnli(folder: Path, split: str = "train") -> Examples:
-    return read_labelled(table_file(folder, split), TableConfig(), split).examples
+    return read_examples(folder, split)
 
 
 def peak_megabytes() -> float:

@@ -13,13 +13,10 @@ from statistics import mean
 import numpy as np
 
 import unshortcut
-from benchmarks.common import LENGTH, MODELS, seeded_parser, stored, table_file
+from benchmarks.common import LENGTH, MODELS, read_examples, seeded_parser, stored
 from benchmarks.repair import records
 from unshortcut.cli import keep_freed_memory
-from unshortcut.config import TableConfig
-from unshortcut.data import Examples, splits
 from unshortcut.report.tables import markdown
-from unshortcut.runs.inputs import read_labelled
 
 TASKS = {
     "SST-2": ("sst2/train_sentences", "sst2/dev", "cad/sentiment_dev"),
@@ -29,16 +26,12 @@ RUNS = (("tiny", 500), ("minilm", 500), ("minilm", 1800), ("distilroberta", 500)
 SCORED_ROWS = 500
 
 
-def read(data: Path, file: str) -> Examples:
-    return read_labelled(table_file(data, file), TableConfig(), file).examples
-
-
 def measure(data: Path, task: str, model: str, rows: int, seed: int) -> dict[str, float]:
-    train, *sets = (read(data, file) for file in TASKS[task])
+    train, *sets = (read_examples(data, file) for file in TASKS[task])
     draw = np.random.default_rng(seed)
     by_class = [draw.permutation(np.flatnonzero(train.labels == label))[: rows // 2] for label in (0, 1)]
     table = records(train.take(np.sort(np.concatenate(by_class))))
-    dev, other = (records(each.take(splits.sample(each.labels, SCORED_ROWS, 0))) for each in sets)
+    dev, other = (records(each, SCORED_ROWS) for each in sets)
     with tempfile.TemporaryDirectory() as out:
         settings = {"model": MODELS[model], "method": "plain", "max_length": LENGTH, "seed": seed}
         # A small dev set, so that the minutes are those of training.

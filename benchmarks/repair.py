@@ -10,12 +10,10 @@ import time
 from pathlib import Path
 
 import unshortcut
-from benchmarks.common import stored, table_file
+from benchmarks.common import read_examples, stored
 from benchmarks.natural.cells import GROUPS, benchmark_of
-from unshortcut.config import TableConfig
 from unshortcut.data import Examples, splits
 from unshortcut.report import probes, tables
-from unshortcut.runs.inputs import read_labelled
 from unshortcut.studies import runner
 
 SST2, NLI = "distilbert/distilbert-base-uncased-finetuned-sst-2-english", "cross-encoder/nli-MiniLM2-L6-H768"
@@ -33,7 +31,7 @@ def cell(name: str, data: Path, out: Path, most: int | None) -> tuple[object, li
     """The model, the rows to repair it with, the hints, and the sets to score."""
 
     def read(file: str, rows: int | None = most, *, labelled: bool = True) -> list[dict[str, str]]:
-        return records(read_labelled(table_file(data, file), TableConfig(), file).examples, rows, labelled=labelled)
+        return records(read_examples(data, file), rows, labelled=labelled)
 
     if name == "sst2":
         return (
