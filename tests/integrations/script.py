@@ -1,5 +1,6 @@
 """A user's script. Run under torchrun, it saves the weights that it ends with."""
 
+import gc
 import sys
 
 import torch
@@ -7,6 +8,7 @@ import transformers
 
 import unshortcut
 from tests.helpers import matching_pairs
+from tests.torchrun import record_threads_at_exit
 from unshortcut.integrations import Trainer
 
 
@@ -39,9 +41,13 @@ def trainer(encoder, folder, data, classes=3, wrap=lambda model: model, given=No
 
 if __name__ == "__main__":
     encoder, folder = sys.argv[1:]
+    record_threads_at_exit(folder)
     own = trainer(encoder, folder, treated(encoder), per_device_train_batch_size=16, gradient_accumulation_steps=2)
     own.train()
     if own.is_world_process_zero():
         assert own.args.world_size == 2
         own.save_model(folder)
+    # The wrapped model holds the group, whose threads can abort the process if they outlive the script.
+    del own
+    gc.collect()
     torch.distributed.destroy_process_group()

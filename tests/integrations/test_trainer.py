@@ -13,6 +13,7 @@ from safetensors.torch import load_file
 import unshortcut
 from tests.helpers import matching_pairs, reviews
 from tests.integrations.script import tokenized, trainer, treated
+from tests.torchrun import launch
 from unshortcut import InputError
 
 
@@ -52,15 +53,7 @@ def test_a_step_follows_the_formula_however_it_is_accumulated(encoders, tmp_path
 
 
 def test_two_processes_take_the_same_step(encoders, tmp_path, one_step):
-    launch = [
-        sys.executable,
-        "-m",
-        "torch.distributed.run",
-        "--standalone",
-        "--local-addr=127.0.0.1",
-        "--nproc-per-node=2",
-    ]
-    subprocess.run([*launch, "-m", "tests.integrations.script", encoders(), tmp_path], check=True, timeout=200)
+    launch("-m", "tests.integrations.script", encoders(), folder=tmp_path)
     assert_close(load_file(tmp_path / "model.safetensors"), one_step)
 
 

@@ -1,9 +1,6 @@
 """Two real processes under torchrun, against one."""
 
 import json
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 import torch
@@ -11,6 +8,7 @@ from safetensors.torch import load_file, save_file
 
 import unshortcut
 from tests.helpers import NO_DROPOUT, reviews, weights
+from tests.torchrun import launch
 from unshortcut.methods.ci_snlu.retrospection import update_g
 
 
@@ -39,8 +37,7 @@ def together(tmp_path_factory, encoders, ci_snlu):
     }
     runs["reweight"] = shared | {"method": "shallow-reweight", "accumulation": 2}
     (folder / "runs.json").write_text(json.dumps(runs))
-    command = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
-    subprocess.run([sys.executable, *command, Path(__file__).with_name("worker.py"), folder], check=True, timeout=300)
+    launch("-m", "tests.runs.worker", folder=folder)
     return folder, rows, runs
 
 

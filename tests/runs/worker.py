@@ -8,11 +8,13 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import unshortcut
+from tests.torchrun import record_threads_at_exit
 from unshortcut.config import HardwareConfig
 from unshortcut.methods.ci_snlu.retrospection import update_g
 from unshortcut.models.hardware import Hardware
 
 folder = Path(sys.argv[1])
+record_threads_at_exit(folder)
 hardware = Hardware.choose(HardwareConfig(device="cpu"), distributed=True)
 rows = load_file(folder / "rows.safetensors")
 g = torch.zeros_like(rows["h"])

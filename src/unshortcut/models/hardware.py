@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -17,6 +16,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from unshortcut import log
 from unshortcut.config import HardwareConfig
 from unshortcut.errors import InputError, UnshortcutError
+from unshortcut.models import process_groups
 
 T = TypeVar("T")
 
@@ -42,10 +42,7 @@ class Hardware:
             raise InputError(f"`device` {kind}: this torch build finds no such device. Leave it out.")
         device, rank, processes = torch.device(kind), 0, 1
         if distributed and int(os.environ.get("WORLD_SIZE", "1")) > 1:
-            from accelerate import PartialState
-
-            state = PartialState(cpu=kind != "cuda")  # without cpu=True each process would train alone
-            device, rank, processes = state.device, state.process_index, state.num_processes
+            device, rank, processes = process_groups.join(cpu=kind != "cuda")
         # Scores stay in fp32 unless asked, so that they are what stock transformers gives.
         auto = config.precision == "auto"
         precisions = (_fastest(device), "fp32") if auto else (config.precision, config.precision)
@@ -111,7 +108,7 @@ class Hardware:
         if self.processes == 1:
             return flag
         votes = torch.tensor([int(flag)])
-        dist.all_reduce(votes, group=_hosts())
+        dist.all_reduce(votes, group=process_groups.hosts())
         return bool(votes.item())
 
     def on_main_process(self, action: Callable[[], T]) -> T:
@@ -124,7 +121,7 @@ class Hardware:
                 outcome[0] = action()
             except UnshortcutError as error:
                 outcome[0] = error
-        dist.broadcast_object_list(outcome, 0, group=_hosts())
+        dist.broadcast_object_list(outcome, 0, group=process_groups.hosts())
         if isinstance(outcome[0], UnshortcutError):
             raise outcome[0]
         return cast(T, outcome[0])
@@ -148,8 +145,3 @@ def _fastest(device: torch.device) -> str:
     # Without these instructions bf16 is emulated, and several times slower than fp32.
     features: dict[str, bool] = getattr(torch.cpu, "get_capabilities", dict)()
     return "bf16" if device.type == "cpu" and (features.get("amx_bf16") or features.get("avx512_bf16")) else "fp32"
-
-
-@cache
-def _hosts() -> Any:
-    return dist.new_group(backend="gloo")
