@@ -62,7 +62,7 @@ def main() -> None:
     parser.add_argument("--precision", default="fp32")
     parser.add_argument("--only-report", action="store_true", help="tabulate the runs that are finished")
     options = parser.parse_args()
-    data, out, precision = options.data, options.out, options.precision
+    data, out, precision = options.data, options.out / options.precision, options.precision
     anli = [read(data, f"anli/test_r{number}", 100) for number in (1, 2, 3)]
     sets = {"dev": read(data, "mnli/dev_matched", 600), "ANLI": anli[0].concat(anli[1]).concat(anli[2])}
     sets["HANS"], table = read(data, "hans/eval", 1200), records(read(data, "mnli/train", 20_000))
