@@ -134,7 +134,7 @@ def view_title(view: ViewScores) -> str:
 
 def describe(finding: Finding) -> str:
     values = {
-        "cues": listed(finding.cues, 6),
+        "cues": listed(dict.fromkeys(finding.cues), 6),  # a word can be a cue in both texts of a pair
         "share": f"{finding.explained:.0%}",
         "suggested": list(finding.suggested),
     }
