@@ -7,10 +7,10 @@ import sys
 from pathlib import Path
 
 
-def launch(*script, folder):
+def launch(*script, folder, timeout):
     """Run the script with `folder` as its last argument. It must call `record_threads_at_exit` first."""
     torchrun = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
-    subprocess.run([sys.executable, *torchrun, *script, folder], check=True, timeout=300)
+    subprocess.run([sys.executable, *torchrun, *script, folder], check=True, timeout=timeout)
     # A Gloo thread that is alive at exit aborts its process only now and then, so look for the thread itself.
     for rank in (0, 1):
         assert "gloo" not in (folder / f"threads-{rank}.txt").read_text()

@@ -53,7 +53,7 @@ def test_a_step_follows_the_formula_however_it_is_accumulated(encoders, tmp_path
 
 
 def test_two_processes_take_the_same_step(encoders, tmp_path, one_step):
-    launch("-m", "tests.integrations.script", encoders(), folder=tmp_path)
+    launch("-m", "tests.integrations.script", encoders(), folder=tmp_path, timeout=200)
     assert_close(load_file(tmp_path / "model.safetensors"), one_step)
 
 

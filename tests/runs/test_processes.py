@@ -37,7 +37,7 @@ def together(tmp_path_factory, encoders, ci_snlu):
     }
     runs["reweight"] = shared | {"method": "shallow-reweight", "accumulation": 2}
     (folder / "runs.json").write_text(json.dumps(runs))
-    launch("-m", "tests.runs.worker", folder=folder)
+    launch("-m", "tests.runs.worker", folder=folder, timeout=300)
     return folder, rows, runs
 
 
