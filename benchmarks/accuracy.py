@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.common import LENGTH, MODELS, Turns, alone, mnli
+from benchmarks.common import LENGTH, MODELS, Turns, alone, mnli, records
 from unshortcut.data import Examples
 
 SEEDS = (0, 1, 2)
@@ -39,12 +39,6 @@ def _trainer(_: Turns, train: Examples, dev: Examples) -> dict[str, Any]:
 
 def _ours(_: Turns, train: Examples, dev: Examples) -> dict[str, Any]:
     import unshortcut
-
-    def records(rows: Examples) -> list[dict[str, str]]:
-        return [
-            {"text": a, "pair": b, "label": rows.classes[label]}
-            for a, b, label in zip(*rows.sides, rows.labels, strict=True)
-        ]
 
     scores = []
     for seed in SEEDS:

@@ -13,8 +13,8 @@ from statistics import mean, stdev
 import numpy as np
 
 import unshortcut
-from benchmarks.common import MODELS, read_examples, seeded_parser, stored
-from benchmarks.repair import NLI, records
+from benchmarks.common import MODELS, read_examples, records, seeded_parser, stored
+from benchmarks.repair import NLI
 from unshortcut import files
 from unshortcut.config import HardwareConfig
 from unshortcut.data import Examples, labels, splits

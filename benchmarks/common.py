@@ -12,7 +12,7 @@ from typing import Any
 
 from unshortcut import files
 from unshortcut.config import PAPER_MODEL, TINY_MODEL, TableConfig
-from unshortcut.data import Examples
+from unshortcut.data import Examples, splits
 from unshortcut.runs.inputs import read_labelled
 
 MODELS = {"tiny": TINY_MODEL, "minilm": "cross-encoder/ms-marco-MiniLM-L6-v2", "base": PAPER_MODEL}
@@ -48,6 +48,14 @@ def read_examples(folder: Path, name: str, **options: Any) -> Examples:
 
 def mnli(folder: Path, split: str = "train") -> Examples:
     return read_examples(folder, split)
+
+
+def records(examples: Examples, most: int | None = None, *, labelled: bool = True) -> list[dict[str, str]]:
+    examples = examples.take(splits.sample(examples.labels, most or len(examples), 0))
+    names = [{"label": examples.classes[label]} if labelled else {} for label in examples.labels]
+    return [
+        dict(zip(("text", "pair"), row, strict=False)) | own for row, own in zip(examples.rows(), names, strict=True)
+    ]
 
 
 def peak_megabytes() -> float:

@@ -13,8 +13,7 @@ from statistics import mean
 import numpy as np
 
 import unshortcut
-from benchmarks.common import LENGTH, MODELS, read_examples, seeded_parser, stored
-from benchmarks.repair import records
+from benchmarks.common import LENGTH, MODELS, read_examples, records, seeded_parser, stored
 from unshortcut.cli import keep_freed_memory
 from unshortcut.report.tables import markdown
 

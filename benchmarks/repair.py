@@ -10,21 +10,12 @@ import time
 from pathlib import Path
 
 import unshortcut
-from benchmarks.common import read_examples, stored
+from benchmarks.common import read_examples, records, stored
 from benchmarks.natural.cells import GROUPS, benchmark_of
-from unshortcut.data import Examples, splits
 from unshortcut.report import probes, tables
 from unshortcut.studies import runner
 
 SST2, NLI = "distilbert/distilbert-base-uncased-finetuned-sst-2-english", "cross-encoder/nli-MiniLM2-L6-H768"
-
-
-def records(examples: Examples, most: int | None = None, *, labelled: bool = True) -> list[dict[str, str]]:
-    examples = examples.take(splits.sample(examples.labels, most or len(examples), 0))
-    names = [{"label": examples.classes[label]} if labelled else {} for label in examples.labels]
-    return [
-        dict(zip(("text", "pair"), row, strict=False)) | own for row, own in zip(examples.rows(), names, strict=True)
-    ]
 
 
 def cell(name: str, data: Path, out: Path, most: int | None) -> tuple[object, list, dict, dict[str, list]]:

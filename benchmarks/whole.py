@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.common import LENGTH, MODELS, Turns, alone, mnli
-from benchmarks.repair import records
+from benchmarks.common import LENGTH, MODELS, Turns, alone, mnli, records
 from unshortcut.data import Examples
 
 ROWS = {"tiny": 8000}  # 1,000 for any other encoder
