@@ -7,21 +7,19 @@ from typing import Any
 import numpy as np
 
 from benchmarks.common import mnli
-from unshortcut.cues.pairs.make import RECIPES, find_match_class, make_counter_pairs
-from unshortcut.cues.treatment import Treatment
+from unshortcut.cues.kinds import TermList
 from unshortcut.data import Examples
-from unshortcut.methods.auto.steps import with_terms_swapped
-from unshortcut.methods.auto.wishes import Wishes
+from unshortcut.edits.registry import with_counter_pairs
+from unshortcut.edits.terms import SwapTerms
 
 SIZES = (25_000, 100_000, 400_000)
 
 
 def run(options: Any) -> list[list[list[str]]]:
     rows = mnli(options.mnli)
-    match, wishes = find_match_class(rows), Wishes(epochs=1).with_cues(["list:identity"], [], rows)
     edits: dict[str, Callable[[Examples], object]] = {
-        "counter pairs": lambda own: make_counter_pairs(own, match, list(RECIPES), 0),
-        "swap and insert": lambda own: with_terms_swapped(Treatment(own), wishes.avoid, wishes),
+        "counter pairs": lambda own: with_counter_pairs(own, 0, 1),
+        "swap and insert": lambda own: SwapTerms(TermList("list:identity"), own, None)(own),
     }
     table, order = [["edit", "rows", "CPU seconds", "ms a row"]], np.random.default_rng(0).permutation(len(rows))
     for name, edit in edits.items():

@@ -56,10 +56,10 @@ def _command(arguments: list[str]) -> float:
 
 def _read(_: Turns, path: Path) -> dict[str, float]:
     from unshortcut.runs.inputs import assemble, read_labelled
-    from unshortcut.runs.settings import RunSettings
+    from unshortcut.settings import RunSettings
 
     settings, started = RunSettings.pick({}), time.perf_counter()
-    rows = read_labelled(path, settings.table, "")
+    rows = read_labelled(path, settings, "")
     read = time.perf_counter()
     assemble(rows, {}, settings)
     return {"read": read - started, "rest": time.perf_counter() - read}

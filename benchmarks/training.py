@@ -118,7 +118,7 @@ def _ours(turns: Turns, model: str, rows: Examples, warm: int, turn: int, folder
     from benchmarks.common import peak_megabytes
     from unshortcut.cli import keep_freed_memory
     from unshortcut.config import HardwareConfig, TrainConfig
-    from unshortcut.cues.treatment import Treatment
+    from unshortcut.edits.treatment import Treatment
     from unshortcut.models.hardware import Hardware
     from unshortcut.models.loading import load_encoder
     from unshortcut.models.tokens import tokenize

@@ -56,6 +56,15 @@ def run(tmp_path_factory, table, ci_snlu):
     )
 
 
+@pytest.fixture(scope="session")
+def leaning(tmp_path_factory, encoders):
+    """The folder of a run whose model has learned the sign-off."""
+    import unshortcut
+
+    out = tmp_path_factory.mktemp("leaning")
+    return unshortcut.train(reviews(1200, 0.95), out=out, method="plain", model=encoders(), lr=3e-3, epochs=3).path
+
+
 @pytest.fixture
 def command(capsys):
     """Runs the command in this process. Gives its status, output and messages."""

@@ -85,7 +85,7 @@ def same_weights(first, second):
 
 
 def predictions_of(probabilities, labels, classes=None, meanings=None):
-    from unshortcut.evaluation.predictions import Predictions
+    from unshortcut.tasks import Predictions
 
     probabilities = np.asarray(probabilities, float)
     classes = classes or tuple("abcdef"[: probabilities.shape[1]])
@@ -99,18 +99,21 @@ def predictions_of(probabilities, labels, classes=None, meanings=None):
 
 
 def prepared(folder, records, **given):
-    """The model, examples, engine and options that a run of these settings would start with."""
-    from unshortcut.methods.base import PLAIN
+    """The job that a run of these settings would start with."""
+    from unshortcut.methods.lookup import find_method
     from unshortcut.models import Hardware
     from unshortcut.runs.folder import RunFolder
     from unshortcut.runs.inputs import read_inputs
-    from unshortcut.runs.settings import RunSettings
-    from unshortcut.runs.train import prepare
+    from unshortcut.runs.training import prepare
+    from unshortcut.settings import RunSettings
 
     settings = RunSettings.pick({"device": "cpu", **given})
-    inputs = read_inputs(records, records[:9], None, settings)
-    model, engine = prepare(inputs, RunFolder(folder), PLAIN, settings, Hardware.choose(settings.hardware))
-    return model, inputs.train, engine, settings.options
+    inputs, method = read_inputs(records, records[:9], None, settings), find_method("plain", settings)
+    return prepare(inputs, RunFolder(folder), method, Hardware.choose(settings))
+
+
+def parts_of(job):
+    return job.model, job.rows, job.engine
 
 
 def build_encoder(parent, kind, **config):

@@ -1,10 +1,9 @@
 import pytest
 
 from unshortcut import InputError
-from unshortcut.api.auditing import INSPECT_GROUPS
-from unshortcut.api.settings import read_settings
+from unshortcut.api.settings import given_settings
 from unshortcut.config import ScoringConfig
-from unshortcut.runs.settings import RUN_GROUPS
+from unshortcut.settings import ReadSettings, RunSettings
 
 
 @pytest.mark.parametrize(
@@ -25,7 +24,7 @@ from unshortcut.runs.settings import RUN_GROUPS
 )
 def test_bad_settings_say_what_is_allowed(values, message):
     with pytest.raises(InputError, match=message):
-        read_settings(RUN_GROUPS, None, values)
+        given_settings(RunSettings, None, values)
 
 
 def test_a_label_map_has_one_meaning_in_both_forms():
@@ -40,9 +39,9 @@ def test_a_label_map_has_one_meaning_in_both_forms():
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_keywords_win_over_the_config_file(tmp_path, encoding):
     (path := tmp_path / "c.toml").write_bytes('Batch-Size = 8\r\nepochs = 5\r\ntext = "résumé"\r\n'.encode(encoding))
-    settings = read_settings(RUN_GROUPS, path, {"epochs": 3})
+    settings = given_settings(RunSettings, path, {"epochs": 3})
     assert settings == {"batch_size": 8, "epochs": 3, "text": "résumé"}
-    assert read_settings(INSPECT_GROUPS, path, {}) == {"text": "résumé"}
+    assert given_settings(ReadSettings, path, {}) == {"text": "résumé"}
 
 
 @pytest.mark.parametrize(
@@ -52,4 +51,4 @@ def test_keywords_win_over_the_config_file(tmp_path, encoding):
 def test_a_bad_config_file_is_named(tmp_path, text, message):
     (path := tmp_path / "c.toml").write_text(text)
     with pytest.raises(InputError, match=f"c.toml.*{message}"):
-        read_settings(RUN_GROUPS, path, {})
+        given_settings(RunSettings, path, {})

@@ -14,27 +14,26 @@ import numpy as np
 
 from benchmarks.natural import tables
 from benchmarks.natural.cells import GROUPS, Cell, benchmark_of
-from unshortcut.cues.pairs.make import RECIPES
-from unshortcut.data import Examples
-from unshortcut.evaluation.predictions import EvalSet
+from unshortcut.edits.registry import EDITS
+from unshortcut.edits.treatment import Treatment
 from unshortcut.methods.base import Method, Stages
-from unshortcut.models import Classifier
+from unshortcut.methods.job import Job
 from unshortcut.report.tables import markdown
 from unshortcut.runs.folder import RunFolder
 from unshortcut.studies import runner
-from unshortcut.training import Engine, Stage, Treatment
+from unshortcut.training import Stage
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class SameSteps(Method):
     """Plain training, with real rows repeated in place of those that another method made."""
 
     name: str = "same-steps"
     added: int = 0
 
-    def stages(self, model: Classifier, train: Examples, dev: EvalSet, engine: Engine) -> Stages:
-        order = np.random.default_rng(engine.config.seed).permutation(len(train))
-        yield Stage(Treatment(train), rows=np.resize(order, len(train) + self.added))
+    def stages(self, job: Job) -> Stages:
+        order = np.random.default_rng(job.settings.seed).permutation(len(job.rows))
+        yield Stage(Treatment(job.rows), rows=np.resize(order, len(job.rows) + self.added))
         return None
 
 
@@ -44,9 +43,12 @@ def planned_runs(cell: Cell, shared: runner.Benchmark, seed: int, out: Path) -> 
     runs = [runner.plan(shared, method, [seed], out, avoid=[avoid] if avoid else [])[0] for method, avoid in cell.runs]
     yield from zip((", ".join(filter(None, run)) for run in cell.runs), runs, strict=True)
     made = runs[0].folder.read().get("made_rows", {}) if runs[0].is_done else {}
-    if added := sum(made.get(name, 0) for name in RECIPES):
+    if added := sum(made.get(kind.name, 0) for kind in EDITS if not kind.keeps_label and "training" in kind.uses):
         folder = RunFolder(plain.folder.path.with_name(f"{plain.folder.path.name}-plus-{added}-rows"))
-        yield "plain, same steps", plain._replace(method=SameSteps(added=added), folder=folder)
+        yield (
+            "plain, same steps",
+            plain._replace(method=SameSteps(added=added, settings=plain.method.settings), folder=folder),
+        )
 
 
 def main() -> None:

@@ -12,24 +12,25 @@ import unshortcut
 from benchmarks.common import seeded_parser, stored
 from benchmarks.natural.cells import GROUPS, Cell, benchmark_of
 from unshortcut.config import HardwareConfig
-from unshortcut.cues.cue import Cue, group_rows
+from unshortcut.cues.cue import group_rows
+from unshortcut.cues.kinds import Column
 from unshortcut.evaluation.metrics import accuracy, auroc, measure
-from unshortcut.evaluation.predictions import Predictions
 from unshortcut.evaluation.slices import worst_accuracy
 from unshortcut.integrations import Trainer
 from unshortcut.report.tables import markdown, percent
 from unshortcut.runs.predictors import GivenModel
 from unshortcut.studies import runner
 from unshortcut.studies.study import read_predictions
+from unshortcut.tasks import Predictions
 
 
 def script(shared: runner.Benchmark, avoid: str, seed: int) -> tuple[object, object]:
     """An ordinary script, with the settings that `train` takes by default for this encoder."""
-    train, name = shared.inputs.train, shared.settings.train.model
+    train, name = shared.inputs.train, shared.settings.model
     rows = [{"text": text, "label": train.classes[at]} for text, at in zip(train.texts, train.labels, strict=True)]
     data = unshortcut.treat(rows, avoid=avoid, seed=seed, quiet=True).to_dataset()
     transformers.set_seed(seed)
-    tokenizer = transformers.AutoTokenizer.from_pretrained(name, model_max_length=shared.settings.train.max_length)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name, model_max_length=shared.settings.max_length)
     classes = dict(enumerate(data.features["label"].names))
     model = transformers.AutoModelForSequenceClassification.from_pretrained(name, id2label=classes)
     data = data.map(lambda batch: tokenizer(batch["text"], truncation=True), batched=True)
@@ -45,7 +46,7 @@ def scores(cell: Cell, shared: runner.Benchmark, predictions: dict[str, Predicti
     for name, own in predictions.items():
         found |= {f"{name}, accuracy": measure(accuracy, own), f"{name}, AUROC": measure(auroc, own)}
         if cell.group:
-            groups = group_rows(shared.inputs.sets[name].examples, [Cue("column", column=cell.group)])
+            groups = group_rows(shared.inputs.sets[name].examples, [Column(cell.group)])
             found[f"{name}, worst group"] = worst_accuracy(own, groups)
     return found
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from statistics import mean
 
 from benchmarks.natural.cells import WHOLE_DEV, Cell
-from unshortcut.cues.cue import Cue, group_rows
+from unshortcut.cues.cue import group_rows
+from unshortcut.cues.kinds import Column
 from unshortcut.evaluation.metrics import accuracy, auroc, difference, f1_of, measure
 from unshortcut.evaluation.slices import worst_accuracy
 from unshortcut.report.study import format_interval
@@ -22,7 +23,7 @@ def rows(cell: Cell, runs: Runs) -> Iterator[list[str]]:
     for name, table in sets.items():
         if name == "dev" and WHOLE_DEV in sets:
             continue
-        groups = group_rows(table.examples, [Cue("column", column=cell.group)] if cell.group else [])
+        groups = group_rows(table.examples, [Column(cell.group)] if cell.group else [])
         for label, own in done.items():
             if not (seeds := [seed for seed in own if seed in done["plain"]]):
                 continue

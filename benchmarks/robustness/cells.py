@@ -11,7 +11,7 @@ from benchmarks.robustness import planting
 from unshortcut.config import TableConfig
 from unshortcut.data import Examples, Expected, ParsedTable, splits
 from unshortcut.runs.inputs import Inputs, assemble, read_labelled
-from unshortcut.runs.settings import RunSettings
+from unshortcut.settings import RunSettings
 from unshortcut.studies.runner import Benchmark
 
 TOLD = "auto, told the cue"

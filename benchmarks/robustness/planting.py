@@ -9,7 +9,6 @@ import numpy as np
 from transformers import AutoTokenizer
 
 from benchmarks.common import MODELS
-from unshortcut.cues.edits import Edit
 from unshortcut.data import Examples
 
 # Ordinary words, so that some also occur in the text by themselves.
@@ -82,12 +81,13 @@ def _rare_words() -> list[str]:
 
 
 @dataclass(frozen=True)
-class Plant(Edit):
+class Plant:
+    side: int
     shortcut: Shortcut
     agreement: float
     coverage: float
 
-    def texts(self, examples: Examples, seed: int) -> list[str]:
+    def __call__(self, examples: Examples, seed: int) -> Examples:
         chance, classes, texts = random.Random(seed), range(len(examples.classes)), list(examples.sides[self.side])
         for at, label in enumerate(examples.labels.tolist()):
             if chance.random() < self.coverage:
@@ -96,7 +96,7 @@ class Plant(Edit):
                     texts[at] = mark(
                         texts[at], label if agrees else chance.choice([own for own in classes if own != label]), chance
                     )
-        return texts
+        return examples.with_texts(self.side, texts)
 
 
 def with_wrong_labels(rows: Examples, share: float, seed: int) -> Examples:

@@ -6,7 +6,6 @@ from statistics import mean
 
 from benchmarks.robustness.cells import Cell
 from unshortcut.evaluation.metrics import Metric, accuracy, auroc, balanced_accuracy, difference, measure
-from unshortcut.evaluation.predictions import Predictions
 from unshortcut.report.study import format_interval
 from unshortcut.report.tables import Cells, percent
 from unshortcut.studies.runner import PlannedRun
@@ -18,6 +17,7 @@ from unshortcut.studies.study import (
     prior_corrected,
     read_predictions,
 )
+from unshortcut.tasks import Predictions
 
 Planned = dict[Cell, list[dict[str, PlannedRun]]]  # for each seed, by method
 Runs = dict[str, BySeed]  # by method

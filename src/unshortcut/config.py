@@ -1,6 +1,6 @@
 """The settings, each defined once: Python keywords, command-line flags and TOML keys all come from these classes.
 
-Users see one flat list of names. Inside, each part of the program is given only the group that it needs.
+Users see one flat list of names. `settings.py` says which groups each command takes.
 """
 
 import codecs
@@ -10,7 +10,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import Field, dataclass, field, fields
 from types import NoneType, UnionType
-from typing import Any, Literal, Self, Union, get_args, get_origin
+from typing import Any, Literal, Self, Union, cast, get_args, get_origin
 
 from unshortcut.errors import InputError, quoted, suggestion
 
@@ -24,11 +24,14 @@ TRACKERS = ("tensorboard", "mlflow")
 
 LabelMap = dict[str, list[str]]
 
-_ACCEPTED: dict[type, Any] = {str: ((str, os.PathLike), "text"), bool: (bool, "true or false")}
+_ACCEPTED: dict[type, tuple[type | tuple[type, ...], str]] = {
+    str: ((str, os.PathLike), "text"),
+    bool: (bool, "true or false"),
+}
 _ACCEPTED |= {int: (numbers.Integral, "a whole number"), float: (numbers.Real, "a number")}
 
 
-def setting(default: Any, about: str, *, within: str | None = None) -> Any:
+def setting(default: object, about: str, *, within: str | None = None) -> Any:
     """`within` is an interval such as "(0, 1]"."""
     return field(default=default, metadata={"help": about, "within": within})
 
@@ -42,9 +45,14 @@ class Config:
             object.__setattr__(self, option.name, _checked(option, getattr(self, option.name)))
 
     @classmethod
-    def pick(cls, values: Mapping[str, Any]) -> Self:
+    def pick(cls, values: Mapping[str, object]) -> Self:
         """This group's settings, from a flat mapping that may hold others too."""
         return cls(**{option.name: values[option.name] for option in fields(cls) if option.name in values})
+
+    @classmethod
+    def of(cls, settings: "Config") -> Self:
+        """This group alone, out of a command's settings."""
+        return cls.pick(vars(settings))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,6 +83,9 @@ class TableConfig(Config):
             "".encode(codecs.lookup(self.encoding or "utf-8").name)
         except LookupError:
             raise InputError(f"`encoding` {quoted(self.encoding)} is not a text encoding. Try cp1252.") from None
+
+
+LABEL_SETTINGS = ("group", "keep_minus_one", "multi_label")  # of no use to a command that reads no labels
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -201,10 +212,48 @@ class RunConfig(Config):
         super().__post_init__()
 
 
-def _checked(option: Field[Any], value: Any) -> Any:
+# These change what a method does, so a method that ignores one refuses it. The others only earn a warning.
+SWITCHES = (
+    "avoid", "keep", "bias_probabilities", "calibrate", "anneal", "retrospection", "counter_pairs", "keep_bias_model",
+    "size_shallow",
+)  # fmt: skip
+RETROSPECTION_SETTINGS = ("tau", "tau_p", "tau_p_share", "alpha")
+
+
+@dataclass(frozen=True, kw_only=True)
+class MethodOptions(Config):
+    """Debiasing"""
+
+    bias_model: str | None = setting(None, "The encoder that the bias model starts from. Default: `model`.")
+    bias_text: str | None = setting(None, "The column that the one-text bias model sees.")
+    bias_probabilities: str | None = setting(None, "For given-* methods: a table of each row's class probabilities.")
+    avoid: tuple[str, ...] = setting(
+        (),
+        "A known shortcut: WORD, @terms.txt, list:identity, list:gender, list:countries, regex:PATTERN, overlap, "
+        "length, style, style:spelling, only:COLUMN or column:COLUMN. Repeatable.",
+    )
+    keep: tuple[str, ...] = setting((), "For auto: a cue to leave alone, in any form that `avoid` takes. Repeatable.")
+    calibrate: bool = setting(False, "Calibrate the bias model on rows that it has not seen.")
+    anneal: bool = setting(False, "Weaken the bias model over the run, from the power 1 to 0.8.")
+    retrospection: bool = setting(False, "Add retrospection to an add or poe method. ci-snlu always has it.")
+    counter_pairs: bool = setting(False, "Add made counter pairs to ci-snlu, or to another add method.")
+    jtt_epochs: int = setting(1, "Epochs of jtt's first model.", within="[1, inf)")
+    jtt_repeats: int = setting(6, "How often jtt trains on each row that its first model got wrong.", within="[1, inf)")
+    gradient_steps: int = setting(20, "Steps of the integrated gradients in ltgr.", within="[1, inf)")
+    shallow_rows: int | None = setting(None, "Rows for the shallow model. Default: 10%, to 2,000.", within="[2, inf)")
+    shallow_epochs: int = setting(5, "Epochs for the shallow model.", within="[1, inf)")
+    size_shallow: bool = setting(False, "Give the shallow model fewer rows if it learns the task or is overconfident.")
+    tau: float = setting(0.9, "Counter pairs have a cosine above this.", within="[0, 1]")
+    tau_p: float = setting(0.95, "Rows of a counter pair are more confident than this.", within="[0, 1]")
+    tau_p_share: float | None = setting(None, "Instead of `tau_p`: the share of confident rows.", within="(0, 1]")
+    alpha: float = setting(0.5, "How much of its partners' mean h a row adds to its g.", within="[0, inf)")
+    keep_bias_model: bool = setting(False, "Keep the shallow model in the run, for `with_bias`.")
+
+
+def _checked(option: Field[object], value: object) -> object:
     """The value as the setting's type, or an error that says what is allowed."""
     name = f"`{option.name}`"
-    kinds: tuple[Any, ...] = get_args(option.type) if get_origin(option.type) in (UnionType, Union) else (option.type,)
+    kinds = get_args(option.type) if get_origin(option.type) in (UnionType, Union) else (option.type,)
     kind, *others = kinds
     if value is None and NoneType in others:
         return None
@@ -222,12 +271,12 @@ def _checked(option: Field[Any], value: Any) -> Any:
     accepted, wanted = _ACCEPTED[kind]
     if not isinstance(value, accepted) or (isinstance(value, bool) and kind is not bool):
         raise InputError(f"{name} must be {wanted}, not {quoted(value)}.")
-    if (interval := option.metadata["within"]) and not _within(value, interval):
+    if (interval := option.metadata["within"]) and not _within(cast(float, value), interval):
         raise InputError(f"{name} must lie in {interval}, not {value}.")
-    return os.fspath(value) if kind is str else kind(value)
+    return os.fspath(cast(str, value)) if kind is str else kind(value)
 
 
-def _as_list(value: Any) -> list[Any]:
+def _as_list(value: object) -> list[object]:
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
@@ -237,7 +286,7 @@ def _within(value: float, interval: str) -> bool:
     return above and value <= high and math.isfinite(value)
 
 
-def _label_map(value: Any) -> LabelMap:
+def _label_map(value: object) -> LabelMap:
     """From {"theirs": "ours" or ["ours", ...]}, or from "theirs=ours+ours" items."""
     if isinstance(value, Mapping):
         return {str(theirs): list(map(str, _as_list(ours))) for theirs, ours in value.items()}

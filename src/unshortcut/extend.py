@@ -1,6 +1,16 @@
-"""The parts from which to build a method of your own. Importing this loads torch."""
+"""The parts of which methods are built, yours and ours. Importing this loads torch."""
 
-from unshortcut.methods.extension import OBJECTIVES, SOURCES, Bias, Debiased, Given, Method, Objective, Source
-from unshortcut.training import Step
+from unshortcut.edits.base import Edit
+from unshortcut.edits.treatment import Treatment
+from unshortcut.methods import registry
+from unshortcut.methods.base import Method
+from unshortcut.methods.bias import Bias, Debiased, Objective, Source
+from unshortcut.methods.job import Job
+from unshortcut.methods.user_sources import Given
+from unshortcut.training import Stage, Step
 
-__all__ = ["OBJECTIVES", "SOURCES", "Bias", "Debiased", "Given", "Method", "Objective", "Source", "Step"]
+SOURCES: dict[str, Source] = {name: registry.load(entry)() for name, entry in registry.SOURCES.items()}
+OBJECTIVES: dict[str, type[Debiased]] = {name: registry.load(entry) for name, entry in registry.OBJECTIVES.items()}
+
+__all__ = ["OBJECTIVES", "SOURCES", "Bias", "Debiased", "Edit", "Given", "Job", "Method", "Objective", "Source"]
+__all__ += ["Stage", "Step", "Treatment"]

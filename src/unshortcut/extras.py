@@ -1,14 +1,14 @@
 """Import a package that only an optional part of unshortcut needs."""
 
 from importlib import import_module
-from typing import Any
+from types import ModuleType
 
 from unshortcut.errors import InputError
 
 _EXTRA_OF = {"datasets": "hub", "pandas": "pandas", "tensorboard": "tensorboard", "mlflow": "mlflow"}
 
 
-def require(package: str, purpose: str) -> Any:
+def require(package: str, purpose: str) -> ModuleType:
     try:
         return import_module(package)
     except ImportError as error:

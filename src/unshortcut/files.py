@@ -12,9 +12,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from unshortcut.errors import InputError, UnshortcutError, first_line
+from unshortcut.records import Notes
 
 
 @contextmanager
@@ -84,7 +84,7 @@ class Outputs:
     record_key: str  # a key that tells our record from another program's file of the same name
     names: tuple[str, ...]  # the other files and folders that may be written
     staging: Path  # where the results are written before they are moved into place
-    unlisted: Callable[[Any], Iterable[str]] | None = None  # what a record without `files` wrote. Default: `names`
+    unlisted: Callable[[Notes], Iterable[str]] | None = None  # what a record without `files` wrote. Default: `names`
 
     def check_free(self) -> None:
         """Refuse the folder if something that we did not write has the name of a result."""
@@ -96,14 +96,14 @@ class Outputs:
             raise _in_the_way(changed[0])
 
     @contextmanager
-    def writing(self, record: Mapping[str, Any]) -> Iterator[Path]:
+    def writing(self, record: Mapping[str, object]) -> Iterator[Path]:
         """Yield an empty folder to write the results to. They then replace the earlier ones, the record last."""
         with writing(self.folder):
             self.discard_staged()
             self.staging.mkdir(parents=True)
             yield self.staging
             staged = sorted(path for path in self.staging.rglob("*") if path.is_file())
-            digests = {path.relative_to(self.staging).as_posix(): _digest(path) for path in staged}
+            digests = {path.relative_to(self.staging).as_posix(): digest(path) for path in staged}
             own = self._own_files()
             for path in (self.folder / name for name in (*digests, self.record)):
                 if path.exists() and path not in own:
@@ -134,7 +134,7 @@ class Outputs:
             shutil.move(self.staging / name, self.folder / name)
         shutil.rmtree(self.staging)
 
-    def _records(self) -> Iterator[tuple[Path, dict[str, Any]]]:
+    def _records(self) -> Iterator[tuple[Path, Notes]]:
         for path in (self.folder / self.record, self.staging / self.record, self.staging / ".replaced"):
             with suppress(OSError, ValueError):
                 content = json.loads(path.read_bytes())
@@ -148,14 +148,14 @@ class Outputs:
             if record_path.parent == self.folder:
                 listed[record_path].add(None)
             digests = record.get("files") or dict.fromkeys(self.unlisted(record) if self.unlisted else self.names)
-            for name, digest in digests.items():
+            for name, stored in digests.items():
                 if name.partition("/")[0] in self.names and ".." not in name:  # a record can come from anyone
-                    listed[self.folder / name].add(digest)
+                    listed[self.folder / name].add(stored)
         return listed
 
     def _own_files(self) -> set[Path]:
         listed = self._listed_files().items()
-        return {path for path, digests in listed if path.is_file() and (None in digests or _digest(path) in digests)}
+        return {path for path, digests in listed if path.is_file() and (None in digests or digest(path) in digests)}
 
     def _delete(self, paths: set[Path]) -> None:
         for path in paths:
@@ -165,7 +165,7 @@ class Outputs:
                 folder.rmdir()
 
 
-def _digest(path: Path) -> str:
+def digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

@@ -11,11 +11,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from types import SimpleNamespace
-from typing import Any
+
+from unshortcut.errors import quoted
 
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 _quiet = ContextVar("quiet", default=False)
+_redacting = ContextVar("redacting", default=False)
 _warnings: ContextVar[list[str] | None] = ContextVar("warnings", default=None)
 wording: ContextVar[Callable[[str], str]] = ContextVar("wording", default=str)
 """Rewrites the Python arguments that a message names. The CLI sets it, to name its flags instead."""
@@ -69,16 +71,26 @@ def warning(*messages: str) -> None:
             _logger.warning(printable(message))
 
 
+def warnings_so_far() -> list[str]:
+    return list(dict.fromkeys(_warnings.get() or ()))
+
+
+def excerpt(text: object) -> str:
+    """A piece of the user's rows for a message, unless they are to be redacted."""
+    return "(redacted)" if _redacting.get() else quoted(text)
+
+
 @contextmanager
-def reporting(*, quiet: bool, nested: bool = False) -> Iterator[list[str]]:
-    """Set the verbosity for one call, and yield the list that collects its warnings: if `nested`, the outer one."""
+def reporting(*, quiet: bool, redact: bool = False, nested: bool = False) -> Iterator[None]:
+    """Set the verbosity for one call, and collect its warnings: if `nested`, with those of the outer call."""
     kept = outer if nested and (outer := _warnings.get()) is not None else []
-    before = _quiet.set(quiet or _quiet.get()), _warnings.set(kept)
+    before = _quiet.set(quiet or _quiet.get()), _warnings.set(kept), _redacting.set(redact or _redacting.get())
     try:
-        yield kept
+        yield
     finally:
         _quiet.reset(before[0])
         _warnings.reset(before[1])
+        _redacting.reset(before[2])
 
 
 @contextmanager
@@ -86,7 +98,7 @@ def progress(title: str | None, total: int | None, done: int = 0) -> Iterator[Ca
     """A bar on a terminal or in a notebook, and elsewhere a message every 30 s. Yields `advance(count)`."""
     from tqdm import tqdm
 
-    options: dict[str, Any] = {}
+    options: dict[str, object] = {}
     if not (sys.stderr.isatty() or "ipykernel" in sys.modules):
         stream = SimpleNamespace(write=lambda text: info(text.strip()) if text.strip() else None)
         layout = "{desc}: {n:,} of {total:,}, {remaining} left" if total else "{desc}: {n:,}"

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, NotRequired, TypedDict
 
-Notes = dict[str, Any]  # JSON whose keys are a method's own
+Notes = dict[str, Any]  # a JSON object
 
 
 class TableSummary(TypedDict):
@@ -37,7 +37,7 @@ class Scores(TypedDict):
     macro_f1: float
     auroc: float | None  # None for a set with one class
     classes: dict[str, dict[str, float]]  # each one's precision, recall, f1 and rows
-    micro_f1: NotRequired[float]  # of a multi-label set, whose accuracy is the share of rows with every label right
+    micro_f1: NotRequired[float]  # where a row can have several labels
     accuracy_summed: NotRequired[float]
     slices: NotRequired[dict[str, SliceScores]]
 
@@ -193,7 +193,10 @@ class EpochRecord(TypedDict, total=False):
 
 class RunRecord(TypedDict):
     format: int
-    settings: dict[str, Any]
+    settings: Notes
+    method_version: NotRequired[int]
+    fingerprints: NotRequired[dict[str, str]]  # of the tables, the starting models, and the method's files
+    plan: NotRequired[Notes]
     classes: list[str]
     columns: dict[str, str | None]
     data: dict[str, TableSummary]
@@ -206,7 +209,7 @@ class RunRecord(TypedDict):
     diagnostics: Notes
     made_rows: NotRequired[dict[str, int]]  # by edit, in the first epoch
     repair: NotRequired[RepairRecord]
-    thresholds: NotRequired[dict[str, float]]  # of a multi-label run
+    thresholds: NotRequired[dict[str, float]]  # by label
     chosen_epoch: NotRequired[int]
     metrics: dict[str, Scores]
     metrics_with_bias: dict[str, Scores] | None

@@ -5,7 +5,6 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 from unshortcut.errors import Interrupted
 
@@ -39,7 +38,7 @@ def postponed() -> Iterator[list[int]]:
 
 
 @contextmanager
-def _handling(handler: Callable[[int, Any], None], numbers: Sequence[int]) -> Iterator[None]:
+def _handling(handler: Callable[[int, object], None], numbers: Sequence[int]) -> Iterator[None]:
     if threading.current_thread() is not threading.main_thread():
         yield
         return

@@ -3,14 +3,13 @@
 import sys
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
 import xxhash
 
 from unshortcut.errors import InputError, first_line, quoted, suggestion
 
 
-def object_from_file(reference: str) -> tuple[Any, str]:
+def object_from_file(reference: str) -> tuple[object, str]:
     """The object that FILE.py:NAME names, and a fingerprint of the file."""
     file, _, name = reference.rpartition(":")
     try:

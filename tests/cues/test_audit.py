@@ -10,12 +10,13 @@ import pytest
 import unshortcut
 from tests.helpers import as_flags, examples_of, reviews, write_csv
 from unshortcut import InputError
-from unshortcut.cues.audit import Audit
-from unshortcut.cues.cue import Cue
+from unshortcut.cues.kinds import Phrase, parse_cue
 from unshortcut.cues.linear import calibrated, cue_logits
+from unshortcut.discovery.audit import Audit
+from unshortcut.discovery.reliance import reliance
 from unshortcut.evaluation.predictions import EvalSet
-from unshortcut.evaluation.reliance import reliance
 from unshortcut.methods.ci_snlu.counter_pairs import rank_pairs
+from unshortcut.tasks import SingleLabel
 
 
 def noise(count, seed=0):
@@ -85,13 +86,13 @@ def test_reliance_tells_a_model_that_uses_the_cue_from_one_that_does_not():
     rows = examples_of(with_cue("zebra"))
     shortcut, table = Audit(rows).shortcuts[0], EvalSet(rows, [[0], [1]])
     model = SimpleNamespace(
-        thresholds=None, predict_proba=lambda some: np.eye(2)[[int("zebra" in text) for text in some.texts]]
+        task=SingleLabel(), predict_proba=lambda some: np.eye(2)[[int("zebra" in text) for text in some.texts]]
     )
     leaning = reliance(model, shortcut, table)
     assert (leaning["agrees"]["accuracy"], leaning["disagrees"]["accuracy"]) == (1, 0)
     assert leaning["removed"] == pytest.approx({"changed": 1, "probability_shift": -1})
     knowing = reliance(
-        SimpleNamespace(thresholds=None, predict_proba=lambda some: np.eye(2)[some.labels]), shortcut, table
+        SimpleNamespace(task=SingleLabel(), predict_proba=lambda some: np.eye(2)[some.labels]), shortcut, table
     )
     assert (knowing["disagrees"]["accuracy"], knowing["removed"]["changed"]) == (1, 0)
 
@@ -118,8 +119,8 @@ def test_avoided_cues_give_calibrated_probabilities(tmp_path):
     rows = examples_of(with_cue("length", 3000))
     (terms := tmp_path / "terms.txt").write_text("absent\nLENGTH\n")
     has = np.array(["length" in text for text in rows.texts])
-    for cue in (Cue("terms", terms=("length",)).spec, f"@{terms}"):
-        b = np.exp(calibrated(cue_logits(rows, [Cue.parse(cue, rows)]), rows.labels))[:, 1]
+    for cue in (Phrase("length").spec, f"@{terms}"):
+        b = np.exp(calibrated(cue_logits(rows, [parse_cue(cue, rows)]), rows.labels))[:, 1]
         for part in (has, ~has):
             assert b[part] == pytest.approx(rows.labels[part].mean(), abs=0.02)
 
@@ -136,7 +137,7 @@ def test_avoided_cues_give_calibrated_probabilities(tmp_path):
 )
 def test_a_cue_that_matches_nothing_is_an_error(cue, message):
     with pytest.raises(InputError, match=message):
-        Cue.parse(cue, examples_of(noise(20)))
+        parse_cue(cue, examples_of(noise(20)))
 
 
 def test_the_export_has_a_row_for_each_input_row(tmp_path):

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from tests.helpers import examples_of
 from unshortcut.cues import matcher
-from unshortcut.cues.cue import Cue
-from unshortcut.cues.edits import Remove, Shuffle
+from unshortcut.cues.kinds import Phrase, parse_cue
 from unshortcut.cues.matcher import Matcher, words
+from unshortcut.edits.spans import Remove, Shuffle
 
 PIECES = [
     "is",
@@ -39,6 +39,10 @@ def table(*texts):
     return examples_of([{"text": "x", "label": at % 2} for at in range(len(texts))]).with_texts(0, texts)
 
 
+def edited_by(kind, terms, examples):
+    return kind(Phrase(terms[0]), examples, 0, Matcher(terms))(examples)
+
+
 def test_words_keep_negation_emoji_and_unspaced_scripts():
     assert words("I DON\u2019T know, it's ok") == ["i", "do", "n't", "know", ",", "it", "'s", "ok"]
     assert words("good👍🏽👨‍👩‍👧 不好abc हिन्दी") == ["good", "👍🏽", "👨‍👩‍👧", "不", "好", "abc", "हिन्दी"]
@@ -60,7 +64,7 @@ def test_terms_are_found_as_by_brute_force(texts, terms):
 
 @given(st.one_of(TEXTS, st.text(max_size=8)), TERMS)
 def test_after_a_cue_is_removed_it_is_not_found(text, terms):
-    (edited,) = Remove(0, terms)(table(text)).texts
+    (edited,) = edited_by(Remove, terms, table(text)).texts
     assert not any(Matcher(terms).rows([edited]))
     assert (edited != text) == any(Matcher(terms).rows([text]))
 
@@ -82,14 +86,14 @@ def test_after_a_cue_is_removed_it_is_not_found(text, terms):
 )
 def test_a_cue_is_found_and_removed_in_any_script_and_the_rest_stays(cue, text, left):
     examples = table("other", text)
-    assert Cue.parse(cue, examples).rows(examples).tolist() == [1]
-    assert Remove(0, [cue])(examples).texts == ("other", left)
+    assert parse_cue(cue, examples).rows(examples).tolist() == [1]
+    assert edited_by(Remove, [cue], examples).texts == ("other", left)
 
 
 @given(st.lists(st.lists(st.sampled_from(["cat", "dog", "tag", "TAG", "tags"]), max_size=5), min_size=1, max_size=6))
 def test_shuffling_loses_and_joins_no_word(texts):
     examples = table(*(" ".join([*text, "end"]) for text in texts))
-    after = Shuffle(0, ["tag"])(examples).texts
+    after = edited_by(Shuffle, ["tag"], examples).texts
     assert Counter(" ".join(after).split()) == Counter(" ".join(examples.texts).split())
     for ours, theirs in zip(after, examples.texts, strict=True):
         assert [word for word in ours.split() if word.lower() != "tag"] == [

@@ -4,14 +4,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import unshortcut
 from tests.helpers import examples_of
 from unshortcut import InputError
-from unshortcut.cues.audit import Audit
-from unshortcut.cues.cue import LISTS, Cue, read_terms
-from unshortcut.cues.edits import Misspell, SwapAndInsert, SwapMates
+from unshortcut.cues.kinds import Misspellings, TermList, parse_cue
+from unshortcut.cues.kinds.terms import LISTS, read_terms
 from unshortcut.cues.matcher import Matcher
 from unshortcut.cues.spans import Pattern, Regex, grow
 from unshortcut.cues.spelling import Spelling
+from unshortcut.edits.style import Misspell
+from unshortcut.edits.terms import SwapTerms
 
 DRAW = random.Random(0)
 WORDS = ["the", "rain", "fell", "on", "a", "town", "where", "few", "had", "ever", "seen", "snow", "or", "hail"]
@@ -49,7 +51,7 @@ def test_a_fragment_grows_into_its_word_in_a_script_without_spaces():
 
 
 def test_the_audit_shows_the_whole_word(public):
-    shortcuts = Audit(examples_of(public("inputs/scripts/japanese_long_word.csv"))).record()["shortcuts"]
+    shortcuts = unshortcut.audit(public("inputs/scripts/japanese_long_word.csv"))["shortcuts"]
     assert any("ユーザーサポート" in cue["span"] for cue in shortcuts)
 
 
@@ -77,22 +79,25 @@ def test_a_list_has_terms_that_can_be_found(spec):
 
 def test_a_misspelt_list_is_refused():
     with pytest.raises(InputError, match="Did you mean 'list:gender'"):
-        Cue.parse("list:gendre", table(PLAIN))
+        parse_cue("list:gendre", table(PLAIN))
 
 
-def test_swapping_and_inserting_keeps_the_rest_and_has_its_rates():
-    terms = ["peru", "sri lanka"]
-    edited = SwapAndInsert(0, terms)(table(["to Peru today", "to town today"] * 1000), 0)
+def test_swapping_and_inserting_keeps_the_rest_and_has_its_rates(tmp_path):
+    (terms := tmp_path / "terms.txt").write_text("peru\nsri lanka\n")
+    rows = table(["to Peru today", "to town today"] * 1000)
+    edited = SwapTerms(TermList(f"@{terms}"), rows, None)(rows, 0)
     swapped, inserted = edited.texts[::2], edited.texts[1::2]
-    assert set(swapped) == {"to Peru today", "to Sri lanka today", "to today"}
+    assert set(swapped) == {"to Sri lanka today", "to today"}
     assert swapped.count("to today") == pytest.approx(250, abs=45)
     assert inserted.count("to town today") == pytest.approx(500, abs=50)
-    assert {text.replace(" peru", "").replace(" sri lanka", "") for text in inserted} == {"to town today"}
+    assert {" ".join(text.replace("peru", "").replace("sri lanka", "").split()) for text in inserted} == {
+        "to town today"
+    }
 
 
 def test_gendered_words_swap_together_in_half_of_the_rows():
     rows = table(["She told her husband, and HE thanked her."] * 400)
-    edited = SwapMates(0, Cue.parse("list:gender", rows).mates)(rows, 0)
+    edited = SwapTerms(TermList("list:gender"), rows, None)(rows, 0)
     assert set(edited.texts) == {rows.texts[0], "He told his wife, and SHE thanked him."}
     assert edited.edits.count("swap") == 400 - edited.texts.count(rows.texts[0]) == pytest.approx(200, abs=30)
 
@@ -109,7 +114,7 @@ def test_a_misspelling_is_one_slip_from_a_common_word():
 
 def test_only_the_texts_without_a_misspelling_get_one():
     rows = table(["by the garden gate"] * 60 + ["by the gadren gate"] * 4)
-    edited = Misspell(0)(rows, 0).texts
+    edited = Misspell(Misspellings(), rows, 0)(rows, 0).texts
     assert edited[60:] == rows.texts[60:]
     gates, gardens = (
         {"gtae", "gte", "gaate"},

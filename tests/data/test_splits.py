@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from tests.helpers import examples_of
 from unshortcut import InputError
 from unshortcut.data import splits
-from unshortcut.studies.planted import Plant
+from unshortcut.studies.planted import with_markers
 
 
 def linked(seed):
@@ -64,7 +64,7 @@ def test_a_sample_has_every_class(labels, size, seed):
 @pytest.mark.parametrize("agreement", [0, 0.95, 1])
 def test_a_planted_cue_agrees_as_often_as_asked(agreement):
     rows = linked(0)
-    marked = Plant(1, {"a": "indeed", "b": "anyway"}, agreement)(rows)
+    marked = with_markers(rows, {"a": "indeed", "b": "anyway"}, agreement, 0)
     agrees = [
         pair.split()[0] == ("indeed", "anyway")[label] for pair, label in zip(marked.pairs, rows.labels, strict=True)
     ]

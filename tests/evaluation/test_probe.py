@@ -13,12 +13,14 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 import unshortcut
-from tests.helpers import matching_pairs, reviews, write_csv
+from tests.helpers import examples_of, matching_pairs, reviews, write_csv
 from unshortcut import GateFailed, InputError, UnshortcutError
 from unshortcut.cli.demo import _QUALITIES
-from unshortcut.cues import perturbations
-from unshortcut.cues.cue import LISTS, Cue, read_terms
+from unshortcut.cues.kinds import Phrase
+from unshortcut.cues.kinds.terms import LISTS, read_terms
 from unshortcut.cues.matcher import Matcher, words
+from unshortcut.edits.spans import Insert, Remove
+from unshortcut.edits.terms import frames
 
 ROWS = reviews(200, 0.5)  # the sign-off says nothing about the label here
 TEXTS = [row["text"] for row in ROWS]
@@ -96,7 +98,7 @@ def test_listed_terms_and_styles_are_tested_where_no_text_has_them():
 
 
 def test_the_unlisted_terms_are_in_no_list():
-    checks = perturbations.checks()
+    checks = frames()
     assert len(checks) == 2 and not any(
         Matcher(read_terms(name)).spans(term) for name in LISTS for own in checks.values() for term in own["terms"]
     )
@@ -126,9 +128,9 @@ def test_too_few_rows_or_an_untested_cue_is_no_all_clear():
     st.integers(0, 9),
 )
 def test_a_control_edits_no_more_words_than_the_test_and_spares_the_cue(text, seed):
-    cue, rows = Cue("terms", terms=("cue",)), [("one two cue",), ("three four five",)]
-    for perturbation in perturbations.of_span(cue, Matcher(cue.terms), "cue", None, 0, rows)[:2]:
-        if case := perturbation.make((text,), random.Random(seed)):
+    rows = examples_of(["one two cue", "three four five"])
+    for kind in (Remove, Insert):
+        if case := kind(Phrase("cue"), rows, 0, Matcher(["cue"])).case((text,), random.Random(seed)):
             before, after, control = (words(row[0]) for row in case)
             assert control.count("cue") == before.count("cue") != after.count("cue")
             assert 1 <= abs(len(control) - len(before)) <= abs(len(after) - len(before))

@@ -8,18 +8,18 @@ import unshortcut
 from tests.helpers import examples_of, reviews, same_weights
 from unshortcut import InputError
 from unshortcut.cli.demo import SIGN_OFFS
-from unshortcut.cues.cue import Cue
+from unshortcut.cues.kinds import parse_cue
+from unshortcut.cues.kinds.style import erased_styles
 from unshortcut.cues.matcher import words
-from unshortcut.cues.views import erased_styles
 from unshortcut.data import splits
-from unshortcut.methods.auto import treat as auto
+from unshortcut.discovery.planner import PlanOptions, make_plan
 
 WORDS = [first + second for first in "bcdfghklmp" for second in ("ad", "eb", "ig", "om", "up", "ax", "el", "iv")]
 
 
-def treat(rows, avoid=(), keep=(), **more):
-    avoid, keep = ([Cue.parse(spec, rows) for spec in specs] for specs in (avoid, keep))
-    return auto.treat(rows, auto.Wishes(avoid=avoid, keep=keep, **{"learns_counter_pairs": False} | more))
+def treat(rows, avoid=(), keep=(), layers=2, epochs=1):
+    avoid, keep = ([parse_cue(spec, rows) for spec in specs] for specs in (avoid, keep))
+    return make_plan(rows, PlanOptions(avoid=avoid, keep=keep, layers=layers)).apply(rows, epochs=epochs)
 
 
 def offset_cues(found):
@@ -209,7 +209,7 @@ def kinds(found):
 )
 def test_a_cue_that_honestly_decides_is_left_alone(public, name, columns):
     rows = examples_of(public(f"inputs/hard/{name}_is_the_signal.csv"), **columns)
-    found = treat(rows, learns_counter_pairs=True)
+    found = treat(rows, layers=6)
     assert kinds(found)[0] == "decisive" and found.offsets is None and found.examples.sides == rows.sides
 
 

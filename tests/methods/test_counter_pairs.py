@@ -1,4 +1,3 @@
-import importlib
 import json
 import math
 import random
@@ -11,30 +10,38 @@ import torch
 import unshortcut
 from tests.helpers import examples_of, matching_pairs, pairs, same_weights
 from unshortcut import InputError
-from unshortcut.cues.cue import Cue
-from unshortcut.cues.pairs import edits
-from unshortcut.cues.pairs.lexicon import Lexicon
-from unshortcut.cues.pairs.make import RECIPES, find_match_class, make_counter_pairs, prior_offsets
-from unshortcut.cues.treatment import Treatment
-from unshortcut.methods.auto.treat import Wishes, treat
+from unshortcut.cues.kinds import Overlap, Phrase, Words
+from unshortcut.discovery import thresholds
+from unshortcut.discovery.planner import PlanOptions, make_plan
+from unshortcut.edits.pairs import rewrites
+from unshortcut.edits.pairs.lexicon import Lexicon
+from unshortcut.edits.pairs.make import make_counter_pairs, prior_offsets
+from unshortcut.edits.pairs.table import find_match_class
+from unshortcut.edits.registry import edits_against
+from unshortcut.edits.treatment import Treatment
 from unshortcut.report.findings import describe
 from unshortcut.training import Step
 from unshortcut.training.optimizer import Optimizer
 
 ROWS = examples_of(matching_pairs(300))
 LEXICON = Lexicon(ROWS.texts)
+PAIR_EDITS = edits_against([Overlap(), Words("premise"), Phrase("not")], ROWS, "training")
+
+
+def treat(rows, options):
+    return make_plan(rows, options).apply(rows)
 
 
 @pytest.mark.parametrize(
     ("edit", "before", "after"),
     [
-        (edits.reorder, ("the Tamar saw Ode", "so Tamar met Ode"), ("the Ode saw Tamar", "so Ode met Tamar")),
-        (edits.reorder, ("it is 40 by 25", "so 40 to 25"), ("it is 25 by 40", "so 25 to 40")),
-        (edits.reorder, ("the Tamar and Ode", "the Tamar and Ode"), None),
-        (edits.negate, ("It is a boat.", "So it is a red boat."), ("It is not a boat.", "So it is not a red boat.")),
-        (edits.negate, ("Ode is a singer.", "Ode is a cook who became a singer."), None),
-        (edits.negate, ("It is a boat.", "It is never a boat."), None),
-        (edits.negate, ("Is it a boat?", "Is it a boat?"), None),
+        (rewrites.reorder, ("the Tamar saw Ode", "so Tamar met Ode"), ("the Ode saw Tamar", "so Ode met Tamar")),
+        (rewrites.reorder, ("it is 40 by 25", "so 40 to 25"), ("it is 25 by 40", "so 25 to 40")),
+        (rewrites.reorder, ("the Tamar and Ode", "the Tamar and Ode"), None),
+        (rewrites.negate, ("It is a boat.", "So it is a red boat."), ("It is not a boat.", "So it is not a red boat.")),
+        (rewrites.negate, ("Ode is a singer.", "Ode is a cook who became a singer."), None),
+        (rewrites.negate, ("It is a boat.", "It is never a boat."), None),
+        (rewrites.negate, ("Is it a boat?", "Is it a boat?"), None),
     ],
 )
 def test_an_edit_makes_the_same_change_to_both_texts(edit, before, after):
@@ -43,26 +50,26 @@ def test_an_edit_makes_the_same_change_to_both_texts(edit, before, after):
 
 def test_a_harmless_move_changes_one_text():
     text = "by Tamar and Ode"
-    assert set(edits.move_harmlessly((text, text), LEXICON, random.Random(0))) == {text, "by Ode and Tamar"}
+    assert set(rewrites.move_harmlessly((text, text), LEXICON, random.Random(0))) == {text, "by Ode and Tamar"}
 
 
 def test_a_name_becomes_one_that_stands_in_the_same_place_and_other_words_stay():
     lexicon = Lexicon(["it is part of Peru", "it is north of Mali", "it is made by Tamar", "it is sung by Ode"])
     pair = ("so it is part of Peru", "it is part of Peru")
-    found = {edits.substitute(pair, lexicon, random.Random(at)) for at in range(20)}
+    found = {rewrites.substitute(pair, lexicon, random.Random(at)) for at in range(20)}
     assert found == {("so it is part of Mali", "it is part of Mali")}
 
 
 def test_a_table_without_names_has_its_other_words_substituted():
     lexicon = Lexicon([text.lower() for text in ROWS.texts])
-    first, second = edits.substitute(("so it is by ruri", "it is by ruri"), lexicon, random.Random(0))
+    first, second = rewrites.substitute(("so it is by ruri", "it is by ruri"), lexicon, random.Random(0))
     assert first == f"so {second}" and second.startswith("it is by ") and "ruri" not in second
 
 
 def test_rows_that_differ_by_a_word_are_offset_by_their_own_class_shares():
     match = find_match_class(ROWS)
-    (made,) = make_counter_pairs(ROWS, match, list(RECIPES), 0)
-    offsets = Treatment(ROWS, np.ones((len(ROWS), 3))).extended([made], prior_offsets(made, match)).offsets
+    (made,) = make_counter_pairs(PAIR_EDITS, 0)
+    offsets = Treatment(ROWS, np.ones((len(ROWS), 3))).extended([made], prior_offsets(made, PAIR_EDITS)).offsets
     real, own, chosen = offsets[: len(ROWS)], offsets[len(ROWS) :], np.isin(made.edits, ["substitution", "negation"])
     share = (made.labels[chosen] == match).mean()
     assert (real == 1).all() and not own[~chosen].any() and not np.delete(own, match, 1).any()
@@ -79,8 +86,10 @@ def test_the_match_class_is_found_without_its_name():
 
 def test_made_rows_have_their_origin_and_a_partial_label():
     match = find_match_class(ROWS)
-    first, second = make_counter_pairs(ROWS, match, list(RECIPES), 0, epochs=2)
-    assert set(first.edits) == set(RECIPES) and len(first) <= 0.75 * len(ROWS)
+    first, second = make_counter_pairs(PAIR_EDITS, 0, epochs=2)
+    assert set(first.edits) == {"order", "self-pair", "harmless move", "substitution", "negation"} and len(
+        first
+    ) <= 0.75 * len(ROWS)
     assert first.texts != second.texts and first.edits == second.edits and (first.labels == second.labels).all()
     assert ((first.excluded == match) == (first.labels != match)).all()
     labels = {}
@@ -101,21 +110,21 @@ def test_a_partial_label_costs_the_log_of_the_other_classes_together():
 
 
 def test_auto_makes_them_unless_overlap_is_kept_or_the_encoder_is_small(monkeypatch):
-    monkeypatch.setattr(importlib.import_module(treat.__module__), "_FEWEST_ROWS_FOR_ORDER", len(ROWS))
-    found = treat(ROWS, Wishes())
+    monkeypatch.setattr(thresholds, "FEWEST_ROWS_FOR_ORDER", len(ROWS))
+    found = treat(ROWS, PlanOptions())
     assert "self-pair" in found.cues("counter_pairs") and len(found.examples) > len(ROWS)
     assert "overlap" in next(each.suggested for each in found.findings if each.kind == "undo")
-    for wishes in (Wishes(keep=[Cue("overlap")]), Wishes(learns_counter_pairs=False)):
+    for wishes in (PlanOptions(keep=[Overlap()]), PlanOptions(layers=2)):
         assert len(treat(ROWS, wishes).examples) == len(ROWS)
 
 
 def test_a_small_table_gets_them_only_when_overlap_is_named():
-    found = treat(ROWS, Wishes())
+    found = treat(ROWS, PlanOptions())
     assert found.examples.sides == ROWS.sides and found.offsets is None
     assert any(
         "fewer than 5,000 rows" in text and "avoid=['overlap']" in text for text in map(describe, found.findings)
     )
-    assert "self-pair" in treat(ROWS, Wishes(avoid=[Cue("overlap")])).cues("counter_pairs")
+    assert "self-pair" in treat(ROWS, PlanOptions(avoid=[Overlap()])).cues("counter_pairs")
 
 
 @pytest.mark.parametrize("method", [{"method": "counter-pairs"}, {"method": "ci-snlu", "counter_pairs": True}])

@@ -9,7 +9,7 @@ from tests.helpers import matching_pairs
 from unshortcut import InputError
 from unshortcut.methods.baselines.groups import RobustLoss, _balanced_head
 from unshortcut.models import Hardware
-from unshortcut.runs.settings import RunSettings
+from unshortcut.settings import RunSettings
 from unshortcut.training import Step
 
 
@@ -19,7 +19,7 @@ def test_group_dro_raises_a_groups_weight_by_its_loss():
         logits, torch.nn.Identity(), torch.zeros(4).long(), torch.arange(4), 0, None, groups=torch.tensor([0, 0, 0, 1])
     )
     assert loss(step).tolist() == pytest.approx([math.log(2)] * 3 + [math.log(10)])
-    loss.after_step(Hardware.choose(RunSettings.pick({"device": "cpu"}).hardware))
+    loss.after_step(Hardware.choose(RunSettings(device="cpu")))
     assert (loss.q[1] / loss.q[0]).item() == pytest.approx(math.exp(0.01 * (math.log(10) - math.log(2))))
     assert loss(step)[3].item() == pytest.approx(2 * loss.q[1].item() * math.log(10))
 

@@ -3,35 +3,32 @@
 from math import log, sqrt
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 from torch import tensor
 
 from tests.helpers import examples_of
-from unshortcut.config import TrainConfig
 from unshortcut.methods.baselines.losses import ConfidenceRegularisation, LearnedMixin, ProductOfExperts, Reweight
 from unshortcut.methods.baselines.ltgr import Ltgr
 from unshortcut.methods.baselines.weak_learner import InterpoLL, OneAgainstRest, ProductAndPlain, ProductAndSomePlain
 from unshortcut.methods.bias import Bias, Features
 from unshortcut.methods.ci_snlu.add import Add, ProductOfFeatures
-from unshortcut.methods.options import MethodOptions
-from unshortcut.models import Hardware
+from unshortcut.settings import RunSettings
 from unshortcut.training import Loss, Step
 
 ROWS = examples_of([{"text": "row", "label": label} for label in "aabb"])
-ROW = ROWS.take([0])
-BIAS = Bias(ROW, tensor([[0.8, 0.2]]).log())
+BIAS = Bias(tensor([[0.8, 0.2]]).log())
 SOFT = 0.9**0.2 / (0.9**0.2 + 0.1**0.2)  # a teacher's (0.9, 0.1) to the power 1 - b_y
 DISTILLED = -SOFT * log(3 / 4) - (1 - SOFT) * log(1 / 4)
 
 
 def build(kind, bias=BIAS, **options):
     """The loss, for a model of width 2 and a teacher that says (0.9, 0.1)."""
-    model = SimpleNamespace(head=torch.nn.Linear(2, 2), tokenize=lambda _: None)
-    teacher = {"load": lambda _: model, "fit_cached": lambda *_: None, "logits": lambda *_: tensor([[0.9, 0.1]]).log()}
-    loss = kind(bias, MethodOptions(**options))
-    loss.prepare(model, SimpleNamespace(config=TrainConfig(), hardware=Hardware(torch.device("cpu")), **teacher))
-    return loss
+    rows = ROWS.take(np.arange(len(bias.logits)))
+    teacher = {"load": lambda: None, "train": lambda *_: None, "logits": lambda *_: tensor([[0.9, 0.1]]).log()}
+    about = {"rows": rows, "labels": tensor(rows.labels), "tokens": None, "width": 2}
+    return kind(SimpleNamespace(settings=RunSettings(**options), **about, **teacher), bias)
 
 
 def step(progress=0.0):
@@ -60,7 +57,7 @@ def test_losses(objective, loss):
 def test_plain_and_the_weights():
     assert Loss()(step()).item() == pytest.approx(-log(3 / 4))
     assert build(Reweight).weights(tensor([0]), 1.0).item() == pytest.approx(0.2)
-    certain = Bias(ROW, tensor([[1.0, 0.0]]).log())
+    certain = Bias(tensor([[1.0, 0.0]]).log())
     assert 0 < build(Reweight, certain).weights(tensor([0]), 0.0).item() < 1e-5
 
 
@@ -85,7 +82,7 @@ def test_the_experts_loss():
 
 
 def test_interpoll_pulls_majority_rows_up_to_half_way_to_a_minority_row_of_their_label():
-    bias = Bias(ROWS, tensor([[0.8, 0.2], [0.2, 0.8], [0.2, 0.8], [0.8, 0.2]]).log())  # wrong on rows 1 and 3
+    bias = Bias(tensor([[0.8, 0.2], [0.2, 0.8], [0.2, 0.8], [0.8, 0.2]]).log())  # wrong on rows 1 and 3
     objective = build(InterpoLL, bias)
     h = tensor([[2.0, 0], [0, 0], [0, 0], [0, -4]])
     batch = tensor([0, 1, 2, 3]).repeat(500)
@@ -99,7 +96,7 @@ def test_interpoll_pulls_majority_rows_up_to_half_way_to_a_minority_row_of_their
 
 def with_features():
     features = Features(tensor([[log(2), 0]]), 2 * torch.eye(2), tensor([0, log(1.5)]))
-    return Bias(ROW, features.g @ features.weight.T + features.intercept, features=features)
+    return Bias(features.g @ features.weight.T + features.intercept, features=features)
 
 
 def test_add_and_its_gradients():

@@ -11,36 +11,39 @@ from unshortcut.methods import registry
 from unshortcut.training.loop import Loop
 
 ADDS_ROWS = """
-from unshortcut.cues.edits import Shuffle
-from unshortcut.cues.treatment import Treatment
+from unshortcut.cues.kinds import Phrase
+from unshortcut.edits.spans import Shuffle
+from unshortcut.edits.treatment import Treatment
 from unshortcut.methods.base import Method
 from unshortcut.training import Stage
 
 
 class Copies(Method):
-    def stages(self, model, train, dev, engine):
-        shuffle = Shuffle(0, ["phone", "laptop"])
+    def stages(self, job):
+        model, train = job.model, job.rows
+        (shuffle,) = Shuffle.against([Phrase("phone"), Phrase("laptop")], train)
         yield Stage(Treatment(train.concat(shuffle(train, 1)).concat(shuffle(train, 2))))
 """
 
 TWO_STAGES = """
-from unshortcut.cues.treatment import Treatment
+from unshortcut.edits.treatment import Treatment
 from unshortcut.methods.base import Method
 from unshortcut.training import Stage
 
 
 class RetrainHead(Method):
-    def stages(self, model, train, dev, engine):
+    def stages(self, job):
+        model, train = job.model, job.rows
         yield Stage(Treatment(train))
         wrong = model.logits(model.tokenize(train)).argmax(1).numpy() != train.labels
         yield Stage(Treatment(train, weights=1.0 + 4 * wrong), trainable="head", epochs=1)
 """
 
 NEW_LOSS = """
-from unshortcut.methods.bias import BiasLoss
+from unshortcut.methods.bias import Debiased
 
 
-class Doubled(BiasLoss):
+class Doubled(Debiased):
     def forward(self, step):
         return 2 * super().forward(step) + 0 * self.log_b[step.rows, step.labels]
 """
@@ -87,7 +90,7 @@ def test_a_method_with_two_stages_that_resumes_in_the_second(tmp_path, table, qu
 
 def test_a_new_loss_combines_with_every_source(tmp_path, table, quick, add_file, monkeypatch):
     add_file("doubled", NEW_LOSS)
-    monkeypatch.setitem(registry.LOSSES, "doubled", "doubled:Doubled")
+    monkeypatch.setitem(registry.OBJECTIVES, "doubled", "doubled:Doubled")
     assert {f"{source}-doubled" for source in registry.SOURCES} <= set(registry.names())
     study = unshortcut.compare(table, out=tmp_path / "study", methods="known-doubled", avoid="phone", seeds=1, **quick)
     plain, doubled = (
@@ -96,3 +99,9 @@ def test_a_new_loss_combines_with_every_source(tmp_path, table, quick, add_file,
         if row["runs"]
     )
     assert doubled["epochs"][0]["loss"] == pytest.approx(2 * plain["epochs"][0]["loss"], rel=0.02)
+
+
+def test_a_users_own_method_has_stages_and_edits_as_ours_do(tmp_path, quick):
+    (tmp_path / "mine.py").write_text(ADDS_ROWS.replace("unshortcut.methods.base", "unshortcut.extend"))
+    run = unshortcut.train(reviews(100), out=tmp_path / "run", method=f"{tmp_path}/mine.py:Copies", **quick)
+    assert run.record["made_rows"]["shuffle"] > 50

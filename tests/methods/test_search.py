@@ -6,9 +6,9 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from unshortcut.config import MethodOptions
 from unshortcut.methods.ci_snlu.counter_pairs import nearest_partners
 from unshortcut.methods.ci_snlu.retrospection import retrospect, update_g
-from unshortcut.methods.options import MethodOptions
 
 
 def brute_force(h, labels, predicted, confident, tau, alpha):

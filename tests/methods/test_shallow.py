@@ -6,10 +6,10 @@ import torch
 
 from tests.helpers import examples_of, pairs, prepared
 from unshortcut import log
-from unshortcut.methods import debiasing
+from unshortcut.config import MethodOptions
+from unshortcut.methods.base import _reported
 from unshortcut.methods.ci_snlu import sizing
 from unshortcut.methods.ci_snlu.shallow import Shallow
-from unshortcut.methods.options import MethodOptions
 
 
 def tagged(count, agreement):
@@ -51,20 +51,22 @@ def test_a_shallow_model_beyond_the_surface_is_reported_and_can_be_cut(
 ):
     monkeypatch.setattr(sizing, "surface_accuracy", lambda train: surface)
     settings = quick | {"shallow_rows": 128, "shallow_epochs": 12}
-    _, train, engine, options = prepared(tmp_path, tagged(200, 1.0), **settings)
-    with log.reporting(quiet=True) as warnings:
-        assert len(Shallow().fit(train, engine, options).seen) == 128
+    job = prepared(tmp_path, tagged(200, 1.0), **settings)
+    with log.reporting(quiet=True):
+        assert len(Shallow()(job).seen) == 128
+        warnings = log.warnings_so_far()
     assert any("size_shallow=True" in each for each in warnings) == warned
-    sized = Shallow().fit(train, engine, replace(options, size_shallow=True))
+    sized = Shallow()(replace(job, settings=replace(job.settings, size_shallow=True)))
     assert (sized.notes["shallow_rows"], len(sized.seen)) == (rows, rows)
-    assert sized.logits.equal(Shallow().fit(train, engine, replace(options, shallow_rows=rows)).logits)
+    assert sized.logits.equal(Shallow()(replace(job, settings=replace(job.settings, shallow_rows=rows))).logits)
 
 
 @pytest.mark.parametrize(("confidence", "warned"), [(0.62, False), (0.64, True)])
 def test_an_overconfident_shallow_model_is_reported_with_the_setting_that_sizes_it(confidence, warned):
     scores = {"accuracy": 0.53, "mean_confidence": confidence, "majority": 0.34, "share_above_0.9": 0, "unseen_rows": 9}
-    with log.reporting(quiet=True) as warnings:
-        debiasing._report(scores, Shallow(), MethodOptions())
+    with log.reporting(quiet=True):
+        _reported(scores, Shallow(), MethodOptions())
+        warnings = log.warnings_so_far()
     assert any("overconfident" in each and "size_shallow=True" in each for each in warnings) == warned
 
 
@@ -74,13 +76,14 @@ def test_an_overconfident_shallow_model_is_reported_with_the_setting_that_sizes_
 )
 def test_a_setting_that_is_already_on_is_not_suggested(settings, advice):
     scores = {"accuracy": 0.4, "mean_confidence": 0.6, "majority": 0.34, "share_above_0.9": 0, "unseen_rows": 9}
-    with log.reporting(quiet=True) as warnings:
-        debiasing._report(scores, Shallow(), MethodOptions(**settings))
+    with log.reporting(quiet=True):
+        _reported(scores, Shallow(), MethodOptions(**settings))
+        warnings = log.warnings_so_far()
     assert f"can cost accuracy. {advice}" in warnings[0]
 
 
 def test_a_trained_head_reads_the_shallow_logits_from_the_shortest_features(tmp_path, quick):
-    bias = Shallow().fit(*prepared(tmp_path, pairs(90), **quick)[1:])
+    bias = Shallow()(prepared(tmp_path, pairs(90), **quick))
     torch.manual_seed(0)
     head = torch.nn.Linear(48, 3)
     found = bias.read_by(head).features
@@ -90,7 +93,7 @@ def test_a_trained_head_reads_the_shallow_logits_from_the_shortest_features(tmp_
 
 
 def test_with_spare_rows_the_shallow_model_sees_none_of_the_main_models(tmp_path, quick):
-    _, train, engine, options = prepared(tmp_path, tagged(100, 1.0), **quick | {"shallow_epochs": 20})
-    bias = Shallow().with_spare_rows(examples_of(tagged(100, 0.0))).fit(train, engine, options)
+    job = prepared(tmp_path, tagged(100, 1.0), **quick | {"shallow_epochs": 20})
+    bias = Shallow().with_spare_rows(examples_of(tagged(100, 0.0)))(job)
     assert len(bias.unseen) == 100
-    assert bias.scores()["accuracy"] == 0  # the spare rows say the opposite
+    assert bias.scores(job.rows.labels)["accuracy"] == 0  # the spare rows say the opposite

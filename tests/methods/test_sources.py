@@ -3,24 +3,24 @@ import pytest
 import torch
 from scipy.special import softmax
 
-from tests.helpers import examples_of, pairs, prepared, reviews, write_csv
+from tests.helpers import pairs, parts_of, prepared, reviews, write_csv
 from unshortcut import InputError
+from unshortcut.cues.kinds.measures import overlap_features
 from unshortcut.cues.linear import fit_calibration
-from unshortcut.cues.treatment import Treatment
-from unshortcut.cues.views import overlap_features
+from unshortcut.edits.treatment import Treatment
 from unshortcut.methods.baselines.ltgr import head_words, integrated_gradients, shortcut_degree
 from unshortcut.methods.baselines.pair_sources import OneText, Overlap
 from unshortcut.methods.bias import Bias
 from unshortcut.methods.ci_snlu.add import Add
 from unshortcut.methods.ci_snlu.shallow import Shallow
-from unshortcut.methods.debiasing import Given
+from unshortcut.methods.user_sources import Given
 from unshortcut.models import Tokens
 from unshortcut.training import Stage
 
 
 def test_bias_features_stay_on_their_rows_through_shuffling(tmp_path, quick):
-    classifier, train, engine, options = prepared(tmp_path, pairs(90), **quick, accumulation=2)
-    bias, seen = Shallow().fit(train, engine, options), []
+    classifier, train, engine = parts_of(job := prepared(tmp_path, pairs(90), **quick, accumulation=2))
+    bias, seen = Shallow()(job), []
 
     class Watching(Add):
         def forward(self, step):
@@ -35,25 +35,25 @@ def test_bias_features_stay_on_their_rows_through_shuffling(tmp_path, quick):
         def before_epoch(self, epoch, classifier):
             return {}
 
-    (loss := Watching(bias, options)).prepare(classifier, engine)
+    loss = Watching(job, bias)
     engine.fit(classifier, Stage(Treatment(train), loss))
     assert sorted(seen[:90]) == list(range(90)) != seen[:90] != seen[90:]
 
 
 def test_calibration_leaves_the_prior_to_balanced_class_weights():
-    blind = Bias(examples_of([{"text": "row", "label": at >= 90} for at in range(100)]), torch.zeros(100, 2))
-    assert blind.calibrated().logits.softmax(1)[0].tolist() == pytest.approx([0.9, 0.1], abs=0.01)
-    assert blind.calibrated(balanced=True).logits.softmax(1)[0].tolist() == pytest.approx([0.5, 0.5], abs=0.03)
+    blind, labels = Bias(torch.zeros(100, 2)), (np.arange(100) >= 90).astype(int)
+    assert blind.calibrated(labels).logits.softmax(1)[0].tolist() == pytest.approx([0.9, 0.1], abs=0.01)
+    assert blind.calibrated(labels, balanced=True).logits.softmax(1)[0].tolist() == pytest.approx([0.5, 0.5], abs=0.03)
 
 
 def test_the_shallow_model_is_judged_on_unseen_rows_and_calibrates_as_a_whole(tmp_path, encoders):
-    _, train, engine, options = prepared(tmp_path, reviews(200), model=encoders(), precision="fp32", lr=3e-3)
-    bias = Shallow().fit(train, engine, options)
+    job = prepared(tmp_path, reviews(200), model=encoders(), precision="fp32", lr=3e-3)
+    bias = Shallow()(job)
     unseen = np.setdiff1d(np.arange(200), bias.seen)
-    found = bias.notes | bias.scores()
+    found = bias.notes | bias.scores(job.rows.labels)
     assert (found["shallow_rows"], found["unseen_rows"]) == (20, 180)
-    assert found["accuracy"] == pytest.approx((bias.logits.argmax(1).numpy() == train.labels)[unseen].mean())
-    after = bias.calibrated()
+    assert found["accuracy"] == pytest.approx((bias.logits.argmax(1).numpy() == job.rows.labels)[unseen].mean())
+    after = bias.calibrated(job.rows.labels)
     torch.testing.assert_close(
         after.features.g @ after.features.weight.T + after.features.intercept, after.logits, atol=1e-4, rtol=1e-4
     )
@@ -70,9 +70,9 @@ def test_calibration_recovers_a_known_temperature_and_intercept():
 
 def test_overlap_speaks_of_entailment_only(tmp_path, quick):
     records = [row | ({"hypothesis": row["premise"]} if row["label"] == "entailment" else {}) for row in pairs(60)]
-    _, train, engine, options = prepared(tmp_path, records, **quick)
-    b = Overlap().fit(train, engine, options).logits.softmax(1)
-    assert (b[:, 1] > 0.5).tolist() == (train.labels == 1).tolist()
+    job = prepared(tmp_path, records, **quick)
+    b = Overlap()(job).logits.softmax(1)
+    assert (b[:, 1] > 0.5).tolist() == (job.rows.labels == 1).tolist()
     torch.testing.assert_close(b[:, 0], b[:, 2])
 
 
@@ -84,24 +84,22 @@ def test_overlap_features_by_hand():
 
 def test_one_text_is_blind_to_the_other(tmp_path, quick):
     records = [row | {"hypothesis": "the same"} for row in pairs(40)]
-    logits = OneText().fit(*prepared(tmp_path, records, **quick)[1:]).logits
+    logits = OneText()(prepared(tmp_path, records, **quick)).logits
     assert logits.std(0).max() < 1e-5
 
 
 def test_given_probabilities_follow_their_rows_past_skips_and_sampling(tmp_path, quick):
     records = [{"text": f"row {at}", "label": "" if at == 3 else "ab"[at % 2]} for at in range(40)]
     path = write_csv(tmp_path / "b.csv", [{"probability_b": at / 50, "probability_a": 1 - at / 50} for at in range(40)])
-    _, train, engine, options = prepared(tmp_path, records, model=quick["model"], max_rows=20, bias_probabilities=path)
-    assert Given().fit(train, engine, options).logits.exp()[:, 1].tolist() == pytest.approx(
-        [int(text[4:]) / 50 for text in train.texts]
-    )
+    job = prepared(tmp_path, records, model=quick["model"], max_rows=20, bias_probabilities=path)
+    assert Given()(job).logits.exp()[:, 1].tolist() == pytest.approx([int(text[4:]) / 50 for text in job.rows.texts])
     for wrong, message in ((np.full((39, 2), 0.5), "each of the 40 rows"), (np.ones((40, 2)), "sum to 1")):
         with pytest.raises(InputError, match=message):
-            Given(wrong).check(train, options)
+            Given(wrong).check(job.rows, job.settings)
 
 
 def test_integrated_gradients_equal_a_row_by_row_reference(tmp_path, quick):
-    classifier, train, *_ = prepared(tmp_path, reviews(12), **quick)
+    classifier, train, _ = parts_of(prepared(tmp_path, reviews(12), **quick))
     tokens = classifier.tokenize(train)
     shares = integrated_gradients(classifier, tokens, torch.tensor(train.labels), 3).split(tokens.lengths.tolist())
     for text, label, found in zip(train.texts, train.labels, shares, strict=True):

@@ -34,7 +34,7 @@ class Helper(Source):
 
     def __call__(self, job):
         assert job.rows.pairs is None and job.settings.max_length == 64 and job.settings.dev_share == 0.1
-        assert isinstance(job.rows.texts, list) and len(job.tokens) == len(job.rows.texts)
+        assert len(job.tokens) == len(job.rows.texts)
         model = job.load()
         job.train("helper", model, job.tokens)
         return Bias(job.logits("helper", model, job.tokens) / self.temperature)

@@ -1,16 +1,19 @@
-"""What a program can see of the package, through its public names and its parser.
+"""What a program can see of the package: the commands, flags, functions and result keys that the docs name.
 
-Run with the released package on the path, this made `stored/`. That folder is never made again.
+A folder named for a commit holds what that release stored. It is never made again. To pin a new release, run this
+module from a checkout of it: python -m tests.release.surface COMMIT
 """
 
 import contextlib
-import dataclasses
 import inspect
 import io
 import json
 import os
+import re
 import shutil
 import signal
+import sys
+import tempfile
 from pathlib import Path
 from unittest import mock
 
@@ -18,148 +21,116 @@ import torch
 
 import unshortcut
 import unshortcut.extend
-from tests.release import extensions
 from unshortcut.cli import main
 from unshortcut.cli.commands import app
 
-STORED = Path(__file__).parent / "stored"
-COMMANDS = ("inspect", "audit", "train", "evaluate", "predict", "demo", "methods", "compare", "reproduce")
-
-# Paths are relative to a copy of `stored/`.
-SETTINGS = {"model": "encoder", "epochs": 2, "lr": 3e-3, "precision": "fp32", "device": "cpu", "cache": False}
+HERE = Path(__file__).parent
+FIRST_RELEASE = HERE / "e6f0687"  # it has the tables and the encoder that later releases use too
+COMMANDS = "inspect audit probe train repair evaluate predict push demo methods compare reproduce".split()  # noqa: SIM905
+HARDWARE = {"epochs": 2, "lr": 3e-3, "precision": "fp32", "device": "cpu", "cache": False}
+SETTINGS = {"model": "encoder", **HARDWARE}
 SHALLOW = {"shallow_rows": 40, "shallow_epochs": 2, "tau": 0.5, "tau_p_share": 0.8}
-UNFINISHED = {
-    "ci-snlu": {"method": "ci-snlu", **SHALLOW},
-    "auto": {"method": "auto", "avoid": ["length", "@terms.txt"]},
-    "own": {"method": extensions.METHODS["helper model"]},
-}
-STUDY = {
-    "methods": ["auto", "ci-snlu", "known-poe", *map(extensions.METHODS.get, ("documented", "no source", "array"))],
-    "avoid": "phone",
-    "seeds": 1,
-    "challenge": "against.csv",
-    **SHALLOW,
-}
 
 
-def printed(*arguments):
-    with contextlib.redirect_stdout(io.StringIO()) as output:
-        main(list(arguments))
-    return output.getvalue()
+def train_auto(out):
+    return unshortcut.train("train.csv", out=out, avoid=["phone", "@terms.txt"], baseline=True, **SETTINGS)
+
+
+def repair(out):
+    return unshortcut.repair("finished/ci-snlu", "train.csv", out=out, avoid="phone", **HARDWARE)
+
+
+STORED_RUNS = {"auto-2": train_auto, "repair": repair}
 
 
 def flags(command):
-    """Each flag or argument that the parser takes, with its type."""
-    arguments = app[command].assemble_argument_collection()
-    return sorted(f"{name}: {argument.hint}" for argument in arguments for name in argument.names)
+    return sorted(name for argument in app[command].assemble_argument_collection() for name in argument.names)
 
 
 def methods():
-    return [line.split()[0] for line in printed("methods").split("\n\n")[0].splitlines()[1:]]
+    with contextlib.redirect_stdout(io.StringIO()) as output:
+        main(["methods"])
+    return [line.split()[0] for line in output.getvalue().split("\n\n")[0].splitlines()[1:]]
 
 
 def signatures():
-    """Each public callable's parameters, with their kinds and defaults."""
-    public = {name: getattr(unshortcut, name) for name in unshortcut.__all__ if not name.endswith("Error")}
-    public |= {f"Run.{name}": getattr(unshortcut.Run, name) for name in ("evaluate", "predict")}
-    public |= {name: getattr(unshortcut.extend, name) for name in ("Given", "Debiased")}
-    found = {
+    """Each public function's parameters, with their kinds and defaults."""
+    public = {name: value for name in unshortcut.__all__ if inspect.isfunction(value := getattr(unshortcut, name))}
+    public |= {f"Run.{name}": getattr(unshortcut.Run, name) for name in ("evaluate", "predict", "push_to_hub")}
+    return {
         name: [
             [part.name, part.kind.name, None if part.default is part.empty else repr(part.default)]
-            for part in inspect.signature(value).parameters.values()
-            if not part.name.startswith("_")
+            for part in inspect.signature(function).parameters.values()
         ]
-        for name, value in public.items()
+        for name, function in public.items()
     }
-    for name in ("Bias", "Method", "Step"):
-        found[name] = [[field.name] for field in dataclasses.fields(getattr(unshortcut.extend, name))]
-    return found
 
 
 def names():
     parts = unshortcut.extend
-    return {
-        "package": unshortcut.__all__,
-        "extend": parts.__all__,
-        "sources": list(parts.SOURCES),
-        "objectives": list(parts.OBJECTIVES),
-        "methods": methods(),
-    }
+    found = {"package": unshortcut.__all__, "extend": parts.__all__, "methods": methods()}
+    return found | {"sources": list(parts.SOURCES), "objectives": list(parts.OBJECTIVES)}
 
 
 def keys(value, path=""):
-    """The path and JSON type of every value in a result."""
+    """The path of every key in a result."""
     if isinstance(value, dict):
-        return {found for key, item in value.items() for found in keys(item, f"{path}/{key}")}
-    if isinstance(value, list):
-        return {found for item in value for found in keys(item, f"{path}[]")} | {f"{path}: list"}
-    return {f"{path}: {'number' if type(value) in (int, float) else type(value).__name__}"}
+        return {found for key, item in value.items() for found in {f"{path}/{key}", *keys(item, f"{path}/{key}")}}
+    return {found for item in value for found in keys(item, f"{path}[]")} if isinstance(value, list) else set()
 
 
 def results():
-    """The keys of what each function returns. Needs a copy of `stored/` as the working directory."""
+    """The keys of what each function returns. Needs a copy of the first release's folder as the working directory."""
     more = {"challenge": "against.csv", "baseline": True, "keep_bias_model": True, "calibrate": True, "slice": "site"}
-    run = unshortcut.train("train.csv", out="new", **UNFINISHED["ci-snlu"], **more, **SETTINGS)
+    run = unshortcut.train("train.csv", out="new", method="ci-snlu", **more, **SHALLOW, **SETTINGS)
+
+    def keyed_on_phone(texts):
+        return [{"negative": 0.9, "positive": 0.1} if "phone" in text else "positive" for text in texts]
+
     found = {
         "train": run.record,
-        "auto": unshortcut.train("train.csv", out="new-auto", avoid="phone", **SETTINGS).record,
+        "auto": train_auto("new-auto").record,
+        "repair": repair("new-repair").record,
         "inspect": unshortcut.inspect([{"text": "a", "label": "b"}, {"text": "c", "label": ""}]),
         "audit": unshortcut.audit("train.csv", model=run),
-        "evaluate": unshortcut.evaluate(run, "against.csv", slice="site"),
+        "probe": unshortcut.probe(keyed_on_phone, "train.csv"),
+        "evaluate": unshortcut.evaluate(run, "against.csv", slice="site", baseline="finished/auto"),
         "predict": unshortcut.predict(run, "against.csv"),
-        "compare": unshortcut.compare(
-            "train.csv", out="new-study", task="planted", methods="auto", seeds=1, **SETTINGS
-        ),
+        "treat": unshortcut.treat("train.csv", avoid="phone").to_pandas().to_dict("records"),
     }
     return {name: sorted(keys(json.loads(json.dumps(result)))) for name, result in found.items()}
 
 
-def losses(method, out):
-    run = unshortcut.train("train.csv", out=out, method=method, **SHALLOW, **SETTINGS)
-    return {"name": run.record["settings"]["method"], "losses": [epoch["loss"] for epoch in run.record["epochs"]]}
+def stopped(make_run, out, steps):
+    backward, calls = torch.Tensor.backward, iter(range(1, 1000))
+
+    def stopping(loss):
+        backward(loss)
+        if next(calls) == steps:
+            signal.raise_signal(signal.SIGTERM)
+
+    with mock.patch.object(torch.Tensor, "backward", stopping), contextlib.suppress(KeyboardInterrupt):
+        make_run(out)
 
 
-def store():
-    from tests.helpers import build_encoder, reviews, write_csv
-
-    STORED.mkdir()
-    os.chdir(STORED)
-    sizes = {"hidden_size": 8, "intermediate_size": 16, "num_hidden_layers": 1, "max_position_embeddings": 66}
-    Path(build_encoder(STORED, "bert", **sizes)).rename("encoder")
-    for name, rows in (("train", reviews(120)), ("against", reviews(30, 0.0, 1))):
-        rows = [
-            row | {"text": row["text"] + "!" * (row["label"] == "positive" and at % 3 > 0)}
-            for at, row in enumerate(rows)
-        ]
-        write_csv(Path(f"{name}.csv"), [row | {"site": "ab"[at % 2]} for at, row in enumerate(rows)])
-    Path("terms.txt").write_text("phone\nlaptop\n")
-    Path("settings.toml").write_text(
-        'Batch-Size = 16\nmax_rows = 100\nmethod = "plain"\nout = "configured"\nwith-bias = false\n'
-    )
-    backward = torch.Tensor.backward
-    for name, settings in UNFINISHED.items():
-        whole = unshortcut.train("train.csv", out=f"finished/{name}", **settings, **SETTINGS)
-        helper_steps = {"ci-snlu": 4, "auto": 0, "own": 8}[name]
-        calls = iter(range(1, 100))
-
-        def stopping(loss, calls=calls, last=helper_steps + 6):
-            backward(loss)
-            if next(calls) == last:
-                signal.raise_signal(signal.SIGTERM)
-
-        with mock.patch.object(torch.Tensor, "backward", stopping), contextlib.suppress(KeyboardInterrupt):
-            unshortcut.train("train.csv", out=f"unfinished/{name}", **settings, **SETTINGS)
-        assert whole.record["format"] == 1
-    unshortcut.compare("train.csv", out="study", **STUDY, **SETTINGS)
-    unshortcut.audit("train.csv", out="audit")
+def store(folder):
+    docs = Path(unshortcut.__file__).parents[2] / "docs"
+    code = re.findall(r"`([^`\n]+)`", "\n".join(page.read_text() for page in docs.glob("*.md")))
+    documented = set(re.findall(r"[\w.]+", " ".join(code)))
+    os.chdir(shutil.copytree(FIRST_RELEASE, Path(tempfile.mkdtemp()) / "work"))
+    for name, make_run in STORED_RUNS.items():
+        make_run(f"finished/{name}")
+        stopped(make_run, f"unfinished/{name}", 6)
+        for state in ("finished", "unfinished"):
+            shutil.copytree(f"{state}/{name}", folder / state / name)
     surface = {"flags": {command: flags(command) for command in COMMANDS}, "names": names(), "signatures": signatures()}
-    surface["results"] = results()
-    surface["extensions"] = {name: losses(method, f"new-{name}") for name, method in extensions.METHODS.items()}
+    surface["results"] = {
+        name: [path for path in paths if set(re.findall(r"[\w.]+", path)) <= documented | {"dev"}]
+        for name, paths in results().items()
+    }
     surface["defaults"] = unshortcut.train("train.csv", out="new-defaults", model="encoder").record["settings"]
-    for folder in STORED.glob("new*"):
-        shutil.rmtree(folder)
-    Path("surface.json").write_text(json.dumps(surface, indent=1) + "\n")
+    (folder / "surface.json").write_text(json.dumps(surface, indent=1) + "\n")
 
 
 if __name__ == "__main__":
-    store()
+    store(HERE / sys.argv[1])

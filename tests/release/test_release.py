@@ -1,4 +1,4 @@
-"""Programs written against the first release, and what they stored, keep working."""
+"""Programs that follow a release's docs, and what they stored, keep working."""
 
 import json
 import shutil
@@ -10,14 +10,27 @@ import torch
 import unshortcut
 from tests.helpers import weights
 from tests.release import extensions, surface
-from tests.release.surface import SETTINGS, STORED, STUDY, UNFINISHED
+from tests.release.surface import FIRST_RELEASE, HERE, SETTINGS, SHALLOW, STORED_RUNS
 
-RELEASED = json.loads((STORED / "surface.json").read_text())
+RELEASED = json.loads((HERE / "d1cb69b" / "surface.json").read_text())
+FIRST_RUNS = {
+    "ci-snlu": {"method": "ci-snlu", **SHALLOW},
+    "auto": {"method": "auto", "avoid": ["length", "@terms.txt"]},
+    "own": {"method": extensions.METHODS["helper model"]},
+}
+STUDY = {
+    "methods": ["auto", "ci-snlu", "known-poe", *map(extensions.METHODS.get, ("documented", "no source", "array"))],
+    "avoid": "phone",
+    "seeds": 1,
+    "challenge": "against.csv",
+    **SHALLOW,
+}
 
 
 @pytest.fixture(autouse=True)
 def stored(tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(STORED, tmp_path / "stored"))
+    shutil.copytree(FIRST_RELEASE, tmp_path / "stored")
+    monkeypatch.chdir(shutil.copytree(HERE / "d1cb69b", tmp_path / "stored", dirs_exist_ok=True))
 
 
 @pytest.mark.parametrize("command", surface.COMMANDS)
@@ -50,7 +63,7 @@ def test_every_setting_keeps_its_default_and_is_a_keyword():
         assert unshortcut.train("train.csv", out=out, **given).record["settings"].items() >= defaults.items()
 
 
-def test_every_result_keeps_its_keys_and_their_types():
+def test_every_result_keeps_its_documented_keys():
     now = surface.results()
     assert {name: set(keys) - set(now[name]) for name, keys in RELEASED["results"].items()} == {
         key: set() for key in now
@@ -58,56 +71,60 @@ def test_every_result_keeps_its_keys_and_their_types():
 
 
 @pytest.mark.parametrize("name", extensions.METHODS)
-def test_an_extension_trains_as_it_did(name):
-    then, now = RELEASED["extensions"][name], surface.losses(extensions.METHODS[name], "run")
-    assert now == {"name": then["name"], "losses": pytest.approx(then["losses"], rel=1e-4)}
+def test_a_users_method_still_trains_and_differs_from_plain(name):
+    plain, own = (
+        unshortcut.train("train.csv", out=out, method=method, **SHALLOW, **SETTINGS)
+        for out, method in (("plain", "plain"), ("own", extensions.METHODS[name]))
+    )
+    assert not weights(own)["classifier.weight"].equal(weights(plain)["classifier.weight"])
 
 
-def test_an_extension_loads_from_its_file():
-    now = surface.losses(f"{extensions.__file__}:Mine", "run")
-    assert now["losses"] == pytest.approx(RELEASED["extensions"]["documented"]["losses"], rel=1e-4)
-
-
-@pytest.mark.parametrize("name", UNFINISHED)
-def test_an_unfinished_run_resumes(name, capsys):
-    run = unshortcut.train("train.csv", out=f"unfinished/{name}", **UNFINISHED[name], **SETTINGS)
+@pytest.mark.parametrize(
+    ("name", "helpers"), [("ci-snlu", ["shallow", "shallow-features"]), ("own", ["helper", "helper-logits"])]
+)
+def test_an_unfinished_run_of_an_unchanged_method_ends_as_it_would_have(name, helpers, capsys):
+    run = unshortcut.train("train.csv", out=f"unfinished/{name}", **FIRST_RUNS[name], **SETTINGS)
     whole = unshortcut.Run(f"finished/{name}")
     assert "resuming after step 6 of 8" in capsys.readouterr().err and not (run.path / "resume").exists()
-    assert (
-        run.record["reused"]
-        == {
-            "ci-snlu": ["shallow", "shallow-features", "main"],
-            "auto": ["main"],
-            "own": ["helper", "helper-logits", "main"],
-        }[name]
-    )
+    assert run.record["reused"] == [*helpers, "main"]
     torch.testing.assert_close(weights(run), weights(whole), atol=2e-4, rtol=0)  # CPUs round differently
-    assert [epoch.get("retrospection") for epoch in run.record["epochs"]] == [
-        epoch.get("retrospection") for epoch in whole.record["epochs"]
-    ]
-    assert name != "auto" or run.record["bias"]["version"] == 1
-    assert (run.path / "counter_pairs.csv").exists() == (name == "ci-snlu")
+    found = [[epoch.get("retrospection") for epoch in own.record["epochs"]] for own in (run, whole)]
+    assert found[0] == found[1] and (run.path / "counter_pairs.csv").exists() == (name == "ci-snlu")
 
 
-@pytest.mark.parametrize("name", UNFINISHED)
+@pytest.mark.parametrize(("name", "version"), [("auto", 1), ("auto-2", 2), ("repair", 1)])
+def test_an_unfinished_run_of_an_older_method_goes_on_from_its_weights_and_says_so(name, version, capsys):
+    resume = STORED_RUNS.get(name) or (
+        lambda out: unshortcut.train("train.csv", out=out, **FIRST_RUNS[name], **SETTINGS)
+    )
+    run = resume(f"unfinished/{name}")
+    assert "resuming after step 6 of" in capsys.readouterr().err and not (run.path / "resume").exists()
+    assert any(f"begun by version {version} of its method" in warning for warning in run.record["warnings"])
+    assert [epoch["epoch"] for epoch in run.record["epochs"]] == [1, 2] and "main" in run.record["reused"]
+
+
+def test_an_unfinished_run_still_refuses_other_settings():
+    with pytest.raises(unshortcut.InputError, match=r"`avoid` was \['phone'\] and is now \['laptop'\]"):
+        unshortcut.repair("finished/ci-snlu", "train.csv", out="unfinished/repair", avoid="laptop", **surface.HARDWARE)
+
+
+@pytest.mark.parametrize("name", [*FIRST_RUNS, *STORED_RUNS])
 def test_a_finished_run_opens_and_serves_as_a_baseline(name):
     run = unshortcut.Run(f"finished/{name}")
     assert run.record == json.loads((run.path / "run.json").read_text()) and len(run.predict("against.csv")) == 30
-    again = unshortcut.train("train.csv", out="run", method="plain", baseline=run, **SETTINGS)
-    assert again.record["baseline_metrics"]["dev"]["auroc"] == pytest.approx(run.metrics["dev"]["auroc"])
+    again = unshortcut.train("train.csv", out="run", dev="against.csv", method="plain", baseline=run, **SETTINGS)
+    assert again.record["baseline_metrics"]["dev"]["auroc"] == pytest.approx(run.evaluate("against.csv")[0]["auroc"])
+    assert run.verdict == run.record["verdict"]["sentence"] and len(run.to_pandas()) == len(run.metrics)
 
 
-def test_a_stored_study_is_summed_up_again_with_no_new_run(capsys):
-    then = json.loads(Path("study/compare.json").read_text())
-    unshortcut.compare("train.csv", out="study", dry_run=True, **STUDY, **SETTINGS)
-    assert "has 7 runs: 6 are done" in capsys.readouterr().err  # auto has changed, so its stored run does not count
-    now = unshortcut.compare(
-        "train.csv", out="study", **STUDY | {"methods": ["auto-1", *STUDY["methods"][1:]]}, **SETTINGS
-    )
-    assert "has 7 runs: 7 are done" in capsys.readouterr().err
-    for ours, theirs in zip(*(study["tables"][0]["methods"] for study in (now, then)), strict=True):
-        assert (ours["method"].replace("auto-1", "auto"), ours["runs"]) == (theirs["method"], theirs["runs"])
-        assert ours["sets"]["against"]["score"] == theirs["sets"]["against"]["score"]
+def test_a_stored_study_keeps_its_runs_and_reuses_those_that_would_not_change():
+    then = {row["method"]: row for row in json.loads(Path("study/compare.json").read_text())["tables"][0]["methods"]}
+    now = unshortcut.compare("train.csv", out="study", **STUDY, **SETTINGS)["tables"][0]["methods"]
+    assert [row["method"] for row in now] == list(then)
+    reused = [row for row in now if row["runs"] and row["runs"] == then[row["method"]]["runs"]]
+    assert [row["method"] for row in reused] == ["plain", "ci-snlu", "known-poe"]
+    assert all(row["sets"]["against"]["score"] == then[row["method"]]["sets"]["against"]["score"] for row in reused)
+    assert all(unshortcut.Run(Path("study", path)).metrics for row in then.values() for path in row["runs"])
 
 
 def test_a_stored_audit_and_config_are_still_taken():

@@ -1,6 +1,6 @@
 """The sentences that explain what a method did."""
 
-from unshortcut.cues.treatment import Finding
+from unshortcut.edits.treatment import Finding
 from unshortcut.report.findings import describe
 
 

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 import unshortcut
-from tests.helpers import NO_DROPOUT, pairs, prepared, reviews
+from tests.helpers import NO_DROPOUT, pairs, parts_of, prepared, reviews
 from unshortcut.methods.ci_snlu.retrospection import update_g
 
 DEVICES = [
@@ -25,7 +25,7 @@ def test_a_run_learns_what_it_does_on_the_cpu(tmp_path, ci_snlu, encoders, devic
 
 
 def test_the_fast_path_equals_the_stock_one(tmp_path, ci_snlu, device):
-    model, examples, *_ = prepared(tmp_path, pairs(40), **ci_snlu, device=device)
+    model, examples, _ = parts_of(prepared(tmp_path, pairs(40), **ci_snlu, device=device))
     tokens, rows = model.tokenize(examples), np.arange(40)
     torch.testing.assert_close(model(tokens, rows), model.stock.features(tokens, rows), atol=1e-4, rtol=1e-3)
 

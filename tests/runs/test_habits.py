@@ -14,9 +14,10 @@ import pytest
 import torch
 
 import unshortcut
-from tests.helpers import as_flags, prepared, reviews, same_weights, write_csv
+from tests.helpers import as_flags, parts_of, prepared, reviews, same_weights, write_csv
 from unshortcut import InputError
-from unshortcut.training import Loss, Stage, Treatment
+from unshortcut.edits.treatment import Treatment
+from unshortcut.training import Loss, Stage
 
 
 def test_a_library_call_leaves_the_allocator_alone(run, monkeypatch):
@@ -113,7 +114,7 @@ def test_a_prediction_comes_in_the_labels_type_too(tmp_path, quick, labels):
 
 def test_balanced_weights_give_a_rare_class_half_of_the_loss(tmp_path, quick):
     rows = [row | {"label": "rare" if at % 100 == 0 else "common"} for at, row in enumerate(reviews(640))]
-    model, train, engine, _ = prepared(tmp_path, rows, **quick | {"class_weight": "balanced", "epochs": 1})
+    model, train, engine = parts_of(prepared(tmp_path, rows, **quick | {"class_weight": "balanced", "epochs": 1}))
 
     class OneIfRare(Loss):
         def forward(self, step):
@@ -130,14 +131,8 @@ def test_a_rare_class_that_is_never_found_suggests_balanced_weights(tmp_path, qu
 
 def test_dev_does_not_change_autos_weights(tmp_path, table, quick):
     devs = reviews(40, seed=1), sorted(reviews(40, seed=1), key=lambda row: row["label"])[:25]
-    ours, earlier = (
-        [
-            unshortcut.train(table, dev=dev, out=tmp_path / f"{method}{at}", method=method, avoid="length", **quick)
-            for at, dev in enumerate(devs)
-        ]
-        for method in ("auto", "auto-1")
-    )
-    assert same_weights(*ours) and not same_weights(*earlier)
+    runs = [unshortcut.train(table, dev=dev, out=tmp_path / str(len(dev)), avoid="length", **quick) for dev in devs]
+    assert same_weights(*runs)
 
 
 def test_a_plain_model_is_not_trained_again_as_its_own_baseline(tmp_path, table, quick, monkeypatch):

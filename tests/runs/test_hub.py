@@ -2,15 +2,21 @@
 
 import base64
 import json
+import shutil
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 from huggingface_hub import constants
 
+import unshortcut
+
 
 class Hub(BaseHTTPRequestHandler):
     def do_GET(self):
+        if self.path.endswith("/api/models/team/model") and self.headers.get("Authorization") == "Bearer writer":
+            return self.answer({"id": "team/model", "private": self.server.is_private})
         if "/tree/" not in self.path:  # after a refusal, the client asks whether the repository exists
             return self.answer({"error": "Repository not found"}, 404)
         return self.answer([{"type": "file", "path": name, "size": 1, "oid": "0"} for name in self.server.files])
@@ -44,6 +50,7 @@ class Hub(BaseHTTPRequestHandler):
 @pytest.fixture
 def hub(monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+        server.is_private = True
         server.files, server.address = {}, f"http://127.0.0.1:{server.server_port}"
         monkeypatch.setattr(constants, "ENDPOINT", server.address)
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
@@ -69,3 +76,35 @@ def test_a_refusal_says_how_to_log_in(hub, run, command, monkeypatch):
     monkeypatch.setenv("HF_TOKEN", "reader")
     assert "hf auth login" in command("push", run.path, "team/model")[2]
     assert not hub.files
+
+
+def test_a_repository_that_is_already_public_is_refused_unless_that_is_asked_for(hub, run, command):
+    hub.is_private = False
+    status, _, message = command("push", run.path, "team/model", "--overwrite")
+    assert status == 2 and "is public" in message and "--public" in message and not hub.files
+    assert command("push", run.path, "team/model", "--public")[0] == 0 and hub.files
+
+
+def test_only_the_files_that_the_run_wrote_are_uploaded(hub, run, tmp_path):
+    folder = shutil.copytree(run.path, tmp_path / "run")
+    for name in ("customers.csv", "report.html", "vocab.txt"):
+        (folder / "model" / name).write_text("private")
+    unshortcut.Run(folder).push_to_hub("team/model")
+    assert set(hub.files) == {path.name for path in (run.path / "model").iterdir()}
+
+
+def test_nothing_uploaded_names_a_local_folder(hub, run, table, quick, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(run.path, "secret-client/old")
+    Path("secret-client/mine.py").write_text("from unshortcut.extend import Objective as Mine")
+    paths = {
+        "model": "secret-client/old",
+        "baseline": tmp_path / "secret-client/old",
+        "method": "secret-client/mine.py:Mine",
+    }
+    new = unshortcut.train(table, out="new", **quick | paths)
+    repaired = unshortcut.repair("secret-client/old", table, out="repaired", avoid="phone", epochs=1)
+    shutil.rmtree("secret-client")
+    for pushed in (new, repaired):
+        pushed.push_to_hub("team/model", overwrite=True)
+        assert b"secret-client" not in b"".join(hub.files.values()) + (pushed.path / "model" / "README.md").read_bytes()

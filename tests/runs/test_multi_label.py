@@ -126,11 +126,12 @@ def test_what_has_no_multi_label_form_says_so(trained, run, settings, tmp_path):
         lambda: unshortcut.train(rows, out=out, method="ci-snlu", **settings),
         lambda: unshortcut.train(rows, out=out, class_weight="balanced", **settings),
         lambda: unshortcut.repair(trained, rows, out=out),
-        lambda: unshortcut.repair(trained, [row["text"] for row in rows], out=out),
         lambda: unshortcut.compare(rows, out=out, **settings),
     ):
         with pytest.raises(InputError, match=r"is multi-label, and .* has no multi-label form"):
             call()
+    with pytest.raises(InputError, match="gives several labels, and a repair needs one class per row"):
+        unshortcut.repair(trained, [row["text"] for row in rows], out=out)
     both = [{"text": "a film", "label": run.record["classes"]}] * 3
     with pytest.raises(InputError, match="has several labels, and a model gives one class per row"):
         run.evaluate(both)

@@ -19,15 +19,14 @@ TEXTS = [row["text"] for row in reviews(600, 0.95, 2)]
 
 
 @pytest.fixture(scope="module")
-def old(tmp_path_factory, encoders):
+def old(tmp_path_factory, leaning):
     """A stock checkpoint whose classes are not in alphabetical order."""
     folder = tmp_path_factory.mktemp("old")
-    run = unshortcut.train(reviews(1200, 0.95), out=folder / "run", method="plain", model=encoders(), lr=3e-3, epochs=3)
-    model = transformers.AutoModelForSequenceClassification.from_pretrained(run.path / "model")
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(leaning / "model")
     for weight in model.classifier.parameters():
         weight.data = weight.data.flip(0)
     model.config.id2label, model.config.label2id = {0: "POSITIVE", 1: "NEGATIVE"}, {"POSITIVE": 0, "NEGATIVE": 1}
-    model.save_pretrained(shutil.copytree(run.path / "model", folder / "stock"))
+    model.save_pretrained(shutil.copytree(leaning / "model", folder / "stock"))
     return folder / "stock"
 
 

@@ -3,7 +3,7 @@ from benchmarks.natural.__main__ import planned_runs
 from benchmarks.natural.cells import Cell
 from tests.helpers import matching_pairs
 from unshortcut.runs.inputs import read_inputs
-from unshortcut.runs.settings import RunSettings
+from unshortcut.settings import RunSettings
 from unshortcut.studies import runner
 from unshortcut.training.optimizer import Optimizer
 

@@ -139,8 +139,7 @@ def test_every_experiment_runs_and_they_share_their_runs(tmp_path, command, publ
 
 def test_the_papers_rate_goes_with_its_encoder():
     assert [
-        (own.train.model, own.train.lr)
-        for own in (tasks.task_settings("fever", given) for given in ({}, {"model": TINY_MODEL}))
+        (own.model, own.lr) for own in (tasks.task_settings("fever", given) for given in ({}, {"model": TINY_MODEL}))
     ] == [(PAPER_MODEL, 2e-5), (TINY_MODEL, None)]
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from tests.helpers import NO_DROPOUT, pairs, prepared
-from unshortcut.cues.treatment import Treatment
+from tests.helpers import NO_DROPOUT, pairs, parts_of, prepared
+from unshortcut.edits.treatment import Treatment
 from unshortcut.methods.bias import Bias
 from unshortcut.methods.ci_snlu.add import Add
 from unshortcut.models import Hardware
@@ -37,8 +37,17 @@ def distance(first, second):
 )
 def test_the_loop_equals_a_textbook_one(tmp_path, encoders, changes):
     records = pairs(45) + pairs(30, 1)[::3]
-    classifier, train, engine, _ = prepared(
-        tmp_path, records, model=encoders(**NO_DROPOUT), epochs=2, batch_size=8, lr=1e-3, precision="fp32", **changes
+    classifier, train, engine = parts_of(
+        prepared(
+            tmp_path,
+            records,
+            model=encoders(**NO_DROPOUT),
+            epochs=2,
+            batch_size=8,
+            lr=1e-3,
+            precision="fp32",
+            **changes,
+        )
     )
     engine.fit(classifier, Stage(Treatment(train, weights=1.0 + np.arange(55) % 2), Uneven()))
 
@@ -86,14 +95,16 @@ def test_deferred_adam_equals_dense_adam_for_rare_words():
 @pytest.mark.parametrize("before", [True, False])
 def test_a_checkpoint_resumes_with_or_without_the_fast_path(tmp_path, encoders, before):
     def loop(folder, fast_path):
-        classifier, train, engine, _ = prepared(
-            tmp_path / folder,
-            pairs(48),
-            model=encoders(**NO_DROPOUT),
-            batch_size=8,
-            precision="fp32",
-            fast_path=fast_path,
-            checkpoint_seconds=0,
+        classifier, train, engine = parts_of(
+            prepared(
+                tmp_path / folder,
+                pairs(48),
+                model=encoders(**NO_DROPOUT),
+                batch_size=8,
+                precision="fp32",
+                fast_path=fast_path,
+                checkpoint_seconds=0,
+            )
         )
         return loop_of(classifier, train, engine)
 
@@ -111,8 +122,8 @@ def test_a_checkpoint_resumes_with_or_without_the_fast_path(tmp_path, encoders, 
 
 def test_a_step_reads_no_value_back_from_the_device(tmp_path, encoders, monkeypatch):
     """The meta device holds no values, so anything that would make a GPU wait raises there."""
-    classifier, train, engine, options = prepared(tmp_path, pairs(16), model=encoders(), precision="fp32")
-    (loss := Add(Bias(train, torch.zeros(16, 3)), options)).prepare(classifier, engine)
+    classifier, train, engine = parts_of(job := prepared(tmp_path, pairs(16), model=encoders(), precision="fp32"))
+    loss = Add(job, Bias(torch.zeros(16, 3)))
     classifier.hardware = replace(engine.hardware, device=torch.device("meta"))
     # Autocast, generators, loss scaling and Adam's fused kernel have no meta form.
     monkeypatch.setattr(torch, "is_autocast_enabled", lambda kind: False)

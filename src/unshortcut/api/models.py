@@ -2,28 +2,24 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from unshortcut import log
-from unshortcut.api.settings import ModelLike, PathLike, output_folder, read_settings
-from unshortcut.config import HardwareConfig, LogConfig, PredictConfig, ScoringConfig, TableConfig, VerdictConfig
-from unshortcut.data import Record, TableLike, checks, open_table, writing
+from unshortcut.api.settings import ModelLike, PathLike, output_folder, read_settings, with_stored_paths
+from unshortcut.config import HardwareConfig, MethodOptions
+from unshortcut.data import Record, TableLike, open_table, writing
 from unshortcut.data.columns import Expected
 from unshortcut.data.detection import find_columns
 from unshortcut.errors import GateFailed, InputError
 from unshortcut.evaluation.verdict import failed_gate
-from unshortcut.methods.options import MethodOptions
-from unshortcut.records import RunRecord, Scores
-from unshortcut.report.results import Evaluations, Row, Tabular, scores_row
+from unshortcut.records import Notes, RunRecord, Scores
+from unshortcut.report.results import Evaluations, Tabular, scores_row
 from unshortcut.runs.evaluate import evaluate_tables
 from unshortcut.runs.folder import RunFolder
 from unshortcut.runs.inputs import read_inputs
 from unshortcut.runs.predict import PredictedRows, check_readable, predict_rows, write
 from unshortcut.runs.predictors import GivenModel
-from unshortcut.runs.settings import RUN_GROUPS, RunSettings
-
-PREDICT_GROUPS = (PredictConfig, TableConfig, HardwareConfig, LogConfig)
-EVALUATE_GROUPS = (ScoringConfig, VerdictConfig, *PREDICT_GROUPS)
+from unshortcut.settings import EvaluateSettings, PredictSettings, RunSettings
 
 
 class Model:
@@ -41,19 +37,21 @@ class Model:
         avoid: Sequence[str] | None = None,
         classes: Sequence[str] | None = None,
         config: PathLike | None = None,
-        **settings: Any,
+        **settings: object,
     ) -> Evaluations:
         """See `unshortcut.evaluate`."""
-        values = read_settings(EVALUATE_GROUPS, config, settings)
-        gate, specs = VerdictConfig.pick(values), MethodOptions(avoid=avoid or ()).avoid  # type: ignore[arg-type]
+        options, specs = (
+            read_settings(EvaluateSettings, config, settings),
+            MethodOptions.pick({"avoid": avoid or ()}).avoid,
+        )
         if baseline is True or (isinstance(baseline, str) and baseline == "plain" and not Path("plain").exists()):
             raise InputError("`baseline` must name the model to compare with: a run, a folder or a Hub id.")
         if baseline is None and (needs := [name for name in ("fail_on", "metric") if settings.get(name)]):
             raise InputError(f"`{needs[0]}` needs a `baseline` to compare with.")
-        with log.reporting(quiet=LogConfig.pick(values).quiet):
-            other = None if baseline is None else GivenModel(baseline, HardwareConfig.pick(values), classes)
-            results = evaluate_tables(self._load(values, classes), other, tables, specs, values)
-        if why := failed_gate([each["verdict"] for each in results if "verdict" in each], gate.fail_on):
+        with log.reporting(quiet=options.quiet):
+            other = None if baseline is None else GivenModel(baseline, HardwareConfig.of(options), classes)
+            results = evaluate_tables(self._load(options, classes), other, tables, specs, options)
+        if why := failed_gate([each["verdict"] for each in results if "verdict" in each], options.fail_on):
             raise GateFailed(why, results)
         return results
 
@@ -64,23 +62,25 @@ class Model:
         out: PathLike | None = None,
         overwrite: bool = False,
         config: PathLike | None = None,
-        **settings: Any,
+        **settings: object,
     ) -> PredictedRows:
         """See `unshortcut.predict`."""
         if isinstance(table, list | tuple) and not table and out is None:
             return PredictedRows()
         return PredictedRows(self._stream(table, out, overwrite, config, **settings))
 
-    def _stream(self, source: TableLike, out: Any, overwrite: bool, config: Any, **settings: Any) -> Iterator[Record]:
-        values = read_settings(PREDICT_GROUPS, config, settings)
+    def _stream(
+        self, source: TableLike, out: PathLike | None, overwrite: bool, config: PathLike | None, **settings: object
+    ) -> Iterator[Record]:
+        options = read_settings(PredictSettings, config, settings)
         if out is not None:
             writing.format_of(out := Path(out).expanduser())
             if out.exists() and not overwrite:
                 raise InputError(f"{out} already exists. Choose another `out`, or give `overwrite=True`.")
-        with log.reporting(quiet=LogConfig.pick(values).quiet):
-            model = self._load(values)
-            table = open_table(source, reading := TableConfig.pick(values))
-            check_readable(table, columns := find_columns(table, reading, Expected(model.columns), labelled=False))
+        with log.reporting(quiet=options.quiet):
+            model = self._load(options)
+            table = open_table(source, options)
+            check_readable(table, columns := find_columns(table, options, Expected(model.columns), labelled=False))
             if not (model.stored or model.in_memory):
                 raise InputError(f"{model.name} is a function: call it yourself, or give a transformers model.")
             predictor = model.predictor
@@ -89,11 +89,8 @@ class Model:
             else:
                 write(out, table, predict_rows(table, columns, predictor), predictor)
 
-    def _load(self, values: dict[str, Any], classes: Sequence[str] | None = None) -> GivenModel:
-        new, old = (
-            GivenModel(self._model, HardwareConfig.pick(values), classes, PredictConfig.pick(values).with_bias),
-            self._given,
-        )
+    def _load(self, options: PredictSettings | EvaluateSettings, classes: Sequence[str] | None = None) -> GivenModel:
+        old, new = self._given, GivenModel(self._model, HardwareConfig.of(options), classes, options.with_bias)
         if not old or (old.stored, old.hardware, old.with_bias) != (new.stored, new.hardware, new.with_bias):
             self._given = old = new
         return old
@@ -107,7 +104,7 @@ def evaluate(
     avoid: Sequence[str] | None = None,
     classes: Sequence[str] | None = None,
     config: PathLike | None = None,
-    **settings: Any,
+    **settings: object,
 ) -> Evaluations:
     """Score a model on labelled tables, and compare it with another. Labels are matched by name.
 
@@ -134,7 +131,7 @@ def predict(
     out: PathLike | None = None,
     overwrite: bool = False,
     config: PathLike | None = None,
-    **settings: Any,
+    **settings: object,
 ) -> PredictedRows:
     """Classify every row of a table.
 
@@ -175,9 +172,9 @@ class Run(Tabular, Model):
         """Upload the checkpoint and its model card, privately unless `public`. Returns the repository's address."""
         from unshortcut.runs.hub import push
 
-        return push(self.path / "model", repository, public=public, overwrite=overwrite)
+        return push(self.path, self.record, repository, public=public, overwrite=overwrite)
 
-    def _rows(self) -> list[Row]:
+    def _rows(self) -> list[Notes]:
         baseline = self.record["baseline_metrics"] or {}
         return [scores_row(name, scores, baseline.get(name)) for name, scores in self.metrics.items()]
 
@@ -203,7 +200,7 @@ def train(
     dev: TableLike | None = None,
     challenge: TableLike | None = None,
     config: PathLike | None = None,
-    **settings: Any,
+    **settings: object,
 ) -> Run:
     """Fine-tune an encoder on a labelled table. After an interruption, the same call resumes.
 
@@ -216,27 +213,24 @@ def train(
         **settings: The command's other flags with underscores, such as `method="plain"` or `max_rows=5000`.
     """
     own_method = None if isinstance(settings.get("method", ""), str) else settings.pop("method")
-    values = read_settings(RUN_GROUPS, config, settings, out=out, dev=dev, challenge=challenge)
-    options, folder = RunSettings.pick(values), RunFolder(output_folder(values["out"]))
-    if options.verdict.fail_on and not options.run.baseline:
+    options = read_settings(RunSettings, config, settings)
+    place, dev, challenge = with_stored_paths(config, out, dev, challenge)
+    folder = RunFolder(output_folder(place))
+    if options.fail_on and not options.baseline:
         raise InputError("`fail_on` needs a `baseline` to compare with.")
-    if options.run.method == "repair":
+    if options.method == "repair":
         raise InputError("That method starts from a trained model. Run `repair` for it.")
     if log.is_main_process():
-        folder.check_free(options.run.overwrite)
-    with log.reporting(quiet=options.log.quiet) as warnings:
-        inputs = read_inputs(table, values["dev"], values["challenge"], options)
+        folder.check_free(options.overwrite)
+        folder.check_spares(options.model, options.bias_model, options.baseline)
+    with log.reporting(quiet=options.quiet, redact=options.redact):
+        inputs = read_inputs(table, dev, challenge, options)
+
         from unshortcut.methods.lookup import find_method
         from unshortcut.runs.train import train as run
 
-        method = find_method(own_method or options.run.method, options.flat())
-        if not method.has_multi_label_form:
-            checks.check_single_label(
-                inputs.train, f"`method={method.name!r}`", "Use auto or plain, with their defaults."
-            )
+        method = find_method(own_method or options.method, options)
         method.check(inputs.train)
         if ignored := ", ".join(f"`{name}`" for name in method.ignored_options()):
             log.warning(f"{ignored}: no effect with `method={method.name!r}` here.")
-        return Run(
-            folder.path, _record=run(inputs, folder, method, options.replace(method=method.name), warnings)
-        )._gated()
+        return Run(folder.path, _record=run(inputs, folder, method))._gated()

@@ -1,28 +1,34 @@
 """`probe` and `repair`: what a trained model relies on, and repairing it."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
 
-from unshortcut import files, log
+from unshortcut import log
 from unshortcut.api.models import Run
-from unshortcut.api.settings import ModelLike, PathLike, output_folder, read_settings
-from unshortcut.config import HardwareConfig, LogConfig, ProbeConfig, ReportConfig, TableConfig
-from unshortcut.cues.cue import Cue
-from unshortcut.data import Examples, Expected, TableLike, checks
+from unshortcut.api.settings import (
+    ModelLike,
+    PathLike,
+    given_settings,
+    output_folder,
+    read_settings,
+    result_files,
+    save_report,
+    with_stored_paths,
+)
+from unshortcut.config import HardwareConfig, ProbeConfig
+from unshortcut.cues.kinds import parse_cues
+from unshortcut.data import Examples, TableLike
 from unshortcut.data.sources import is_path
 from unshortcut.errors import GateFailed, InputError
-from unshortcut.files import Outputs
 from unshortcut.records import ProbeResult
 from unshortcut.report import probes, redact
 from unshortcut.report.findings import shell_command
 from unshortcut.report.results import ProbeTests
 from unshortcut.runs.folder import RunFolder
-from unshortcut.runs.inputs import extra_columns, name_tables, read_labelled, read_texts
+from unshortcut.runs.inputs import extra_columns, read_scored, read_texts
 from unshortcut.runs.predictors import GivenModel
-from unshortcut.runs.settings import RUN_GROUPS, RunSettings
+from unshortcut.settings import ProbeSettings, RunSettings
+from unshortcut.tasks import task_of
 
-PROBE_GROUPS = (ProbeConfig, ReportConfig, TableConfig, HardwareConfig, LogConfig)
 REPAIR_DEFAULTS = {
     "method": "repair",
     "epochs": "1; 2 with another method; 3 for a narrow encoder",
@@ -40,7 +46,7 @@ def probe(
     overwrite: bool = False,
     classes: Sequence[str] | None = None,
     config: PathLike | None = None,
-    **settings: Any,
+    **settings: object,
 ) -> ProbeTests:
     """Find what a model relies on, by editing cues in your texts and counting the answers that flip. Needs no labels.
 
@@ -57,41 +63,33 @@ def probe(
         `tests`, the most worrying first, each with `name`, `cue`, `rows`, `flip_rate`, `interval` and `examples`;
         `not_tested`; and a `sentence`.
     """
-    values = read_settings(PROBE_GROUPS, config, settings)
-    options, reading = ProbeConfig.pick(values), TableConfig.pick(values)
-    folder = None if out is None else output_folder(out)
-    outputs = folder and Outputs(folder, "probe.json", "tests", ("report.html",), folder / ".probe.partial")
-    if outputs:
-        outputs.check_free()
-        if (outputs.folder / "probe.json").exists() and not overwrite:
-            raise InputError(f"{folder} holds a probe. Choose another `out`, or give `overwrite=True`.")
-    with log.reporting(quiet=LogConfig.pick(values).quiet):
-        given = GivenModel(model, HardwareConfig.pick(values), classes)
-        examples = read_texts(table, reading, given.columns, labelled=False).examples
-        result = probe_examples(given, examples, options, ReportConfig.pick(values).redact)
-        found = [
-            test for test in result["tests"] if test["artefact"] and test["stands_out"] and test["cue"] != redact.HIDDEN
-        ]
-        if avoid := list(
-            dict.fromkeys(test["cue"] for test in found if test["flip_rate"] >= found[0]["flip_rate"] / 5)
+    options = read_settings(ProbeSettings, config, settings)
+    outputs = result_files(out, "probe", "tests", overwrite=overwrite)
+    with log.reporting(quiet=options.quiet, redact=options.redact):
+        given = GivenModel(model, HardwareConfig.of(options), classes)
+        examples = read_texts(table, options, given.columns, labelled=False).examples
+        result = probe_examples(given, examples, options, options.redact)
+
+        from unshortcut.discovery.summary import worth_avoiding
+        from unshortcut.report import pages
+
+        found = [test for test in result["tests"] if test["artefact"] and test["stands_out"]]
+        if avoid := worth_avoiding(
+            [(test["cue"], test["flip_rate"]) for test in found if test["cue"] != redact.HIDDEN]
         ):
             paths = given.name if given.stored else "MODEL", str(table) if is_path(table) else "TABLE"
-            result["next"] = shell_command(["repair", *paths], reading, config, avoid, "repaired")
+            result["next"] = shell_command(["repair", *paths], options, config, avoid, "repaired")
         if outputs:
-            from unshortcut.report import pages
-
-            with outputs.writing(result) as staging:
-                files.write_text(staging / "report.html", pages.probe_page(result))
-            log.info(f"Wrote {outputs.folder / 'probe.json'} and {outputs.folder / 'report.html'}.")
+            save_report(outputs, result, pages.probe_page(result))
     if options.max_flips is not None and (why := _failed_gate(result, options)):
         raise GateFailed(f"`max_flips={options.max_flips}`: {why}", ProbeTests(result))
     return ProbeTests(result)
 
 
 def probe_examples(model: GivenModel, examples: Examples, options: ProbeConfig, is_redacted: bool) -> ProbeResult:
-    cues = [Cue.parse(spec, examples, "cue", must_occur=False) for spec in options.cue]
-    keep = [Cue.parse(spec, examples, "keep", must_occur=False) for spec in options.keep]
-    from unshortcut.evaluation.probe import Probe
+    cues = parse_cues(options.cue, examples, "cue", must_occur=False)
+    keep = parse_cues(options.keep, examples, "keep", must_occur=False)
+    from unshortcut.discovery.probe import Probe
 
     tests = Probe(model.predictor, examples, options.test_rows, options.seed, hide_phrases=is_redacted)
     tests.plan(cues, keep)
@@ -117,7 +115,7 @@ def repair(
     dev: TableLike | None = None,
     challenge: TableLike | None = None,
     config: PathLike | None = None,
-    **settings: Any,
+    **settings: object,
 ) -> Run:
     """Make a trained model ignore a cue, in minutes. It keeps its classes, and is compared with what it was.
 
@@ -132,24 +130,20 @@ def repair(
     """
     if "baseline" in settings:
         raise InputError("A repair is always compared with the model that it began from. Leave `baseline` out.")
-    values = read_settings(RUN_GROUPS, config, settings, out=out, dev=dev, challenge=challenge)
-    options, folder = RunSettings.pick(values), RunFolder(output_folder(values["out"]))
-    if log.is_main_process():
-        folder.check_free(options.run.overwrite)
-    with log.reporting(quiet=options.log.quiet) as warnings:
-        given, extra = GivenModel(model, options.hardware), extra_columns(options)
-        if given.record and folder.path.resolve() == RunFolder.of_model(given.name).path.resolve():
-            raise InputError(f"{folder.path} holds the model to repair. Choose another `out`.")
-        parsed = read_texts(table, options.table, given.columns, extra)
-        checks.check_single_label(parsed.examples, "`repair`", "Train again with `avoid`.")
-        sources = ({} if values["dev"] is None else {"dev": values["dev"]}) | name_tables(
-            values["challenge"], ("dev", "train")
-        )
-        like, reading = (
-            Expected(parsed.examples.columns, parsed.examples.classes, False, multi_label=False),
-            replace(options.table, group=None),
-        )
-        others = {name: read_labelled(source, reading, name, like, extra) for name, source in sources.items()}
+    asked = given_settings(RunSettings, config, settings)
+    place, dev, challenge = with_stored_paths(config, out, dev, challenge)
+    options, folder = RunSettings.pick(asked), RunFolder(output_folder(place))
+    with log.reporting(quiet=options.quiet, redact=options.redact):
+        given, extra = GivenModel(model, HardwareConfig.of(options)), extra_columns(options)
+        if log.is_main_process():
+            folder.check_spares(given.source, options.bias_model)
+            folder.check_free(options.overwrite)
+        parsed = read_texts(table, options, given.columns, extra)
+        examples = parsed.examples
+        task_of(examples).require_classes(examples.name, "`repair`", "Train again with `avoid`.")
+        like = task_of(examples).expected(examples.columns, examples.classes, strict=False)
+        others = read_scored(dev, challenge, like, options)
+
         from unshortcut.runs.repair import repair as run
 
-        return Run(folder.path, _record=run(given, parsed, others, folder, values, warnings))._gated()
+        return Run(folder.path, _record=run(given, parsed, others, folder, asked))._gated()

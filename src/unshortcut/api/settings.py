@@ -1,42 +1,72 @@
-"""Settings from keywords and a TOML file."""
+"""Settings from keywords and a TOML file, and the places that they name for results."""
 
 import os
 import re
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
-from unshortcut.config import Config, PredictConfig, ProbeConfig
+from unshortcut import files, log
+from unshortcut.config import Config
 from unshortcut.data.formats.text import TextFile
 from unshortcut.errors import InputError, quoted, suggestion
-from unshortcut.runs.settings import RUN_GROUPS
+from unshortcut.files import Outputs
+from unshortcut.settings import EvaluateSettings, ProbeSettings, RunSettings
 
 PathLike = str | os.PathLike[str]
-ModelLike = Any  # a path or Hub id, a transformers model or pipeline, a function, or an object with predict_proba
-Values = dict[str, Any]
+ModelLike = object  # a path or Hub id, a transformers model or pipeline, a function, or an object with predict_proba
+Settings = TypeVar("Settings", bound=Config)
+_PATHS = ("out", "dev", "challenge")
+_FILE_KEYS = [
+    *(option.name for kind in (RunSettings, EvaluateSettings, ProbeSettings) for option in fields(kind)),
+    *_PATHS,
+]
 
-_FILE_KEYS = [each.name for group in (*RUN_GROUPS, PredictConfig, ProbeConfig) for each in fields(group)]
-_FILE_KEYS += ["out", "dev", "challenge"]
 
-
-def read_settings(groups: Iterable[type[Config]], config: Any, keywords: Values, **paths: Any) -> Values:
-    """The settings that the user gave, checked. Keywords win over the file, which also fills `paths` that are None.
+def given_settings(kind: type[Config], config: PathLike | None, keywords: Mapping[str, object]) -> dict[str, object]:
+    """The settings that the user gave, checked. Keywords win over the file.
 
     One file can serve every command: each takes the keys that it has a use for.
     """
-    names = [each.name for group in groups for each in fields(group)]
+    names = [option.name for option in fields(kind)]
     if unknown := [name for name in keywords if name not in names]:
         raise InputError(f"There is no setting {quoted(unknown[0])}. {suggestion(unknown[0], names)}")
-    stored = _read_file(Path(config)) if config else {}
-    values = {name: stored[name] for name in names if name in stored} | dict(keywords)
-    for group in groups:
-        group.pick(values)
-    return values | {name: stored.get(name) if path is None else path for name, path in paths.items()}
+    values = {name: value for name, value in _read_file(config).items() if name in names} | dict(keywords)
+    kind.pick(values)
+    return values
 
 
-def output_folder(out: Any) -> Path:
+def read_settings(kind: type[Settings], config: PathLike | None, keywords: Mapping[str, object]) -> Settings:
+    return kind.pick(given_settings(kind, config, keywords))
+
+
+def with_stored_paths(config: PathLike | None, *given: object) -> list[object]:
+    """`out`, `dev` and `challenge`: each as it is given, or else as the file has it."""
+    stored = _read_file(config)
+    return [stored.get(name) if path is None else path for name, path in zip(_PATHS, given, strict=False)]
+
+
+def result_files(out: PathLike | None, name: str, key: str, *, overwrite: bool) -> Outputs | None:
+    """The place for NAME.json and its report, once it is known to be free. `key` is one that the record has."""
+    if out is None:
+        return None
+    folder = output_folder(out)
+    outputs = Outputs(folder, f"{name}.json", key, ("report.html",), folder / f".{name}.partial")
+    outputs.check_free()
+    if (folder / outputs.record).exists() and not overwrite:
+        raise InputError(f"{folder / outputs.record} already exists. Choose another `out`, or give `overwrite=True`.")
+    return outputs
+
+
+def save_report(outputs: Outputs, record: Mapping[str, object], page: str) -> None:
+    with outputs.writing(record) as staging:
+        files.write_text(staging / "report.html", page)
+    log.info(f"Wrote {outputs.folder / outputs.record} and {outputs.folder / 'report.html'}.")
+
+
+def output_folder(out: object) -> Path:
     if not isinstance(out, str | os.PathLike) or out == "":
         raise InputError("`out` must name a folder for the results, such as `out='run/'`.")
     if (path := Path(out).expanduser()).exists() and not path.is_dir():
@@ -44,9 +74,11 @@ def output_folder(out: Any) -> Path:
     return path
 
 
-def _read_file(path: Path) -> dict[str, Any]:
+def _read_file(config: PathLike | None) -> dict[str, object]:
     """Keys are the settings' names, in any case, with dashes or underscores."""
-    lines = list(TextFile(path).lines())
+    if not config:
+        return {}
+    lines = list(TextFile(path := Path(config)).lines())
     try:
         entries = tomllib.loads("".join(lines))
     except (tomllib.TOMLDecodeError, RecursionError) as error:

@@ -1,16 +1,17 @@
 """`compare` and `reproduce`: many runs on the same rows."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 from unshortcut import log
-from unshortcut.api.settings import PathLike, output_folder, read_settings
-from unshortcut.data import TableLike, checks
+from unshortcut.api.settings import PathLike, given_settings, output_folder, with_stored_paths
+from unshortcut.data import TableLike
 from unshortcut.errors import InputError, quoted, suggestion
 from unshortcut.report.results import StudyTables
 from unshortcut.runs.inputs import read_inputs
-from unshortcut.runs.settings import RUN_GROUPS, RunSettings
+from unshortcut.settings import RunSettings
 from unshortcut.studies.paper import tasks
+from unshortcut.tasks import task_of
 
 Experiment = Literal["table1", "table2", "table3", "sensitivity", "size"]
 Scale = Literal["paper", "small"]
@@ -20,7 +21,7 @@ def compare(
     table: TableLike | None = None,
     *,
     out: PathLike | None = None,
-    methods: str | Sequence[Any] = "plain,auto,ci-snlu",
+    methods: str | Sequence[object] = "plain,auto,ci-snlu",
     seeds: int = 3,
     task: str | None = None,
     data_dir: PathLike | None = None,
@@ -30,7 +31,7 @@ def compare(
     download_only: bool = False,
     dry_run: bool = False,
     config: PathLike | None = None,
-    **settings: Any,
+    **settings: object,
 ) -> StudyTables:
     """Compare methods with plain training over several seeds, on a task or on your own tables.
 
@@ -51,30 +52,31 @@ def compare(
     Returns:
         The content of compare.json in `out`.
     """
-    values = _read(config, settings, seeds, out=out, dev=dev, challenge=challenge)
+    values = _read(config, settings, seeds)
+    has_tables = any(given is not None for given in (table, dev, challenge))
+    place, dev, challenge = with_stored_paths(config, out, dev, challenge)
     paper_task = None if task is None or task == "planted" else task
     options = tasks.task_settings(paper_task, values) if paper_task else RunSettings.pick(values)
-    has_tables = any(each is not None for each in (table, dev, challenge))
     if (paper_task and has_tables) or (not paper_task and table is None):
         raise InputError("Give either a table (with any `dev` and `challenge`), or `task` mnli, fever or qqp.")
-    if task == "planted" and values["challenge"] is not None:
+    if task == "planted" and challenge is not None:
         raise InputError("`task='planted'` makes its own challenge sets. Leave `challenge` out.")
-    with log.reporting(quiet=options.log.quiet):
+    with log.reporting(quiet=options.quiet, redact=options.redact):
         from unshortcut.studies import planted, runner, study
         from unshortcut.studies.paper import downloads, experiments
 
         if download_only:
             downloads.download_all([paper_task] if paper_task else [], data_dir, options)
             return StudyTables()
-        folder, part = output_folder(values["out"]), runner.parse_shard(shard)
+        folder, part = output_folder(place), runner.parse_shard(shard)
         chosen = runner.choose_methods(methods, with_oracle=task == "planted")
         if paper_task:
             shared = experiments.task_benchmark(paper_task, downloads.read_task(paper_task, data_dir, options), options)
         else:
-            inputs = read_inputs(table, values["dev"], values["challenge"], options)
-            checks.check_single_label(inputs.train, "`compare`", "Train with `baseline=True` instead.")
+            inputs = read_inputs(table, dev, challenge, options)
+            task_of(inputs.train).require_classes(inputs.train.name, "`compare`", "Train with `baseline=True` instead.")
             shared = planted.planted_benchmark(inputs, options) if task else runner.Benchmark("table", inputs, options)
-        runs = runner.plan_all(shared, chosen, range(options.train.seed, options.train.seed + seeds), folder)
+        runs = runner.plan_all(shared, chosen, range(options.seed, options.seed + seeds), folder)
         comparison = runner.Comparison(task or shared.inputs.train.name, shared, runs)
         return StudyTables(study.run_study("compare", [comparison], folder, part, dry_run=dry_run))
 
@@ -90,7 +92,7 @@ def reproduce(
     download_only: bool = False,
     dry_run: bool = False,
     config: PathLike | None = None,
-    **settings: Any,
+    **settings: object,
 ) -> StudyTables:
     """Run one of the CI-sNLU paper's experiments.
 
@@ -111,8 +113,8 @@ def reproduce(
     for name, value, kind in (("experiment", experiment, Experiment), ("scale", scale, Scale)):
         if value not in get_args(kind):
             raise InputError(f"There is no {name} {quoted(value)}. {suggestion(str(value), get_args(kind))}")
-    values = _read(config, settings, 1 if seeds is None else seeds, out=out)
-    with log.reporting(quiet=values.get("quiet", False)):
+    values = _read(config, settings, 1 if seeds is None else seeds)
+    with log.reporting(quiet=bool(values.get("quiet"))):
         from unshortcut.studies import runner, study
         from unshortcut.studies.paper import downloads, experiments
 
@@ -120,15 +122,15 @@ def reproduce(
         if download_only:
             downloads.download_all(experiments.tasks_of(experiment), data_dir, options)
             return StudyTables()
-        folder, part = output_folder(values["out"]), runner.parse_shard(shard)
-        numbers = range(options.train.seed, options.train.seed + (seeds or experiments.SEEDS[scale]))
+        folder, part = output_folder(*with_stored_paths(config, out)), runner.parse_shard(shard)
+        numbers = range(options.seed, options.seed + (seeds or experiments.SEEDS[scale]))
         comparisons = list(experiments.comparisons(experiment, scale, numbers, data_dir, folder, values))
         return StudyTables(study.run_study(experiment, comparisons, folder, part, dry_run=dry_run))
 
 
-def _read(config: PathLike | None, settings: dict[str, Any], seeds: int, **paths: Any) -> dict[str, Any]:
+def _read(config: PathLike | None, settings: dict[str, object], seeds: int) -> dict[str, object]:
     if "method" in settings:
         raise InputError("A study has several methods, so it takes no `method`. With compare, give `methods`.")
     if not isinstance(seeds, int) or not 1 <= seeds <= 1000:
         raise InputError(f"`seeds` is how many seeds to run, and must lie in [1, 1000], not {quoted(seeds)}.")
-    return read_settings(RUN_GROUPS, config, settings, **paths)
+    return given_settings(RunSettings, config, settings)

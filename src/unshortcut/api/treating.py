@@ -1,16 +1,15 @@
 """`treat`: what `train` would do to a table, without the training."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from unshortcut import log
 from unshortcut.api.settings import PathLike, read_settings
-from unshortcut.config import LogConfig, TableConfig, TrainConfig
-from unshortcut.cues.cue import columns_named
+from unshortcut.config import MethodOptions, TrainConfig
+from unshortcut.cues.kinds.column import columns_named
 from unshortcut.data import TableLike, checks, open_table, read_examples
 from unshortcut.data.table import TRAIN_SPLITS
-from unshortcut.methods import registry
-from unshortcut.methods.options import MethodOptions
+from unshortcut.settings import ReadSettings
 
 if TYPE_CHECKING:
     from unshortcut.runs.treated import TreatedData
@@ -24,7 +23,7 @@ def treat(
     model: PathLike | None = None,
     seed: int = 0,
     config: PathLike | None = None,
-    **settings: Any,
+    **settings: object,
 ) -> "TreatedData":
     """Edit, add and reweight a table's rows against its shortcuts, as `method="auto"` does, for your own training loop.
 
@@ -39,25 +38,27 @@ def treat(
     Returns:
         The rows, with `to_dataset()` and `to_pandas()`. `unshortcut.integrations.Trainer` trains on them.
     """
-    values = read_settings((TableConfig, LogConfig), config, settings)
+    reading = read_settings(ReadSettings, config, settings)
     named = {name: cues for name, cues in {"avoid": avoid, "keep": keep}.items() if cues is not None}
-    options, reading = MethodOptions.pick(read_settings([MethodOptions], config, named)), TableConfig.pick(values)
+    cues = read_settings(MethodOptions, config, named)
     training = TrainConfig.pick({"seed": seed} | ({} if model is None else {"model": model}))
-    with log.reporting(quiet=LogConfig.pick(values).quiet):
+    with log.reporting(quiet=reading.quiet):
         opened = open_table(table, reading, splits=TRAIN_SPLITS)
-        examples = read_examples(opened, reading, extra=columns_named([*options.avoid, *options.keep])).examples
+        examples = read_examples(opened, reading, extra=columns_named([*cues.avoid, *cues.keep])).examples
         checks.check_labelled(examples)
         checks.check_targets(examples)
+
+        from unshortcut.discovery.planner import PlanOptions, make_plan
         from unshortcut.report.findings import describe
         from unshortcut.runs.treated import TreatedData
 
-        auto = registry.load(registry.TREAT)
-        wishes = auto.Wishes(seed=training.seed).with_cues(options.avoid, options.keep, examples)
+        options = PlanOptions.read(cues.avoid, cues.keep, examples, training.seed)
         if model is not None:
             from unshortcut.models.loading import load_without_weights
 
-            wishes = wishes.for_encoder(*load_without_weights(training.model))
-        treatment = auto.treat(examples, wishes)
+            tokenizer, model_config = load_without_weights(training.model)
+            options = options.for_encoder(tokenizer.encode, model_config)
+        treatment = make_plan(examples, options).apply(examples, training.seed)
         for finding in treatment.findings:
             (log.warning if finding.kind == "untreatable" else log.info)(describe(finding))
         return TreatedData(opened, examples, treatment, list(map(describe, treatment.findings)))

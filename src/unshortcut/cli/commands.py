@@ -3,23 +3,31 @@
 from collections.abc import Callable
 from dataclasses import fields
 from importlib.metadata import version
-from typing import Annotated, Any, cast
+from typing import Annotated, Any, TypeVar, cast
 
 from cyclopts import App, Group, Parameter
 
 import unshortcut
 from unshortcut import log
 from unshortcut.api import auditing, models, probing
+from unshortcut.api.studies import Experiment
 from unshortcut.cli.demo import demo
 from unshortcut.cli.flags import as_flags, with_arguments_of
-from unshortcut.config import TableConfig, TrainConfig
+from unshortcut.config import LABEL_SETTINGS, TableConfig
 from unshortcut.data.writing import json_line
 from unshortcut.errors import GateFailed, InputError
-from unshortcut.records import AuditResult
+from unshortcut.records import AuditResult, Notes, ProbeResult, Scores, Study
 from unshortcut.report import findings, probes, tables
 from unshortcut.report import study as study_report
-from unshortcut.report.results import Evaluations, Row
-from unshortcut.runs.settings import RUN_GROUPS
+from unshortcut.report.results import Evaluations, StudyTables
+from unshortcut.settings import (
+    AuditSettings,
+    EvaluateSettings,
+    PredictSettings,
+    ProbeSettings,
+    ReadSettings,
+    RunSettings,
+)
 
 app = App(
     name="unshortcut",
@@ -34,6 +42,8 @@ app = App(
 )
 app.command(demo)
 
+T = TypeVar("T")
+Flag = Any  # each has the type of its setting
 _Json = Annotated[bool, Parameter(help="Print the result as JSON.")]
 _Rows = Annotated[bool, Parameter(help="Print each row as a line of JSON.")]
 _Worst = Annotated[int, Parameter(help="Also list this many of the most confident mistakes, with their texts.")]
@@ -41,8 +51,8 @@ _NOT_IN_STUDIES = ["method", "overwrite", "baseline", "metric", "fail_on"]
 
 
 @app.command
-@with_arguments_of(unshortcut.inspect, auditing.INSPECT_GROUPS)
-def inspect(table: str, *, json: _Json = False, rows: _Rows = False, **options: Any) -> None:
+@with_arguments_of(unshortcut.inspect, ReadSettings)
+def inspect(table: str, *, json: _Json = False, rows: _Rows = False, **options: Flag) -> None:
     examples, skipped = parsed = auditing.parse_table(table, options.pop("config", None), options)
     if rows:
         for at, text in enumerate(examples.texts):
@@ -57,32 +67,33 @@ def inspect(table: str, *, json: _Json = False, rows: _Rows = False, **options: 
 
 
 @app.command
-@with_arguments_of(unshortcut.audit, auditing.AUDIT_GROUPS, without=["slice"])
-def audit(table: str, **options: Any) -> None:
+@with_arguments_of(unshortcut.audit, AuditSettings, without=["slice"])
+def audit(table: str, **options: Flag) -> None:
     print(findings.for_terminal(cast(AuditResult, unshortcut.audit(table, **options))))
 
 
 @app.command
-@with_arguments_of(unshortcut.probe, probing.PROBE_GROUPS, without=["group", "keep_minus_one", "multi_label"])
-def probe(model: str, table: str, *, json: _Json = False, **options: Any) -> None:
-    _print_result(lambda: unshortcut.probe(model, table, **options), json_line if json else probes.for_terminal)
+@with_arguments_of(unshortcut.probe, ProbeSettings, without=LABEL_SETTINGS)
+def probe(model: str, table: str, *, json: _Json = False, **options: Flag) -> None:
+    describe: Callable[[ProbeResult], str] = json_line if json else probes.for_terminal
+    _print_result(lambda: cast(ProbeResult, unshortcut.probe(model, table, **options)), describe)
 
 
 @app.command
-@with_arguments_of(unshortcut.train, RUN_GROUPS)
-def train(table: str, **options: Any) -> None:
+@with_arguments_of(unshortcut.train, RunSettings)
+def train(table: str, **options: Flag) -> None:
     _print_result(lambda: unshortcut.train(table, **options), _describe_run)
 
 
 @app.command
-@with_arguments_of(unshortcut.repair, RUN_GROUPS, without=["model", "baseline"], defaults=probing.REPAIR_DEFAULTS)
-def repair(model: str, table: str, **options: Any) -> None:
+@with_arguments_of(unshortcut.repair, RunSettings, without=["model", "baseline"], defaults=probing.REPAIR_DEFAULTS)
+def repair(model: str, table: str, **options: Flag) -> None:
     _print_result(lambda: unshortcut.repair(model, table, **options), _describe_run)
 
 
 @app.command
-@with_arguments_of(unshortcut.evaluate, models.EVALUATE_GROUPS, without=["group"])
-def evaluate(model: str, sources: list[str], *, json: _Json = False, worst: _Worst = 0, **options: Any) -> None:
+@with_arguments_of(unshortcut.evaluate, EvaluateSettings, without=["group"])
+def evaluate(model: str, sources: list[str], *, json: _Json = False, worst: _Worst = 0, **options: Flag) -> None:
     if worst < 0:
         raise InputError("`worst` must be 0 or more.")
 
@@ -98,10 +109,8 @@ def evaluate(model: str, sources: list[str], *, json: _Json = False, worst: _Wor
 
 
 @app.command
-@with_arguments_of(
-    unshortcut.predict, models.PREDICT_GROUPS, without=["group", "label", "keep_minus_one", "multi_label"]
-)
-def predict(model: str, table: str, out: Any = None, overwrite: Any = False, **options: Any) -> None:
+@with_arguments_of(unshortcut.predict, PredictSettings, without=["label", *LABEL_SETTINGS])
+def predict(model: str, table: str, out: str | None = None, overwrite: bool = False, **options: Flag) -> None:
     for row in models.Model(model)._stream(table, out, overwrite, options.pop("config", None), **options):
         print(json_line(row))
 
@@ -124,30 +133,31 @@ def methods() -> None:
     """List the methods, with what each needs and costs."""
     from unshortcut.methods import lookup, registry
 
-    config, found = TrainConfig(), [lookup.find_method(name, {}) for name in registry.names()]
-    costs = (f"{each.cost(100_000, config) / config.epochs:.1f}x" for each in found)
+    config = RunSettings()
+    found = [lookup.find_method(name, config) for name in registry.names()]
+    costs = (f"{each.cost(100_000) / config.epochs:.1f}x" for each in found)
     rows = [[each.name, each.about, as_flags(each.needs), cost] for each, cost in zip(found, costs, strict=True)]
     print(tables.plain([["method", "what it is", "needs", "cost"], *rows], text_columns=3))
     print("\nCost is a rough count of the encoder's work against plain, for 100,000 rows and 3 epochs.")
 
 
 @app.command
-@with_arguments_of(unshortcut.compare, RUN_GROUPS, without=_NOT_IN_STUDIES)
-def compare(table: str | None = None, **options: Any) -> None:
+@with_arguments_of(unshortcut.compare, RunSettings, without=_NOT_IN_STUDIES)
+def compare(table: str | None = None, **options: Flag) -> None:
     _show(unshortcut.compare(table, **options))
 
 
 @app.command
 @with_arguments_of(
     unshortcut.reproduce,
-    RUN_GROUPS,
+    RunSettings,
     [*_NOT_IN_STUDIES, "keep_bias_model", *(each.name for each in fields(TableConfig))],
 )
-def reproduce(experiment: Any, **options: Any) -> None:
+def reproduce(experiment: Experiment, **options: Flag) -> None:
     _show(unshortcut.reproduce(experiment, **options))
 
 
-def _print_result(call: Callable[[], Any], describe: Callable[[Any], str]) -> None:
+def _print_result(call: Callable[[], T], describe: Callable[[T], str]) -> None:
     """A result that fails a gate is printed too."""
     try:
         result, failure = call(), None
@@ -170,8 +180,8 @@ def _describe_run(run: unshortcut.Run) -> str:
     return "\n\n".join([*parts, f"{log.printable(place)}\n{log.printable(run.verdict)}"])
 
 
-def _describe_scores(results: list[Any]) -> str:
-    metrics = {row["name"]: row for row in results}
+def _describe_scores(results: Evaluations) -> str:
+    metrics = {row["name"]: cast(Scores, row) for row in results}
     baseline = {row["name"]: row["baseline"] for row in results if "baseline" in row}
     theirs = {f"{name}, baseline": scores for name, scores in baseline.items()}
     parts = (tables.scores_table({**metrics, **theirs}), tables.slices_table(metrics, baseline))
@@ -179,12 +189,12 @@ def _describe_scores(results: list[Any]) -> str:
     return "\n\n".join([*(tables.plain(part) for part in parts if part[1:]), *verdicts])
 
 
-def _describe_mistake(row: Row) -> str:
+def _describe_mistake(row: Notes) -> str:
     head = f"{row['set']}, line {row['line']}: label {row['label']!r} (probability {row['label_probability']:.1%})"
     texts = (f"  {row[side][:400]}" for side in ("text", "pair") if side in row)
     return "\n".join(map(log.printable, [f"{head}, predicted {row['prediction']!r}", *texts]))
 
 
-def _show(study: Any) -> None:
+def _show(study: StudyTables) -> None:
     if any(table["methods"] for table in study.get("tables", [])):
-        print(study_report.for_terminal(study))
+        print(study_report.for_terminal(cast(Study, study)))

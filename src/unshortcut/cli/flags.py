@@ -6,7 +6,7 @@ import re
 import shlex
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import fields
-from typing import Annotated, Any, Literal, get_origin
+from typing import Annotated, Literal, get_origin
 
 from cyclopts import Group, Parameter
 
@@ -41,17 +41,17 @@ def as_flags(message: str) -> str:
 
 
 def with_arguments_of(
-    function: Any,
-    groups: Sequence[type[Config]],
+    function: Callable[..., object],
+    settings: type[Config],
     without: Collection[str] = (),
     defaults: Mapping[str, str] | None = None,
 ) -> Decorator:
     """Give a command a Python function's arguments, help and settings. Only flags that were typed are passed on."""
 
-    def decorate(command: Any) -> Any:
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
         own = [each for each in inspect.signature(command).parameters.values() if each.kind is each.KEYWORD_ONLY]
-        parameters = [*_arguments(function), *own, *_settings(groups, without, defaults or {})]
-        command.__signature__ = inspect.Signature(parameters)
+        parameters = [*_arguments(function), *own, *_settings(settings.__bases__, without, defaults or {})]
+        vars(command)["__signature__"] = inspect.Signature(parameters)
         command.__annotations__ = {each.name: each.annotation for each in parameters}
         command.__doc__ = as_flags(inspect.getdoc(function) or "")
         return command
@@ -59,9 +59,9 @@ def with_arguments_of(
     return decorate
 
 
-def _arguments(function: Callable[..., Any]) -> Iterator[inspect.Parameter]:
+def _arguments(function: Callable[..., object]) -> Iterator[inspect.Parameter]:
     for each in inspect.signature(function).parameters.values():
-        hint: Any = each.annotation
+        hint = each.annotation
         if hint not in (bool, int, int | None) and get_origin(hint) is not Literal:  # then it is given as text
             hint = _LISTS.get(each.name, str | None if each.default is None else str)
         if each.kind is not each.VAR_KEYWORD:

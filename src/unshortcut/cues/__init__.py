@@ -1,1 +1,1 @@
-"""Cues, the surface features of a row: naming them, finding them, editing them and auditing a table for them."""
+"""Cues, the surface features of a row: naming them, finding them in texts, and their features."""

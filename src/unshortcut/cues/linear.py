@@ -2,10 +2,8 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 from scipy.optimize import minimize
 from scipy.special import log_softmax
@@ -13,11 +11,10 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from threadpoolctl import ThreadpoolController
 
+from unshortcut.arrays import Floats, Indices
 from unshortcut.cues.cue import Cue
 from unshortcut.cues.views import Matrix
-from unshortcut.data import Examples, Indices, splits
-
-Floats = NDArray[np.float64]
+from unshortcut.data import Examples, splits
 
 FOLDS = 3  # where the model only measures a view
 OFFSET_FOLDS = 5  # where its predictions are trained against
@@ -53,10 +50,10 @@ def hits(matrix: Matrix, labels: Indices, classes: int) -> Matrix:
 
 
 def label_hits(matrix: Matrix, examples: Examples) -> Matrix:
-    """`hits`, for a table of either kind."""
-    if examples.label_sets is None:
-        return hits(matrix, examples.labels, len(examples.classes))
-    return (matrix.T @ sparse.csr_array(examples.label_sets, dtype=float)).tocsr()
+    """`hits`, of the examples' own labels."""
+    rows, labels = examples.label_places()
+    by_class = sparse.csr_array((np.ones(len(rows)), (rows, labels)), (len(examples), len(examples.classes)))
+    return (matrix.T @ by_class).tocsr()
 
 
 def _chi_squared(matrix: Matrix, labels: Indices, classes: int) -> Floats:
@@ -127,7 +124,7 @@ def calibrated(logits: Floats, labels: Indices) -> Floats:
     return np.asarray(log_softmax(scale * logits + intercepts, axis=1))
 
 
-def fit_calibration(logits: NDArray[Any], labels: NDArray[Any]) -> tuple[float, Floats]:
+def fit_calibration(logits: np.ndarray, labels: np.ndarray) -> tuple[float, Floats]:
     """The scale (1 / temperature) and intercepts with which softmax(scale * logits + intercepts) fits best."""
     logits = logits.astype(np.float64)
     rows = np.arange(len(labels))

@@ -10,8 +10,9 @@ from typing import NamedTuple, Protocol
 
 import regex
 
+from unshortcut import log
 from unshortcut.cues.matcher import Matcher, Span, Word, joined, located_words, words
-from unshortcut.errors import InputError, quoted
+from unshortcut.errors import InputError
 
 _FEWEST = 10  # occurrences from which to learn a pattern
 _USUAL = 0.8  # a neighbour that is there this often is part of the pattern
@@ -28,15 +29,15 @@ class Finder(Protocol):
 
 
 class Union:
-    """Finds phrases, and whatever other finders do."""
+    """Finds whatever any of its parts does. Phrases with no pattern around them are found in one pass."""
 
-    def __init__(self, parts: Iterable[str | Finder]) -> None:
+    def __init__(self, parts: Iterable[Finder]) -> None:
         parts = list(parts)
-        self._finders = [Matcher(part for part in parts if isinstance(part, str))]
-        self._others = [part for part in parts if not isinstance(part, str)]
+        bare = [part for part in parts if isinstance(part, Pattern) and not part.before + part.after]
+        self._finders = [Matcher(part.phrase for part in bare), *(part for part in parts if part not in bare)]
 
     def spans(self, text: str) -> list[Span]:
-        return joined(span for finder in (*self._finders, *self._others) for span in finder.spans(text))
+        return joined(span for finder in self._finders for span in finder.spans(text))
 
 
 class Regex:
@@ -61,7 +62,7 @@ class Regex:
             self._seconds_left = 0
         if self._seconds_left <= 0:
             fix = "Simplify it: nested repeats such as (a+)+ are the usual cause."
-            raise InputError(f"regex:{self._compiled.pattern} takes too long, as on {quoted(text)}. {fix}")
+            raise InputError(f"regex:{self._compiled.pattern} takes too long, as on {log.excerpt(text)}. {fix}")
         return found
 
 

@@ -7,10 +7,9 @@ from functools import lru_cache
 from itertools import count
 
 import numpy as np
-from numpy.typing import NDArray
 
+from unshortcut.arrays import Flags, Indices
 from unshortcut.cues.matcher import words
-from unshortcut.data import Indices
 
 
 class WordIds:
@@ -27,7 +26,7 @@ class WordIds:
         """Of each word."""
         return np.repeat(np.arange(len(self.lengths)), self.lengths)
 
-    def where(self, test: Callable[[str], bool]) -> NDArray[np.bool_]:
+    def where(self, test: Callable[[str], bool]) -> Flags:
         """Whether each word passes, with one call for each distinct word."""
         return np.array([test(word) for word in self.vocabulary], np.bool_).take(self.ids)
 

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from unshortcut.arrays import Indices
 from unshortcut.data import label_sets, labels
-from unshortcut.data.examples import Examples, Indices
+from unshortcut.data.examples import Examples
 from unshortcut.errors import InputError, listed, quoted
 
 _FEW_ROWS = 10
@@ -45,9 +46,9 @@ def check_targets(examples: Examples) -> None:
         )
 
 
-def check_single_label(examples: Examples, what: str, fix: str = "Give a table with one class per row.") -> None:
-    if examples.label_sets is not None:
-        raise InputError(f"{examples.name} is multi-label, and {what} has no multi-label form. {fix}")
+def check_same_kind(train: Examples, scored: Examples) -> None:
+    if train.label_sets is None and scored.label_sets is not None:
+        raise InputError(f"{scored.name} is multi-label, and {train.name} is not. Give `multi_label=True`.")
 
 
 def label_warnings(examples: Examples) -> Iterator[str]:

@@ -3,14 +3,13 @@
 import re
 from collections.abc import Iterable, Sequence
 from statistics import mean
-from typing import Any
 
-from unshortcut.data.table import Record, is_missing
+from unshortcut.data.table import Cell, Record, is_missing
 
 _NUMBER = re.compile(r"[+-]?\d[\d.,:/ T-]*(e[+-]?\d+)?", re.IGNORECASE)  # dates and times too
 
 
-def as_text(value: Any) -> str:
+def as_text(value: Cell) -> str:
     return "" if is_missing(value) or (isinstance(value, list | dict) and not value) else str(value).strip()
 
 
@@ -47,7 +46,7 @@ def are_phrases(texts: Sequence[str]) -> bool:
     return bool(texts) and not repeats(texts) and mean(" " in text and not is_number(text) for text in texts) > 0.3
 
 
-def is_scores(cell: Any) -> bool:
+def is_scores(cell: Cell) -> bool:
     """Whether a cell gives each class a score, as spaCy's {"good": 1.0, "bad": 0.0} does."""
     return isinstance(cell, dict) and all(isinstance(score, float) or score in (0, 1, None) for score in cell.values())
 

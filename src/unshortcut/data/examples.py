@@ -2,15 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
+from unshortcut.arrays import Flags, Indices
 from unshortcut.data.columns import Columns, column_key
-
-Indices = NDArray[np.int64]
+from unshortcut.records import Notes
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,14 +33,14 @@ class Examples:
     excluded: Indices | None = None  # -1; or, where the label is only "any class but this one", that class
     targets: NDArray[np.floating] | None = None  # [rows, classes]: probabilities to train on in place of `labels`
     # [rows, classes], in a multi-label table. `labels` then holds each row's rarest label, to sample and split by.
-    label_sets: NDArray[np.bool_] | None = None
+    label_sets: Flags | None = None
 
     def __post_init__(self) -> None:
-        frozen: dict[str, Any] = dict(zip(("texts", "pairs"), map(tuple, self.sides), strict=False))
+        frozen: dict[str, object] = dict(zip(("texts", "pairs"), map(tuple, self.sides), strict=False))
         frozen["extra"] = {column: tuple(values) for column, values in self.extra.items()}
         for name in ("labels", "origin", "lines"):
-            frozen[name] = np.array(getattr(self, name), np.int64)
-            frozen[name].setflags(write=False)
+            frozen[name] = values = np.array(getattr(self, name), np.int64)
+            values.setflags(write=False)
         vars(self).update(frozen, edits=self.edits and tuple(self.edits))
 
     def __len__(self) -> int:
@@ -71,7 +71,9 @@ class Examples:
             raise ValueError("Only examples with the same classes and columns can be concatenated.")
         texts, *pairs = ([*first, *second] for first, second in zip(self.sides, other.sides, strict=True))
         extra = {column: [*values, *other.extra[column]] for column, values in self.extra.items()}
-        arrays: Any = {name: np.r_[getattr(self, name), getattr(other, name)] for name in ("labels", "origin", "lines")}
+        arrays: Notes = {
+            name: np.r_[getattr(self, name), getattr(other, name)] for name in ("labels", "origin", "lines")
+        }
         if self.edits or other.edits:
             arrays["edits"] = [name for part in (self, other) for name in part.edits or [""] * len(part)]
         if self.excluded is not None or other.excluded is not None:
@@ -81,6 +83,10 @@ class Examples:
             if getattr(self, name) is not None:
                 arrays[name] = np.r_[getattr(self, name), getattr(other, name)]
         return replace(self, texts=texts, pairs=pairs[0] if pairs else None, extra=extra, **arrays)
+
+    def relabelled(self, labels: Indices, classes: Sequence[str]) -> Self:
+        """The same texts, each with one of other classes."""
+        return replace(self, labels=labels, classes=tuple(classes), excluded=None, targets=None, label_sets=None)
 
     def with_texts(self, side: int, texts: Sequence[str]) -> Self:
         """The same examples, with other texts on one side."""
@@ -107,8 +113,15 @@ class Examples:
         alike = (column for column in self.extra if column_key(column) == column_key(name))
         return name if name in self.extra else next(alike, None)
 
-    def has_label(self, label: int) -> NDArray[np.bool_]:
+    def has_label(self, label: int) -> Flags:
         return np.asarray(self.labels == label) if self.label_sets is None else self.label_sets[:, label]
+
+    def label_places(self) -> tuple[Indices, Indices]:
+        """The row and the class of each label that the table gives."""
+        if self.label_sets is None:
+            return np.arange(len(self)), self.labels
+        rows, classes = np.nonzero(self.label_sets)
+        return rows, classes
 
     def label_of(self, row: int) -> str | list[str]:
         """A row's label by name, or the list of them in a multi-label table."""
@@ -119,9 +132,7 @@ class Examples:
     def one_label(self, label: int) -> Self:
         """The yes/no table of one label."""
         name = self.classes[label]
-        return replace(
-            self, labels=self.has_label(label).astype(np.int64), classes=(f"not {name}", name), label_sets=None
-        )
+        return self.relabelled(self.has_label(label).astype(np.int64), (f"not {name}", name))
 
     def class_counts(self) -> dict[str, int]:
         counts = np.bincount(self.labels[self.labels >= 0], minlength=len(self.classes))

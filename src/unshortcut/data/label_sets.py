@@ -6,7 +6,6 @@ import warnings
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from unshortcut import log
 from unshortcut.data import contents, labels, limits
 from unshortcut.data.columns import Columns, label_columns
 from unshortcut.data.examples import Examples
-from unshortcut.data.table import Record, Table, is_missing
+from unshortcut.data.table import Cell, Record, Table, is_missing
 from unshortcut.errors import InputError, quoted
 
 _SEPARATOR = re.compile(r"[,;|]")
@@ -54,7 +53,7 @@ def with_label_sets(table: Table, examples: Examples, *, insist: bool) -> tuple[
     Unless `insist`, a table in which every row has exactly one label is an ordinary one.
     """
     columns, wanted = label_columns(table, examples.columns.label), set(examples.origin.tolist())
-    records: Any = (each for at, each in enumerate(table.records()) if at in wanted)
+    records = ((line, row) for at, (line, row) in enumerate(table.records()) if at in wanted and isinstance(row, dict))
     names: Sequence[str] | None = None
     always: Sequence[str]
     if len(columns) > 1:
@@ -105,7 +104,7 @@ def _from_columns(table: Table, line: int, record: Record, columns: list[str]) -
     return [column for column, cell in zip(columns, cells, strict=True) if labels.YES_NO[cell]]
 
 
-def _from_cells(cells: list[Any]) -> tuple[list[LabelSet], Sequence[str]]:
+def _from_cells(cells: list[Cell]) -> tuple[list[LabelSet], Sequence[str]]:
     """Each row's labels, and any labels that the table has even if no row does."""
     found = list(map(_parts, cells))
     filled = [own for own in found if own]
@@ -119,7 +118,7 @@ def _from_cells(cells: list[Any]) -> tuple[list[LabelSet], Sequence[str]]:
     return found, ()
 
 
-def _plain(cell: Any) -> Any:
+def _plain(cell: Cell) -> Cell:
     cell = cell.tolist() if hasattr(cell, "tolist") else cell
     if contents.is_scores(cell):
         return [name for name, score in cell.items() if (score or 0) > 0.5]
@@ -128,7 +127,7 @@ def _plain(cell: Any) -> Any:
     )
 
 
-def _parts(cell: Any) -> LabelSet:
+def _parts(cell: Cell) -> LabelSet:
     if not isinstance(cell, list):
         if is_missing(cell) or not (text := str(cell).strip()):
             return None

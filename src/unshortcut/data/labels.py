@@ -4,12 +4,11 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
 
 from unshortcut import log
 from unshortcut.config import LabelMap
 from unshortcut.data.examples import Examples
-from unshortcut.data.table import is_missing, without_surrogates
+from unshortcut.data.table import Cell, is_missing, without_surrogates
 from unshortcut.errors import InputError, listed, quoted, suggestion
 
 ClassMap = list[list[int]]  # for each of a table's classes, the model's classes that count as that answer
@@ -34,7 +33,7 @@ YES_NO = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no"
 _RARE = 0.05
 
 
-def spelling(value: Any) -> str:
+def spelling(value: Cell) -> str:
     """A label as text, so that 1, 1.0 and "1.0" are the same; "" where there is none."""
     if hasattr(value, "tolist"):
         value = value.tolist()
@@ -57,7 +56,7 @@ def is_number(label: str) -> bool:
     return _WHOLE.fullmatch(label) is not None
 
 
-def typed_values(classes: Sequence[str]) -> dict[str, Any]:
+def typed_values(classes: Sequence[str]) -> dict[str, Cell]:
     """Each class as a whole number or a boolean if they all are, and otherwise as its name."""
     if all(re.fullmatch(r"0|-?[1-9]\d{0,17}", name) for name in classes):
         return {name: int(name) for name in classes}

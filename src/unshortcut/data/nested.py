@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
-from unshortcut.data.table import Records, Table
+from unshortcut.data.table import Cell, Records, Table
 
 _MOST_FIELDS = 200
 _DEEPEST = 6
@@ -25,7 +24,7 @@ def with_nested_fields(table: Table) -> Table:
     return replace(table, records=records, nested=tuple(fields), flat_records=table.records)
 
 
-def _paths(value: Any, path: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+def _paths(value: Cell, path: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
     if isinstance(value, dict) and len(path) < _DEEPEST:
         for key, item in value.items():
             yield from _paths(item, (*path, str(key)))
@@ -36,7 +35,7 @@ def _paths(value: Any, path: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
         yield path
 
 
-def _value(value: Any, path: tuple[str, ...]) -> Any:
+def _value(value: Cell, path: tuple[str, ...]) -> Cell:
     """Through a list, the distinct values of its items: annotators who agree give one label."""
     if not path or value is None:
         return value

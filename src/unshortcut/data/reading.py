@@ -8,7 +8,7 @@ from array import array
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from unshortcut.data import checks, contents, label_sets, labels, limits
 from unshortcut.data.columns import Columns, Expected, column_key, label_columns
 from unshortcut.data.detection import find_columns
 from unshortcut.data.examples import Examples
-from unshortcut.data.table import SURROGATE, Malformed, Record, Table, Uncomputed, is_missing, without_surrogates
+from unshortcut.data.table import SURROGATE, Cell, Malformed, Record, Table, Uncomputed, is_missing, without_surrogates
 from unshortcut.errors import InputError, listed, quoted
 from unshortcut.records import TableSummary
 
@@ -160,8 +160,8 @@ def _collect(
     if not texts:
         why = f" ({table.unit} {skipped[0].line}: {skipped[0].reason})" if skipped else ""
         raise InputError(f"{table.name} has no usable rows{why}. Check the table and its columns.")
-    arrays = {"labels": np.array(found), "origin": np.array(positions), "lines": np.array(lines)}
-    about: Any = {"unit": table.unit, "table_rows": position + 1, "extra": extra, "other_columns": unused}
+    arrays: Record = {"labels": np.array(found), "origin": np.array(positions), "lines": np.array(lines)}
+    about: Record = {"unit": table.unit, "table_rows": position + 1, "extra": extra, "other_columns": unused}
     examples = Examples(table.name, columns, texts, pairs if second else None, classes=(), **arrays | about)
     return examples, list(spellings), skipped
 
@@ -173,13 +173,13 @@ def _answer_column(table: Table, columns: Columns) -> str | None:
     return "answer" if set(contents.values(table.sample(), "answer")) <= {"accept", "reject", "ignore"} else None
 
 
-def _check_computed(table: Table, number: int, value: Any) -> None:
+def _check_computed(table: Table, number: int, value: Cell) -> None:
     if isinstance(value, Uncomputed):
         fix = "Open the workbook in a spreadsheet and save it, so that its formulas are computed."
         raise InputError(f"{table.where(number)}: the formula {quoted(value)} has no stored value. {fix}")
 
 
-def _one_label(table: Table, number: int, value: Any) -> str:
+def _one_label(table: Table, number: int, value: Cell) -> str:
     _check_computed(table, number, value)
     if hasattr(value, "tolist"):
         value = value.tolist()
@@ -220,7 +220,7 @@ class TextColumn:
             return without_surrogates(text)
         return text
 
-    def _convert(self, value: Any, number: int) -> str:
+    def _convert(self, value: Cell, number: int) -> str:
         _check_computed(self.table, number, value)
         if hasattr(value, "tolist"):
             value = value.tolist()
@@ -233,7 +233,7 @@ class TextColumn:
         if isinstance(value, list | tuple | dict):
             raise InputError(
                 f"{self.table.where(number)}: {quoted(self.column)} holds pointers or nested data "
-                f"({quoted(value)}), not text. Put the text itself there, or choose another column."
+                f"({log.excerpt(value)}), not text. Put the text itself there, or choose another column."
             )
         return str(value)
 

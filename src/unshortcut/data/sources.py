@@ -20,7 +20,7 @@ TableLike: TypeAlias = Any
 """A file, a folder, a Hub id, a pandas DataFrame, a `datasets.Dataset`, or a list of texts, pairs or dicts."""
 
 _TABLE_ENDING = re.compile(r"\.(csv|tsv|txt|jsonl?|ndjson|parquet|pq|xlsx?|gz|zip|arrow)$", re.IGNORECASE)
-_NOT_READ: dict[Any, str] = {
+_NOT_READ: dict[bytes | tuple[bytes, ...], str] = {
     b"\xd0\xcf\x11\xe0": "an old or password-protected Excel file",
     b"\xfd7zXZ": "an xz archive",
     b"BZh91AY": "a bzip2 archive",

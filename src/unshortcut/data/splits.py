@@ -6,7 +6,8 @@ from itertools import product
 import numpy as np
 
 from unshortcut import log
-from unshortcut.data.examples import Examples, Indices
+from unshortcut.arrays import Indices
+from unshortcut.data.examples import Examples
 from unshortcut.errors import InputError, quoted
 
 MOST_HELD_OUT = 20_000  # enough to score to within 0.7 points

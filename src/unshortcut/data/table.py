@@ -24,7 +24,8 @@ class Malformed:
     reason: str
 
 
-Record = dict[str, Any]
+Cell = Any  # whatever a table's source holds
+Record = dict[str, Cell]
 Records = Iterator[tuple[int, Record | Malformed]]  # each with its line or row number, from 1
 
 
@@ -36,11 +37,11 @@ class Table:
     unit: str = "line"
     ragged: bool = False  # later records may bring more columns
     class_names: Mapping[str, Sequence[str]] = field(default_factory=dict)  # of numbered label columns
-    arrow_types: Callable[[], Mapping[str, Any]] = dict  # of the columns whose source declares one
+    arrow_types: Callable[[], Mapping[str, object]] = dict  # of the columns whose source declares one
     has_header: bool = True
     nested: Sequence[str] = ()  # dotted names of the fields inside columns, which records also have
     flat_records: Callable[[], Records] | None = None  # the records without those fields
-    keeps_alive: Any = None  # such as the temporary folder that the records are read from
+    keeps_alive: object = None  # such as the temporary folder that the records are read from
 
     def own_records(self) -> Records:
         """The records as the user has them, to write back."""
@@ -67,7 +68,7 @@ def choose_split(name: str, present: Sequence[str], preferred: Sequence[str], fi
     return usable[0]
 
 
-def is_missing(value: Any) -> bool:
+def is_missing(value: object) -> bool:
     """Whether a cell is blank. "None", "NA" and "nan" are not: they are words that someone typed."""
     return value is None or (isinstance(value, float) and math.isnan(value))
 

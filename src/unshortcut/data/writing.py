@@ -9,13 +9,13 @@ import math
 import os
 import re
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain, count, islice
 from pathlib import Path
-from typing import Any
+from typing import IO
 
 from unshortcut import files, log
-from unshortcut.data.table import Malformed, Record, Table, is_missing, without_surrogates
+from unshortcut.data.table import Cell, Malformed, Record, Table, is_missing, without_surrogates
 from unshortcut.errors import InputError
 
 _NUMBER = re.compile(r"[+-]?[\d.,]+(e[+-]?\d+)?", re.IGNORECASE)
@@ -34,7 +34,7 @@ def json_line(value: object) -> str:
 
 
 def write_annotated(
-    path: Path, table: Table, records: Iterable[Record], kept: Mapping[str, str], added: Mapping[str, Any]
+    path: Path, table: Table, records: Iterable[Record], kept: Mapping[str, str], added: Mapping[str, object]
 ) -> None:
     """Write a user's table with new columns.
 
@@ -72,7 +72,7 @@ def _keep_original(path: Path, table: Table) -> None:
     log.warning(f"{path} is both the input and the output. A copy of it as it was is in {copy}.")
 
 
-def write(path: Path, records: Iterable[Record], columns: Mapping[str, Any]) -> int:
+def write(path: Path, records: Iterable[Record], columns: Mapping[str, object]) -> int:
     """Write the records, and return the number of CSV cells that were guarded with an apostrophe.
 
     `columns` gives each column's Arrow type, or None for text. JSON keeps each record's own keys.
@@ -82,7 +82,7 @@ def write(path: Path, records: Iterable[Record], columns: Mapping[str, Any]) -> 
         if kind == "parquet":
             _write_parquet(partial, iter(records), columns)
             return guarded
-        opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+        opener: Callable[..., IO[str]] = gzip.open if path.suffix.lower() == ".gz" else open
         with opener(partial, "wt", encoding="utf-8", newline="") as file:
             if kind == "jsonl":
                 file.writelines(json_line(record) + "\n" for record in records)
@@ -99,7 +99,7 @@ def write(path: Path, records: Iterable[Record], columns: Mapping[str, Any]) -> 
     return guarded
 
 
-def _write_parquet(path: Path, records: Iterator[Record], columns: Mapping[str, Any]) -> None:
+def _write_parquet(path: Path, records: Iterator[Record], columns: Mapping[str, object]) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -111,7 +111,7 @@ def _write_parquet(path: Path, records: Iterator[Record], columns: Mapping[str, 
             writer.write_table(pa.table(values, schema=schema))
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: Cell) -> Cell:
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     if value is None or isinstance(value, str | int):
@@ -125,7 +125,7 @@ def _plain(value: Any) -> Any:
     return _plain(value.tolist()) if hasattr(value, "tolist") else str(value)
 
 
-def _text(value: Any) -> str | None:
+def _text(value: Cell) -> str | None:
     if is_missing(value):
         return None
     plain = _plain(value)

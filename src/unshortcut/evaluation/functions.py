@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from unshortcut import log
+from unshortcut.arrays import Floats
 from unshortcut.data import Examples, labels
 from unshortcut.errors import InputError, UnshortcutError, first_line, listed, quoted
-from unshortcut.evaluation.predictions import Floats, Predictor
+from unshortcut.evaluation.predictions import Predictor
 
 _BATCH = 64
 _FORMS = "For each text, return a label, a {label: probability} dict, or a row of probabilities."

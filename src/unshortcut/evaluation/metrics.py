@@ -6,17 +6,19 @@ samples. Classes with no rows are left out of a mean.
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from functools import wraps
+from typing import cast
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy import sparse, stats
+from scipy import stats
 from scipy.optimize import linear_sum_assignment
 
+from unshortcut.arrays import Flags, Floats, Indices
 from unshortcut.data import Examples, labels
 from unshortcut.errors import listed
-from unshortcut.evaluation.predictions import Floats, MultiLabelPredictions, Predictions
 from unshortcut.records import Interval, Scores
+from unshortcut.tasks import Predictions, task_of
+from unshortcut.tasks.predictions import totals
 
 Metric = Callable[[Predictions, Floats], Floats]
 FEW_ROWS = 10  # a smaller group is only called the worst where all are as small
@@ -33,33 +35,36 @@ def accuracy(predictions: Predictions, weights: Floats) -> Floats:
     return np.asarray(weights @ predictions.correct / weights.sum(1))
 
 
+def _mean_over_questions(metric: Metric) -> Metric:
+    @wraps(metric)
+    def mean(predictions: Predictions, weights: Floats) -> Floats:
+        values = np.stack([metric(question, weights) for question in predictions.questions], axis=1)
+        return _mean(np.nan_to_num(values), ~np.isnan(values))
+
+    return mean
+
+
+@_mean_over_questions
 def balanced_accuracy(predictions: Predictions, weights: Floats) -> Floats:
-    if isinstance(predictions, MultiLabelPredictions):
-        return _over_labels(balanced_accuracy, predictions, weights)
-    right, gold, _ = _counts(predictions, weights)
+    right, gold, _ = predictions.counts(weights)
     return _mean(right / np.maximum(gold, 1), gold > 0)
 
 
 def macro_f1(predictions: Predictions, weights: Floats) -> Floats:
-    right, gold, predicted = _counts(predictions, weights)
+    right, gold, predicted = predictions.counts(weights)
     return _mean(2 * right / np.maximum(gold + predicted, 1), gold > 0)
-
-
-def micro_f1(predictions: Predictions, weights: Floats) -> Floats:
-    right, gold, predicted = (values.sum(1) for values in _counts(predictions, weights))
-    return np.asarray(2 * right / np.maximum(gold + predicted, 1))
 
 
 def f1_of(name: str) -> Metric:
     def f1(predictions: Predictions, weights: Floats) -> Floats:
         at = predictions.target_names.index(name)
-        right, gold, predicted = (values[:, at] for values in _counts(predictions, weights))
+        right, gold, predicted = (values[:, at] for values in predictions.counts(weights))
         return np.asarray(2 * right / np.maximum(gold + predicted, 1))
 
     return f1
 
 
-def worst_group(groups: Mapping[str, NDArray[np.int64]]) -> Metric:
+def worst_group(groups: Mapping[str, Indices]) -> Metric:
     """The lowest accuracy of any class in any of these groups, or in the whole set if there are none."""
 
     def lowest(predictions: Predictions, weights: Floats) -> Floats:
@@ -75,10 +80,9 @@ def worst_group(groups: Mapping[str, NDArray[np.int64]]) -> Metric:
     return lowest
 
 
+@_mean_over_questions
 def auroc(predictions: Predictions, weights: Floats) -> Floats:
     """The mean over classes of one against the rest, among the classes that the table has. NaN for one class."""
-    if isinstance(predictions, MultiLabelPredictions):
-        return _over_labels(auroc, predictions, weights)
     present = np.unique(predictions.gold)
     shares = predictions.summed[:, present]
     rest = shares[:, ::-1] if len(present) == 2 else shares.sum(1, keepdims=True) - shares
@@ -86,44 +90,22 @@ def auroc(predictions: Predictions, weights: Floats) -> Floats:
     areas, known = [], []
     for at, target in enumerate(present[: 1 if len(present) == 2 else None]):
         levels, level = np.unique(odds[:, at], return_inverse=True)
-        positives = _totals(weights, level, len(levels), predictions.gold == target)
-        negatives = _totals(weights, level, len(levels), predictions.gold != target)
+        positives = totals(weights, level, len(levels), predictions.gold == target)
+        negatives = totals(weights, level, len(levels), predictions.gold != target)
         pairs = positives.sum(1) * negatives.sum(1)
         areas.append((positives * (negatives.cumsum(1) - negatives / 2)).sum(1) / np.maximum(pairs, 1))
         known.append(pairs > 0)
     return _mean(np.stack(areas, 1), np.stack(known, 1))
 
 
-def _over_labels(metric: Metric, predictions: MultiLabelPredictions, weights: Floats) -> Floats:
-    """The mean over the labels that some row has."""
-    present = [each for each in predictions.by_label if each.gold.any()] or predictions.by_label
-    values = np.stack([metric(each, weights) for each in present], axis=1)
-    return _mean(np.nan_to_num(values), ~np.isnan(values))
-
-
-def _counts(predictions: Predictions, weights: Floats) -> list[Floats]:
-    """By class, [samples, classes]: the rows predicted correctly, all its rows, and the rows predicted as it."""
-    if isinstance(predictions, MultiLabelPredictions):
-        wanted, given = predictions.label_sets, predictions.given
-        return [weights @ sets for sets in (wanted & given, wanted, given)]
-    size, gold, predicted = len(predictions.targets), predictions.gold, predictions.predicted
-    parts = ((gold, predictions.correct), (gold, gold >= 0), (predicted, predicted >= 0))
-    return [_totals(weights, kinds, size, where) for kinds, where in parts]
-
-
-def _totals(weights: Floats, kinds: NDArray[Any], size: int, where: NDArray[np.bool_]) -> Floats:
-    rows = np.flatnonzero(where)
-    return np.asarray(weights @ sparse.csr_array((np.ones(len(rows)), (rows, kinds[rows])), (len(kinds), size)))
-
-
-def _mean(values: Floats, known: NDArray[np.bool_]) -> Floats:
+def _mean(values: Floats, known: Flags) -> Floats:
     with np.errstate(invalid="ignore"):
         return np.asarray((values * known).sum(1) / known.sum(1))
 
 
 def score(predictions: Predictions) -> Scores:
     size = len(predictions.gold)
-    counts = (values[0].astype(int).tolist() for values in _counts(predictions, np.ones((1, size))))
+    counts = (values[0].astype(int).tolist() for values in predictions.counts(np.ones((1, size))))
     by_class = zip(predictions.target_names, *counts, strict=True)
     classes = {
         name: {"precision": right / max(said, 1), "recall": right / gold, "f1": 2 * right / (gold + said), "rows": gold}
@@ -133,29 +115,21 @@ def score(predictions: Predictions) -> Scores:
     plain, balanced, f1, area = (measure(each, predictions) for each in (accuracy, balanced_accuracy, macro_f1, auroc))
     known = None if math.isnan(area) else area
     scores = Scores(rows=size, accuracy=plain, balanced_accuracy=balanced, macro_f1=f1, auroc=known, classes=classes)
-    if isinstance(predictions, MultiLabelPredictions):
-        scores["micro_f1"] = measure(micro_f1, predictions)
-    elif any(len(ours) > 1 for ours in predictions.targets):
-        scores["accuracy_summed"] = float((predictions.summed.argmax(1) == predictions.gold).mean())
-    return scores
+    return cast(Scores, {**scores, **predictions.own_scores()})
 
 
 def ignored_class_warnings(train: Examples, dev: Scores, class_weight: str) -> Iterator[str]:
     counts = train.class_counts()
     rare = [name for name, count in counts.items() if count < max(counts.values()) / 3]
     missed = [name for name in rare if name in dev["classes"] and not dev["classes"][name]["recall"]]
-    if missed and train.label_sets is None and class_weight != "balanced":
+    if missed and task_of(train).exclusive and class_weight != "balanced":
         yield f"The model finds no dev row of {listed(missed)}, which are rare. Try `class_weight='balanced'`."
 
 
 def renumbering_warnings(name: str, predictions: Predictions) -> Iterator[str]:
     """Numbered labels match by name even where they mean different things. The predictions can reveal that."""
     size = len(predictions.gold)
-    if (
-        size < 30
-        or isinstance(predictions, MultiLabelPredictions)
-        or not all(map(labels.is_number, predictions.classes))
-    ):
+    if size < 30 or len(np.unique(predictions.gold)) < 2 or not all(map(labels.is_number, predictions.classes)):
         return
     counts = np.zeros((len(predictions.targets), predictions.probabilities.shape[1]))
     np.add.at(counts, (predictions.gold, predictions.probabilities.argmax(1)), 1)

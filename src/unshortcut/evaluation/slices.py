@@ -1,18 +1,19 @@
 """Scores on groups of a table's rows: by the values of a column, or by the terms that the texts contain."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from unshortcut.cues.cue import is_term_list, read_terms
+from unshortcut.arrays import Flags, Indices
+from unshortcut.cues.kinds.terms import is_term_list, read_terms
 from unshortcut.cues.matcher import Matcher
-from unshortcut.data import Examples, Indices, labels
+from unshortcut.data import Examples, labels
 from unshortcut.errors import InputError, quoted, suggestion
 from unshortcut.evaluation.metrics import FEW_ROWS
-from unshortcut.evaluation.predictions import MultiLabelPredictions, Predictions, Slices
+from unshortcut.evaluation.predictions import Slices
 from unshortcut.records import GroupScores, SliceScores
+from unshortcut.tasks import Predictions
 
 _MOST_GROUPS = 1000
 _POSITIVE, _NEGATIVE = (
@@ -38,18 +39,17 @@ def find_slices(tables: Mapping[str, Examples], wanted: Sequence[str]) -> dict[s
 
 def score_groups(predictions: Predictions, groups: Mapping[str, Indices]) -> SliceScores:
     scores, correct = {}, predictions.correct
-    positive = None if isinstance(predictions, MultiLabelPredictions) else _positive_class(predictions)
+    positive = _positive_class(predictions)
     for name, rows in groups.items():
         gold, right = predictions.gold[rows], correct[rows]
         scores[name] = rates(right)
-        if isinstance(predictions, MultiLabelPredictions):  # the rates are over all the rows' yes/no answers
-            scores[name]["classes"] = {}
-            scores[name] |= _error_rates(predictions.label_sets[rows], predictions.given[rows], [True])
-            continue
-        scores[name]["classes"] = {predictions.target_names[at]: rates(right[gold == at]) for at in np.unique(gold)}
-        scores[name] |= _error_rates(
-            gold, predictions.predicted[rows], range(len(predictions.targets)) if positive is None else [positive]
-        )
+        present = np.unique(gold) if predictions.exclusive else ()
+        scores[name]["classes"] = {predictions.target_names[at]: rates(right[gold == at]) for at in present}
+        wanted, given = predictions.yes_no(rows)
+        if positive is not None:
+            wanted, given = wanted[:, [positive]], given[:, [positive]]
+        scores[name]["false_positive_rate"] = _mean_rate(given, ~wanted)
+        scores[name]["false_negative_rate"] = _mean_rate(~given, wanted)
     filled = [name for name in scores if scores[name]["rows"]]
     worst = max(filled, key=lambda name: (scores[name]["rows"] >= FEW_ROWS, scores[name]["error_rate"]))
     return {
@@ -71,7 +71,7 @@ def rates(correct: np.ndarray) -> GroupScores:
 
 def _positive_class(predictions: Predictions) -> int | None:
     """Of two classes: the one that the other negates, or that is named so, or else the rarer."""
-    if len(names := [labels.key(name) for name in predictions.target_names]) != 2:
+    if len(names := [labels.key(name) for name in predictions.target_names]) != 2 or not predictions.exclusive:
         return None
     for at, (name, other) in enumerate((names, names[::-1])):
         if name in _POSITIVE or other in _NEGATIVE or re.fullmatch(rf"no[nt]?[-_ ]?{re.escape(name)}", other):
@@ -79,13 +79,10 @@ def _positive_class(predictions: Predictions) -> int | None:
     return int(np.bincount(predictions.gold, minlength=2)[::-1].argmax())
 
 
-def _error_rates(gold: np.ndarray, predicted: np.ndarray, classes: Iterable[int]) -> Any:
-    false_positives, false_negatives = [], []
-    for at in classes:
-        false_positives += [(predicted[gold != at] == at).mean()] if (gold != at).any() else []
-        false_negatives += [(predicted[gold == at] != at).mean()] if (gold == at).any() else []
-    both = {"false_positive_rate": false_positives, "false_negative_rate": false_negatives}
-    return {name: float(np.mean(shares)) if shares else None for name, shares in both.items()}
+def _mean_rate(events: Flags, among: Flags) -> float | None:
+    """Over the columns that have any such rows."""
+    shares = [column[rows].mean() for column, rows in zip(events.T, among.T, strict=True) if rows.any()]
+    return float(np.mean(shares)) if shares else None
 
 
 def _by_column(examples: Examples, name: str) -> dict[str, Indices]:

@@ -1,28 +1,14 @@
-"""Decision thresholds: a multi-label model's, and what any model would score with nothing else changed."""
+"""What a model would score with other thresholds, and nothing else changed."""
 
 from dataclasses import replace
 
 import numpy as np
 
+from unshortcut.arrays import Floats
 from unshortcut.evaluation.metrics import Metric, measure
-from unshortcut.evaluation.predictions import Floats, MultiLabelPredictions, Predictions
+from unshortcut.tasks import Predictions
 
 _MOST_CLASSES = 10
-_FEWEST_POSITIVES = 10
-_TRIED = np.arange(1, 100)[np.argsort(np.abs(np.arange(1, 100) - 50), kind="stable")] / 100  # ties go towards a half
-
-
-def best_thresholds(dev: MultiLabelPredictions) -> Floats:
-    """For each label, the one with the highest F1. A label with few dev rows gets the one that is best for all."""
-    own = [at for at, ours in enumerate(dev.class_map) if len(ours) == 1]
-    outputs = np.array([dev.class_map[at][0] for at in own], np.int64)
-    p, wanted = dev.probabilities[:, outputs], dev.label_sets[:, own]
-    right, said = (np.array([((p >= each) & among).sum(0) for each in _TRIED]) for among in (wanted, True))
-    both = said + wanted.sum(0)
-    thresholds = np.full(dev.probabilities.shape[1], _TRIED[(right.sum(1) / both.sum(1).clip(1)).argmax()])
-    is_common = wanted.sum(0) >= _FEWEST_POSITIVES
-    thresholds[outputs[is_common]] = _TRIED[(right / both.clip(1)).argmax(0)][is_common]
-    return thresholds
 
 
 def score_with_best_threshold(predictions: Predictions, metric: Metric) -> float | None:

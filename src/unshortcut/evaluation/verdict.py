@@ -7,13 +7,13 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from unshortcut.data import Indices
+from unshortcut.arrays import Floats, Indices
 from unshortcut.evaluation import metrics
 from unshortcut.evaluation.metrics import Metric, difference, measure
-from unshortcut.evaluation.predictions import Floats, Predictions
 from unshortcut.evaluation.thresholds import score_with_best_threshold
 from unshortcut.log import points
 from unshortcut.records import Interval, Verdict
+from unshortcut.tasks import Predictions
 
 NO_BASELINE = "No verdict: without a baseline, this run can't show that it helped. Train with `baseline=True`."
 

@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from typing import Any
 
 import transformers
-from torch import Tensor
+from torch import Tensor, nn
 
-from unshortcut.cues.treatment import COLUMNS, EXCLUDED, OFFSETS, WEIGHT
+from unshortcut.edits.treatment import COLUMNS, EXCLUDED, OFFSETS, WEIGHT
 from unshortcut.errors import InputError
-from unshortcut.training.stage import binary_cross_entropy, cross_entropy
+from unshortcut.tasks import MultiLabel, SingleLabel
+from unshortcut.tasks.losses import binary_cross_entropy, cross_entropy
 
 
 class Trainer(transformers.Trainer):
@@ -30,7 +31,11 @@ class Trainer(transformers.Trainer):
         self._signature_columns: Any = list(dict.fromkeys([*self._signature_columns, WEIGHT, OFFSETS, EXCLUDED]))
 
     def compute_loss(
-        self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
+        self,
+        model: nn.Module,
+        inputs: dict[str, Tensor],
+        return_outputs: bool = False,
+        num_items_in_batch: Tensor | int | None = None,
     ) -> Any:
         if WEIGHT not in inputs:
             if model.training:
@@ -47,7 +52,7 @@ class Trainer(transformers.Trainer):
         loss = (self._losses(logits.float(), inputs) * inputs[WEIGHT].to(logits.device)).mean()
         return (loss, outputs) if return_outputs else loss
 
-    def prediction_step(self, model: Any, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+    def prediction_step(self, model: nn.Module, inputs: dict[str, Tensor], *args: Any, **kwargs: Any) -> Any:
         return super().prediction_step(model, _for_model(inputs), *args, **kwargs)
 
     def _losses(self, logits: Tensor, inputs: Mapping[str, Tensor]) -> Tensor:
@@ -60,13 +65,13 @@ class Trainer(transformers.Trainer):
                 f"Load the model with num_labels={offsets.shape[-1]}."
             )
         config = getattr(self.model, "config", None)
-        if labels.ndim == 2 and getattr(config, "problem_type", None) != "single_label_classification":
+        if labels.ndim == 2 and getattr(config, "problem_type", None) != SingleLabel.problem_type:
             if config is not None:  # as the stock model does when it is given such labels; the checkpoint needs it
-                config.problem_type = "multi_label_classification"
+                config.problem_type = MultiLabel.problem_type
             return binary_cross_entropy(logits + offsets, labels.float())
         targets = labels.float() if labels.ndim == 2 else labels.long()
         return cross_entropy(logits + offsets, targets, excluded.long(), self.args.label_smoothing_factor)
 
 
-def _for_model(inputs: Mapping[str, Any]) -> dict[str, Any]:
+def _for_model(inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return {name: value for name, value in inputs.items() if name not in COLUMNS}

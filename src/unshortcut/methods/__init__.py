@@ -1,1 +1,1 @@
-"""The debiasing methods. Code outside this package reaches them only through `registry`, `base` and `options`."""
+"""The debiasing methods. Code outside this package reaches a concrete one only through `lookup` and `registry`."""

@@ -1,4 +1,4 @@
-"""The parts of a debiasing method: a source of bias predictions, and a loss that uses them."""
+"""The parts of a debiasing method: a source of bias predictions, and an objective that uses them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -9,16 +9,17 @@ import torch
 from torch import Tensor
 
 from unshortcut import log
-from unshortcut.config import TrainConfig
+from unshortcut.arrays import Indices
 from unshortcut.cues.linear import fit_calibration
-from unshortcut.data import Examples, Indices, splits
+from unshortcut.data import Examples, splits
 from unshortcut.errors import InputError
-from unshortcut.methods.options import MethodOptions
+from unshortcut.methods.job import Job
 from unshortcut.models import Classifier
 from unshortcut.models.loading import is_fine_tuned
 from unshortcut.records import Notes
-from unshortcut.training import Engine, Loss
-from unshortcut.training.stage import floored_log_probabilities
+from unshortcut.settings import RunSettings
+from unshortcut.tasks.losses import floored_log_probabilities
+from unshortcut.training import Loss
 
 _ANNEALED_TO = 0.8
 
@@ -36,19 +37,41 @@ class Features:
 class Bias:
     """What a frozen bias model, which holds the shortcut, predicts for each example."""
 
-    examples: Examples
-    logits: Tensor  # [rows, classes]
+    logits: Tensor  # [rows, classes]; log-probabilities will do
     seen: Indices | None = None  # the rows that it was trained on
     features: Features | None = None
     model: Classifier | None = None  # gives the features of new rows
     notes: Notes = field(default_factory=dict)
     predicts_labels: bool = True  # False where the logits are made from the labels, so that they have no accuracy
+    rows: Examples | None = None  # to train on in place of the job's. The logits are then for these
 
     @classmethod
-    def of_encoder(cls, examples: Examples, model: Classifier, g: Tensor, seen: Indices, notes: Notes) -> "Bias":
+    def of_encoder(cls, model: Classifier, g: Tensor, seen: Indices, notes: Notes) -> "Bias":
         weight, bias = model.head.weight.detach().clone(), model.head.bias
         intercept = torch.zeros_like(weight[:, 0]) if bias is None else bias.detach().clone()
-        return cls(examples, g @ weight.T + intercept, seen, Features(g, weight, intercept), notes=notes)
+        return cls(g @ weight.T + intercept, seen, Features(g, weight, intercept), notes=notes)
+
+    def checked(self, job: Job) -> tuple["Bias", Examples]:
+        """The bias on the run's device, and the rows to train on, once they are known to fit each other."""
+        logits, rows = (
+            torch.as_tensor(self.logits, dtype=torch.float32, device=job.labels.device),
+            self.rows or job.rows,
+        )
+        if not set(rows.labels) <= set(range(len(job.rows.classes))) or {len(texts) for texts in rows.sides} != {
+            len(rows)
+        }:
+            raise InputError("Bias.rows must have a text and one of the table's labels for each row. Use rows.take().")
+        if len(rows.origin) != len(rows):  # texts and labels were added by hand
+            rows = replace(rows, origin=np.full(len(rows), -1), lines=np.zeros(len(rows), np.int64), extra={})
+        elif len(logits) == len(job.rows) != len(rows):  # each row gets the logits of the one that it came from
+            logits = logits[np.searchsorted(job.rows.origin, rows.origin)]
+        wanted = (len(rows), len(rows.classes))
+        if logits.shape != wanted or logits.log_softmax(1).isnan().any():
+            fix = f"It must give {wanted}, a row per training row and a column per class, with no NaN."
+            raise InputError(
+                f"The bias source of {job.settings.method} gave logits of shape {tuple(logits.shape)}. {fix}"
+            )
+        return replace(self, logits=logits), rows
 
     @torch.no_grad()
     def read_by(self, head: torch.nn.Linear) -> "Bias":
@@ -61,12 +84,12 @@ class Bias:
 
     @property
     def unseen(self) -> Indices:
-        return np.setdiff1d(np.arange(len(self.examples)), [] if self.seen is None else self.seen)
+        return np.setdiff1d(np.arange(len(self.logits)), [] if self.seen is None else self.seen)
 
     @torch.no_grad()
-    def calibrated(self, *, balanced: bool = False) -> "Bias":
+    def calibrated(self, labels: Indices, *, balanced: bool = False) -> "Bias":
         """With a temperature and intercepts fitted on the unseen rows. The published methods have no such step."""
-        unseen, labels = self.unseen, self.examples.labels
+        unseen = self.unseen
         if not len(unseen):
             raise InputError("`calibrate` needs rows that the bias model has not seen. There are none: leave it out.")
         scale, intercepts = fit_calibration(self.logits.cpu().numpy()[unseen], labels[unseen])
@@ -78,89 +101,93 @@ class Bias:
         notes = self.notes | {"calibration": {"scale": scale, "intercepts": intercepts.tolist()}}
         return replace(self, logits=self.logits * scale + shift, features=features, notes=notes)
 
-    def scores(self) -> dict[str, float]:
+    def scores(self, gold: Indices) -> dict[str, float]:
         """Accuracy and confidence on the unseen rows, or on all rows if it has seen them all."""
         unseen = self.unseen
-        rows = unseen if len(unseen) else np.arange(len(self.examples))
-        labels = torch.from_numpy(self.examples.labels[rows])
+        rows = unseen if len(unseen) else np.arange(len(gold))
+        labels = torch.from_numpy(gold[rows])
         confidence, predicted = floored_log_probabilities(self.logits).cpu()[rows].exp().max(1)
         means = {"accuracy": predicted == labels, "mean_confidence": confidence, "share_above_0.9": confidence > 0.9}
         counts = {"unseen_rows": len(unseen), "majority": int(labels.bincount().max()) / len(rows)}
         return counts | {name: values.float().mean().item() for name, values in means.items()}
 
 
-class BiasSource:
-    """Builds a bias model."""
+class Source:
+    """Builds a bias model. Subclass this, and return a `Bias` from `__call__`."""
 
     needs: ClassVar = ""  # for the list of methods
     uses: ClassVar[tuple[str, ...]] = ()  # the options that it reads
     tuning_advice: ClassVar = ""  # what to change if the bias model is poor
     overconfidence_fixes: ClassVar[tuple[str, ...]] = ("calibrate",)  # options to switch on
     always_calibrated = False
+    suits_any_table = True  # False where it needs a file of the user's
     replaceable = True  # by the sources that `avoid` and `bias_probabilities` specify
 
-    def fit(self, train: Examples, engine: Engine, options: MethodOptions) -> Bias:
+    def __call__(self, job: Job) -> Bias:
         raise NotImplementedError
 
-    def check(self, train: Examples, options: MethodOptions) -> None:
+    def check(self, train: Examples, settings: RunSettings) -> None:
         """Raise `InputError` if it cannot work here."""
 
-    def with_spare_rows(self, spare: Examples) -> "BiasSource":
+    def with_spare_rows(self, spare: Examples) -> "Source":
         """This source, given labelled rows that the main model will not train on."""
         return self
 
-    def fingerprints(self, options: MethodOptions) -> dict[str, str]:
+    def fingerprints(self, settings: RunSettings) -> dict[str, str]:
         return {}
 
-    def cost(self, rows: int, config: TrainConfig, options: MethodOptions) -> float:
+    def cost(self, rows: int, settings: RunSettings) -> float:
         return 0.0
 
 
-def rows_to_fit(train: Examples, engine: Engine, options: MethodOptions) -> Indices:
+def rows_to_fit(job: Job) -> Indices:
     """Every row; or, where the bias is to be calibrated, all but a tenth that is held out for that."""
-    size = len(train) - len(train) // 10 if options.calibrate else len(train)
-    return splits.sample(train.labels, size, engine.config.seed)
+    size = len(job.rows) - len(job.rows) // 10 if job.settings.calibrate else len(job.rows)
+    return splits.sample(job.rows.labels, size, job.settings.seed)
 
 
-def load_untuned(train: Examples, engine: Engine, options: MethodOptions) -> Classifier:
+def load_untuned(job: Job) -> Classifier:
     """The encoder for a bias model that must not know the task."""
-    name = options.bias_model or engine.config.model
+    name = job.settings.bias_model or job.settings.model
     if is_fine_tuned(name):
         log.warning(
             f"{name} is already fine-tuned, so a bias model made from it may know the task and not just its "
             "shortcuts. Give `bias_model` the pretrained encoder that it came from."
         )
-    return engine.load(train.classes, name)
+    return job.load(name)
 
 
-class BiasLoss(Loss):
-    """The base of the losses that use a bias model's distribution b."""
+class Objective(Loss):
+    """Subclass this for a loss that needs no bias model, and return each row's loss from `forward(step)`."""
 
-    uses: ClassVar[tuple[str, ...]] = ("anneal",)
-    log_b: Tensor  # [rows, classes]
-
-    def __init__(self, bias: Bias, options: MethodOptions) -> None:
-        super().__init__()
-        self.examples, self.options = bias.examples, options
-        self.register_buffer("log_b", floored_log_probabilities(bias.logits))
-
-    def prepare(self, model: Classifier, engine: Engine) -> None:
-        """Make whatever else the loss needs, such as a teacher or parameters as wide as the model."""
-
-    def strength(self, progress: float) -> float:
-        """The power of b. With annealing (Utama et al. 2020b) it falls over the run."""
-        return 1 - (1 - _ANNEALED_TO) * progress if self.options.anneal else 1.0
+    uses: ClassVar[tuple[str, ...]] = ()  # the options that it reads
 
     def counter_pairs(self) -> Sequence[Notes]:
         """Rows that the model sees as alike although their labels differ, for the report."""
         return ()
 
     @classmethod
-    def with_retrospection(cls) -> "type[BiasLoss] | None":
-        """The form of this loss that does retrospection, if it has one."""
+    def with_retrospection(cls) -> "type[Objective] | None":
+        """The form of this objective that does retrospection, if it has one."""
         return None
 
     @classmethod
-    def cost(cls, config: TrainConfig, options: MethodOptions) -> float:
+    def cost(cls, settings: RunSettings) -> float:
         """Beyond the main model's epochs, and in the same unit."""
         return 0.0
+
+
+class Debiased(Objective):
+    """Subclass this for a loss that uses `self.log_b`, the bias model's log-probabilities: [rows, classes]."""
+
+    uses: ClassVar[tuple[str, ...]] = ("anneal",)
+    log_b: Tensor
+
+    def __init__(self, job: Job, bias: Bias) -> None:
+        super().__init__()
+        self.examples, self.settings = job.rows, job.settings
+        self.register_buffer("log_b", floored_log_probabilities(bias.logits))
+
+    def strength(self, progress: float) -> float:
+        """The power of b. With annealing (Utama et al. 2020b) it falls over the run."""
+        return 1 - (1 - _ANNEALED_TO) * progress if self.settings.anneal else 1.0

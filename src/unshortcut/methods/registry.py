@@ -1,11 +1,11 @@
-"""Every built-in method by name. A new method, source or loss is one file, and one line here."""
+"""Every built-in method by name. A new method, source or objective is one file, and one line here."""
 
 import pkgutil
 from typing import Any
 
 METHODS = {
     "plain": "base:PLAIN",
-    "auto": "auto.method:Auto",
+    "auto": "auto:Auto",
     "ci-snlu": "ci_snlu.method:CI_SNLU",
     "ci-snlu-no-retrospection": "ci_snlu.method:WITHOUT_RETROSPECTION",
     "ci-snlu-poe": "ci_snlu.method:WITH_POE",
@@ -21,32 +21,34 @@ METHODS = {
     "bias-experts": "baselines.weak_learner:BIAS_EXPERTS",
     "interpoll": "baselines.weak_learner:INTERPOLL",
 }
-EARLIER = {"auto-1": "auto.method:AUTO_1"}  # versions that are not listed, and that stored studies can still name
 
-REPAIR = {"repair": "repair:Repair"}  # not listed either: it needs a trained model
+UNLISTED = {"repair": "repair:Repair"}  # it needs a trained model
 
-# Each source with each loss is a method too, named SOURCE-LOSS.
+# Each source with each objective is a method too, named SOURCE-LOSS.
 SOURCES = {
     "shallow": "ci_snlu.shallow:Shallow",
     "weak": "baselines.weak_learner:Weak",
     "overlap": "baselines.pair_sources:Overlap",
     "one-text": "baselines.pair_sources:OneText",
-    "known": "debiasing:Known",
-    "given": "debiasing:Given",
+    "known": "user_sources:Known",
+    "given": "user_sources:Given",
 }
-LOSSES = {
+OBJECTIVES = {
     "reweight": "baselines.losses:Reweight",
     "poe": "baselines.losses:ProductOfExperts",
     "conf-reg": "baselines.losses:ConfidenceRegularisation",
     "learned-mixin": "baselines.losses:LearnedMixin",
     "add": "ci_snlu.add:Add",
 }
-TREAT = "auto.treat"  # `auto` without its training
 WITH_BIAS = "ci_snlu.method:WithBias"  # the predictor for a run that kept its bias model
 
 
 def combinations() -> dict[str, tuple[str, str]]:
-    return {f"{source}-{loss}": (SOURCES[source], LOSSES[loss]) for source in SOURCES for loss in LOSSES}
+    return {
+        f"{source}-{objective}": (SOURCES[source], OBJECTIVES[objective])
+        for source in SOURCES
+        for objective in OBJECTIVES
+    }
 
 
 def names() -> list[str]:

@@ -4,7 +4,7 @@ from bisect import bisect_left, insort
 
 import numpy as np
 
-from unshortcut.data import Indices
+from unshortcut.arrays import Indices
 from unshortcut.models.tokens import Tokens
 
 

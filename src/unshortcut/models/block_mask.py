@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unshortcut.data import Indices
+from unshortcut.arrays import Indices
 from unshortcut.models.bins import lay_out, width_multiple
 from unshortcut.models.hardware import Hardware
 from unshortcut.models.tokens import Tokens
@@ -42,10 +42,10 @@ def _deberta(body: Any, layout: Layout) -> Iterator[None]:
     # Each layer projects and scores every relative position, and short rows use only the few in the middle.
     span = min(full, int(encoder.get_rel_pos(torch.empty(1, layout.longest, 1)).abs().max()) + 1)
 
-    def narrowed(_: Any, args: Any, options: dict[str, Any]) -> Any:
+    def narrowed(_: object, args: object, options: dict[str, Tensor]) -> tuple[object, dict[str, Tensor]]:
         return args, options | {"rel_embeddings": options["rel_embeddings"][full - span : full + span]}
 
-    def first_tokens(_: Any, __: Any, output: Any) -> Any:
+    def first_tokens(_: object, __: object, output: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
         """The head reads nothing else, so the last feed-forward layer need not either."""
         return _gathered(output[0], layout.from_packed[:, :1]), *output[1:]
 

@@ -8,9 +8,11 @@ import numpy as np
 import torch
 import xxhash
 from torch import Tensor, nn
+from transformers import PreTrainedTokenizerBase
 
 from unshortcut import log
-from unshortcut.data import Examples, Indices
+from unshortcut.arrays import Indices
+from unshortcut.data import Examples
 from unshortcut.models import dropout
 from unshortcut.models.block_mask import PACKINGS, Layout, Packing
 from unshortcut.models.hardware import Hardware
@@ -18,8 +20,8 @@ from unshortcut.models.onednn import for_inference
 from unshortcut.models.packed import Architecture, architecture_of, encode
 from unshortcut.models.stock import StockForward
 from unshortcut.models.tokens import Tokens, tokenize
+from unshortcut.tasks import Task, task_of_model
 
-MULTI_LABEL = "multi_label_classification"
 _TRIAL_ROWS = (["A first row, longer than the rest.", "Two", "The third."], ["And its pair", "too", "It ends here!"])
 
 # Examples are immutable, so all the models and runs that use them can share their tokens.
@@ -29,7 +31,7 @@ _tokenized: WeakKeyDictionary[Examples, dict[object, Tokens]] = WeakKeyDictionar
 class Classifier(nn.Module):
     """Logits are `head(h)`, and calling the module gives h. Methods change the loss at that point."""
 
-    def __init__(self, name: str, model: Any, tokenizer: Any, hardware: Hardware) -> None:
+    def __init__(self, name: str, model: Any, tokenizer: PreTrainedTokenizerBase, hardware: Hardware) -> None:
         super().__init__()
         self.name, self.model, self.tokenizer, self.hardware = (name, model.to(hardware.device), tokenizer, hardware)
         self.eval()
@@ -51,8 +53,8 @@ class Classifier(nn.Module):
         return list(map(str, self.model.config.id2label.values()))
 
     @property
-    def is_multi_label(self) -> bool:
-        return bool(self.model.config.problem_type == MULTI_LABEL and len(self.classes) > 1)
+    def task(self) -> Task:
+        return task_of_model(self.name, self.classes, vars(self.model.config))
 
     @property
     def path(self) -> str:

@@ -4,12 +4,11 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from typing import Any, TypeVar, cast
+from typing import TypeVar, cast
 
 import numpy as np
 import torch
 import torch.distributed as dist
-from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
@@ -51,7 +50,7 @@ class Hardware:
             precisions = "fp32", "fp32"
         return cls(device, *precisions, rank, processes, config)
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> dict[str, str | int]:
         name = torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else self.device.type
         threads = torch.get_num_threads()
         return {"device": name, "precision": self.precision, "threads": threads, "processes": self.processes}
@@ -77,7 +76,7 @@ class Hardware:
                 )
             yield
 
-    def to_device(self, values: NDArray[Any]) -> Tensor:
+    def to_device(self, values: np.ndarray) -> Tensor:
         """The array as a tensor on the device. The host does not wait for the copy."""
         tensor = torch.from_numpy(np.require(values, requirements=["C", "W"]))
         if self.device.type == "cuda":
@@ -115,7 +114,7 @@ class Hardware:
         """Run an action, such as writing a file, on the main process. The others get its result or its error."""
         if self.processes == 1:
             return action()
-        outcome: list[Any] = [None]
+        outcome: list[object] = [None]
         if self.rank == 0:
             try:
                 outcome[0] = action()

@@ -8,16 +8,17 @@ from typing import Any
 
 import torch
 import transformers
-from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTokenizer
+from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTokenizer, PreTrainedTokenizerBase
 
 from unshortcut import log
 from unshortcut.config import HardwareConfig
 from unshortcut.data import Examples, labels
 from unshortcut.errors import InputError, UnshortcutError, first_line, listed
 from unshortcut.models import sources
-from unshortcut.models.classifier import MULTI_LABEL, Classifier
+from unshortcut.models.classifier import Classifier
 from unshortcut.models.hardware import Hardware, explaining_memory
 from unshortcut.models.saving import silenced
+from unshortcut.tasks import SingleLabel, task_of
 
 # Without this, transformers takes a bot's unmerged conversion of pickled weights, or asks for one.
 _NO_CONVERSION = "DISABLE_SAFETENSORS_CONVERSION"
@@ -36,7 +37,7 @@ def load_trained(name: str, hardware: Hardware) -> Classifier:
 
 
 @torch.inference_mode(False)
-def adopt(name: str, model: Any, tokenizer: Any, hardware: Hardware) -> Classifier:
+def adopt(name: str, model: Any, tokenizer: PreTrainedTokenizerBase, hardware: Hardware) -> Classifier:
     """A copy of a classifier that the user holds in memory, so that theirs keeps its device, mode and precision."""
     model = copy.deepcopy(model).float().requires_grad_()
     model = model.merge_and_unload().requires_grad_() if hasattr(model, "merge_and_unload") else model  # LoRA
@@ -68,7 +69,7 @@ def load_encoder(name: str, classes: Sequence[str], hardware: Hardware, seed: in
     old, new = (list(map(labels.key, names)) for names in (_class_names(config), classes))
     config.id2label = dict(enumerate(classes))
     config.label2id = {label: at for at, label in enumerate(classes)}
-    config.problem_type = "single_label_classification"
+    config.problem_type = SingleLabel.problem_type
     vars(config).pop("thresholds", None)
     hardware.seed(seed)
     classifier = _assemble(name, _load_model(name, config, hardware.config)[0], hardware, add_segments=True)
@@ -89,12 +90,11 @@ def load_encoder(name: str, classes: Sequence[str], hardware: Hardware, seed: in
 
 
 def adapt_to_labels(classifier: Classifier, examples: Examples) -> Classifier:
-    """For a multi-label table, sigmoid outputs. A new head starts at each label's share, or rare ones learn slowly."""
-    if examples.label_sets is not None:
-        classifier.model.config.problem_type = MULTI_LABEL
-        if (bias := classifier.head.bias) is not None and not bias.any():
-            shares = (examples.label_sets.sum(0) + 0.5) / (len(examples) + 1)
-            bias.data.copy_(torch.from_numpy(shares).logit())
+    """Give an encoder the table's task, and a new head the bias that this task starts from."""
+    task, bias = task_of(examples), classifier.head.bias
+    classifier.model.config.problem_type = task.problem_type
+    if bias is not None and not bias.any():
+        bias.data.copy_(torch.from_numpy(task.initial_bias(examples)))
     return classifier
 
 

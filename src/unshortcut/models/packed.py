@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from unshortcut.data import Indices
+from unshortcut.arrays import Indices
 from unshortcut.models.bins import lay_out, width_multiple
 from unshortcut.models.dropout import dropout
 from unshortcut.models.hardware import Hardware

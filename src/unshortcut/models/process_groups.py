@@ -7,7 +7,7 @@ They stop only when the last reference to the group is gone, so the Gloo groups 
 import atexit
 from functools import cache
 from importlib import import_module
-from typing import Any
+from typing import cast
 
 import torch
 import torch.distributed as dist
@@ -26,9 +26,9 @@ def join(*, cpu: bool) -> tuple[torch.device, int, int]:
 
 
 @cache
-def hosts() -> Any:
+def hosts() -> dist.ProcessGroup:
     """A group that exchanges values between CPUs, whatever device the processes train on."""
-    group = dist.new_group(backend="gloo")
+    group = cast(dist.ProcessGroup, dist.new_group(backend="gloo"))
     atexit.register(_release_hosts)
     return group
 
@@ -38,6 +38,6 @@ def _release_hosts() -> None:
     hosts.cache_clear()
 
 
-def _destroy(group: Any) -> None:
+def _destroy(group: dist.ProcessGroup | None) -> None:
     if dist.is_initialized():  # the caller may have destroyed every group already
         dist.destroy_process_group(group)

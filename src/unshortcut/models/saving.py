@@ -7,12 +7,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from transformers import PreTrainedTokenizerBase
 from transformers.utils import logging as transformers_logging
 
 from unshortcut import files
+from unshortcut.records import Notes
 
 
-def save(model: Any, tokenizer: Any, folder: Path) -> None:
+def save(model: Any, tokenizer: PreTrainedTokenizerBase, folder: Path) -> None:
     with files.writing(folder), silenced():
         model.save_pretrained(folder)
         if backend := getattr(tokenizer, "backend_tokenizer", None):
@@ -34,7 +36,7 @@ def save(model: Any, tokenizer: Any, folder: Path) -> None:
 
 
 @contextmanager
-def _editing(path: Path) -> Iterator[dict[str, Any]]:
+def _editing(path: Path) -> Iterator[Notes]:
     content = json.loads(path.read_bytes())
     yield content
     files.write_text(path, json.dumps(content, indent=2) + "\n")

@@ -1,23 +1,26 @@
 """Where a model's files are: in a folder, in a run, in the Hugging Face cache or on the Hub."""
 
+import hashlib
 import os
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
+import xxhash
 from huggingface_hub import constants, errors, get_hf_file_metadata, hf_hub_url, try_to_load_from_cache
 
 from unshortcut import log
 from unshortcut.errors import InputError
 
 _TOKENIZER_FILES = ("tokenizer.json", "tekken.json", "*vocab*", "*.model", "*.spm", "*.tiktoken")
+_MODEL_FILES = ("config.json", "*.safetensors", "pytorch_model*.bin", *_TOKENIZER_FILES)
 _MERGE = (
     "Merge it first: peft.AutoPeftModelForSequenceClassification.from_pretrained(FOLDER)"
     ".merge_and_unload().save_pretrained(NEW), and save the tokenizer there too."
 )
 
 # A run loads its encoder several times, and need ask the Hub only once.
-_on_hub: set[str] = set()
+_on_hub: dict[str, str] = {}  # with its commit
 _cached: dict[str, str] = {}
 
 
@@ -30,20 +33,32 @@ def locate(name: str, *, to_train: bool = False) -> str:
     try:
         # Some of transformers' requests have no timeout, so they are made only to a Hub that answers.
         if name not in _on_hub:
-            get_hf_file_metadata(hf_hub_url(name, "config.json"), timeout=constants.HF_HUB_ETAG_TIMEOUT)
+            about = get_hf_file_metadata(hf_hub_url(name, "config.json"), timeout=constants.HF_HUB_ETAG_TIMEOUT)
+            _on_hub[name] = about.commit_hash or ""
     except Exception as error:  # whatever the HTTP client raises
         if not remember(name):
             raise InputError(_why_not(name, error)) from error
         if not isinstance(error, errors.OfflineModeIsEnabled):
             log.info(f"The Hub did not give {name}; using the copy in the local cache.")
         return _cached[name]
-    _on_hub.add(name)
     return name
+
+
+def model_fingerprint(name: str) -> str:
+    """Changes with a model's weights, config or tokenizer. For a model on the Hub, it is its commit."""
+    source = locate(name)
+    if name in _on_hub or name in _cached:
+        return _on_hub.get(name) or Path(source).name
+    digest = xxhash.xxh3_128()
+    for path in sorted({path for pattern in _MODEL_FILES for path in Path(source).glob(pattern)}):
+        with path.open("rb") as file:
+            hashlib.file_digest(file, lambda: digest)
+    return digest.hexdigest()
 
 
 def remember(name: str) -> bool:
     """From now on, take this model from the cache, if it is there."""
-    _on_hub.discard(name)
+    _on_hub.pop(name, None)
     with suppress(errors.HFValidationError):
         if isinstance(config := try_to_load_from_cache(name, "config.json"), str):
             _cached[name] = str(Path(config).parent)

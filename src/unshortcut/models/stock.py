@@ -6,10 +6,9 @@ from typing import Any, Literal
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from unshortcut.data import Indices
+from unshortcut.arrays import Flags, Indices
 from unshortcut.models.bins import split_by_length
 from unshortcut.models.hardware import Hardware
 from unshortcut.models.tokens import Tokens
@@ -56,7 +55,7 @@ class StockForward:
             keys += np.bincount(np.repeat(np.arange(len(rows)), tokens.lengths[rows])[is_end], minlength=len(rows))
         return (np.flatnonzero(keys == key) for key in np.unique(keys))
 
-    def mask(self, tokens: Tokens, rows: Indices) -> NDArray[np.bool_]:
+    def mask(self, tokens: Tokens, rows: Indices) -> Flags:
         """Where a batch has real tokens: [rows, length]."""
         lengths = tokens.lengths[rows]
         real = np.arange(lengths.max()) < lengths[:, None]

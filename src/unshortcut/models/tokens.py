@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any
 
 import numpy as np
 import xxhash
 from numpy.typing import NDArray
+from transformers import PreTrainedTokenizerBase
 
 from unshortcut import log
-from unshortcut.data import Examples, Indices
+from unshortcut.arrays import Indices
+from unshortcut.data import Examples
 from unshortcut.errors import quoted
 
 _CHARACTERS_PER_TOKEN = 100  # far more than any ordinary text has
@@ -43,7 +44,9 @@ class Tokens:
         return digest.hexdigest()
 
 
-def tokenize(tokenizer: Any, texts: Sequence[str], pairs: Sequence[str] | None, title: str | None = None) -> Tokens:
+def tokenize(
+    tokenizer: PreTrainedTokenizerBase, texts: Sequence[str], pairs: Sequence[str] | None, title: str | None = None
+) -> Tokens:
     """Cut each row to the tokenizer's `model_max_length`, as `truncation=True` does."""
     limit = tokenizer.model_max_length
     ids, segments, lengths, truncated = [], [], [], 0
@@ -64,7 +67,7 @@ def tokenize(tokenizer: Any, texts: Sequence[str], pairs: Sequence[str] | None, 
     return Tokens(np.concatenate(ids), all_segments, np.cumsum(sizes) - sizes, sizes, truncated)
 
 
-def choose_length(tokenizer: Any, examples: Examples, limit: int) -> int:
+def choose_length(tokenizer: PreTrainedTokenizerBase, examples: Examples, limit: int) -> int:
     """The multiple of 64 that holds 99.5% of the rows. Rows are not padded to it, so spare length costs nothing."""
     some = _sample(examples)
     encoded = _encode(tokenizer, list(map(list, some.sides)), _LONGEST_CHOSEN)
@@ -80,7 +83,7 @@ def report_truncation(name: str, truncated: int, rows: int, length: int, fix: st
         log.info(message)
 
 
-def warn_of_poor_vocabulary(tokenizer: Any, examples: Examples, model: str) -> None:
+def warn_of_poor_vocabulary(tokenizer: PreTrainedTokenizerBase, examples: Examples, model: str) -> None:
     """A vocabulary made for another language gives unknown tokens, or pieces of a letter or two."""
     texts = [text[:500] for text in _sample(examples).texts[::4]]
     pieces = tokenizer(texts, add_special_tokens=False, truncation=False, verbose=False)["input_ids"]
@@ -101,7 +104,7 @@ def _sample(examples: Examples) -> Examples:
     return examples.take(np.linspace(0, len(examples) - 1, min(len(examples), _SAMPLE)).astype(np.int64))
 
 
-def _encode(tokenizer: Any, columns: list[list[str]], length: int) -> dict[str, list[list[int]]]:
+def _encode(tokenizer: PreTrainedTokenizerBase, columns: list[list[str]], length: int) -> dict[str, list[list[int]]]:
     """A tokenizer reads all of a text before it truncates, so very long texts are cut first."""
     most = _CHARACTERS_PER_TOKEN * length
     part = slice(-most, None) if tokenizer.truncation_side == "left" else slice(most)

@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 
 from unshortcut.config import TableConfig
-from unshortcut.cues.treatment import Finding, FindingKind
+from unshortcut.edits.treatment import Finding, FindingKind
 from unshortcut.errors import listed
 from unshortcut.log import points, printable
 from unshortcut.records import AuditResult, ViewScores
@@ -23,7 +23,7 @@ _SHOWN = 10
 _FINDINGS: dict[FindingKind, str] = {
     "single_texts": "In single texts, a shortcut and a meaningful word look alike, so only the cues that you name "
     "are treated.",
-    "multi_label": "In a multi-label table, only the cues that you name are treated.",
+    "several_labels": "Where rows can have several labels, only the cues that you name are treated.",
     "unrelated_texts": "Word overlap says nothing about the label, so one text may decide it. Only the cues that you "
     "name are treated.",
     "related_texts": "Word overlap explains {share} of the label, so the label seems to be about how the two texts "
@@ -42,6 +42,7 @@ _FINDINGS: dict[FindingKind, str] = {
     "spans": "It shuffles {cues} among the rows, so that each is as common with one label as with another.",
     "misspelt": "Misspellings in {cues} go with the label, so it puts some in the other texts too.",
     "swapped": "It swaps the terms of {cues} for others, differently in each epoch.",
+    "edited": "It edits {cues} in some of the rows, differently in each epoch.",
     "group_weights": "It weights the rows so that {cues} says nothing about the label.",
     "untreatable": "It can't treat {cues}: almost no row contradicts it, and it is not text that could be edited. "
     "The model may still rely on it. Add rows that contradict it.",
@@ -59,7 +60,7 @@ def shell_command(
 ) -> str:
     """A command that reads a table in this way and avoids these cues, into a folder that does not exist yet."""
     words = ["unshortcut", *(f"./{word}" if word.startswith("-") else word for word in start if word != "--baseline")]
-    for name, given in (vars(reading) | {"config": config, "avoid": tuple(avoid)}).items():
+    for name, given in (vars(TableConfig.of(reading)) | {"config": config, "avoid": tuple(avoid)}).items():
         flag = "--" + name.replace("_", "-")
         for value in filter(None, given if isinstance(given, tuple) else [given]):
             if value is True:
@@ -134,7 +135,7 @@ def view_title(view: ViewScores) -> str:
 
 def describe(finding: Finding) -> str:
     values = {
-        "cues": listed(dict.fromkeys(finding.cues), 6),  # a word can be a cue in both texts of a pair
+        "cues": listed(dict.fromkeys(finding.cues), 6),
         "share": f"{finding.explained:.0%}",
         "suggested": list(finding.suggested),
     }

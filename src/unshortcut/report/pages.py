@@ -3,9 +3,9 @@
 import base64
 import difflib
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from functools import cache
-from pathlib import Path
-from typing import Any
+from pathlib import Path, PureWindowsPath
 
 import jinja2
 import regex
@@ -17,6 +17,7 @@ from unshortcut.records import AuditResult, Notes, ProbeResult, RunRecord, Study
 from unshortcut.report import probes, tables
 from unshortcut.report import study as study_report
 from unshortcut.report.findings import reliance_table, view_title
+from unshortcut.tasks import task_of_run
 
 _PAIRS_SHOWN = 12
 _LONGEST_TEXT = 600
@@ -24,26 +25,42 @@ _LONGEST_TEXT = 600
 
 def run_page(record: RunRecord, pairs: Sequence[Notes], made: dict[str, list[Notes]]) -> str:
     metrics, baseline = record["metrics"], record["baseline_metrics"]
-    score: Any = "macro_f1" if "thresholds" in record else "accuracy"
-    bars: list[Any] = [(name, metrics[name].get(score), baseline and baseline[name].get(score)) for name in metrics]
+    task = task_of_run(record)
+    score = task.metric
+    bars: list[tuple[str, object, object]] = [
+        (name, metrics[name].get(score), baseline and baseline[name].get(score)) for name in metrics
+    ]
     for name, group in metrics["dev"].get("slices", {}).get("difficulty", {"groups": {}})["groups"].items():
         if group["rows"]:
             theirs = baseline and baseline["dev"]["slices"]["difficulty"]["groups"][name]["accuracy"]
             bars.append((f"dev, {name} rows ({group['rows']:,})", group["accuracy"], theirs))
     shown = [pair | {"shared": _shared(pair)} for pair in pairs[:_PAIRS_SHOWN]]
-    return _render("run.html", run=record, bars=bars, pairs=shown, pair_count=len(pairs), made=made, tables=tables)
+    return _render(
+        "run.html", run=record, task=task, bars=bars, pairs=shown, pair_count=len(pairs), made=made, tables=tables
+    )
 
 
 def model_card(record: RunRecord) -> str:
-    """A card may be published, so it names a local model by its folder alone."""
-    base = record["repair"]["model"] if "repair" in record else record["settings"]["model"]
-    base = Path(base).resolve().name if Path(base).is_absolute() or Path(base).exists() else base
-    return _render(
-        "card.md",
-        base=base,
-        **{"thresholds": None} | record,
-        scores=tables.markdown(tables.scores_table(record["metrics"])),
-    )
+    """A card may be published, so it names a local model or file by its last part alone."""
+    verdict, settings = record["verdict"], record["settings"]
+    baseline = verdict.get("baseline", "plain")
+    public = {
+        "base": _public_name(record["repair"]["model"] if "repair" in record else settings["model"]),
+        "method": PureWindowsPath(settings["method"]).name,
+        "sentence": verdict["sentence"].replace(baseline, _public_name(baseline)),
+    }
+    scores = tables.markdown(tables.scores_table(record["metrics"]))
+    return _render("card.md", **record, **public, task=task_of_run(record), scores=scores)
+
+
+def _public_name(model: str) -> str:
+    """Only a Hub id keeps its owner. A folder can look like one, so the id must be in the Hub's cache."""
+    from huggingface_hub import try_to_load_from_cache
+
+    with suppress(ValueError):
+        if not Path(model).exists() and try_to_load_from_cache(model, "config.json"):
+            return model
+    return PureWindowsPath(Path(model).resolve()).name
 
 
 def audit_page(audit: AuditResult) -> str:
@@ -60,14 +77,14 @@ def study_page(study: Study, figure: bytes) -> str:
     return _render("study.html", study=study, shown=shown, text=study_report, figure=base64.b64encode(figure).decode())
 
 
-def _render(name: str, **values: Any) -> str:
+def _render(name: str, **values: object) -> str:
     return _environment(escapes=name != "card.md").get_template(name).render(**values)
 
 
 @cache
 def _environment(*, escapes: bool) -> jinja2.Environment:
-    options: Any = {"undefined": jinja2.StrictUndefined, "trim_blocks": True, "lstrip_blocks": True}
-    environment = jinja2.Environment(loader=jinja2.PackageLoader("unshortcut.report"), autoescape=escapes, **options)
+    environment = jinja2.Environment(loader=jinja2.PackageLoader("unshortcut.report"), autoescape=escapes)
+    environment.undefined, environment.trim_blocks, environment.lstrip_blocks = jinja2.StrictUndefined, True, True
     environment.filters |= {"percent": tables.percent, "marked": _marked, "duration": duration, "count": "{:,}".format}
     environment.filters["markdown"] = tables.escape_markdown
     environment.globals |= {"changed": _changed, "probes": probes}

@@ -46,7 +46,7 @@ def _point(row: MethodSummary, name: str) -> tuple[float, float]:
     return 100 * found["mean"], 100 * (found["spread"] or 0)
 
 
-def _scatter(axes: Axes, table: StudyTable, styles: dict[str, Any]) -> Axes:
+def _scatter(axes: Axes, table: StudyTable, styles: dict[str, tuple[str, str]]) -> Axes:
     across, up = table["sets"][0], table["sets"][min(1, len(table["sets"]) - 1)]
     looks = list(product("os^DvP", _COLOURS))
     for row in table["methods"]:
@@ -60,7 +60,7 @@ def _scatter(axes: Axes, table: StudyTable, styles: dict[str, Any]) -> Axes:
     return axes
 
 
-def _sweep(axes: Axes, table: StudyTable, _: dict[str, Any]) -> Axes:
+def _sweep(axes: Axes, table: StudyTable, _: dict[str, tuple[str, str]]) -> Axes:
     rows = {row["method"]: row for row in table["methods"]}
     for name, colour in zip(table["sets"], _COLOURS, strict=False):
         points = [(x, *_point(rows[label], name)) for label, x in (table["x"] or {}).items() if label in rows]

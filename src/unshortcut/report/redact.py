@@ -1,50 +1,41 @@
-"""Results without the table's own words. Line numbers stay, and so do column names, labels and the user's own cues."""
+"""Results without the table's own words. Line numbers stay, and so do column names, labels and the user's own cues.
 
-from collections.abc import Collection, Sequence
+Fields are allowed in, and not filtered out: a new one stays out of redacted results until it is listed here.
+"""
+
+import copy
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar, cast
+from typing import TypeVar, cast
 
-from unshortcut.cues.treatment import Finding
-from unshortcut.records import ProbeResult, ProbeTest, RunRecord, ShortcutList
+from unshortcut.cues.kinds.terms import LISTS, is_term_list
+from unshortcut.edits.treatment import Finding
+from unshortcut.records import Notes, ProbeResult, ProbeTest, RunRecord, Scores, TableSummary
 
 HIDDEN = "(redacted)"
-_GENERAL = ("overlap", "length", "style", "style:spelling", "list:identity", "list:gender", "list:countries")
-_Audit = TypeVar("_Audit", bound=ShortcutList)
+_GENERAL = ("overlap", "length", "style", "style:spelling", *LISTS)
+_RUN = (
+    "format method_version classes columns versions hardware reused made_rows thresholds chosen_epoch verdict seconds"
+)
+_SHORTCUT = "kind label column rows coverage precision base_rate bits p_value artefact reliance"
+_AUDIT = "format rows tried majority views model caution probe"
+_TEST = "edit column artefact should_change rows flip_rate interval control_flip_rate stands_out answers_after"
+_Record = TypeVar("_Record")
 
 
-def audit(found: _Audit) -> _Audit:
-    shortcuts = []
-    for number, cue in enumerate(found["shortcuts"], 1):
-        hidden: Any = {"merged": [], "examples": [{"line": each["line"], "texts": []} for each in cue["examples"]]}
-        if cue["kind"] in ("word", "phrase", "column"):
-            hidden |= dict.fromkeys(("cue", "span"), f"{cue['kind']} {number} {HIDDEN}")
-            hidden["avoid"] = cue["avoid"] if cue["kind"] == "column" else HIDDEN
-        shortcuts.append(cue | hidden)
-    return cast(_Audit, {**found, "shortcuts": shortcuts})
+def _allowed(record: object, names: str) -> Notes:
+    return {name: value for name, value in cast(Notes, record).items() if name in names.split()}
 
 
-def probe(result: ProbeResult, named: Collection[str]) -> ProbeResult:
-    return result | {"tests": tests(result["tests"], named)}
+def _numbers(notes: object) -> Notes:
+    """Of a method's own notes, which may hold anything."""
+    return {name: value for name, value in cast(Notes, notes).items() if _is_numeric(value)}
 
 
-def tests(found: Sequence[ProbeTest], named: Collection[str]) -> list[ProbeTest]:
-    specs, redacted = sorted({test["cue"] for test in found}), []
-    for test in found:
-        is_known = test["cue"] in (*named, *_GENERAL)
-        span = test["cue"] if is_known else f"phrase {specs.index(test['cue']) + 1} {HIDDEN}"
-        examples: Any = [
-            {key: value for key, value in each.items() if key not in ("before", "after")} for each in test["examples"]
-        ]
-        redacted.append(
-            test
-            | {
-                "cue": span if is_known else HIDDEN,
-                "span": span,
-                "name": f"{span}: {test['edit']}",
-                "examples": examples,
-            }
-        )
-    return redacted
+def _is_numeric(value: object) -> bool:
+    if isinstance(value, dict | list):
+        return bool(value) and all(map(_is_numeric, value.values() if isinstance(value, dict) else value))
+    return value is None or isinstance(value, int | float)
 
 
 def cues(specs: Sequence[str], named: Collection[str] = ()) -> tuple[str, ...]:
@@ -52,28 +43,80 @@ def cues(specs: Sequence[str], named: Collection[str] = ()) -> tuple[str, ...]:
 
 
 def finding(found: Finding, named: Collection[str]) -> Finding:
-    return (
-        found
-        if found.kind == "counter_pairs"
-        else replace(found, cues=cues(found.cues, named), suggested=cues(found.suggested, named))
+    if found.kind == "counter_pairs":  # it names edits
+        return found
+    return replace(found, cues=cues(found.cues, named), suggested=cues(found.suggested, named))
+
+
+def table(summary: TableSummary) -> TableSummary:
+    skipped = [{"line": row["line"], "reason": HIDDEN} for row in summary["skipped"]]
+    return cast(
+        TableSummary, _allowed(summary, "name rows columns labels fingerprint truncated") | {"skipped": skipped}
     )
+
+
+def audit(found: _Record) -> _Record:
+    given, shortcuts = cast(Notes, found), []
+    for number, cue in enumerate(given["shortcuts"], 1):
+        names = _allowed(cue, "cue span avoid")
+        if cue["kind"] not in ("overlap", "length", "style", "spelling"):
+            names = dict.fromkeys(("cue", "span"), f"{cue['kind']} {number} {HIDDEN}")
+            names["avoid"] = cue["avoid"] if cue["kind"] == "column" else HIDDEN
+        lines = [{"line": example["line"], "texts": []} for example in cue["examples"]]
+        shortcuts.append(_allowed(cue, _SHORTCUT) | names | {"merged": [], "examples": lines})
+    whole = {"table": table(given["table"]), "next": None} if "table" in given else {}
+    return cast(_Record, _allowed(found, _AUDIT) | whole | {"shortcuts": shortcuts})
+
+
+def probe(result: ProbeResult, named: Collection[str]) -> ProbeResult:
+    """Its `not_tested` must have been written without phrases."""
+    kept = _allowed(result, "format model table rows answers outcome not_tested untested_cues")
+    return cast(ProbeResult, kept | {"tests": tests(result["tests"], named), "sentence": "", "next": None})
+
+
+def tests(found: Sequence[ProbeTest], named: Collection[str]) -> list[ProbeTest]:
+    specs, redacted = sorted({test["cue"] for test in found}), []
+    for test in found:
+        (cue,) = cues([test["cue"]], named)
+        span = f"phrase {specs.index(test['cue']) + 1} {HIDDEN}" if cue == HIDDEN else cue
+        examples = [_allowed(example, "line answer_before answer_after") for example in test["examples"]]
+        names = {"cue": cue, "span": span, "name": f"{span}: {test['edit']}", "examples": examples}
+        redacted.append(cast(ProbeTest, _allowed(test, _TEST) | names))
+    return redacted
+
+
+def _scores(by_set: Mapping[str, Scores] | None) -> Notes | None:
+    """The groups of a slice are named by a column's values, so they are numbered instead."""
+    if by_set is None:
+        return None
+    redacted = cast(Notes, copy.deepcopy(by_set))
+    for scores in redacted.values():
+        for name, sliced in scores.get("slices", {}).items():
+            if name != "difficulty" and not is_term_list(name):
+                names = {group: f"group {number} {HIDDEN}" for number, group in enumerate(sliced["groups"], 1)}
+                sliced["groups"] = dict(zip(names.values(), sliced["groups"].values(), strict=True))
+                sliced["worst"] = names[sliced["worst"]]
+    return redacted
 
 
 def run(record: RunRecord, named: Collection[str]) -> RunRecord:
     """Its findings must have been redacted before they were put into words."""
-    bias = {
-        key: value for key, value in (record["bias"] or {}).items() if key == "reasons" or not isinstance(value, list)
-    }
-    avoid = list(cues(record["settings"]["avoid"], named))
-    record = record | {
-        "audit": audit(record["audit"]),
-        "bias": bias or None,
+    avoid, bias, warnings = list(cues(record["settings"]["avoid"], named)), record["bias"] or {}, record["warnings"]
+    kept = _allowed(record, _RUN) | {
         "settings": record["settings"] | {"avoid": avoid},
+        "fingerprints": record["fingerprints"],
+        "data": {name: table(summary) for name, summary in record["data"].items()},
+        "audit": audit(record["audit"]),
+        "bias": _numbers(bias) | _allowed(bias, "reasons") or None,
+        "epochs": list(map(_numbers, record["epochs"])),
+        "diagnostics": _numbers(record["diagnostics"]),
+        "metrics": _scores(record["metrics"]),
+        "metrics_with_bias": _scores(record["metrics_with_bias"]),
+        "baseline_metrics": _scores(record["baseline_metrics"]),
+        "warnings": [f"{len(warnings)} were shown during the run. They may quote rows, and are not kept."]
+        * bool(warnings),
     }
     if repair := record.get("repair"):
-        record["repair"] = repair | {
-            "cues": avoid,
-            "before": tests(repair["before"], named),
-            "after": tests(repair["after"], named),
-        }
-    return cast(RunRecord, record)
+        probed = {"cues": avoid, "before": tests(repair["before"], named), "after": tests(repair["after"], named)}
+        kept["repair"] = _allowed(repair, "model labels rows changed") | probed
+    return cast(RunRecord, kept)

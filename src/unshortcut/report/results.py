@@ -2,23 +2,26 @@
 
 from collections.abc import Iterable, Mapping
 from html import escape
-from typing import Any
+from typing import TYPE_CHECKING
 
 from unshortcut import extras
+from unshortcut.records import Notes
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 _SHOWN = 60  # rows in a notebook
 _SCORES = ("rows", "accuracy", "balanced_accuracy", "macro_f1", "micro_f1", "auroc")
-Row = dict[str, Any]
 
 
 class Tabular:
-    def _rows(self) -> list[Row]:
+    def _rows(self) -> list[Notes]:
         raise NotImplementedError
 
     def _caption(self) -> str:
         return ""
 
-    def to_pandas(self) -> Any:
+    def to_pandas(self) -> "DataFrame":
         """The result's main table, as a DataFrame."""
         return extras.require("pandas", "to_pandas").DataFrame(self._rows())
 
@@ -32,27 +35,27 @@ class Tabular:
         return f'<div class="tex2jax_ignore mathjax_ignore">{text}</div>'  # a $ in a text is not mathematics
 
 
-class Rows(Tabular, list[Row]):
+class Rows(Tabular, list[Notes]):
     """A list of rows."""
 
-    def _rows(self) -> list[Row]:
+    def _rows(self) -> list[Notes]:
         return list(self)
 
 
-class Inspection(Tabular, dict[str, Any]):
+class Inspection(Tabular, Notes):
     """Its table has a row for each label."""
 
-    def _rows(self) -> list[Row]:
+    def _rows(self) -> list[Notes]:
         return [{"label": name, "rows": rows, "share": rows / self["rows"]} for name, rows in self["labels"].items()]
 
     def _caption(self) -> str:
         return f"{self['rows']:,} rows read, {len(self['skipped']):,} skipped."
 
 
-class Shortcuts(Tabular, dict[str, Any]):
+class Shortcuts(Tabular, Notes):
     """Its table has a row for each shortcut."""
 
-    def _rows(self) -> list[Row]:
+    def _rows(self) -> list[Notes]:
         names = ("span", "kind", "column", "label", "rows", "coverage", "precision", "base_rate", "artefact", "avoid")
         return [_pick(each, names) for each in self["shortcuts"]]
 
@@ -60,10 +63,10 @@ class Shortcuts(Tabular, dict[str, Any]):
         return str(self["caution"]) if self["shortcuts"] else "No shortcut was found."
 
 
-class ProbeTests(Tabular, dict[str, Any]):
+class ProbeTests(Tabular, Notes):
     """Its table has a row for each test."""
 
-    def _rows(self) -> list[Row]:
+    def _rows(self) -> list[Notes]:
         return [
             _pick(each, ("name", "cue", "edit", "rows", "flip_rate"))
             | dict(zip(("low", "high"), each["interval"], strict=True))
@@ -75,11 +78,11 @@ class ProbeTests(Tabular, dict[str, Any]):
         return str(self["sentence"])
 
 
-class Evaluations(Tabular, list[Row]):
+class Evaluations(Tabular, list[Notes]):
     """Its table has a row for each set that was scored."""
 
-    def __init__(self, results: Iterable[Any] = (), mistakes: Iterable[Row] = ()) -> None:
-        super().__init__(results)
+    def __init__(self, results: Iterable[Mapping[str, object]] = (), mistakes: Iterable[Notes] = ()) -> None:
+        super().__init__(map(dict, results))
         self._mistakes = list(mistakes)
 
     def worst_rows(self, count: int = 20, name: str | None = None) -> Rows:
@@ -90,7 +93,7 @@ class Evaluations(Tabular, list[Row]):
         rows = (row for row in self._mistakes if name in (None, row["set"]))
         return Rows(sorted(rows, key=lambda row: row["label_probability"])[:count])
 
-    def _rows(self) -> list[Row]:
+    def _rows(self) -> list[Notes]:
         return [
             scores_row(each["name"], each, each.get("baseline"))
             | ({"verdict": each["verdict"]["outcome"]} if "verdict" in each else {})
@@ -101,10 +104,10 @@ class Evaluations(Tabular, list[Row]):
         return " ".join(each["verdict"]["sentence"] for each in self if "verdict" in each)
 
 
-class StudyTables(Tabular, dict[str, Any]):
+class StudyTables(Tabular, Notes):
     """Its table has a row for each method on each set, with means over the seeds."""
 
-    def _rows(self) -> list[Row]:
+    def _rows(self) -> list[Notes]:
         return [
             {"table": table["name"], "method": method["method"], "set": name, "seeds": len(method["seeds"])}
             | {key: (scores.get(key) or {}).get("mean") for key in ("score", "accuracy", "auroc", "difference")}
@@ -115,15 +118,15 @@ class StudyTables(Tabular, dict[str, Any]):
         ]
 
 
-def scores_row(name: str, scores: Mapping[str, Any], baseline: Mapping[str, Any] | None) -> Row:
+def scores_row(name: str, scores: Mapping[str, object], baseline: Mapping[str, object] | None) -> Notes:
     theirs = {f"baseline_{key}": value for key, value in _pick(baseline or {}, _SCORES[1:]).items()}
     return {"set": name} | _pick(scores, _SCORES) | theirs
 
 
-def _pick(values: Mapping[str, Any], names: Iterable[str]) -> Row:
+def _pick(values: Mapping[str, object], names: Iterable[str]) -> Notes:
     return {name: values[name] for name in names if name in values}
 
 
-def _html_row(tag: str, cells: Iterable[Any]) -> str:
+def _html_row(tag: str, cells: Iterable[object]) -> str:
     texts = ("" if cell is None else f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in cells)
     return "<tr>" + "".join(f"<{tag}>{escape(text)}</{tag}>" for text in texts) + "</tr>"

@@ -1,10 +1,9 @@
 """A study's results as tables and notes."""
 
 from collections.abc import Callable
-from typing import Any
 
 from unshortcut.log import duration, points, printable
-from unshortcut.records import Interval, MethodSummary, SetSummary, Spread, Study, StudyTable
+from unshortcut.records import Interval, MethodSummary, Notes, SetSummary, Spread, Study, StudyTable
 from unshortcut.report.tables import Cells, percent, plain
 
 _FEW_SEEDS = "With fewer than three seeds, a difference holds for these models only, not for the methods."
@@ -82,7 +81,7 @@ def findings(table: StudyTable) -> list[str]:
     return [*lines, f"Read each gain beside its cost on dev. {scope}"]
 
 
-def long_form(study: Any) -> list[dict[str, Any]]:
+def long_form(study: Notes) -> list[Notes]:
     """A record for each method, set and seed, with shares from 0 to 1."""
     return [
         {"table": table["title"], "method": row["method"], "set": name, "seed": seed}
@@ -97,11 +96,13 @@ def long_form(study: Any) -> list[dict[str, Any]]:
     ]
 
 
-def _set_columns(name: str, table: StudyTable, methods: list[MethodSummary]) -> list[tuple[str, Callable[[Any], str]]]:
-    def of_set(cell: Callable[[Any], str]) -> Callable[[Any], str]:
+def _set_columns(
+    name: str, table: StudyTable, methods: list[MethodSummary]
+) -> list[tuple[str, Callable[[MethodSummary], str]]]:
+    def of_set(cell: Callable[[SetSummary], str]) -> Callable[[MethodSummary], str]:
         return lambda row: cell(row["sets"][name]) if name in row["sets"] else ""
 
-    columns: list[tuple[str, Callable[[Any], str]]] = [
+    columns: list[tuple[str, Callable[[SetSummary], str]]] = [
         (name + (" F1" if table["score"] == "F1" else ""), lambda scores: _spread(scores["score"])),
         ("vs plain", _difference),
         *([("accuracy", lambda scores: _spread(scores["accuracy"]))] if table["score"] == "F1" else []),

@@ -6,38 +6,36 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple, Self, cast
+from typing import NamedTuple, Self, TypedDict, cast
 
 import numpy as np
 from filelock import FileLock, Timeout
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
-from unshortcut import files, log
-from unshortcut.data import Columns, Indices
+from unshortcut import files, log, migrations
+from unshortcut.arrays import Indices
+from unshortcut.data import Columns
 from unshortcut.errors import Busy, InputError, first_line, quoted
-from unshortcut.evaluation.predictions import MultiLabelPredictions, Predictions
 from unshortcut.files import Outputs
-from unshortcut.records import RunRecord
-from unshortcut.runs.settings import RunSettings
+from unshortcut.records import Notes, RunRecord
+from unshortcut.settings import RunSettings
+from unshortcut.tasks import Predictions
 
 FORMAT = 1
+_STARTED_FORMAT = 2
 
-_RESULTS = (
-    "model",
-    "bias_model",
-    "baseline_model",
-    "predictions.safetensors",
-    "report.html",
-    "counter_pairs.csv",
-    "made_rows.jsonl",
-)
-_CHECKPOINT_FILES = (
-    "config.json model.safetensors tokenizer.json tokenizer_config.json special_tokens_map.json added_tokens.json "
-    "vocab.txt vocab.json merges.txt bpe.codes spm.model spiece.model sentencepiece.bpe.model chat_template.jinja"
-)
-_PARTS = ("probabilities", "labels", "groups", "lines")  # of each set in predictions.safetensors
+_MODELS = ("model", "bias_model", "baseline_model")
+_RESULTS = (*_MODELS, "predictions.safetensors", "report.html", "counter_pairs.csv", "made_rows.jsonl")
 _STATE = re.compile(r".+\.(done|\d{8})\.safetensors")
+
+
+class Identity(TypedDict):
+    """All that decides a run's result."""
+
+    settings: dict[str, object]
+    data: dict[str, str]  # fingerprints of the tables, the models, and any files or code of the method's
+    method_version: int
 
 
 class RunFolder:
@@ -45,7 +43,9 @@ class RunFolder:
         self.path = path
         self.record = path / "run.json"  # written last, so its presence means "finished"
         self.resume = path / "resume"
-        self.outputs = Outputs(path, "run.json", "metrics", _RESULTS, self.resume / "results", _unlisted_files)
+        self.outputs = Outputs(
+            path, "run.json", "metrics", _RESULTS, self.resume / "results", migrations.unlisted_files
+        )
         self._started = self.resume / "started.json"
 
     @classmethod
@@ -62,9 +62,19 @@ class RunFolder:
         if self.record.exists() and not overwrite:
             raise InputError(f"{self.path} holds a finished run. Choose another `out`, or give `overwrite=True`.")
 
+    def check_spares(self, *models: str | None) -> None:
+        """Refuse to write a run over a model that it reads, by whatever path that is reached."""
+        replaced = [(self.path / name).resolve() for name in _MODELS]
+        for model in filter(os.path.isdir, map(os.path.expanduser, filter(None, models))):
+            source = Path(model).resolve()
+            source = source / "model" if (source / "run.json").is_file() else source
+            paths = [source, *(path.resolve() for path in source.iterdir())]
+            if source == self.path.resolve() or any(path.is_relative_to(own) for path in paths for own in replaced):
+                raise InputError(f"{self.path} holds {model}, which this command reads. Choose another `out`.")
+
     @contextmanager
-    def claimed(self, settings: dict[str, Any], data: dict[str, str], overwrite: bool) -> Iterator[None]:
-        """Hold the folder for one run. Saved state is kept if it was made from these settings and data."""
+    def claimed(self, identity: Identity, overwrite: bool) -> Iterator[None]:
+        """Hold the folder for one run. Saved state is kept if it was made with the same identity."""
         is_new = not self.path.exists()
         lock = FileLock(self.resume / "lock")
         with files.writing(self.path):
@@ -75,7 +85,7 @@ class RunFolder:
                 raise Busy(f"Another run is using {self.path}. Wait for it, or choose another `out`.") from None
         try:
             self.check_free(overwrite)  # again: another run may have finished since
-            self._begin(json.loads(json.dumps({"format": FORMAT, "settings": settings, "data": data})), overwrite)
+            self._begin({"format": _STARTED_FORMAT, **identity}, overwrite)
             yield
         finally:
             lock.release()
@@ -99,7 +109,7 @@ class RunFolder:
             why = "is not finished: train it again" if self._started.exists() else "holds no run. Check the path"
             raise InputError(f"{self.path} {why}.")
         keys = ("settings", "classes", "columns", "metrics")
-        return cast(RunRecord, _read_versioned(self.record, keys, "Copy the run again."))
+        return cast(RunRecord, _read_versioned(self.record, keys, FORMAT, "Copy the run again."))
 
     def read_predictions(self) -> dict[str, Predictions]:
         """By set. With these, models can be compared row by row."""
@@ -107,22 +117,21 @@ class RunFolder:
         try:
             with safe_open(path, "np") as file:
                 for name, about in json.loads(file.metadata()["sets"]).items():
-                    p, labels, groups = (file.get_tensor(f"{name}/{part}") for part in _PARTS[:3])
+                    p, labels, groups = (
+                        file.get_tensor(f"{name}/{part}") for part in ("probabilities", "labels", "groups")
+                    )
                     found[name] = Predictions(p, labels, tuple(about["classes"]), about["meanings"], groups)
         except (SafetensorError, OSError, ValueError, KeyError, TypeError) as error:
             raise InputError(f"{path} is damaged ({first_line(error)}). Delete {self.path} to run it again.") from None
         return found
 
-    def unfinished_data(self) -> dict[str, str] | None:
-        """The fingerprints of the unfinished run that the folder holds, if it holds one."""
-        with suppress(InputError):
-            return dict(_read_versioned(self._started, ("data",), "")["data"]) if self._has_state() else None
-        return None
-
-    def _begin(self, started: dict[str, Any], overwrite: bool) -> None:
+    def _begin(self, started: Notes, overwrite: bool) -> None:
         if self._has_state():
             try:
-                before = _read_versioned(self._started, ("settings", "data"), "Give `overwrite=True` to start again.")
+                fix = "Give `overwrite=True` to start again."
+                before = migrations.started(
+                    _read_versioned(self._started, ("settings", "data"), _STARTED_FORMAT, fix), started
+                )
                 if changes := _changes(before, started):
                     fix = "Undo that to resume it, choose another `out`, or give `overwrite=True` to start again."
                     raise InputError(f"{self.path} holds an unfinished run, and {'; '.join(changes)}. {fix}")
@@ -131,6 +140,11 @@ class RunFolder:
                     raise
             else:
                 log.info(f"Resuming the unfinished run in {self.path}.")
+                if before["method_version"] != started["method_version"]:
+                    log.warning(
+                        f"This run was begun by version {before['method_version']} of its method. It goes on from "
+                        f"its saved weights under version {started['method_version']}."
+                    )
                 self._clear(keep_state=True)
                 return
         self._clear()
@@ -142,7 +156,7 @@ class RunFolder:
     def _clear(self, *, keep_state: bool = False) -> None:
         self.outputs.discard_staged()
         for path in self.resume.iterdir():
-            is_state = path == self._started or _STATE.fullmatch(path.name)
+            is_state = path.name in ("started.json", "plan.json") or _STATE.fullmatch(path.name)
             is_temporary = re.fullmatch(r"\..+\.partial|\.tmp\w{6}", path.name)  # ours, and safetensors'
             if is_temporary or (is_state and not keep_state):
                 path.unlink()
@@ -163,45 +177,32 @@ class TrainedModel(NamedTuple):
 
     @property
     def columns(self) -> Columns | None:
-        return Columns(**cast(Any, self.record["columns"])) if self.record else None
+        return Columns(**cast(Notes, self.record["columns"])) if self.record else None
 
 
 def save_predictions(folder: Path, sets: Mapping[str, tuple[Predictions, Indices]]) -> None:
     """Each set's predictions, with the line numbers of its rows."""
-    arrays: dict[str, Any] = {}
-    for name, (own, lines) in sets.items():
-        parts = zip(_PARTS, (own.probabilities, own.labels, own.groups, lines), strict=True)
-        arrays |= {f"{name}/{part}": np.ascontiguousarray(values) for part, values in parts}
-        if isinstance(own, MultiLabelPredictions):
-            arrays[f"{name}/label_sets"] = np.ascontiguousarray(own.label_sets)
-    about = {name: {"classes": own.classes, "meanings": own.class_map} for name, (own, _) in sets.items()}
+    arrays: dict[str, np.ndarray] = {}
+    about = {}
+    for name, (predictions, lines) in sets.items():
+        parts = predictions.arrays() | {"lines": lines}
+        arrays |= {f"{name}/{part}": np.ascontiguousarray(values) for part, values in parts.items()}
+        about[name] = {"classes": predictions.classes, "meanings": predictions.class_map}
     save_file(arrays, folder / "predictions.safetensors", {"sets": json.dumps(about)})
 
 
-def _unlisted_files(record: dict[str, Any]) -> list[str]:
-    """The files of a run whose record does not list them."""
-    models = ["model", "bias_model"] if record.get("metrics_with_bias") else ["model"]
-    names = ["model/README.md", "predictions.safetensors", "report.html"]
-    if any(epoch.get("retrospection", {}).get("pairs") for epoch in record.get("epochs", [])):
-        names.append("counter_pairs.csv")
-    return names + [f"{model}/{name}" for model in models for name in _CHECKPOINT_FILES.split()]
-
-
-def _changes(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
-    defaults = json.loads(json.dumps(RunSettings.pick({}).affecting_result()))  # of settings newer than that run
-    old, new = defaults | before["settings"], defaults | now["settings"]
-    changed = (key for key in old if old[key] != new.get(key))
-    changes = [f"`{key}` was {quoted(old[key])} and is now {quoted(new.get(key))}" for key in changed]
+def _changes(before: Notes, now: Notes) -> list[str]:
+    old, new = RunSettings().affecting_result() | before["settings"], now["settings"]  # a setting may be newer
+    changes = [f"`{key}` was {quoted(old[key])} and is now {quoted(new[key])}" for key in new if old[key] != new[key]]
     # Other settings can give another sample or split, so the data is only blamed when they are the same.
-    names = (name for name in before["data"] if before["data"][name] != now["data"].get(name))
-    added = now["data"].keys() - before["data"].keys() - {"method's state"}  # the first release did not store that
-    return changes or [f"the {name} data has changed" for name in (*names, *sorted(added))]
+    names = [name for name in before["data"] | now["data"] if before["data"].get(name) != now["data"].get(name)]
+    return changes or [f"the {name} data has changed" for name in names]
 
 
-def _read_versioned(path: Path, keys: tuple[str, ...], fix: str) -> dict[str, Any]:
+def _read_versioned(path: Path, keys: tuple[str, ...], newest: int, fix: str) -> Notes:
     try:
-        content: dict[str, Any] = json.loads(path.read_bytes())
-        is_newer = content["format"] > FORMAT
+        content: Notes = json.loads(path.read_bytes())
+        is_newer = content["format"] > newest
         if not is_newer and (missing := [key for key in keys if key not in content]):
             raise ValueError(f"it has no {missing[0]}")
     except (OSError, ValueError, TypeError, KeyError) as error:

@@ -4,21 +4,25 @@ from pathlib import Path
 
 from huggingface_hub import CommitOperationAdd, HfApi, errors
 
+from unshortcut import files, migrations
 from unshortcut.errors import InputError, UnshortcutError, first_line, quoted
+from unshortcut.records import RunRecord
+from unshortcut.report import pages
 
 
-def push(folder: Path, repository: str, *, public: bool, overwrite: bool) -> str:
-    """Only the model's folder goes: the rest of a run quotes the training texts. Returns the repository's address."""
-    if not (folder / "config.json").is_file():
-        raise InputError(f"{folder} holds no model. Copy the run again.")
-    hub, paths = HfApi(), sorted(path for path in folder.iterdir() if path.is_file() and not path.name.startswith("."))
+def push(folder: Path, record: RunRecord, repository: str, *, public: bool, overwrite: bool) -> str:
+    """Only the checkpoint's own files go: the rest of a run quotes the texts. Returns the repository's address."""
+    contents, hub = _checkpoint(folder, record), HfApi()
     try:
         address = hub.create_repo(repository, private=not public, exist_ok=True)
-        if not overwrite and set(hub.list_repo_files(address.repo_id)) & {path.name for path in paths}:
+        if not public and not hub.repo_info(address.repo_id).private:
+            fix = "Choose another name, or give `public=True` to publish the model."
+            raise InputError(f"{address.repo_id} already exists, and is public. {fix}")
+        if not overwrite and not contents.keys().isdisjoint(hub.list_repo_files(address.repo_id)):
             raise InputError(
                 f"{address.repo_id} already has such files. Choose another name, or give `overwrite=True`."
             )
-        operations = [CommitOperationAdd(path.name, path) for path in paths]
+        operations = [CommitOperationAdd(name, content) for name, content in contents.items()]
         hub.create_commit(address.repo_id, operations, commit_message="Upload a model trained with unshortcut")
     except InputError:
         raise
@@ -30,3 +34,16 @@ def push(folder: Path, repository: str, *, public: bool, overwrite: bool) -> str
             raise InputError(f"The Hub does not let you write to {repository}. {fix}") from error
         raise UnshortcutError(f"Can't upload to {repository} ({first_line(error)}). Check the connection.") from error
     return str(address)
+
+
+def _checkpoint(folder: Path, record: RunRecord) -> dict[str, Path | bytes]:
+    """The files that the run wrote in model/, by name."""
+    digests = record.get("files") or dict.fromkeys(migrations.unlisted_files(dict(record)), "")
+    paths = [folder / name for name in digests if Path(name).parent == Path("model") and (folder / name).is_file()]
+    contents: dict[str, Path | bytes] = {path.name: path for path in paths}
+    if "config.json" not in contents:
+        raise InputError(f"{folder} holds no model. Copy the run again.")
+    card = folder / "model" / "README.md"
+    if card in paths and files.digest(card) == digests["model/README.md"]:  # unless the user has edited it
+        contents[card.name] = pages.model_card(record).encode()  # the one that is stored may name local paths
+    return contents

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from unshortcut import log
 from unshortcut.config import RunConfig, TableConfig
-from unshortcut.cues.cue import columns_named
+from unshortcut.cues.kinds.column import columns_named
 from unshortcut.data import Examples, ParsedTable, TableLike, checks, labels, open_table, read_examples, splits
 from unshortcut.data.columns import LABELS, Columns, Expected, column_key
 from unshortcut.data.reading import Skipped
@@ -17,7 +17,8 @@ from unshortcut.errors import InputError
 from unshortcut.evaluation.predictions import EvalSet
 from unshortcut.evaluation.slices import find_slices
 from unshortcut.records import ShortcutList
-from unshortcut.runs.settings import RunSettings
+from unshortcut.settings import RunSettings
+from unshortcut.tasks import task_of
 
 
 @dataclass(frozen=True)
@@ -29,14 +30,15 @@ class Inputs:
     @cached_property
     def audited(self) -> tuple[dict[str, EvalSet], ShortcutList]:
         """The sets, with dev sliced into easy and hard rows; and the shortcuts in the training rows."""
-        from unshortcut.cues.audit import Audit  # scikit-learn is slow to import
+        from unshortcut.discovery.audit import Audit
+        from unshortcut.discovery.summary import shortcut_list
 
         audit, dev = Audit(self.train), self.sets["dev"]
-        if self.train.label_sets is not None:  # a row can be easy for one label and hard for another
-            return self.sets, audit.record()
+        if not task_of(self.train).exclusive:  # a row can be easy for one label and hard for another
+            return self.sets, shortcut_list(audit)
         slices = {f"{name} (column)" if name == "difficulty" else name: groups for name, groups in dev.slices.items()}
         slices = {"difficulty": audit.difficulty(dev.examples, dev.class_map)} | slices
-        return self.sets | {"dev": replace(dev, slices=slices)}, audit.record()
+        return self.sets | {"dev": replace(dev, slices=slices)}, shortcut_list(audit)
 
     def fingerprints(self) -> dict[str, str]:
         tables = {"train": self.train} | {name: each.examples for name, each in self.sets.items()}
@@ -45,37 +47,41 @@ class Inputs:
 
 def read_inputs(table: TableLike, dev: TableLike | None, challenge: TableLike | None, settings: RunSettings) -> Inputs:
     extra = extra_columns(settings)
-    train = read_labelled(table, settings.table, "the training table", extra=extra)
+    train = read_labelled(table, settings, "the training table", extra=extra)
     checks.check_targets(examples := train.examples)
-    if settings.train.class_weight != "none":
-        checks.check_single_label(examples, "`class_weight`", "Leave it out: each label gets its own threshold.")
-    if dev is not None and settings.run.dev_share != RunConfig.dev_share:
+    if settings.class_weight != "none":
+        task_of(examples).require_classes(
+            examples.name, "`class_weight`", "Leave it out: each label gets its own threshold."
+        )
+    if dev is not None and settings.dev_share != RunConfig.dev_share:
         log.warning("`dev_share` has no effect with `dev`.")
-    config = replace(settings.table, group=None)
+    like = task_of(examples).expected(examples.columns, examples.classes, strict=False)
+    return assemble(train, read_scored(dev, challenge, like, settings), settings)
+
+
+def read_scored(dev: TableLike, challenge: TableLike, like: Expected, settings: RunSettings) -> dict[str, ParsedTable]:
     sources = ({} if dev is None else {"dev": dev}) | name_tables(challenge, taken=("dev", "train"))
-    like = Expected(examples.columns, examples.classes, strict=False, multi_label=examples.label_sets is not None)
-    tables = {name: read_labelled(source, config, name, like, extra) for name, source in sources.items()}
-    return assemble(train, tables, settings)
+    config, extra = replace(settings, group=None), extra_columns(settings)
+    return {name: read_labelled(source, config, name, like, extra) for name, source in sources.items()}
 
 
 def assemble(table: ParsedTable, others: Mapping[str, ParsedTable], settings: RunSettings) -> Inputs:
     """Sample the training rows, hold out a dev set if `others` has none, and match the labels."""
     train, tables = table.examples, {name: other.examples for name, other in others.items()}
-    label_map, max_rows, seed = settings.scoring.label_map or {}, settings.run.max_rows, settings.train.seed
+    label_map, max_rows, seed = settings.label_map or {}, settings.max_rows, settings.seed
     labels.check_map_is_used(label_map, list(tables.values()))
     if max_rows and max_rows < len(train):
         log.info(f"Using a random sample of {max_rows:,} of {len(train):,} rows.")
         train = train.take(splits.sample(train.labels, max_rows, seed))
     if "dev" not in tables:
-        train, held = splits.hold_out(train, settings.run.dev_share, seed)
+        train, held = splits.hold_out(train, settings.dev_share, seed)
         log.info(f"Held out {len(held):,} rows as dev; {len(train):,} are left to train on.")
         tables = {"dev": replace(held, name=f"{held.name} (held out)"), **tables}
     # A map that is meant for a challenge set must not rename the classes that dev shares with train.
     dev_map = {theirs: ours for theirs, ours in label_map.items() if theirs not in train.classes}
-    sets, slices = {}, find_slices(tables, settings.scoring.slice)
+    sets, slices = {}, find_slices(tables, settings.slice)
     for name, examples in tables.items():
-        if train.label_sets is None and examples.label_sets is not None:
-            raise InputError(f"{examples.name} is multi-label, and {train.name} is not. Give `multi_label=True`.")
+        checks.check_same_kind(train, examples)
         class_map = labels.match(examples, train.classes, dev_map if name == "dev" else label_map)
         sets[name] = EvalSet(examples, class_map, slices[name])
         log.warning(*checks.leak_warnings(train, examples))
@@ -85,8 +91,8 @@ def assemble(table: ParsedTable, others: Mapping[str, ParsedTable], settings: Ru
 
 def extra_columns(settings: RunSettings) -> list[str]:
     """The columns besides the texts and the label that the settings name."""
-    group = [settings.table.group] if settings.table.group else []
-    return [*columns_named([*settings.options.avoid, *settings.options.keep]), *settings.scoring.slice, *group]
+    group = [settings.group] if settings.group else []
+    return [*columns_named([*settings.avoid, *settings.keep]), *settings.slice, *group]
 
 
 def read_labelled(

@@ -5,15 +5,17 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from unshortcut import log
+from unshortcut.arrays import Floats
 from unshortcut.cues.cue import Cue
-from unshortcut.cues.stress import stress_set
 from unshortcut.data import Examples, labels
+from unshortcut.edits.stress import stress_set
 from unshortcut.errors import InputError, listed
 from unshortcut.evaluation.metrics import renumbering_warnings, score
-from unshortcut.evaluation.predictions import EvalSet, Predictions, Predictor
+from unshortcut.evaluation.predictions import EvalSet, Predictor
 from unshortcut.evaluation.slices import score_groups
 from unshortcut.evaluation.verdict import Both, Comparison
 from unshortcut.records import Scores, Verdict
+from unshortcut.tasks import Predictions, task_of
 
 
 class SetResult(NamedTuple):
@@ -26,9 +28,9 @@ class SetResult(NamedTuple):
 Results = Mapping[str, SetResult]
 
 
-def score_set(model: Predictor, table: EvalSet, known: Predictions | None = None) -> SetResult:
+def score_set(model: Predictor, table: EvalSet, known: Floats | None = None) -> SetResult:
     """`known` saves the forward pass where it has just been made."""
-    examples, predictions = table.examples, known or table.predict(model)
+    examples, predictions = table.examples, table.predict(model, known)
     model.report_truncation(examples.name, truncated := model.truncated(examples), len(examples))
     log.warning(*renumbering_warnings(examples.name, predictions))
     scores = score(predictions)
@@ -73,8 +75,7 @@ def judge(
     def both(key: str) -> Both:
         return Both(ours[key].predictions, theirs[key].predictions)
 
-    is_multi_label = table.examples.label_sets is not None
-    metric = metric or ("macro_f1" if is_multi_label else "accuracy")
+    metric = metric or task_of(table.examples).metric
     groups = next((own for by, own in reversed(table.slices.items()) if by != "difficulty"), None)
-    hard = table.slices["difficulty"]["hard"] if name == dev and not is_multi_label else None
+    hard = table.slices.get("difficulty", {}).get("hard") if name == dev else None
     return Comparison(name, both(name), baseline, both(dev) if dev else None, metric, groups, hard, is_made).verdict()

@@ -1,9 +1,9 @@
 """Predictions for a table, streamed: one row out for every row in."""
 
 from collections.abc import Iterator
-from itertools import islice, starmap
+from itertools import compress, islice, starmap
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from unshortcut.data import Columns, Examples, Malformed, Record, Table, labels,
 from unshortcut.data.reading import Skipped, TextColumn, warn_skipped
 from unshortcut.evaluation.predictions import Predictor
 from unshortcut.report.results import Tabular
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 _ADDED = ("prediction", "prediction_value", "probabilities")
 _CHUNK = 4096  # rows sorted by length together; more would hardly save padding
@@ -22,7 +25,7 @@ class PredictedRows(Tabular, list[Record]):
         hidden = ("prediction_value", "probabilities")
         return [{name: value for name, value in _flat(row).items() if name not in hidden} for row in self]
 
-    def to_pandas(self) -> Any:
+    def to_pandas(self) -> "DataFrame":
         """A DataFrame with a column for each class's probability. Its `prediction` is a number if the classes are."""
         frame = extras.require("pandas", "to_pandas").DataFrame(map(_flat, self))
         if self:
@@ -34,33 +37,37 @@ def predict_rows(table: Table, columns: Columns, predictor: Predictor) -> Iterat
     """Each input record, with its prediction and probabilities, which are None for a malformed row."""
     readers, records, classes = [TextColumn(table, name) for name in columns.texts], table.records(), predictor.classes
     malformed, total, truncated, typed = [], 0, 0, labels.typed_values(classes)
-    thresholds = predictor.thresholds
+    task = predictor.task
 
-    def decide(probabilities: dict[str, float]) -> tuple[Any, Any]:
-        if thresholds is None:
-            return (best := max(classes, key=probabilities.__getitem__)), typed[best]
-        given = [name for name, least in zip(classes, thresholds, strict=True) if probabilities[name] >= least]
-        return given, [typed[name] for name in given]
+    def answered(examples: Examples) -> Iterator[Record]:
+        probabilities = predictor.predict_proba(examples)
+        for shares, flags in zip(probabilities.tolist(), task.decide(probabilities).tolist(), strict=True):
+            given = list(compress(classes, flags))
+            values = (
+                task.answer(given),
+                task.answer([typed[name] for name in given]),
+                dict(zip(classes, shares, strict=True)),
+            )
+            yield dict(zip(_ADDED, values, strict=True))
 
     with log.progress("Predicting", None) as advance:
         while chunk := list(islice(records, _CHUNK)):
             rows = [(row, number) for number, row in chunk if isinstance(row, dict)]
             texts, *pairs = (list(starmap(reader.read, rows)) for reader in readers)
-            answers: Iterator[list[float]] = iter([])
+            answers: Iterator[Record] = iter([])
             if texts:
                 none = np.full(len(texts), -1)
                 examples = Examples(table.name, columns, texts, pairs[0] if pairs else None, none, (), none, none)
                 with log.reporting(quiet=True):  # one progress bar for all the chunks
-                    answers = iter(predictor.predict_proba(examples).tolist())
+                    answers = iter(list(answered(examples)))
                 truncated += predictor.truncated(examples)
             for number, row in chunk:
                 if isinstance(row, Malformed):
                     malformed.append(Skipped(number, row.reason))
                     yield dict.fromkeys([*map(_kept_name, table.columns), *_ADDED])
                     continue
-                probabilities = dict(zip(classes, next(answers), strict=True))
                 kept = {_kept_name(column): value for column, value in row.items() if column not in table.nested}
-                yield kept | dict(zip(_ADDED, (*decide(probabilities), probabilities), strict=True))
+                yield kept | next(answers)
             total += len(chunk)
             advance(len(chunk))
     warn_skipped(table, malformed, "without a prediction")
@@ -85,17 +92,17 @@ def write(path: Path, table: Table, rows: Iterator[Record], predictor: Predictor
     """JSON keeps the probabilities in one object; other formats give each class a column, and join labels with |."""
     classes = predictor.classes
     if writing.format_of(path) not in ("json", "jsonl"):
-        rows = map(_flat, rows)
-        if predictor.thresholds is not None:
-            rows = (
-                row | {"prediction": None if row["prediction"] is None else "|".join(row["prediction"])} for row in rows
-            )
+        rows = (_flat(row) | {"prediction": _in_one_cell(row["prediction"])} for row in rows)
     kept = {column: _kept_name(column) for column in table.every_column()}
     added = {"prediction": None} | {f"probability_{name}": "float64" for name in classes}
     kind = {int: "int64", bool: "bool"}.get(type(labels.typed_values(classes)[classes[0]]))
-    if kind and predictor.thresholds is None and writing.format_of(path) == "parquet":
+    if kind and predictor.task.exclusive and writing.format_of(path) == "parquet":
         added["prediction_value"] = kind
     writing.write_annotated(path, table, rows, kept, added)
+
+
+def _in_one_cell(prediction: object) -> object:
+    return "|".join(prediction) if isinstance(prediction, list) else prediction
 
 
 def _flat(row: Record) -> Record:

@@ -1,6 +1,7 @@
 """Whatever a user gives as a model, as a `Predictor`."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -25,7 +26,7 @@ class GivenModel:
 
     model: Any
     hardware: HardwareConfig
-    classes: Any = None  # of a function's outputs
+    classes: Iterable[object] | None = None  # of a function's outputs
     with_bias: bool = False
 
     def __post_init__(self) -> None:
@@ -45,6 +46,13 @@ class GivenModel:
     @property
     def record(self) -> RunRecord | None:
         return self.stored.record if self.stored else None
+
+    @property
+    def source(self) -> str | None:
+        """The folder or Hub id that its weights were read from."""
+        if self.stored:
+            return self.stored.name
+        return getattr(self.in_memory[0], "name_or_path", None) if self.in_memory else None
 
     @property
     def columns(self) -> Columns | None:
@@ -87,6 +95,6 @@ def classes_of(predictor: Predictor, examples: Examples) -> list[str]:
     return list(predictor.classes)
 
 
-def _name_of(model: Any) -> str:
+def _name_of(model: object) -> str:
     model = model[0] if isinstance(model, tuple) and model else model
     return str(getattr(model, "__name__", type(model).__name__))

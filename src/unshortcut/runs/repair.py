@@ -1,34 +1,36 @@
 """Repair a trained model: choose the cues, label the rows with its own answers, train briefly, and probe it again."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from scipy import stats
 
 from unshortcut import log
-from unshortcut.cues.cue import LISTS, Cue
-from unshortcut.cues.edits import Remove
+from unshortcut.arrays import Floats
+from unshortcut.cues.cue import Cue
+from unshortcut.cues.kinds import Length, Misspellings, Style, parse_cues
+from unshortcut.cues.kinds.terms import LISTS
 from unshortcut.data import Examples, ParsedTable, labels, splits
+from unshortcut.discovery.probe import Probe, findings
+from unshortcut.edits.spans import Remove
 from unshortcut.errors import InputError, listed
-from unshortcut.evaluation.predictions import Floats, Predictor
-from unshortcut.evaluation.probe import Probe, findings
+from unshortcut.evaluation.predictions import Predictor
+from unshortcut.methods.base import Method
 from unshortcut.methods.lookup import find_method
-from unshortcut.methods.options import MethodOptions
-from unshortcut.models import loading, saving
+from unshortcut.models import Classifier, loading, saving
 from unshortcut.models.predictor import ModelPredictor
 from unshortcut.records import RepairRecord, RunRecord
 from unshortcut.report import redact
 from unshortcut.runs.folder import RunFolder
-from unshortcut.runs.inputs import assemble
+from unshortcut.runs.inputs import Inputs, assemble
 from unshortcut.runs.predictors import GivenModel
-from unshortcut.runs.settings import RunSettings
-from unshortcut.runs.train import train
+from unshortcut.runs.training import Training, started
+from unshortcut.settings import RunSettings
 
-_FEWEST_ROWS = 50
+FEWEST_REPAIR_ROWS = 50
 _FEWEST_SPARE_ROWS, _MOST_SPARE_ROWS = 200, 20_000
 _AGREES = 0.75  # an AUROC
 
@@ -38,83 +40,100 @@ def repair(
     table: ParsedTable,
     others: dict[str, ParsedTable],
     folder: RunFolder,
-    values: dict[str, Any],
-    warnings: list[str],
+    asked: Mapping[str, object],
 ) -> RunRecord:
-    """`values` are the settings that the user gave."""
-    old, settings = given.predictor, RunSettings.pick(values)
-    if not isinstance(old, ModelPredictor):
-        raise InputError(f"{given.name} is a function, so it has no weights to repair. Give a transformers model.")
-    if old.thresholds is not None:
-        raise InputError(
-            f"{given.name} is multi-label, and `repair` has no multi-label form. Train again with `avoid`."
-        )
-    if old.classes != old.model.classes or not old.model.stock.head_name:
-        raise InputError(f"{given.name} can be probed, but a repair needs an encoder with one output for each class.")
-    if len(examples := table.examples) < _FEWEST_ROWS:
-        raise InputError(
-            f"{examples.name} has {len(examples)} rows. A repair needs {_FEWEST_ROWS}, and works best with 2,000."
-        )
-    class_map = labels.match(examples, old.classes, settings.scoring.label_map)
-    order = np.random.default_rng(settings.train.seed).permutation(len(examples))
-    examples, spare = (examples.take(np.sort(rows)) for rows in np.split(order, [settings.run.max_rows or 2000]))
-    method = values.get("method", "repair")
-    avoid = settings.options.avoid or (_found_cues(old, examples, settings) if method == "repair" else ())
-    cues = [Cue.parse(spec, examples, must_occur=False) for spec in avoid]
-    if method == "repair" or not (labelled := _in_classes(examples, class_map, old.classes)):
-        labelled = _with_targets(old, examples, class_map, cues)
-    if method != "repair":  # every other method is defined on labels
-        labelled = replace(labelled, targets=None)
-
-    def check(new: Predictor, dev: Examples) -> RepairRecord:
-        probe = Probe(old, dev, seed=settings.train.seed)
-        probe.plan(cues, only_named=True)
-        before, after = (model.predict_proba(dev).argmax(1) for model in (old, new))
-        return {
-            "model": given.name,
-            "cues": list(avoid),
-            "labels": "the table's" if examples.classes else "the model's own answers",
-            "rows": len(dev),
-            "changed": float((before != after).mean()),
-            "before": probe.run(given.name)["tests"],
-            "after": probe.run("repaired", new)["tests"],
-        }
-
+    """`asked` are the settings that the user gave."""
+    old = _repairable(given, table.examples)
     with tempfile.TemporaryDirectory() as temporary:
         if not given.stored:
             saving.save(old.model.model, old.model.tokenizer, Path(temporary))
-        source, rate = given.stored.name if given.stored else temporary, loading.default_rate(old.model)
-        is_narrow = old.model.model.config.hidden_size <= 256
-        defaults = {
-            "epochs": 3 if is_narrow else 1 if method == "repair" else 2,
-            "lr": rate if is_narrow else 0.4 * rate,
-            "batch_size": 16,
-        }
-        defaults |= {"dev_share": 0.15, "max_length": old.model.tokenizer.model_max_length}
-        fixed = {"model": source, "baseline": source, "avoid": avoid, "max_rows": None, "method": method}
-        settings = RunSettings.pick(defaults | values | fixed)
-        used = {label for other in others.values() for label in map(labels.key, other.examples.classes)}
-        label_map = {
-            theirs: ours for theirs, ours in (settings.scoring.label_map or {}).items() if labels.key(theirs) in used
-        }
-        inputs = assemble(ParsedTable(labelled, table.skipped), others, settings.replace(label_map=label_map))
-        chosen = find_method(method, settings.flat()).for_repair(_usable_spare(spare, class_map, old.classes))
-        chosen.check(inputs.train)
-        return train(inputs, folder, chosen, settings, warnings, check, MethodOptions.pick(values).avoid)
+        source = given.stored.name if given.stored else temporary
+        settings = RunSettings.pick({**_defaults(old.model, asked), **asked, "model": source, "baseline": source})
+        inputs, method = _prepared(old, table, others, settings)
+        with started(inputs, folder, method, settings.avoid) as run:
+            run.train()
+            run.score()
+            run.compare(old, "the original model")
+            labelled = bool(table.examples.classes)
+            return run.save(repair=_before_and_after(given.name, old, run, labelled=labelled))
+
+
+def _repairable(given: GivenModel, examples: Examples) -> ModelPredictor:
+    old = given.predictor
+    if not isinstance(old, ModelPredictor):
+        raise InputError(f"{given.name} is a function, so it has no weights to repair. Give a transformers model.")
+    if why := why_not_repairable(old):
+        raise InputError(f"{given.name} {why}")
+    if len(examples) < FEWEST_REPAIR_ROWS:
+        needed = f"A repair needs {FEWEST_REPAIR_ROWS}, and works best with 2,000."
+        raise InputError(f"{examples.name} has {len(examples)} rows. {needed}")
+    return old
+
+
+def why_not_repairable(model: ModelPredictor) -> str | None:
+    if not model.task.exclusive:
+        return f"gives {model.task.rows_have}, and a repair needs one class per row. Train again with `avoid`."
+    if model.classes != model.model.classes or not model.model.stock.head_name:
+        return "can be probed, but a repair needs an encoder with one output for each class."
+    return None
+
+
+def _defaults(model: Classifier, asked: Mapping[str, object]) -> dict[str, object]:
+    epochs, rate = 1 if asked.get("method", "repair") == "repair" else 2, 0.4 * loading.default_rate(model)
+    if model.model.config.hidden_size <= 256:
+        epochs, rate = 3, loading.default_rate(model)
+    sizes = {"batch_size": 16, "dev_share": 0.15, "max_length": model.tokenizer.model_max_length}
+    return {"method": "repair", "epochs": epochs, "lr": rate, **sizes}
+
+
+def _prepared(
+    old: ModelPredictor, table: ParsedTable, others: dict[str, ParsedTable], settings: RunSettings
+) -> tuple[Inputs, Method]:
+    """The rows in the model's classes, and the method with the cues to repair."""
+    class_map = labels.match(table.examples, old.classes, settings.label_map)
+    order = np.random.default_rng(settings.seed).permutation(len(table.examples))
+    examples, spare = (table.examples.take(np.sort(rows)) for rows in np.split(order, [settings.max_rows or 2000]))
+    is_default = settings.method == "repair"
+    avoid = settings.avoid or (_found_cues(old, examples, settings) if is_default else ())
+    if is_default or not (labelled := _in_classes(examples, class_map, old.classes)):
+        labelled = _with_targets(old, examples, class_map, parse_cues(avoid, examples, must_occur=False))
+    if not is_default:  # every other method is defined on labels
+        labelled = replace(labelled, targets=None)
+    settings = replace(settings, avoid=avoid, max_rows=None)
+    scored = {labels.key(label) for other in others.values() for label in other.examples.classes}
+    label_map = {theirs: ours for theirs, ours in (settings.label_map or {}).items() if labels.key(theirs) in scored}
+    inputs = assemble(ParsedTable(labelled, table.skipped), others, replace(settings, label_map=label_map))
+    method = find_method(settings.method, settings).for_repair(_usable_spare(spare, class_map, old.classes))
+    method.check(inputs.train)
+    return inputs, method
+
+
+def _before_and_after(name: str, old: Predictor, run: Training, *, labelled: bool) -> RepairRecord:
+    dev, settings = run.job.dev.examples, run.job.settings
+    probe = Probe(old, dev, seed=settings.seed)
+    probe.plan(parse_cues(settings.avoid, run.job.rows, must_occur=False), only_named=True)
+    before, after = (results["dev"].predictions.probabilities.argmax(1) for results in (run.theirs, run.ours))
+    return {
+        "model": name,
+        "cues": list(settings.avoid),
+        "labels": "the table's" if labelled else "the model's own answers",
+        "rows": len(dev),
+        "changed": float((before != after).mean()),
+        "before": probe.run(name)["tests"],
+        "after": probe.run("repaired", run.predictor)["tests"],
+    }
 
 
 def _found_cues(model: Predictor, examples: Examples, settings: RunSettings) -> tuple[str, ...]:
     """The likely artefacts that the model relies on. Lists and styles are treated only when they are named."""
-    keep = [Cue.parse(spec, examples, "keep", must_occur=False) for spec in (*settings.options.keep, *LISTS)]
-    probe = Probe(
-        model, examples.take(np.random.default_rng(0).permutation(len(examples))[:500]), 40, settings.train.seed
-    )
-    probe.plan(keep=[*keep, Cue("style"), Cue("spelling"), Cue("length")], only_artefacts=True)
+    keep = parse_cues([*settings.keep, *LISTS], examples, "keep", must_occur=False)
+    probe = Probe(model, examples.take(np.random.default_rng(0).permutation(len(examples))[:500]), 40, settings.seed)
+    probe.plan(keep=[*keep, Style(), Misspellings(), Length()], only_artefacts=True)
     if not (cues := tuple(dict.fromkeys(test["cue"] for test in findings(probe.run(""))))):
         raise InputError(
             f"On {examples.name}, the model relies on no likely artefact. Run `probe`, and name a cue with `avoid`."
         )
-    log.info(f"The model relies on {listed(redact.cues(cues) if settings.report.redact else cues)}. Repairing that.")
+    log.info(f"The model relies on {listed(redact.cues(cues) if settings.redact else cues)}. Repairing that.")
     return cues
 
 
@@ -136,8 +155,8 @@ def _with_targets(model: Predictor, examples: Examples, class_map: labels.ClassM
     """The rows in the model's classes, each with the probabilities that the repaired model should give it."""
     targets, bare = model.predict_proba(examples), examples
     spans = [cue for cue in cues if cue.is_span and len(cue.rows(examples))]
-    for side, texts in enumerate(examples.sides if spans else ()):
-        bare = Remove(side, [cue.finder(texts) for cue in spans])(bare)
+    for edit in Remove.against(spans, examples):
+        bare = edit(bare)
     has_span = np.array([ours != theirs for ours, theirs in zip(bare.rows(), examples.rows(), strict=True)])
     if has_span.any():
         without = targets.copy()

@@ -1,25 +1,26 @@
 """Train a model through a method's stages, and score dev after each epoch."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from itertools import count
-from typing import cast
 
 from unshortcut import log
 from unshortcut.cues.cue import group_rows
-from unshortcut.cues.treatment import Finding
 from unshortcut.data import Examples
+from unshortcut.edits.treatment import Finding
 from unshortcut.errors import InputError, listed
 from unshortcut.evaluation.metrics import score
-from unshortcut.evaluation.predictions import EvalSet, MultiLabelPredictions, Predictions
+from unshortcut.evaluation.predictions import EvalSet
 from unshortcut.evaluation.slices import worst_accuracy
-from unshortcut.evaluation.thresholds import best_thresholds
 from unshortcut.methods.base import Method, MethodResult
+from unshortcut.methods.job import Job
 from unshortcut.models import Classifier
 from unshortcut.models.predictor import ModelPredictor
 from unshortcut.records import EpochRecord
 from unshortcut.report.findings import describe
 from unshortcut.runs.tracking import named_scores
+from unshortcut.tasks import Predictions
 from unshortcut.training import Engine, Stage
 
 
@@ -50,17 +51,13 @@ def with_groups(sets: dict[str, EvalSet], method: Method, train: Examples) -> di
 
 
 def train_stages(
-    model: Classifier,
-    method: Method,
-    examples: Examples,
-    dev: EvalSet,
-    engine: Engine,
-    name: str = "main",
-    shown: Callable[[Finding], Finding] = lambda finding: finding,
+    method: Method, job: Job, name: str = "main", shown: Callable[[Finding], Finding] = copy.copy
 ) -> Trained:
+    """`shown` gives the form in which a finding is reported."""
+    model, examples, dev, engine = job.model, job.rows, job.dev, job.engine
     trained = Trained(examples)
     engine.hardware.seed(engine.config.seed)
-    stages = method.stages(model, examples, dev, engine)
+    stages = method.stages(job)
     for number in count(1):
         try:
             stage = replace(next(stages), name=name if number == 1 else f"{name}-{number}")
@@ -76,11 +73,8 @@ def train_stages(
         _train_stage(model, stage, dev, engine, trained, by_group=method.selects_by_worst_group)
     if trained.result.changed_model:
         trained.on_dev, trained.is_plain = None, False
-    if model.is_multi_label:
-        on_dev = cast(MultiLabelPredictions, trained.on_dev or dev.predict(ModelPredictor(model)))
-        trained.on_dev = replace(on_dev, thresholds=(thresholds := best_thresholds(on_dev)))
-        model.model.config.thresholds = dict(zip(model.classes, thresholds.tolist(), strict=True))
-        log.info("Each label's threshold was chosen on dev, so dev's F1 is a little high.")
+    task = model.task.tuned(lambda: trained.on_dev or dev.predict(ModelPredictor(model)))
+    model.model.config.update(task.stored())
     return trained
 
 

@@ -6,11 +6,15 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING
 
 from unshortcut import extras, log
 from unshortcut.errors import InputError, first_line
 from unshortcut.records import RunRecord, Scores
+
+if TYPE_CHECKING:
+    from torch.utils.tensorboard import SummaryWriter
 
 _SCORES = ("accuracy", "balanced_accuracy", "macro_f1", "micro_f1", "auroc")
 
@@ -25,8 +29,8 @@ class Tracker:
     def __init__(self, names: Sequence[str], folder: Path) -> None:
         self.packages = {name: extras.require(name, f"`report_to={name!r}`") for name in names}
         self.folder = folder
-        self.writer: Any = None
-        self.mlflow: Any = None
+        self.writer: SummaryWriter | None = None
+        self.mlflow: ModuleType | None = None
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -48,8 +52,9 @@ class Tracker:
             yield
 
     def log(self, values: dict[str, float], step: int) -> None:
-        for name, value in values.items() if self.writer else ():
-            self.writer.add_scalar(name, value, step)
+        if self.writer:
+            for name, value in values.items():
+                self.writer.add_scalar(name, value, step)
         self._to_mlflow("log_metrics", {re.sub(r"[^\w/ -]", "_", name): value for name, value in values.items()}, step)
 
     def finish(self, record: RunRecord) -> None:
@@ -61,7 +66,7 @@ class Tracker:
             self.writer.add_text("settings", "    " + json.dumps(record["settings"]))  # indented, so not Markdown
         self._to_mlflow("log_params", record["settings"])
 
-    def _to_mlflow(self, function: str, *arguments: Any) -> None:
+    def _to_mlflow(self, function: str, *arguments: object) -> None:
         try:
             if self.mlflow:
                 getattr(self.mlflow, function)(*arguments)

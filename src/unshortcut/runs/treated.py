@@ -1,46 +1,52 @@
 """`TreatedData`: a treatment as a table, for a training loop that is not ours."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import log_softmax
 
 from unshortcut import extras, log
-from unshortcut.cues.treatment import COLUMNS, EDIT, EXCLUDED, OFFSETS, ORIGIN, WEIGHT, Treatment
 from unshortcut.data import Examples, Table, labels
 from unshortcut.data.columns import label_columns
+from unshortcut.data.table import Cell
+from unshortcut.edits.treatment import COLUMNS, EDIT, EXCLUDED, OFFSETS, ORIGIN, WEIGHT, Treatment
 from unshortcut.errors import listed
+from unshortcut.tasks import task_of
+
+if TYPE_CHECKING:
+    from datasets import Dataset
+    from pandas import DataFrame
 
 _TOKENIZED = ("input_ids", "attention_mask", "token_type_ids", "special_tokens_mask", "offset_mapping")
 _LABELS = ("label", "labels", "label_ids")  # a collator takes any of these as the target
 
 
 class TreatedData:
-    """The rows to train on. `label` counts from 0 in `classes`, or is a 0/1 list over them for a multi-label table.
+    """The rows to train on. `label` counts from 0 in `classes`, or is a 0/1 list where a row can have several.
 
     `findings` says what was done, in sentences.
     """
 
     def __init__(self, table: Table, given: Examples, treatment: Treatment, findings: list[str]) -> None:
-        records: list[Any] = [record for _, record in table.own_records()]
+        records = [record if isinstance(record, dict) else {} for _, record in table.own_records()]
         self.classes, ids = _numbering(table, given)
         self.findings = findings
         examples, rows = treatment.examples, len(treatment.examples)
         origin = examples.origin.tolist()
-        self._columns: dict[str, list[Any]] = {
+        self._columns: dict[str, Sequence[Cell]] = {
             name: [records[at].get(column) for at in origin] for column, name in _carried(table, given).items()
         }
         self._columns |= dict(zip(examples.columns.texts, map(list, examples.sides), strict=True))
         weights = np.ones(rows) if treatment.weights is None else treatment.weights / treatment.weights.mean()
         offsets = np.zeros((rows, len(self.classes)))
-        targets = ids[examples.labels]
-        if examples.label_sets is not None:
+        if task_of(examples).exclusive:
+            targets = ids[examples.labels]
+        else:
             targets = np.zeros_like(offsets)
-            targets[:, ids], offsets[:, ids] = (
-                examples.label_sets,
-                0 if treatment.offsets is None else treatment.offsets,
-            )
-        elif treatment.offsets is not None:
+            targets[:, ids] = task_of(examples).targets(examples)
+            offsets[:, ids] = 0 if treatment.offsets is None else treatment.offsets
+        if task_of(examples).exclusive and treatment.offsets is not None:
             offsets[:, ids] = np.maximum(log_softmax(treatment.offsets, axis=1), np.log(1e-6)) + np.log(len(ids))
         excluded = np.full(rows, -1) if examples.excluded is None else examples.excluded
         self._columns |= {
@@ -59,25 +65,23 @@ class TreatedData:
         edited = sum(edit != "none" for edit in self._columns[EDIT])
         return f"TreatedData({len(self):,} rows, {edited:,} made or edited, classes={self.classes})"
 
-    def to_pandas(self) -> Any:
+    def to_pandas(self) -> "DataFrame":
         return extras.require("pandas", "to_pandas").DataFrame(self._columns)
 
-    def to_dataset(self) -> Any:
+    def to_dataset(self) -> "Dataset":
         """A `datasets.Dataset`. `label` and `edit` are `ClassLabel`s, since a collator takes only numbers."""
         datasets = extras.require("datasets", "to_dataset")
         edits = datasets.ClassLabel(names=list(dict.fromkeys(["none", *self._columns[EDIT]])))
         dataset = datasets.Dataset.from_dict(self._columns | {EDIT: edits.str2int(self._columns[EDIT])})
-        is_multi_label = isinstance(self._columns["label"][0], list)
-        label = (
-            datasets.Sequence(datasets.Value("float32")) if is_multi_label else datasets.ClassLabel(names=self.classes)
-        )
+        is_list = isinstance(self._columns["label"][0], list)
+        label = datasets.Sequence(datasets.Value("float32")) if is_list else datasets.ClassLabel(names=self.classes)
         return dataset.cast_column(EDIT, edits).cast_column("label", label)
 
 
 def _numbering(table: Table, examples: Examples) -> tuple[list[str], np.ndarray]:
     """The classes, and where ours are among them. A table's own numbers from 0 are kept: its dev set has them."""
     column = examples.columns.label or ""
-    if examples.label_sets is not None or column not in (*table.columns, *table.nested):
+    if not task_of(examples).exclusive or column not in (*table.columns, *table.nested):
         order = table.class_names.get(column) or label_columns(table, column)
         order = order if set(examples.classes) <= set(order) else examples.classes
         return list(order), np.array([order.index(name) for name in examples.classes])

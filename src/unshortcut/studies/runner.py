@@ -3,20 +3,24 @@
 import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import chain, count
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import xxhash
 
-from unshortcut import log
+from unshortcut import log, migrations
 from unshortcut.errors import Busy, InputError, quoted
 from unshortcut.methods import registry
 from unshortcut.methods.base import Method
 from unshortcut.methods.lookup import find_method
 from unshortcut.runs.folder import RunFolder
 from unshortcut.runs.inputs import Inputs
-from unshortcut.runs.settings import RunSettings
 from unshortcut.runs.train import train
+from unshortcut.runs.training import model_fingerprints
+from unshortcut.settings import RunSettings
 
 
 class Benchmark(NamedTuple):
@@ -32,8 +36,7 @@ class Benchmark(NamedTuple):
 
 
 class PlannedRun(NamedTuple):
-    method: Method
-    settings: RunSettings
+    method: Method  # with the run's settings
     inputs: Inputs
     folder: RunFolder
 
@@ -52,20 +55,19 @@ class Comparison(NamedTuple):
     x: dict[str, float] | None = None  # for a sweep: each label's place on the axis
 
 
-def choose_methods(methods: str | Sequence[Any], *, with_oracle: bool) -> list[Any]:
+def choose_methods(methods: str | Sequence[object], *, with_oracle: bool) -> list[object]:
     """The methods to run: plain first, since the others are compared with it."""
     if methods == "all":  # but those that need a file, groups or a match class, which a table may not have
-        special = re.compile("bias_probabilities|groups|match class")
-        methods = [name for name in registry.names() if not special.search(find_method(name, {}).needs)]
+        methods = [name for name in registry.names() if find_method(name, RunSettings()).suits_any_table]
     named = [name.strip() for name in methods.split(",") if name.strip()] if isinstance(methods, str) else methods
     always = ["plain", "oracle"] if with_oracle else ["plain"]
     others = [method for method in named if method not in always]
     for method in others:
-        find_method(method, {})  # so that a wrong name is refused before any table is read
+        find_method(method, RunSettings())  # so that a wrong name is refused before any table is read
     return [*always, *others]
 
 
-def plan_all(benchmark: Benchmark, methods: Sequence[Any], seeds: range, out: Path) -> dict[str, list[PlannedRun]]:
+def plan_all(benchmark: Benchmark, methods: Sequence[object], seeds: range, out: Path) -> dict[str, list[PlannedRun]]:
     """Each method's runs, by its name. Different methods of one name are numbered."""
     planned: dict[str, list[PlannedRun]] = {}
     for given in methods:
@@ -77,24 +79,43 @@ def plan_all(benchmark: Benchmark, methods: Sequence[Any], seeds: range, out: Pa
     return planned
 
 
-def plan(benchmark: Benchmark, given: Any, seeds: Sequence[int], out: Path, **changes: Any) -> list[PlannedRun]:
-    """A method's runs. A folder is named by all that affects its result, so a change makes a new one."""
+def plan(benchmark: Benchmark, given: object, seeds: Sequence[int], out: Path, **changes: object) -> list[PlannedRun]:
+    """A method's runs. A stored one is reused only if nothing that decides its result has changed."""
     oracle = benchmark.oracle if given == "oracle" else None
-    inputs, settings = oracle or benchmark.inputs, benchmark.settings.replace(overwrite=False, **changes)
-    method = find_method("plain" if oracle else given, settings.flat())
-    method = method.in_study(benchmark.known_source, benchmark.known_cues)
+    inputs = oracle or benchmark.inputs
+    settings = RunSettings.pick(vars(benchmark.settings) | changes | {"overwrite": False})
+    method = find_method("plain" if oracle else given, settings).in_study(benchmark.known_source, benchmark.known_cues)
     method.check(inputs.train)
     name = re.sub(r"[^\w.-]", "_", "oracle" if oracle else method.name.rpartition(":")[2])
-    data, defaults, runs = inputs.fingerprints() | method.fingerprints(), RunSettings.pick({}).flat(), []
+    data, models, runs = inputs.fingerprints() | method.fingerprints(), {}, []
+    with suppress(InputError):  # a finished study can be summed up without its encoder
+        models = model_fingerprints(method)
     for seed in seeds:
-        own = settings.replace(method=method.name, seed=seed, **vars(method.options))
-        # Settings at their defaults are left out, so that a new setting does not rename stored runs.
-        values = own.affecting_result().items()
-        changed = {key: value for key, value in values if key in ("method", "model") or value != defaults[key]}
-        digest = xxhash.xxh3_64_hexdigest(json.dumps([changed, data], sort_keys=True).encode())[:10]
-        folder = RunFolder(out / "runs" / benchmark.name / f"{name}-seed{seed}-{digest}")
-        runs.append(PlannedRun(method, own, inputs, folder))
+        seeded = replace(method, settings=replace(method.settings, seed=seed))
+        digest = xxhash.xxh3_64_hexdigest(json.dumps([_chosen(seeded.settings), data], sort_keys=True).encode())[:10]
+        endings = chain([""], map("-{}".format, count(2)))
+        folders = (RunFolder(out / "runs" / benchmark.name / f"{name}-seed{seed}-{digest}{end}") for end in endings)
+        runs.append(PlannedRun(seeded, inputs, next(folder for folder in folders if _fits(folder, seeded, models))))
     return runs
+
+
+def _chosen(settings: RunSettings) -> dict[str, object]:
+    """The settings that name a run. Those at their defaults are left out, so that a new setting renames none."""
+    defaults, values = RunSettings().affecting_result(), settings.affecting_result()
+    return {name: value for name, value in values.items() if name in ("method", "model") or value != defaults[name]}
+
+
+def _fits(folder: RunFolder, method: Method, models: dict[str, str]) -> bool:
+    """Whether the folder is free, or holds a run of today's method, defaults and models, which its name can't show."""
+    if not folder.record.is_file():
+        return True
+    record, chosen = folder.read(), _chosen(method.settings)
+    defaults = {
+        name: value for name, value in method.effective_settings.affecting_result().items() if name not in chosen
+    }
+    stored = record["settings"] | record.get("fingerprints", {})
+    same = all(value is None or stored.get(name, value) == value for name, value in (defaults | models).items())
+    return same and migrations.method_version(record) == method.version
 
 
 def parse_shard(shard: str | None) -> tuple[int, int]:
@@ -116,8 +137,8 @@ def execute(runs: Sequence[PlannedRun], shard: tuple[int, int], *, dry_run: bool
             continue
         log.info(f"Run {number} of {len(mine)}: {run.folder.path}")
         try:
-            with log.reporting(quiet=run.settings.log.quiet) as warnings:
-                train(run.inputs, run.folder, run.method, run.settings, warnings)
+            with log.reporting(quiet=run.method.settings.quiet):
+                train(run.inputs, run.folder, run.method)
         except Busy:
             log.info("Another process is making that run; going on to the next.")
         except InputError:

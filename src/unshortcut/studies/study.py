@@ -12,13 +12,13 @@ from unshortcut import files, log
 from unshortcut.data import writing
 from unshortcut.evaluation import metrics
 from unshortcut.evaluation.metrics import Metric, difference, measure
-from unshortcut.evaluation.predictions import Predictions
 from unshortcut.files import Outputs
 from unshortcut.records import MethodSummary, PlantedSummary, RunRecord, SetSummary, Spread, Study, StudyTable
 from unshortcut.report import pages, plots, redact, tables
 from unshortcut.report import study as study_tables
 from unshortcut.studies.paper.tasks import FIGURES, FINDINGS
 from unshortcut.studies.runner import Comparison, PlannedRun, execute
+from unshortcut.tasks import Predictions
 
 FORMAT = 1
 PRIOR_CORRECTED = "plain, prior-corrected"
@@ -43,7 +43,7 @@ def run_study(name: str, comparisons: list[Comparison], out: Path, shard: tuple[
     study: Study = {"format": FORMAT, "name": name, "tables": tables, "paper": FINDINGS.get(name)}
     if any(table["methods"] for table in tables):
         study["audit"] = comparisons[0].benchmark.inputs.audited[1] if name == "compare" else None
-        if study["audit"] and comparisons[0].benchmark.settings.report.redact:
+        if study["audit"] and comparisons[0].benchmark.settings.redact:
             study["audit"] = redact.audit(study["audit"])
         with lock, outputs.writing(study) as staging:
             _write_files(study, staging)
@@ -68,14 +68,14 @@ def _write_files(study: Study, out: Path) -> None:
     latex.append("\n".join(f"% {note}" for note in ["Needs the booktabs package.", *notes]))
     for ending, blocks in ((".md", markdown), (".tex", latex)):
         files.write_text(out / (study["name"] + ending), "\n\n".join(blocks) + "\n")
-    records = study_tables.long_form(study)
+    records = study_tables.long_form(dict(study))
     writing.write(out / f"{study['name']}.csv", records, dict.fromkeys(records[0]))
     (out / f"{study['name']}.png").write_bytes(figure := plots.study_figure(study))
     files.write_text(out / _file_names(study["name"])[-1], pages.study_page(study, figure))
 
 
 def read_predictions(runs: Sequence[PlannedRun]) -> BySeed:
-    return {run.settings.train.seed: run.folder.read_predictions() for run in runs if run.is_done}
+    return {run.method.settings.seed: run.folder.read_predictions() for run in runs if run.is_done}
 
 
 def prior_corrected(plain: BySeed, counts: list[int]) -> BySeed:
@@ -100,7 +100,7 @@ def summarise(comparison: Comparison, out: Path) -> StudyTable:
     names = [name for name in benchmark.inputs.sets if comparison.sets is None or name in comparison.sets]
     methods: list[MethodSummary] = []
     for label, (own, source) in rows.items():
-        folders = [run.folder for run in planned[source] if run.settings.train.seed in own]
+        folders = [run.folder for run in planned[source] if run.method.settings.seed in own]
         records, scored = [folder.read() for folder in folders], next(iter(own.values()))
         row: MethodSummary = {
             "method": label,
@@ -119,7 +119,7 @@ def summarise(comparison: Comparison, out: Path) -> StudyTable:
     _add_recovery({row["method"]: row["planted"] for row in methods if "planted" in row})
     return {
         "name": benchmark.name,
-        "model": benchmark.settings.train.model,
+        "model": benchmark.settings.model,
         "rows": len(benchmark.inputs.train),
         "score": "F1" if benchmark.positive else "accuracy",
         "sets": names,

@@ -1,6 +1,5 @@
 """The one loop that trains every model, with the checkpoints and the cache that let it stop and resume."""
 
-from unshortcut.cues.treatment import Treatment
 from unshortcut.training.engine import PASS_COST, Engine
 from unshortcut.training.stage import Loss, Stage, Step
 from unshortcut.training.storage import State

@@ -1,5 +1,6 @@
 """`Engine`: loads and trains the models of one run, and remembers the work that is done."""
 
+import json
 import re
 import time
 from collections.abc import Callable, Sequence
@@ -9,10 +10,11 @@ from itertools import count
 
 from torch import Tensor
 
-from unshortcut import log
+from unshortcut import files, log
 from unshortcut.config import TINY_MODEL, TrainConfig
 from unshortcut.models import Classifier, Hardware, Tokens
 from unshortcut.models.loading import default_rate, load_encoder, position_limit
+from unshortcut.records import Notes
 from unshortcut.training.loop import AfterEpoch, History, Loop, Track
 from unshortcut.training.stage import Stage
 from unshortcut.training.storage import Cache, Checkpoints, State, fingerprint, prefixed
@@ -145,6 +147,17 @@ class Engine:
             self.hardware.on_main_process(lambda: self.cache.put(name, key, state))
         self._checkpoints(name).clear()
         return state
+
+    def remembered(self, name: str, compute: Callable[[], Notes]) -> Notes:
+        """A decision that the run keeps until it ends, so that it resumes with the same one."""
+        path = self.cache.run_folder / f"{name}.json"
+
+        def stored() -> Notes:
+            if not path.is_file():
+                files.write_json(path, compute())
+            return dict(json.loads(path.read_bytes()))
+
+        return self.hardware.on_main_process(stored)
 
     def _unused_name(self, name: str) -> str:
         name = re.sub(r"^(?=main(-\d+)?$)", "helper-", re.sub(r"[^\w -]", "_", name))  # "main" is the run's own

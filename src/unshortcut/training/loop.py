@@ -14,13 +14,14 @@ import torch
 from torch import Tensor
 
 from unshortcut import log, signals
+from unshortcut.arrays import Indices
 from unshortcut.config import TrainConfig
-from unshortcut.data import Indices
 from unshortcut.errors import Interrupted, UnshortcutError
 from unshortcut.models import Classifier, Tokens
 from unshortcut.records import EpochRecord
+from unshortcut.tasks import task_of
 from unshortcut.training.optimizer import Optimizer, schedule
-from unshortcut.training.stage import Stage, Step, floored_log_probabilities
+from unshortcut.training.stage import Stage, Step
 from unshortcut.training.storage import Checkpoints, State, prefixed
 
 History = list[EpochRecord]
@@ -55,13 +56,11 @@ class Loop:
         self.groups = None if treatment.groups is None else hardware.to_device(treatment.groups)
         excluded = treatment.examples.excluded
         self.excluded = None if excluded is None else hardware.to_device(excluded)
-        self.is_multi_label = treatment.examples.label_sets is not None
-        targets = treatment.examples.label_sets if self.is_multi_label else treatment.examples.targets
-        self.targets = None if targets is None else hardware.to_device(targets.astype(np.float32))
+        self.task = task_of(treatment.examples)
+        self.targets = hardware.to_device(self.task.targets(treatment.examples))
         self.offsets = None
         if treatment.offsets is not None:
-            offsets = hardware.to_device(treatment.offsets.astype(np.float32))
-            self.offsets = offsets if self.is_multi_label else floored_log_probabilities(offsets)
+            self.offsets = self.task.bounded(hardware.to_device(treatment.offsets.astype(np.float32)))
         self.loss = stage.loss.to(hardware.device)
         self.batches = math.ceil(len(self.rows) / config.batch_size)
         rates = schedule(cast(float, config.lr), config.epochs * self.batches, config.warmup)
@@ -129,9 +128,8 @@ class Loop:
         rows = hardware.to_device(batch)
         if (weights := self.loss.weights(rows, progress)) is None:
             weights = torch.ones_like(self.weights[rows])
-        weights = (
-            self.weights[rows] * weights / weights.sum().clamp(min=1e-30)
-        )  # of the whole batch, however it is split
+        # Of the whole batch, however it is split.
+        weights = self.weights[rows] * weights / weights.sum().clamp(min=1e-30)
         total = torch.zeros_like(self.epoch_loss)
         parts = hardware.processes * self.config.accumulation
         for first in range(hardware.rank, min(parts, len(batch)), hardware.processes):
@@ -141,19 +139,8 @@ class Loop:
                 None if values is None else values[own]
                 for values in (self.offsets, self.groups, self.excluded, self.targets)
             )
-            step = Step(
-                h,
-                self.model.head,
-                self.labels[own],
-                own,
-                progress,
-                self._encode,
-                offsets,
-                groups,
-                excluded,
-                targets,
-                self.is_multi_label,
-            )
+            batch_part = h, self.model.head, self.labels[own], own, progress, self._encode
+            step = Step(*batch_part, offsets, groups, excluded, targets, self.task)
             loss = self.loss(step) @ weights[part]
             optimizer.backward(loss)
             total += loss.detach()
@@ -199,8 +186,21 @@ class Loop:
         self.model.load_state_dict(state.under("classifier."))
         for name, weight in self.model.named_parameters():
             weight.requires_grad_(name not in state.notes.get("frozen", ()))
-        self.loss.load_state_dict(state.under("objective."), strict=False)  # it may also hold a treatment's offsets
+        shapes = {name: values.shape for name, values in self.loss.state_dict().items()}
+        fitting = {
+            name: values for name, values in state.under("objective.").items() if shapes.get(name) == values.shape
+        }
+        self.loss.load_state_dict(fitting, strict=False)
         self.loss.found = state.notes["found"]
-        self.optimizer.load(state.under("optimizer."), state.notes["optimizer"])
         self.position = _Position(**state.notes["position"])
+        self._fit_schedule(state.notes["optimizer"]["steps"])
+        self.optimizer.load(state.under("optimizer."), state.notes["optimizer"])
         log.info(f"{self.title}: resuming after step {self.optimizer.steps:,} of {len(self.optimizer.rates):,}.")
+
+    def _fit_schedule(self, steps_taken: int) -> None:
+        """An older version of a method may have made other rows, and so have taken another number of steps."""
+        self.position.batch = min(self.position.batch, self.batches)
+        done, rates = self.position.epoch * self.batches + self.position.batch, self.optimizer.rates
+        if done != steps_taken:
+            rates = np.r_[np.resize(rates[:done], steps_taken), rates[done:]]
+            self.optimizer = Optimizer(self.model, self.loss, rates, self.config.weight_decay)

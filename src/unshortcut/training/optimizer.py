@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from unshortcut.models import Classifier
+from unshortcut.records import Notes
 
 LARGEST_NORM = 1.0
 BETAS = (0.9, 0.999)
@@ -94,7 +95,7 @@ class Optimizer:
         else:
             self.flat_gradient.zero_()
 
-    def state(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    def state(self) -> tuple[dict[str, Tensor], Notes]:
         """Tensors by parameter, in a form that a run on other hardware can load."""
         states = enumerate(self.adam.state.get(parameter, {}) for parameter in self.parameters)
         tensors = {f"{at}.{name}": value for at, state in states for name, value in state.items()}
@@ -102,7 +103,7 @@ class Optimizer:
             tensors |= {f"words.{name}": value for name, value in self.deferred.state_dict().items()}
         return tensors, {"steps": self.steps, "scaler": self.scaler.state_dict()}
 
-    def load(self, tensors: dict[str, Tensor], notes: dict[str, Any]) -> None:
+    def load(self, tensors: dict[str, Tensor], notes: Notes) -> None:
         self.steps = notes["steps"]
         if notes["scaler"]:
             self.scaler.load_state_dict(notes["scaler"])

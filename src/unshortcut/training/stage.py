@@ -1,17 +1,17 @@
 """`Stage`: one period of training, and the `Loss` that it minimises. The loop knows nothing else of a method."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
 from torch import Tensor, nn
-from torch.nn import functional
 
-from unshortcut.cues.treatment import Treatment
-from unshortcut.data import Examples, Indices
+from unshortcut.arrays import Indices
+from unshortcut.data import Examples
+from unshortcut.edits.treatment import Treatment
 from unshortcut.models import Classifier, Hardware
 from unshortcut.records import Notes
+from unshortcut.tasks import SingleLabel, Task
 
 
 @dataclass(frozen=True)
@@ -27,8 +27,8 @@ class Step:
     offsets: Tensor | None = None  # [rows, classes], from the treatment
     groups: Tensor | None = None  # [rows], from the treatment
     excluded: Tensor | None = None  # [rows], from the examples' partial labels
-    targets: Tensor | None = None  # [rows, classes], where the examples have them
-    is_multi_label: bool = False  # then `targets` is 0 or 1 for each label
+    targets: Tensor | None = None  # the task's; by default, `labels`
+    task: Task = SingleLabel()
 
     @property
     def logits(self) -> Tensor:
@@ -36,23 +36,7 @@ class Step:
         return logits if self.offsets is None else logits + self.offsets
 
     def cross_entropy(self, logits: Tensor) -> Tensor:
-        if self.is_multi_label and self.targets is not None:
-            return binary_cross_entropy(logits, self.targets)
-        return cross_entropy(logits, self.labels if self.targets is None else self.targets, self.excluded)
-
-
-def cross_entropy(logits: Tensor, targets: Tensor, excluded: Tensor | None = None, smoothing: float = 0.0) -> Tensor:
-    """Of each row. For a partial label, it is that of all the classes but the excluded one together."""
-    losses = functional.cross_entropy(logits, targets, reduction="none", label_smoothing=smoothing)
-    if excluded is None:
-        return losses
-    others = logits.log_softmax(1).scatter(1, excluded.clamp(min=0)[:, None], -math.inf).logsumexp(1)
-    return losses.where(excluded < 0, -others)
-
-
-def binary_cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
-    """Of each row of a multi-label table: the mean over its labels."""
-    return functional.binary_cross_entropy_with_logits(logits, targets, reduction="none").mean(1)
+        return self.task.loss(logits, self.labels if self.targets is None else self.targets, self.excluded)
 
 
 class Loss(nn.Module):
@@ -105,8 +89,3 @@ class Stage:
             and all(each is None for each in changes)
         )
         return is_default and own.examples is examples
-
-
-def floored_log_probabilities(logits: Tensor) -> Tensor:
-    """No probability is under 1e-6: an exact 0 or 1 would make a loss infinite, or a batch's weights sum to 0."""
-    return logits.float().log_softmax(1).clamp(min=math.log(1e-6)).log_softmax(1)

@@ -7,7 +7,7 @@ import shutil
 import sys
 import sysconfig
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -25,6 +25,7 @@ from unshortcut import files, log
 from unshortcut.data import Examples
 from unshortcut.errors import InputError, UnshortcutError
 from unshortcut.models import Classifier, Hardware, Tokens
+from unshortcut.records import Notes
 
 FORMAT = 1
 _LARGEST_CACHE = 10 * 2**30  # bytes
@@ -40,7 +41,7 @@ class State:
     """Tensors, and notes that JSON can hold."""
 
     tensors: dict[str, Tensor]
-    notes: dict[str, Any] = field(default_factory=dict)
+    notes: Notes = field(default_factory=dict)
 
     def under(self, prefix: str) -> dict[str, Tensor]:
         return {name.removeprefix(prefix): value for name, value in self.tensors.items() if name.startswith(prefix)}
@@ -204,11 +205,11 @@ def _trim(folder: Path) -> None:
                 kept += status.st_size
 
 
-def fingerprint(value: Any) -> str:
+def fingerprint(value: object) -> str:
     """A digest of any Python value: its data, and the code of the user's own classes and functions in it."""
     digest, visited = xxhash.xxh3_128(), {}
 
-    def visit(item: Any) -> None:
+    def visit(item: object) -> None:
         if isinstance(item, bytes):
             digest.update(item)
         elif item is None or isinstance(item, str | int | float):
@@ -226,7 +227,7 @@ def fingerprint(value: Any) -> str:
     return digest.hexdigest()
 
 
-def _parts(item: Any) -> Any:
+def _parts(item: Any) -> Iterable[object]:
     if isinstance(item, Examples | Tokens | Classifier):
         return [item.fingerprint()]
     if isinstance(item, torch.Tensor) and not item.is_sparse:

@@ -3,16 +3,16 @@
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from statistics import mean, median_high
-from typing import Any, Literal
+from typing import Literal
 
 from unshortcut import log
 from unshortcut.config import TableConfig
 from unshortcut.data import contents
 from unshortcut.data.columns import KNOWN_NAMES, column_key, given_keys
-from unshortcut.data.table import Malformed, Records, Table, unique_names
-from unshortcut.errors import InputError, listed
+from unshortcut.data.table import Cell, Malformed, Records, Table, unique_names
+from unshortcut.errors import InputError
 
-Cells = Sequence[Any]
+Cells = Sequence[Cell]
 Grid = Iterator[tuple[int, Cells | Malformed]]
 RowKind = Literal["header", "likely header", "data", "unclear"]
 
@@ -127,7 +127,7 @@ def from_grid(name: str, grid: Callable[[], Grid], config: TableConfig, *, sheet
 
 
 def _has_header(where: str, first: Cells, body: Sequence[Cells], config: TableConfig) -> bool:
-    shown = listed((contents.as_text(cell) for cell in first if _filled([cell])), 3)
+    shown = ", ".join(log.excerpt(contents.as_text(cell)) for cell in [cell for cell in first if _filled([cell])][:3])
     if config.no_header:  # it applies to all of a command's tables, and some may plainly have one
         if has_header := named_cells(first, config) == _filled(first) > 1:
             log.warning(f"{where} is read as a header in spite of `no_header`, since it holds {shown}.")

@@ -5,17 +5,18 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
-from typing import Any
+from types import UnionType
 
+from unshortcut import log
 from unshortcut.config import TableConfig
 from unshortcut.data import limits
 from unshortcut.data.contents import is_prose
 from unshortcut.data.formats import grid
 from unshortcut.data.formats.text import TextFile
-from unshortcut.data.table import SAMPLE, SPLIT_NAMES, Malformed, Table, choose_split, from_records, unique_names
-from unshortcut.errors import InputError, listed, quoted
+from unshortcut.data.table import SAMPLE, SPLIT_NAMES, Cell, Malformed, Table, choose_split, from_records, unique_names
+from unshortcut.errors import InputError, listed
 
-Values = Iterator[tuple[int, Any]]  # each with its line or row number
+Values = Iterator[tuple[int, Cell]]  # each with its line or row number
 
 _BETWEEN = re.compile(r"[\s,]*")
 _ROWS_KEYS = ("rows", "data", "records", "items", "examples", "common_examples", "results")
@@ -41,7 +42,7 @@ def _table(name: str, values: Callable[[], Values], unit: str, config: TableConf
     top = [value for _, value in islice(values(), SAMPLE)]
     kind = max((dict, list, str), key=lambda kind: sum(isinstance(value, kind) for value in top))
 
-    def rows() -> Iterator[tuple[int, Any]]:
+    def rows() -> Iterator[tuple[int, Cell]]:
         for number, value in values():
             if not isinstance(value, kind | Malformed):
                 value = Malformed("not a JSON object" if kind is dict else "not like the other rows")
@@ -73,7 +74,7 @@ def _lines(file: TextFile) -> Values:
             yield number, value
 
 
-def _stream(file: TextFile) -> Iterator[tuple[int, Any]]:
+def _stream(file: TextFile) -> Iterator[tuple[int, Cell]]:
     """The items of a list, or values that follow one another, without loading the whole file."""
     with file.open() as text:
         buffer, line = text.read(2**16), 1
@@ -111,11 +112,11 @@ def _broken(file: TextFile, line: int, rest: str, error: ValueError, start: int)
             f"{limits.RECORD_CHARS:,} characters. Save the rows as JSON Lines, or as a plain list."
         )
     line += rest.count("\n", 0, fault)
-    place = quoted(rest[fault:].partition("\n")[0], 30) if rest[fault:].strip() else "the end of the file"
+    place = log.excerpt(rest[fault:].partition("\n")[0][:26]) if rest[fault:].strip() else "the end of the file"
     return InputError(f"{file.name}, line {line}: not valid JSON ({message}) at {place}. Correct it.")
 
 
-def _unwrap(name: str, value: Any, splits: Sequence[str], depth: int = 0) -> list[Any] | None:
+def _unwrap(name: str, value: Cell, splits: Sequence[str], depth: int = 0) -> list[Cell] | None:
     """The rows under a key, or in one of pandas' layouts. None where the object is itself a row."""
     if not isinstance(value, dict) or not value:
         return None
@@ -155,7 +156,7 @@ def _unwrap(name: str, value: Any, splits: Sequence[str], depth: int = 0) -> lis
     return parts
 
 
-def _is_list_of(value: Any, kind: Any) -> bool:
+def _is_list_of(value: Cell, kind: type | UnionType) -> bool:
     return isinstance(value, list) and bool(value) and isinstance(value[0], kind)
 
 
@@ -165,7 +166,7 @@ def _checked(name: str, values: Values) -> Values:
         yield number, value
 
 
-def _check_depth(name: str, number: int, value: Any) -> None:
+def _check_depth(name: str, number: int, value: Cell) -> None:
     level = [value]
     for _ in range(limits.NESTING + 1):
         nested = [item.values() if isinstance(item, dict) else item for item in level if isinstance(item, dict | list)]

@@ -2,14 +2,18 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 from unshortcut import extras
 from unshortcut.data.table import Malformed, Record, Records, Table, choose_split, from_records, unique_names
 from unshortcut.errors import InputError, first_line, quoted, suggestion
 
+if TYPE_CHECKING:
+    from datasets import Dataset
+    from pandas import DataFrame
 
-def from_frame(frame: Any, name: str) -> Table:
+
+def from_frame(frame: "DataFrame", name: str) -> Table:
     columns = unique_names(frame.columns)
 
     def records() -> Records:
@@ -18,7 +22,7 @@ def from_frame(frame: Any, name: str) -> Table:
             for number, row in enumerate(part.where(part.notna(), None).to_numpy().tolist(), start + 1):
                 yield number, dict(zip(columns, row, strict=True))
 
-    def arrow_types() -> dict[str, Any]:
+    def arrow_types() -> dict[str, object]:
         import pyarrow as pa
 
         typed = ((column, frame.iloc[:, at]) for at, column in enumerate(columns))
@@ -27,20 +31,20 @@ def from_frame(frame: Any, name: str) -> Table:
     return Table(name, columns, records, "row", arrow_types=arrow_types)
 
 
-def from_dataset(dataset: Any, name: str) -> Table:
+def from_dataset(dataset: "Dataset", name: str) -> Table:
     dataset = dataset.with_format(None)
-    features: Any = dataset.features or {}
+    features = dataset.features or {}
     kinds = {column: getattr(kind, "feature", kind) for column, kind in features.items()}  # of a list's items
     class_names = {column: kind.names for column, kind in kinds.items() if hasattr(kind, "names")}
     columns = dataset.column_names or list(next(iter(dataset), {}))
-    types = {field.name: field.type for field in features.arrow_schema} if features else {}
+    types = {field.name: field.type for field in dataset.features.arrow_schema} if features else {}
     return Table(name, columns, lambda: enumerate(dataset, 1), "row", False, class_names, lambda: types)
 
 
-def from_list(items: Sequence[Any], name: str) -> Table:
+def from_list(items: Sequence[object], name: str) -> Table:
     """Each item is a text, a pair of texts or a dict."""
 
-    def record(item: Any) -> Record | Malformed:
+    def record(item: object) -> Record | Malformed:
         if isinstance(item, Mapping):
             return {str(column): value for column, value in item.items()}
         if not isinstance(item, tuple | list):
@@ -53,7 +57,7 @@ def from_list(items: Sequence[Any], name: str) -> Table:
 HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*(:[\w.-]+){0,2}")
 
 
-def load_from_hub(name: str, preferred_splits: Sequence[str]) -> Any:
+def load_from_hub(name: str, preferred_splits: Sequence[str]) -> "Dataset":
     """`name` is OWNER/NAME[:CONFIG][:SPLIT]."""
     datasets = extras.require("datasets", f"There is no file {name}. Reading it from the Hub")
     repository, *parts = name.split(":")

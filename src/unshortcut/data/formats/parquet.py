@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import islice
-from typing import Any
+from typing import IO
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from unshortcut import log
 from unshortcut.data import limits
 from unshortcut.data.formats.text import File, open_bytes
-from unshortcut.data.table import Records, Table, unique_names
+from unshortcut.data.table import Cell, Records, Table, unique_names
 from unshortcut.errors import InputError, first_line, quoted
 
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
@@ -23,7 +23,7 @@ _TEXT_TYPES = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 class Unconverted(str):
     """The text of a value that Python has no type for, such as a date past 9999. Parquet output gets the value."""
 
-    scalar: Any
+    scalar: pa.Scalar
 
 
 def read(source: File) -> Table:
@@ -31,7 +31,7 @@ def read(source: File) -> Table:
         schema = pq.ParquetFile(stream).schema_arrow
         _check_decoded_size(source, stream)
 
-    def batches() -> Iterator[Any]:
+    def batches() -> Iterator[pa.RecordBatch]:
         with _opened(source) as stream:
             yield from pq.ParquetFile(stream, buffer_size=2**20, pre_buffer=False).iter_batches(batch_size=1024)
 
@@ -46,7 +46,7 @@ def read_arrow(source: File) -> Table:
             size += sum(map(_decoded_size, batch.columns))
             limits.check_unpacked(source.name, size, source.limit)
 
-    def batches() -> Iterator[Any]:
+    def batches() -> Iterator[pa.RecordBatch]:
         with _opened(source) as stream:
             for batch in pa.ipc.open_stream(stream):
                 yield from (batch.slice(start, 1024) for start in range(0, len(batch), 1024))
@@ -54,7 +54,7 @@ def read_arrow(source: File) -> Table:
     return _table(source, reader.schema, batches)
 
 
-def _table(source: File, schema: Any, batches: Callable[[], Iterator[Any]]) -> Table:
+def _table(source: File, schema: pa.Schema, batches: Callable[[], Iterator[pa.RecordBatch]]) -> Table:
     columns = unique_names(schema.names)
 
     def records() -> Records:
@@ -65,7 +65,7 @@ def _table(source: File, schema: Any, batches: Callable[[], Iterator[Any]]) -> T
     return Table(source.name, columns, records, "row", class_names=_class_names(schema), arrow_types=lambda: types)
 
 
-def _to_python(column: Any) -> list[Any]:
+def _to_python(column: pa.Array) -> list[Cell]:
     try:
         return list(column.to_pylist())
     except (OverflowError, ValueError):  # nanoseconds without pandas, and years past 9999
@@ -76,7 +76,7 @@ def _to_python(column: Any) -> list[Any]:
     return [value]
 
 
-def _check_decoded_size(source: File, stream: Any) -> None:
+def _check_decoded_size(source: File, stream: IO[bytes]) -> None:
     """A repeated value is stored once, so the sizes in the metadata say little. Count them without decoding them."""
     metadata = pq.ParquetFile(stream).metadata
     groups = [metadata.row_group(at) for at in range(metadata.num_row_groups)]
@@ -93,7 +93,7 @@ def _check_decoded_size(source: File, stream: Any) -> None:
             limits.check_unpacked(source.name, size, source.limit)
 
 
-def _decoded_size(array: Any) -> int:
+def _decoded_size(array: pa.Array) -> int:
     if pa.types.is_dictionary(array.type) and array.type.value_type in _TEXT_TYPES:
         return int(pc.sum(pc.binary_length(array.dictionary).take(array.indices)).as_py() or 0)
     if pa.types.is_struct(array.type):
@@ -101,7 +101,7 @@ def _decoded_size(array: Any) -> int:
     return _decoded_size(array.values) if pa.types.is_nested(array.type) else int(array.nbytes)
 
 
-def column_types(table: Table, columns: list[str]) -> dict[str, Any]:
+def column_types(table: Table, columns: list[str]) -> dict[str, pa.DataType]:
     """Each column's Arrow type: the one that its source declares, or else one that holds all its values.
 
     A column that no type holds (numbers mixed with words, say) is left out, to be written as text.
@@ -123,7 +123,7 @@ def column_types(table: Table, columns: list[str]) -> dict[str, Any]:
     return types | {column: kind for column, kind in inferred.items() if kind != pa.null()}
 
 
-def _class_names(schema: Any) -> dict[str, list[str]]:
+def _class_names(schema: pa.Schema) -> dict[str, list[str]]:
     try:
         features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
     except (TypeError, KeyError, ValueError):
@@ -133,7 +133,7 @@ def _class_names(schema: Any) -> dict[str, list[str]]:
 
 
 @contextmanager
-def _opened(source: File) -> Iterator[Any]:
+def _opened(source: File) -> Iterator[IO[bytes]]:
     try:
         with open_bytes(source) as stream:
             yield stream

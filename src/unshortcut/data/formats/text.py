@@ -15,7 +15,7 @@ import charset_normalizer
 
 from unshortcut import log
 from unshortcut.data import limits
-from unshortcut.errors import InputError, first_line, quoted
+from unshortcut.errors import InputError, first_line
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _MOST_CHAOS = 0.5  # charset_normalizer's measure; above this, Windows-1252 is another script misread
@@ -61,7 +61,7 @@ class TextFile:
             self.encoding = best.encoding.replace("utf_8", "utf_8_sig")
         elif not encoding and best.chaos < _MOST_CHAOS:
             self.encoding, self.is_guessed = best.encoding, True
-            word = quoted(next(word for word in str(best).split() if not word.isascii()))
+            word = log.excerpt(next(word for word in str(best).split() if not word.isascii()))
             if warn:
                 log.warning(
                     f"{self.name} is not UTF-8; read as Windows-1252, it has {word}. If wrong, give `encoding`."

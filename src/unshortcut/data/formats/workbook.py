@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import chain, repeat
-from typing import Any
 
 import openpyxl
 from openpyxl.utils.escape import unescape
@@ -74,7 +73,7 @@ def _rows(file: File, sheet: str, has_formulas: bool = False) -> grid.Grid:
 
 
 @contextmanager
-def _opened(source: File, *, data_only: bool = True) -> Iterator[Any]:
+def _opened(source: File, *, data_only: bool = True) -> Iterator[openpyxl.Workbook]:
     try:
         with source.path.open("rb") as file:
             unpacked = sum(part.file_size for part in zipfile.ZipFile(file).infolist())

@@ -13,15 +13,18 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.preprocessing import StandardScaler
 from torch import Tensor
 
-from unshortcut.config import TrainConfig
-from unshortcut.cues.cue import Cue, file_fingerprints, group_rows
-from unshortcut.data import Examples, Indices, splits
+from unshortcut.arrays import Indices
+from unshortcut.cues.cue import Cue, group_rows
+from unshortcut.cues.kinds import parse_cues
+from unshortcut.data import Examples, splits
+from unshortcut.edits.treatment import Treatment
 from unshortcut.errors import InputError
-from unshortcut.evaluation.predictions import EvalSet, Predictions
 from unshortcut.evaluation.slices import worst_accuracy
 from unshortcut.methods.base import Method, MethodResult, Stages
-from unshortcut.models import Classifier, Hardware
-from unshortcut.training import PASS_COST, Engine, Loss, Stage, Step, Treatment
+from unshortcut.methods.job import Job
+from unshortcut.models import Hardware
+from unshortcut.tasks import Predictions
+from unshortcut.training import PASS_COST, Loss, Stage, Step
 
 _DRO_STEP = 0.01
 _DFR_SHARE = 0.3  # of the training rows, held out for the last layer
@@ -29,17 +32,16 @@ _DFR_STRENGTHS = (1.0, 0.7, 0.3, 0.1, 0.07, 0.03, 0.01)
 _DFR_REPEATS = 20
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class GroupSelection(Method):
     about: str = "plain, with the epoch chosen by the worst group"
     selects_by_worst_group: bool = True
 
-    @property
-    def needs(self) -> str:
-        return "`avoid`, for the groups"
+    needs = "`avoid`, for the groups"
+    suits_any_table = False
 
     def group_cues(self, train: Examples) -> list[Cue]:
-        return [Cue.parse(spec, train) for spec in self.options.avoid]
+        return parse_cues(self.settings.avoid, train)
 
     def groups(self, train: Examples) -> Indices:
         """Each row's group number."""
@@ -53,27 +55,24 @@ class GroupSelection(Method):
 
     def check(self, train: Examples) -> None:
         super().check(train)
-        if not self.options.avoid or not all(cue.makes_groups for cue in self.group_cues(train)):
+        if not self.settings.avoid or not all(cue.makes_groups for cue in self.group_cues(train)):
             raise InputError(
                 "This method needs `avoid` to name a column or some terms, such as `avoid='column:gender'`."
             )
         self.groups(train)
 
     def in_study(self, known_source: str | None, known_cues: tuple[str, ...]) -> Self:
-        method = replace(self, options=replace(self.options, avoid=self.options.avoid or known_cues))
+        method = replace(self, settings=replace(self.settings, avoid=self.settings.avoid or known_cues))
         return Method.in_study(method, known_source, known_cues)
 
-    def fingerprints(self) -> dict[str, str]:
-        return file_fingerprints(self.options.avoid)
 
-
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class GroupWeights(GroupSelection):
     about: str = "every group weighs the same"
 
-    def stages(self, model: Classifier, train: Examples, dev: EvalSet, engine: Engine) -> Stages:
-        groups = self.groups(train)
-        yield Stage(Treatment(train, weights=1 / np.bincount(groups)[groups], groups=groups), self.loss(groups))
+    def stages(self, job: Job) -> Stages:
+        groups = self.groups(job.rows)
+        yield Stage(Treatment(job.rows, weights=1 / np.bincount(groups)[groups], groups=groups), self.loss(groups))
         return None
 
     def loss(self, groups: Indices) -> Loss:
@@ -106,7 +105,7 @@ class RobustLoss(Loss):
         totals.zero_()
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class GroupDro(GroupWeights):
     """Sagawa et al. 2020."""
 
@@ -116,37 +115,37 @@ class GroupDro(GroupWeights):
         return RobustLoss(np.bincount(groups))
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Jtt(GroupSelection):
     """Just Train Twice (Liu et al. 2021). It needs groups on dev only."""
 
     about: str = "JTT: repeats the rows that a short first run gets wrong"
 
-    def stages(self, model: Classifier, train: Examples, dev: EvalSet, engine: Engine) -> Stages:
-        first = engine.load(train.classes)
-        engine.fit_cached(first, Stage(Treatment(train), name="first", epochs=self.options.jtt_epochs))
-        wrong = np.flatnonzero(
-            engine.logits("first", first, first.tokenize(train)).argmax(1).cpu().numpy() != train.labels
-        )
+    def stages(self, job: Job) -> Stages:
+        first = job.load()
+        job.train("first", first, job.tokens, epochs=self.settings.jtt_epochs)
+        wrong = np.flatnonzero(job.logits("first", first, job.tokens).argmax(1).cpu().numpy() != job.rows.labels)
         del first
-        yield Stage(Treatment(train), rows=np.r_[np.arange(len(train)), wrong.repeat(self.options.jtt_repeats - 1)])
+        repeats = wrong.repeat(self.settings.jtt_repeats - 1)
+        yield Stage(Treatment(job.rows), rows=np.r_[np.arange(len(job.rows)), repeats])
         return MethodResult(diagnostics={"repeated_rows": len(wrong)})
 
     def used_options(self) -> set[str]:
         return {"avoid", "jtt_epochs", "jtt_repeats"}
 
-    def cost(self, rows: int, config: TrainConfig) -> float:
-        return self.options.jtt_epochs + PASS_COST + config.epochs * (1 + 0.1 * (self.options.jtt_repeats - 1))
+    def cost(self, rows: int) -> float:
+        return self.settings.jtt_epochs + PASS_COST + self.settings.epochs * (1 + 0.1 * (self.settings.jtt_repeats - 1))
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Dfr(GroupSelection):
     """Deep feature reweighting (Kirichenko et al. 2023). Their held-out rows are dev's; ours are training rows."""
 
     about: str = "DFR: refits the last layer on balanced groups"
 
-    def stages(self, model: Classifier, train: Examples, dev: EvalSet, engine: Engine) -> Stages:
-        groups, seed = self.groups(train), engine.config.seed
+    def stages(self, job: Job) -> Stages:
+        model, train, dev = job.model, job.rows, job.dev
+        groups, seed = self.groups(train), job.settings.seed
         held = np.zeros(len(train), bool)
         for members in (np.flatnonzero(groups == group) for group in np.unique(groups)):
             held[members[splits.sample(groups[members], int(_DFR_SHARE * len(members)), seed)]] = True

@@ -1,27 +1,27 @@
-"""The losses that combine with any bias source."""
+"""The objectives that combine with any bias source."""
 
 from torch import Tensor, nn
 from torch.nn import functional
 
-from unshortcut.config import TrainConfig
-from unshortcut.methods.bias import BiasLoss
+from unshortcut.methods.bias import Bias, Debiased, Objective
 from unshortcut.methods.ci_snlu.add import ProductOfFeatures
-from unshortcut.methods.options import MethodOptions
-from unshortcut.models import Classifier
-from unshortcut.training import PASS_COST, Engine, Loss, Stage, Step, Treatment
+from unshortcut.methods.job import Job
+from unshortcut.settings import RunSettings
+from unshortcut.training import PASS_COST, Loss, Step
 
 
-class Reweight(BiasLoss):
+class Reweight(Debiased):
     """Example reweighting (Clark et al. 2019; Schuster et al. 2019): a row weighs 1 - b_y."""
 
-    def prepare(self, model: Classifier, engine: Engine) -> None:
-        self.labels = engine.hardware.to_device(self.examples.labels)
+    def __init__(self, job: Job, bias: Bias) -> None:
+        super().__init__(job, bias)
+        self.labels = job.labels
 
     def weights(self, rows: Tensor, progress: float) -> Tensor:
         return (-self.log_b[rows, self.labels[rows]].expm1()) ** self.strength(progress)
 
 
-class ProductOfExperts(BiasLoss):
+class ProductOfExperts(Debiased):
     """Cross-entropy of softmax(log p + log b) (Clark et al. 2019)."""
 
     plain_weight = 0.0  # some methods add a share of plain cross-entropy
@@ -32,19 +32,20 @@ class ProductOfExperts(BiasLoss):
         return losses + self.plain_weight * Loss.forward(self, step) if self.plain_weight else losses
 
     @classmethod
-    def with_retrospection(cls) -> type[BiasLoss] | None:
+    def with_retrospection(cls) -> type[Objective] | None:
         return ProductOfFeatures if cls is ProductOfExperts else None
 
 
-class ConfidenceRegularisation(BiasLoss):
+class ConfidenceRegularisation(Debiased):
     """Learn a plain teacher's probabilities, flattened where the bias model is right (Utama et al. 2020a)."""
 
     teacher: Tensor  # [rows, classes], logits
 
-    def prepare(self, model: Classifier, engine: Engine) -> None:
-        teacher = engine.load(self.examples.classes)
-        engine.fit_cached(teacher, Stage(Treatment(self.examples), name="plain"))
-        self.register_buffer("teacher", engine.logits("plain", teacher, teacher.tokenize(self.examples)))
+    def __init__(self, job: Job, bias: Bias) -> None:
+        super().__init__(job, bias)
+        teacher = job.load()
+        job.train("plain", teacher, job.tokens)
+        self.register_buffer("teacher", job.logits("plain", teacher, job.tokens))
 
     def forward(self, step: Step) -> Tensor:
         b = (self.strength(step.progress) * self.log_b[step.rows]).softmax(1)
@@ -52,15 +53,16 @@ class ConfidenceRegularisation(BiasLoss):
         return functional.cross_entropy(step.logits, target, reduction="none")
 
     @classmethod
-    def cost(cls, config: TrainConfig, options: MethodOptions) -> float:
-        return config.epochs + PASS_COST
+    def cost(cls, settings: RunSettings) -> float:
+        return settings.epochs + PASS_COST
 
 
-class LearnedMixin(BiasLoss):
+class LearnedMixin(Debiased):
     """A product of experts in which the model decides, row by row, how far to trust b (Clark et al. 2019)."""
 
-    def prepare(self, model: Classifier, engine: Engine) -> None:
-        self.gate = nn.Linear(model.head.in_features, 1)
+    def __init__(self, job: Job, bias: Bias) -> None:
+        super().__init__(job, bias)
+        self.gate = nn.Linear(job.width, 1)
 
     def forward(self, step: Step) -> Tensor:
         trust = functional.softplus(self.gate(step.h)) * self.strength(step.progress)

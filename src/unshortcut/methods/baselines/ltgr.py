@@ -3,38 +3,35 @@
 This is a reconstruction: it could be checked against neither the authors' code nor their text.
 """
 
-from typing import Any
-
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
-from unshortcut.config import TrainConfig
-from unshortcut.data import Examples, Indices
+from unshortcut.arrays import Indices
+from unshortcut.edits.treatment import Treatment
+from unshortcut.methods.base import Method
 from unshortcut.methods.baselines.losses import ConfidenceRegularisation
-from unshortcut.methods.bias import Bias, BiasSource
-from unshortcut.methods.debiasing import Debiasing
-from unshortcut.methods.options import MethodOptions
+from unshortcut.methods.bias import Bias, Source
+from unshortcut.methods.job import Job
 from unshortcut.models import Classifier, Tokens
-from unshortcut.training import Engine, Loss, Stage, State, Step, Treatment
-
-Array = NDArray[Any]
+from unshortcut.settings import RunSettings
+from unshortcut.training import Loss, Stage, State, Step
 
 _HEAD_SHARE = 0.05
 _TEACHER_SHARE = 0.8
 
 
-class Attribution(BiasSource):
+class Attribution(Source):
     """Gives each row's shortcut degree s as b_y, which is where confidence regularisation looks for it."""
 
     uses = ("gradient_steps",)
     replaceable = False
 
-    def fit(self, train: Examples, engine: Engine, options: MethodOptions) -> Bias:
-        labels, steps = engine.hardware.to_device(train.labels), options.gradient_steps
+    def __call__(self, job: Job) -> Bias:
+        train, engine, settings = job.rows, job.engine, job.settings
+        labels, steps = job.labels, settings.gradient_steps
 
-        def attributions(name: str, stop_after: int | None) -> tuple[Classifier, Array]:
+        def attributions(name: str, stop_after: int | None) -> tuple[Classifier, np.ndarray]:
             teacher = engine.load(train.classes)
             engine.fit_cached(teacher, Stage(Treatment(train), name=name, stop_after=stop_after))
 
@@ -51,10 +48,10 @@ class Attribution(BiasSource):
         s = engine.hardware.to_device(shortcut_degree(tokens, train.labels, special, early, final))[:, None]
         b = ((1 - s) / (classes - 1)).repeat(1, classes).scatter(1, labels[:, None], s)
         notes = {"mean_shortcut_degree": s.mean().item()}
-        return Bias(train, b.clamp(min=1e-30).log(), notes=notes, predicts_labels=False)
+        return Bias(b.clamp(min=1e-30).log(), notes=notes, predicts_labels=False)
 
-    def cost(self, rows: int, config: TrainConfig, options: MethodOptions) -> float:
-        return 1 + 2 * 0.7 * options.gradient_steps
+    def cost(self, rows: int, settings: RunSettings) -> float:
+        return 1 + 2 * 0.7 * settings.gradient_steps
 
 
 class Ltgr(ConfidenceRegularisation):
@@ -62,10 +59,12 @@ class Ltgr(ConfidenceRegularisation):
         return _TEACHER_SHARE * super().forward(step) + (1 - _TEACHER_SHARE) * Loss.forward(self, step)
 
 
-LTGR = Debiasing(Attribution(), Ltgr, about="a teacher smoothed by its attributions")
+LTGR = Method(Attribution(), Ltgr, about="a teacher smoothed by its attributions")
 
 
-def shortcut_degree(tokens: Tokens, labels: Indices, special: Array, early: Array, final: Array) -> Array:
+def shortcut_degree(
+    tokens: Tokens, labels: Indices, special: np.ndarray, early: np.ndarray, final: np.ndarray
+) -> np.ndarray:
     """u + v, scaled to [0, 1]. u is 1 if a head word is among the two top tokens, and v is the cosine between
     the `early` and `final` attributions. Those and `special` have an entry for each token."""
     owner = np.repeat(np.arange(len(tokens)), tokens.lengths)
@@ -80,7 +79,7 @@ def shortcut_degree(tokens: Tokens, labels: Indices, special: Array, early: Arra
     return np.asarray((s - s.min()) / max(np.ptp(s), 1e-12), np.float32)
 
 
-def head_words(ids: Array, labels: Indices, vocabulary: int, classes: int) -> Array:
+def head_words(ids: np.ndarray, labels: Indices, vocabulary: int, classes: int) -> np.ndarray:
     """[vocabulary, classes]: each label's top words by local mutual information, p(w, y) log(p(y | w) / p(y))."""
     joint = np.zeros((vocabulary, classes))
     np.add.at(joint, (ids, labels), 1 / max(len(ids), 1))

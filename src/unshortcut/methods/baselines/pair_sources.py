@@ -13,25 +13,27 @@ from torch import Tensor
 from torch.nn import functional
 
 from unshortcut import log
-from unshortcut.config import TrainConfig
+from unshortcut.cues.kinds.measures import overlap_features
 from unshortcut.cues.matcher import words
-from unshortcut.cues.views import overlap_features
 from unshortcut.data import Examples, column_key, labels
+from unshortcut.edits.treatment import Treatment
 from unshortcut.errors import InputError, listed, quoted
-from unshortcut.methods.bias import Bias, BiasSource, load_untuned, rows_to_fit
-from unshortcut.methods.options import MethodOptions
+from unshortcut.methods.bias import Bias, Source, load_untuned, rows_to_fit
+from unshortcut.methods.job import Job
 from unshortcut.models import Classifier
-from unshortcut.training import PASS_COST, Engine, Stage, State, Treatment
+from unshortcut.settings import RunSettings
+from unshortcut.training import PASS_COST, Stage, State
 
 
-class Overlap(BiasSource):
+class Overlap(Source):
     """Logistic regression on how much of the second text is in the first (Clark et al. 2019)."""
 
     needs = "pairs"
     uses = ("bias_model",)
 
-    def fit(self, train: Examples, engine: Engine, options: MethodOptions) -> Bias:
-        encoder, rows = engine.load(train.classes, options.bias_model), rows_to_fit(train, engine, options)
+    def __call__(self, job: Job) -> Bias:
+        train, engine, settings = job.rows, job.engine, job.settings
+        encoder, rows = engine.load(train.classes, settings.bias_model), rows_to_fit(job)
         state = engine.cached("overlap", [encoder, train, "overlap"], lambda _: State({"x": _features(train, encoder)}))
         x, classes = state.tensors["x"].numpy(), list(map(labels.key, train.classes))
         # In NLI, overlap predicts entailment only. The other classes share the remaining probability equally.
@@ -41,32 +43,33 @@ class Overlap(BiasSource):
         b = model.fit(x[rows], target[rows]).predict_proba(x)
         if entailment is not None:
             b = np.where(np.arange(len(classes)) == entailment, b[:, 1:], b[:, :1] / (len(classes) - 1))
-        return Bias(train, engine.hardware.to_device(np.log(np.maximum(b, 1e-30)).astype(np.float32)), rows)
+        return Bias(engine.hardware.to_device(np.log(np.maximum(b, 1e-30)).astype(np.float32)), rows)
 
-    def check(self, train: Examples, options: MethodOptions) -> None:
+    def check(self, train: Examples, settings: RunSettings) -> None:
         _check_pairs(train)
 
 
-class OneText(BiasSource):
+class OneText(Source):
     """The partial-input model: the main encoder, shown one text of each pair (Schuster et al. 2019)."""
 
     needs = "pairs; `bias_text`, unless a column is 'claim' or 'hypothesis'"
     uses = ("bias_model", "bias_text")
 
-    def fit(self, train: Examples, engine: Engine, options: MethodOptions) -> Bias:
-        column, rows = _column(train, options), rows_to_fit(train, engine, options)
+    def __call__(self, job: Job) -> Bias:
+        train, engine, settings = job.rows, job.engine, job.settings
+        column, rows = _column(train, settings), rows_to_fit(job)
         log.info(f"The bias model sees {quoted(column)} only.")
-        model, partial = load_untuned(train, engine, options), replace(train, texts=train.column(column), pairs=None)
+        model, partial = load_untuned(job), replace(train, texts=train.column(column), pairs=None)
         engine.fit_cached(model, Stage(Treatment(partial), name="one-text", rows=rows))
         g = engine.features("one-text", model, model.tokenize(partial))
-        return Bias.of_encoder(train, model, g, rows, {"column": column})
+        return Bias.of_encoder(model, g, rows, {"column": column})
 
-    def check(self, train: Examples, options: MethodOptions) -> None:
+    def check(self, train: Examples, settings: RunSettings) -> None:
         _check_pairs(train)
-        _column(train, options)
+        _column(train, settings)
 
-    def cost(self, rows: int, config: TrainConfig, options: MethodOptions) -> float:
-        return (config.epochs + PASS_COST) * 0.4
+    def cost(self, rows: int, settings: RunSettings) -> float:
+        return (settings.epochs + PASS_COST) * 0.4
 
 
 def _check_pairs(train: Examples) -> None:
@@ -74,8 +77,8 @@ def _check_pairs(train: Examples) -> None:
         raise InputError(f"This method needs pairs, and {train.name} has one text a row. Choose another `method`.")
 
 
-def _column(train: Examples, options: MethodOptions) -> str:
-    wanted = [column_key(options.bias_text)] if options.bias_text else ["claim", "hypothesis"]
+def _column(train: Examples, settings: RunSettings) -> str:
+    wanted = [column_key(settings.bias_text)] if settings.bias_text else ["claim", "hypothesis"]
     for column in train.columns.texts:
         if column_key(column) in wanted:
             return column

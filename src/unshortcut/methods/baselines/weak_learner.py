@@ -7,45 +7,45 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from unshortcut.config import TINY_MODEL, TrainConfig
-from unshortcut.data import Examples
+from unshortcut.config import TINY_MODEL
+from unshortcut.methods.base import Method
 from unshortcut.methods.baselines.losses import ProductOfExperts
-from unshortcut.methods.bias import Bias, BiasLoss, BiasSource, rows_to_fit
-from unshortcut.methods.debiasing import Debiasing
-from unshortcut.methods.options import MethodOptions
+from unshortcut.methods.bias import Bias, Debiased, Source, rows_to_fit
+from unshortcut.methods.job import Job
 from unshortcut.models import Classifier, Tokens
 from unshortcut.records import Notes
-from unshortcut.training import PASS_COST, Engine, Loss, Stage, Step, Treatment
+from unshortcut.settings import RunSettings
+from unshortcut.training import PASS_COST, Loss, Step
 
 _AUXILIARY_EPOCHS, _EXPERT_EPOCHS = 5, 3
 _AMPLIFICATION = 0.2
 _TEMPERATURE = 1.45
 
 
-class Weak(BiasSource):
+class Weak(Source):
     """The weak learner (Sanh et al. 2021)."""
 
     needs = "BERT-tiny, or `bias_model`"
     uses = ("bias_model",)
 
-    def fit(self, train: Examples, engine: Engine, options: MethodOptions) -> Bias:
-        model, rows = engine.load(train.classes, options.bias_model or TINY_MODEL), rows_to_fit(train, engine, options)
-        engine.fit_cached(model, Stage(Treatment(train), name="weak", rows=rows))
-        return Bias(train, engine.logits("weak", model, model.tokenize(train)), rows)
+    def __call__(self, job: Job) -> Bias:
+        model, rows = job.load(job.settings.bias_model or TINY_MODEL), rows_to_fit(job)
+        job.train("weak", model, tokens := model.tokenize(job.rows), rows=rows)
+        return Bias(job.logits("weak", model, tokens), rows)
 
-    def cost(self, rows: int, config: TrainConfig, options: MethodOptions) -> float:
-        relative_size = 1 if (options.bias_model or TINY_MODEL) == config.model else 0.03
-        return self.passes(config) * relative_size
+    def cost(self, rows: int, settings: RunSettings) -> float:
+        relative_size = 1 if (settings.bias_model or TINY_MODEL) == settings.model else 0.03
+        return self.passes(settings) * relative_size
 
-    def passes(self, config: TrainConfig) -> float:
-        return config.epochs + PASS_COST
+    def passes(self, settings: RunSettings) -> float:
+        return settings.epochs + PASS_COST
 
 
 class ProductAndPlain(ProductOfExperts):
     plain_weight = 1.0
 
 
-class InterpoLL(BiasLoss):
+class InterpoLL(Debiased):
     """Move each majority row's h up to half way to that of a minority row with its label (InterpoLL, ACL 2025).
 
     The minority is the rows that the bias model gets wrong. Built from secondary sources, not the authors' code.
@@ -53,7 +53,8 @@ class InterpoLL(BiasLoss):
 
     uses = ()
 
-    def prepare(self, model: Classifier, engine: Engine) -> None:
+    def __init__(self, job: Job, bias: Bias) -> None:
+        super().__init__(job, bias)
         labels = self.examples.labels
         self.is_minority = self.log_b.argmax(1).cpu().numpy() != labels
         minority = np.flatnonzero(self.is_minority)
@@ -73,12 +74,12 @@ class InterpoLL(BiasLoss):
         return Loss.forward(self, replace(step, h=step.h.index_copy(0, at, mixed)))
 
     @classmethod
-    def cost(cls, config: TrainConfig, options: MethodOptions) -> float:
-        return 0.7 * config.epochs
+    def cost(cls, settings: RunSettings) -> float:
+        return 0.7 * settings.epochs
 
 
-WEAK_LEARNER = Debiasing(Weak(), ProductAndPlain, about="weak PoE plus cross-entropy")
-INTERPOLL = Debiasing(Weak(), InterpoLL, about="h mixed with a minority row's")
+WEAK_LEARNER = Method(Weak(), ProductAndPlain, about="weak PoE plus cross-entropy")
+INTERPOLL = Method(Weak(), InterpoLL, about="h mixed with a minority row's")
 
 
 class Experts(Weak):
@@ -87,19 +88,17 @@ class Experts(Weak):
     The heads share the encoder's pooler, so that any encoder serves. The authors give each a tanh layer of its own.
     """
 
-    def fit(self, train: Examples, engine: Engine, options: MethodOptions) -> Bias:
-        auxiliary, experts = (engine.load(train.classes, options.bias_model or TINY_MODEL) for _ in range(2))
-        tokens, rows = auxiliary.tokenize(train), rows_to_fit(train, engine, options)
-        labels = engine.hardware.to_device(train.labels)
-        tracker = ConfidenceTracker(tokens, labels)
-        stage = Stage(Treatment(train), tracker, name="auxiliary", rows=rows, epochs=_AUXILIARY_EPOCHS)
-        engine.fit_cached(auxiliary, stage)
-        last = tracker.gold_probability(engine.logits("auxiliary", auxiliary, tokens))
-        loss = OneAgainstRest(ease=(tracker.total + last) / _AUXILIARY_EPOCHS, prior=labels.bincount() / len(labels))
-        engine.fit_cached(experts, Stage(Treatment(train), loss, name="experts", rows=rows, epochs=_EXPERT_EPOCHS))
-        return Bias(train, engine.logits("experts", experts, tokens) / _TEMPERATURE, rows)
+    def __call__(self, job: Job) -> Bias:
+        auxiliary, experts = (job.load(job.settings.bias_model or TINY_MODEL) for _ in range(2))
+        tokens, rows = auxiliary.tokenize(job.rows), rows_to_fit(job)
+        tracker = ConfidenceTracker(tokens, job.labels)
+        job.train("auxiliary", auxiliary, tokens, tracker, rows=rows, epochs=_AUXILIARY_EPOCHS)
+        last = tracker.gold_probability(job.logits("auxiliary", auxiliary, tokens))
+        ease, prior = (tracker.total + last) / _AUXILIARY_EPOCHS, job.labels.bincount() / len(job.labels)
+        job.train("experts", experts, tokens, OneAgainstRest(ease, prior), rows=rows, epochs=_EXPERT_EPOCHS)
+        return Bias(job.logits("experts", experts, tokens) / _TEMPERATURE, rows)
 
-    def passes(self, config: TrainConfig) -> float:
+    def passes(self, settings: RunSettings) -> float:
         return _AUXILIARY_EPOCHS * (1 + PASS_COST) + _EXPERT_EPOCHS + PASS_COST
 
 
@@ -147,4 +146,4 @@ class ProductAndSomePlain(ProductOfExperts):
     plain_weight = 0.3
 
 
-BIAS_EXPERTS = Debiasing(Experts(), ProductAndSomePlain, about="PoE with a weak expert per class")
+BIAS_EXPERTS = Method(Experts(), ProductAndSomePlain, about="PoE with a weak expert per class")

@@ -9,19 +9,19 @@ import torch
 from torch import Tensor
 
 from unshortcut import log
-from unshortcut.config import TrainConfig
-from unshortcut.methods.bias import Bias, BiasLoss
+from unshortcut.methods.bias import Bias, Debiased, Objective
 from unshortcut.methods.ci_snlu.counter_pairs import rank_pairs
 from unshortcut.methods.ci_snlu.retrospection import retrospect
-from unshortcut.methods.options import MethodOptions
+from unshortcut.methods.job import Job
 from unshortcut.models import Classifier
 from unshortcut.records import Notes
-from unshortcut.training import PASS_COST, Engine, Step
+from unshortcut.settings import RunSettings
+from unshortcut.training import PASS_COST, Step
 
 _CKA_ROWS = 2000
 
 
-class Add(BiasLoss):
+class Add(Debiased):
     """Cross-entropy of W(h + g) + c + offset. g and the offset are buffers, so no gradient reaches them."""
 
     uses: ClassVar[tuple[str, ...]] = ("anneal", "keep_bias_model", "counter_pairs")
@@ -29,19 +29,16 @@ class Add(BiasLoss):
     offset: Tensor  # [rows, classes]
     bias_weight: Tensor | None  # [classes, width]: the bias model's head
 
-    def __init__(self, bias: Bias, options: MethodOptions) -> None:
-        super().__init__(bias, options)
-        self._features = bias.features
-
-    def prepare(self, model: Classifier, engine: Engine) -> None:
-        features, self._features, self._seed = self._features, None, engine.config.seed
-        if features and features.g.shape[1] == model.head.in_features:
+    def __init__(self, job: Job, bias: Bias) -> None:
+        super().__init__(job, bias)
+        features = bias.features
+        if features and features.g.shape[1] == job.width:
             g, offset, weight = features.g, features.intercept.expand_as(self.log_b).clone(), features.weight
         else:  # the head cannot read this bias model's features, so all of the bias is an offset
-            g, offset, weight = self.log_b.new_zeros(len(self.log_b), model.head.in_features), self.log_b, None
+            g, offset, weight = self.log_b.new_zeros(len(self.log_b), job.width), self.log_b, None
         for name, values in (("g", g), ("offset", offset), ("bias_weight", weight)):
             self.register_buffer(name, values)
-        if self.options.retrospection and engine.config.epochs == 1:
+        if self.settings.retrospection and job.settings.epochs == 1:
             log.warning("Retrospection runs between epochs, so with `epochs=1` it never does. Give 2 or more.")
 
     def forward(self, step: Step) -> Tensor:
@@ -58,7 +55,7 @@ class Add(BiasLoss):
             model.head.weight.copy_(self.bias_weight)
             if model.head.bias is not None:
                 model.head.bias.zero_()
-        if epoch == 0 or not self.options.retrospection:
+        if epoch == 0 or not self.settings.retrospection:
             return {}
         h = model.features(model.tokenize(self.examples), "Retrospection: reading the rows")
         labels = model.hardware.to_device(self.examples.labels)
@@ -66,7 +63,7 @@ class Add(BiasLoss):
         if self.examples.excluded is not None:  # under a partial label, any class but the excluded one is right
             excluded, predicted = model.hardware.to_device(self.examples.excluded), logits.argmax(1)
             labels = labels.where((excluded < 0) | (predicted == excluded), predicted)
-        result = retrospect(self.g, h, logits, labels, self.options, model.hardware)
+        result = retrospect(self.g, h, logits, labels, self.settings, model.hardware)
         log.info(
             "Retrospection: {confident:,} rows confident (above {tau_p:.3f}), {confident_wrong:,} of them wrong; "
             "{pairs:,} counter pairs; {rows_updated:,} rows updated.".format(**result.counts)
@@ -78,7 +75,7 @@ class Add(BiasLoss):
 
     def after_training(self, model: Classifier) -> Notes:
         """The paper argues that ADD makes h and g independent, but does not show it. So measure how far they are."""
-        rows = np.random.default_rng(self._seed).permutation(len(self.examples))[:_CKA_ROWS]
+        rows = np.random.default_rng(self.settings.seed).permutation(len(self.examples))[:_CKA_ROWS]
         tokens = model.tokenize(self.examples)
         sample = replace(tokens, starts=tokens.starts[rows], lengths=tokens.lengths[rows])
         h = model.features(sample, "Comparing h and g")
@@ -91,12 +88,12 @@ class Add(BiasLoss):
         return rank_pairs(self.examples, self.found.get("pairs", []))
 
     @classmethod
-    def with_retrospection(cls) -> type[BiasLoss]:
+    def with_retrospection(cls) -> type[Objective]:
         return cls
 
     @classmethod
-    def cost(cls, config: TrainConfig, options: MethodOptions) -> float:
-        return (config.epochs - 1) * PASS_COST if options.retrospection else 0.0
+    def cost(cls, settings: RunSettings) -> float:
+        return (settings.epochs - 1) * PASS_COST if settings.retrospection else 0.0
 
 
 class ProductOfFeatures(Add):

@@ -16,9 +16,9 @@ import torch
 from torch import Tensor
 
 from unshortcut.data import Examples
+from unshortcut.methods.base import Method
 from unshortcut.methods.ci_snlu.add import Add, ProductOfFeatures
 from unshortcut.methods.ci_snlu.shallow import Shallow
-from unshortcut.methods.debiasing import Debiasing
 from unshortcut.models import Classifier
 from unshortcut.models.predictor import ModelPredictor
 from unshortcut.records import Notes
@@ -41,7 +41,7 @@ class WithBias(ModelPredictor):
         return super().logits(examples) + (bias * calibration["scale"] + bias.new_tensor(calibration["intercepts"]))  # type: ignore[no-any-return]
 
 
-CI_SNLU = Debiasing(Shallow(), Add, retrospection=True, about="shallow features, ADD, retrospection")
-WITHOUT_RETROSPECTION = Debiasing(Shallow(), Add, about="ablation: ADD alone")
-WITH_POE = Debiasing(Shallow(), ProductOfFeatures, retrospection=True, about="ablation: PoE for ADD")
-WITH_POE_WITHOUT_RETROSPECTION = Debiasing(Shallow(), ProductOfFeatures, about="ablation: both")
+CI_SNLU = Method(Shallow(), Add, retrospection=True, about="shallow features, ADD, retrospection")
+WITHOUT_RETROSPECTION = Method(Shallow(), Add, about="ablation: ADD alone")
+WITH_POE = Method(Shallow(), ProductOfFeatures, retrospection=True, about="ablation: PoE for ADD")
+WITH_POE_WITHOUT_RETROSPECTION = Method(Shallow(), ProductOfFeatures, about="ablation: both")

@@ -15,8 +15,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from unshortcut import log
+from unshortcut.config import MethodOptions
 from unshortcut.methods.ci_snlu.counter_pairs import Candidate, find_candidates
-from unshortcut.methods.options import MethodOptions
 from unshortcut.models import Hardware
 
 _MARGIN = 0.01  # radians; the arc cosine magnifies fp32's rounding near 1
@@ -30,28 +30,28 @@ class Retrospection(NamedTuple):
 
 
 def retrospect(
-    g: Tensor, h: Tensor, logits: Tensor, labels: Tensor, options: MethodOptions, hardware: Hardware | None = None
+    g: Tensor, h: Tensor, logits: Tensor, labels: Tensor, settings: MethodOptions, hardware: Hardware | None = None
 ) -> Retrospection:
     """Update g in place, from one snapshot of every row's h and logits."""
     confidence, predicted = logits.softmax(1).max(1)
-    if options.tau_p_share is None:
-        tau_p, confident = options.tau_p, confidence > options.tau_p
+    if settings.tau_p_share is None:
+        tau_p, confident = settings.tau_p, confidence > settings.tau_p
     else:
-        ranked = confidence.argsort(descending=True, stable=True)[: math.ceil(round(options.tau_p_share * len(h), 6))]
+        ranked = confidence.argsort(descending=True, stable=True)[: math.ceil(round(settings.tau_p_share * len(h), 6))]
         tau_p, confident = confidence[ranked[-1]].item(), torch.zeros_like(labels, dtype=torch.bool)
         confident[ranked] = True
-    partners = update_g(g, h, labels, predicted, confident, tau=options.tau, alpha=options.alpha, hardware=hardware)
+    partners = update_g(g, h, labels, predicted, confident, tau=settings.tau, alpha=settings.alpha, hardware=hardware)
     counts = {"tau_p": tau_p, "confident": int(confident.sum())}
     counts["confident_wrong"] = int((confident & (predicted != labels)).sum())
     counts |= {"pairs": int(partners.sum()) // 2, "rows_updated": int((partners > 0).sum())}
-    candidates = find_candidates(h, labels, predicted, confidence, partners > 0, options.tau)
-    return Retrospection(counts, candidates, "" if counts["pairs"] else _advice(counts, confidence, options))
+    candidates = find_candidates(h, labels, predicted, confidence, partners > 0, settings.tau)
+    return Retrospection(counts, candidates, "" if counts["pairs"] else _advice(counts, confidence, settings))
 
 
-def _advice(counts: dict[str, float], confidence: Tensor, options: MethodOptions) -> str:
+def _advice(counts: dict[str, float], confidence: Tensor, settings: MethodOptions) -> str:
     if counts["confident_wrong"]:
-        return f"no confident rows with different labels have a cosine above {options.tau:g}. Lower `tau`."
-    fix = "Raise `tau_p_share`." if options.tau_p_share else "Lower `tau_p`, or rank the rows with `tau_p_share=0.5`."
+        return f"no confident rows with different labels have a cosine above {settings.tau:g}. Lower `tau`."
+    fix = "Raise `tau_p_share`." if settings.tau_p_share else "Lower `tau_p`, or rank the rows with `tau_p_share=0.5`."
     if counts["confident"]:
         return f"none of the {counts['confident']:,} confident rows is wrong. {fix}"
     return f"no row is more confident than {counts['tau_p']:g} (the most is {confidence.max():.3f}). {fix}"

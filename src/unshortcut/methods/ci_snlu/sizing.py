@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from scipy import sparse
 
 from unshortcut.cues import linear
-from unshortcut.cues.audit import Audit
 from unshortcut.data import Examples, splits
+from unshortcut.discovery.audit import Audit
 
 _AUDITED_ROWS = 10_000
 _HALVINGS = 4

@@ -7,13 +7,13 @@ from os import PathLike
 from pathlib import Path
 
 from unshortcut import files, log
-from unshortcut.config import TINY_MODEL, TableConfig
+from unshortcut.config import TINY_MODEL, HardwareConfig, TableConfig
 from unshortcut.data import ParsedTable
 from unshortcut.data.formats.memory import HUB_ID, load_from_hub
 from unshortcut.errors import InputError, first_line
 from unshortcut.models.loading import download_model
 from unshortcut.runs.inputs import extra_columns, read_labelled
-from unshortcut.runs.settings import RunSettings
+from unshortcut.settings import RunSettings
 from unshortcut.studies.paper.tasks import TASKS, TaskFile
 from unshortcut.training.storage import cache_folder
 
@@ -24,8 +24,8 @@ _ENDINGS = (".jsonl.gz", ".jsonl", ".parquet", ".tsv", ".tsv.gz", ".csv", ".csv.
 
 def download_all(tasks: list[str], data_dir: Folder, settings: RunSettings) -> None:
     """Fetch every model and file, for machines without a network."""
-    for model in {settings.train.model, settings.options.bias_model or TINY_MODEL}:
-        download_model(model, settings.hardware)
+    for model in {settings.model, settings.bias_model or TINY_MODEL}:
+        download_model(model, HardwareConfig.of(settings))
     for task in tasks:
         _task_paths(task, data_dir, download=True)
 

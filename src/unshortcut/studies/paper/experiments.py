@@ -1,19 +1,22 @@
 """The paper's experiments, as lists of runs."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from unshortcut.config import TINY_MODEL
 from unshortcut.data import ParsedTable
 from unshortcut.runs.inputs import assemble
-from unshortcut.runs.settings import RunSettings
+from unshortcut.settings import RunSettings
 from unshortcut.studies.paper.downloads import Folder, read_task
 from unshortcut.studies.paper.tasks import FIGURES, TASKS, task_settings
 from unshortcut.studies.runner import Benchmark, Comparison, PlannedRun, plan
 
-SCALES: dict[str, Any] = {"paper": {}, "small": {"model": TINY_MODEL, "max_rows": 20_000, "gradient_steps": 2}}
+SCALES: dict[str, dict[str, object]] = {
+    "paper": {},
+    "small": {"model": TINY_MODEL, "max_rows": 20_000, "gradient_steps": 2},
+}
 SEEDS = {"paper": 5, "small": 1}
 
 _COMBINED = [f"{source}-{loss}" for source in ("known", "shallow") for loss in ("reweight", "poe", "conf-reg")]
@@ -41,9 +44,9 @@ def task_benchmark(task: str, tables: dict[str, ParsedTable], settings: RunSetti
 
 
 def comparisons(
-    experiment: str, scale: str, seeds: Sequence[int], data_dir: Folder, out: Path, given: dict[str, Any]
+    experiment: str, scale: str, seeds: Sequence[int], data_dir: Folder, out: Path, given: dict[str, object]
 ) -> Iterator[Comparison]:
-    def runs(shared: Benchmark, method: str, **changes: Any) -> list[PlannedRun]:
+    def runs(shared: Benchmark, method: str, **changes: object) -> list[PlannedRun]:
         has_bias_variant = (f"{method} +bias", "mnli", "dev") in FIGURES
         return plan(shared, method, seeds, out, keep_bias_model=has_bias_variant, **changes)
 
@@ -52,9 +55,9 @@ def comparisons(
         tables = read_task(task, data_dir, settings)
         benchmark = partial(task_benchmark, task, tables)
         if experiment == "size":  # the paper's sizes, in proportion to the rows at hand: it had about 400,000
-            at_hand = min(settings.run.max_rows or _SIZES[-1], len(tables["train"].examples))
+            at_hand = min(settings.max_rows or _SIZES[-1], len(tables["train"].examples))
             for size in _SIZES if at_hand >= _SIZES[-1] else [size * at_hand // 400_000 for size in _SIZES]:
-                shared = benchmark(settings.replace(max_rows=size))
+                shared = benchmark(replace(settings, max_rows=size))
                 yield Comparison(f"{size:,} rows", shared, {name: runs(shared, name) for name in _THREE}, _HANS)
         elif experiment == "sensitivity":
             shared = benchmark(settings)

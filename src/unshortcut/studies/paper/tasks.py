@@ -1,12 +1,11 @@
 """The paper's benchmarks: their files, its settings, and the figures that it reports (BERT-base, five seeds)."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 from unshortcut.config import PAPER_MODEL
 from unshortcut.errors import InputError, quoted, suggestion
-from unshortcut.runs.settings import RunSettings
+from unshortcut.settings import RunSettings
 
 _GITHUB = "https://raw.githubusercontent.com"
 _DUPLICATES = ("not_duplicate", "duplicate")
@@ -25,11 +24,11 @@ class TaskFile:
 
 
 @dataclass(frozen=True)
-class Task:
+class PaperTask:
     files: Mapping[str, TaskFile]  # "train", "dev", then the challenge sets with the paper's headline first
     known: str  # the source that the paper calls "known bias"
     lr: float  # for BERT-base
-    settings: Mapping[str, Any]  # for any encoder
+    settings: Mapping[str, object]  # for any encoder
     positive: str | None = None  # scored by this class's F1, not by accuracy
 
 
@@ -70,22 +69,23 @@ _FEVER["Symmetric v0.2"] = _symmetric("v0.2", "fever_symmetric_test.jsonl", opti
 _QQP = {"train": _qqp("train", "train"), "dev": _qqp("dev", "validation")}
 _QQP["PAWS"] = TaskFile("paws/qqp_dev_and_test", ("dev_and_test.tsv",), _PAWS_RECIPE, _DUPLICATES)
 TASKS = {
-    "mnli": Task(_MNLI, "overlap", 5e-5, {"slice": ("heuristic",)}),
-    "fever": Task(_FEVER, "one-text", 2e-5, {"shallow_rows": 500}),
-    "qqp": Task(_QQP, "overlap", 2e-5, {"shallow_rows": 500}, positive="duplicate"),
+    "mnli": PaperTask(_MNLI, "overlap", 5e-5, {"slice": ("heuristic",)}),
+    "fever": PaperTask(_FEVER, "one-text", 2e-5, {"shallow_rows": 500}),
+    "qqp": PaperTask(_QQP, "overlap", 2e-5, {"shallow_rows": 500}, positive="duplicate"),
 }
 
 
-def task_settings(name: str, given: Mapping[str, Any]) -> RunSettings:
+def task_settings(name: str, given: Mapping[str, object]) -> RunSettings:
     """The paper's settings, under the user's. Its learning rates go with its encoder only."""
     if name not in TASKS:
         raise InputError(f"There is no task {quoted(name)}. {suggestion(name, [*TASKS, 'planted'])}")
     values = {"model": PAPER_MODEL, "max_length": 128, **TASKS[name].settings}
     if given.get("model", PAPER_MODEL) == PAPER_MODEL:
         values["lr"] = TASKS[name].lr
-    if given.get("max_rows") and "shallow_rows" in values:
-        values["shallow_rows"] = max(min(values["shallow_rows"], given["max_rows"] // 10), 3)
-    return RunSettings.pick({**values, **given})
+    settings = RunSettings.pick({**values, **given})
+    if settings.max_rows and settings.shallow_rows and "shallow_rows" not in given:
+        return replace(settings, shallow_rows=max(min(settings.shallow_rows, settings.max_rows // 10), 3))
+    return settings
 
 
 _SETS = {"mnli": ("dev", "HANS"), "fever": ("dev", "Symmetric v0.1"), "qqp": ("dev", "PAWS")}

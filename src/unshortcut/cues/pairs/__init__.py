@@ -1,1 +1,0 @@
-"""Made counter pairs: rows that look alike and differ in label, where the label is whether two texts match."""

@@ -1,0 +1,33 @@
+"""`Assessor`: one source of evidence on whether a cue is a shortcut or the meaning."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+from unshortcut.arrays import Indices
+from unshortcut.cues.cue import Cue
+from unshortcut.discovery.survey import Survey
+
+
+class Suspect(NamedTuple):
+    """A cue in one column of the audited rows."""
+
+    cue: Cue
+    column: str = ""  # empty for all of a view
+    rows: Indices | None = None  # that have it
+
+
+class Evidence(NamedTuple):
+    reason: str
+    suspicion: float  # from 0, surely the meaning, to 1
+    is_artefact: bool = True  # False for a cue that is part of what the text says, although it should not decide
+
+
+class Assessor(ABC):
+    """An assessor is a subclass, and a line in `__init__.py`."""
+
+    def __init__(self, survey: Survey) -> None:
+        self.survey, self.examples = survey, survey.examples
+
+    @abstractmethod
+    def assess(self, suspect: Suspect) -> Evidence | None:
+        """None where it has nothing to say."""

@@ -1,0 +1,54 @@
+"""An audit's shortcuts as they are returned and stored."""
+
+from collections.abc import Sequence
+
+from unshortcut.cues.spans import Pattern, grow
+from unshortcut.data import Examples
+from unshortcut.discovery.assessors import Assessment, Assessors
+from unshortcut.discovery.assessors.form import sample_texts
+from unshortcut.discovery.audit import Audit, Shortcut
+from unshortcut.discovery.survey import Survey
+from unshortcut.records import ShortcutList, ShortcutRecord
+
+
+def shortcut_list(audit: Audit) -> ShortcutList:
+    assessors = Assessors(Survey(audit))
+    records = [_record(shortcut, assessors.of_shortcut(shortcut), audit.examples) for shortcut in audit.shortcuts]
+    return {"rows": len(audit.examples), "tried": audit.tests, "shortcuts": records}
+
+
+def worth_avoiding(artefacts: Sequence[tuple[str, float]]) -> tuple[str, ...]:
+    """Of these cues, each with its strength and the strongest first: up to five that are a fifth as strong."""
+    return tuple(dict.fromkeys(spec for spec, strength in artefacts if strength >= artefacts[0][1] / 5))[:5]
+
+
+def pattern_of(shortcut: Shortcut, examples: Examples) -> Pattern:
+    """For a phrase: the dateline, signature or longer word that it is part of."""
+    return grow(shortcut.word or shortcut.feature.key, sample_texts(examples, shortcut.feature.column, shortcut.rows))
+
+
+def _record(shortcut: Shortcut, assessment: Assessment, examples: Examples) -> ShortcutRecord:
+    kind, span = shortcut.cue.kind, shortcut.feature.name
+    if shortcut.is_phrase:
+        kind, span = "phrase" if len(shortcut.feature.words) > 1 else "word", str(pattern_of(shortcut, examples))
+    agreeing = shortcut.rows[examples.has_label(shortcut.label)[shortcut.rows]]
+    return {
+        "kind": kind,
+        "cue": shortcut.feature.name,
+        "span": span,
+        "label": examples.classes[shortcut.label],
+        "column": shortcut.feature.column,
+        "rows": len(shortcut.rows),
+        "coverage": len(shortcut.rows) / len(examples),
+        "precision": shortcut.precision,
+        "base_rate": shortcut.base_rate,
+        "bits": shortcut.bits,
+        "p_value": shortcut.p_value,
+        "merged": shortcut.merged[:8],
+        "avoid": shortcut.narrowest_cue.spec,
+        "artefact": assessment.artefact,
+        "examples": [
+            {"line": int(examples.lines[row]), "texts": [texts[row][:400] for texts in examples.sides]}
+            for row in agreeing[:3].tolist()
+        ],
+    }

@@ -1,0 +1,79 @@
+"""Make counter pairs from a table's rows."""
+
+import random
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from unshortcut.arrays import Floats
+from unshortcut.data import Examples
+from unshortcut.edits.base import Edit, Row
+from unshortcut.edits.pairs.edits import PairEdit
+from unshortcut.edits.treatment import Finding
+
+MOST_MADE = 0.75  # made rows for each real one, so that a run takes under twice as long
+
+
+class _Made(NamedTuple):
+    origin: int
+    edit: str
+    pair: Row
+    matches: bool
+
+
+def make_counter_pairs(edits: Sequence[Edit], seed: int, epochs: int = 1, most: float = MOST_MADE) -> list[Examples]:
+    """New rows for each epoch, or none. They differ from one epoch to the next, but their number and labels do not."""
+    makers = [edit for edit in edits if isinstance(edit, PairEdit)]
+    scale = most / max(sum(edit.rows_per_example for edit in makers), most)
+    by_epoch: list[list[_Made]] = [[] for _ in range(epochs)]
+    for edit in makers:
+        draw, rows_each = random.Random(f"{edit.name} {seed}"), len(edit.made_from(("", ""), ("", "")))
+        wanted = int(scale * edit.rows_per_example * len(edit.examples) / rows_each)
+        drawn = [list(islice(_edited(edit, draw), wanted)) for _ in range(epochs)]
+        for made, changes in zip(by_epoch, drawn, strict=True):
+            for origin, row, edited in changes[: min(map(len, drawn))]:
+                made += [_Made(origin, edit.name, *new) for new in edit.made_from(row, edited)]
+    return [_as_examples(makers[0].examples, makers[0].table.match, made) for made in by_epoch if made]
+
+
+def describe_made(made: Examples, edits: Sequence[Edit]) -> Finding:
+    match = next(edit.table.match for edit in edits if isinstance(edit, PairEdit))
+    return Finding("counter_pairs", tuple(dict.fromkeys(made.edits or ())), rows=len(made), label=made.classes[match])
+
+
+def prior_offsets(made: Examples, edits: Sequence[Edit]) -> Floats | None:
+    """Two of three made rows are mismatches. Where those differ by a word, as paraphrases do, a model would learn to
+    doubt real matches. So these rows' offsets are their own log prior odds."""
+    by_a_word = [edit for edit in edits if isinstance(edit, PairEdit) and edit.differs_by_a_word]
+    chosen = np.isin(list(made.edits or ()), [edit.name for edit in by_a_word])
+    if not chosen.any():
+        return None
+    return np.asarray(-np.log(2) * np.outer(chosen, np.arange(len(made.classes)) == by_a_word[0].table.match))
+
+
+def _edited(edit: PairEdit, draw: random.Random) -> Iterator[tuple[int, Row, Row]]:
+    """Each usable row once, in random order: its position, the pair, and the edited pair."""
+    examples, order = edit.examples, list(range(len(edit.examples)))
+    draw.shuffle(order)
+    for at in order:
+        row = tuple(texts[at] for texts in examples.sides)
+        if draw.random() < edit.self_paired:
+            row = edit.start(row, draw)
+        elif examples.labels[at] != edit.table.match:
+            continue
+        if edited := edit.change(row, draw):
+            yield at, row, edited
+
+
+def _as_examples(examples: Examples, match: int, made: list[_Made]) -> Examples:
+    origins, names, pairs, matches = zip(*made, strict=True)
+    others = np.delete(np.arange(len(examples.classes)), match)
+    return replace(
+        examples.with_rows(pairs, origins),
+        labels=np.where(matches, match, others[np.arange(len(made)) % len(others)]),
+        edits=names,
+        excluded=np.where(matches, -1, match) if len(others) > 1 else None,
+    )

@@ -1,0 +1,103 @@
+"""Edits of how a text is written. No edit elsewhere has their size, so their control says one word twice."""
+
+import random
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar, Self
+
+from unshortcut.cues.cue import Cue
+from unshortcut.cues.kinds import Length, Misspellings, Style
+from unshortcut.cues.matcher import Word, located_words
+from unshortcut.cues.spelling import Spelling, can_be_misspelt, slip
+from unshortcut.data import Examples
+from unshortcut.edits.base import Edit, Row, Use, with_text
+from unshortcut.edits.text import REACH
+
+
+class Restyle(Edit):
+    side: int
+    uses: ClassVar[tuple[Use, ...]] = ("probe", "repair")
+    target: ClassVar[Cue] = Style()
+
+    @classmethod
+    def fits(cls, cue: Cue, examples: Examples) -> bool:
+        return cue == cls.target
+
+    @classmethod
+    def against(cls, cues: Sequence[Cue], examples: Examples) -> list[Self]:
+        return [cls(cls.target, examples, side) for side in range(len(examples.sides))]
+
+    def change(self, row: Row, draw: random.Random) -> Row | None:
+        text = self.restyle(row[self.side], draw)
+        return with_text(row, self.side, text) if text.strip() and row[self.side].strip() else None
+
+    @abstractmethod
+    def restyle(self, text: str, draw: random.Random) -> str: ...
+
+
+class ChangeCase(Restyle):
+    name = "change the case"
+
+    def restyle(self, text: str, draw: random.Random) -> str:
+        return text.capitalize() if text.islower() else text.lower()
+
+
+class UpperCase(Restyle):
+    name = "upper case"
+
+    def restyle(self, text: str, draw: random.Random) -> str:
+        return text.upper()
+
+
+class ChangeLastMark(Restyle):
+    name = "change the last mark"
+
+    def restyle(self, text: str, draw: random.Random) -> str:
+        return f"{text.rstrip()}." if text.rstrip()[-1:].isalnum() else text.rstrip(".!? \n")
+
+
+class DoubleSpaces(Restyle):
+    name = "double the spaces"
+
+    def restyle(self, text: str, draw: random.Random) -> str:
+        return text.replace(" ", "  ")
+
+
+class Repeat(Restyle):
+    name = "repeat the text"
+    target = Length()
+
+    def restyle(self, text: str, draw: random.Random) -> str:
+        return f"{text} {text}" if len(text) < REACH else text
+
+
+class Misspell(Restyle):
+    name = "misspell a word"
+    uses = Edit.uses
+    target = Misspellings()
+
+    def restyle(self, text: str, draw: random.Random) -> str:
+        found = _long_words(text[:REACH])
+        return _with_slips(text, [draw.choice(found)], draw) if found else text
+
+    def batch(self, examples: Examples, seed: int, *, misleading: bool) -> list[Row]:
+        """Each text with no misspelling gets as large a share of them as a random text that has some."""
+        spelling, draw, rows = Spelling(examples), random.Random(seed), examples.rows()
+        by_row = list(map(_long_words, examples.sides[self.side]))
+        shares = [sum(spelling.is_misspelt(word.key) for word in found) / max(len(found), 1) for found in by_row]
+        donors = [share for share in shares if share]
+        for at, found in enumerate(by_row):
+            if found and donors and not shares[at]:
+                chosen = draw.sample(found, max(1, round(draw.choice(donors) * len(found))))
+                rows[at] = with_text(rows[at], self.side, _with_slips(rows[at][self.side], chosen, draw))
+        return rows
+
+
+def _long_words(text: str) -> list[Word]:
+    return [word for word in located_words(text) if can_be_misspelt(word.text)]
+
+
+def _with_slips(text: str, chosen: Sequence[Word], draw: random.Random) -> str:
+    for word in sorted(chosen, key=lambda word: -word.start):
+        text = text[: word.start] + slip(word.text, draw) + text[word.end :]
+    return text

@@ -1,0 +1,86 @@
+"""`auto`, the default method: one stage, on the rows that its plan gives. `discovery/planner.py` makes the plan."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from unshortcut.config import RETROSPECTION_SETTINGS
+from unshortcut.cues.cue import Cue
+from unshortcut.cues.kinds import Column
+from unshortcut.cues.kinds.terms import LISTS
+from unshortcut.data import Examples
+from unshortcut.discovery.plan import Plan
+from unshortcut.discovery.planner import PlanOptions, make_plan
+from unshortcut.edits.treatment import Treatment
+from unshortcut.methods.base import Method, MethodResult, Stages
+from unshortcut.methods.baselines.losses import ProductOfExperts
+from unshortcut.methods.bias import Bias
+from unshortcut.methods.ci_snlu.add import ProductOfFeatures
+from unshortcut.methods.job import Job
+from unshortcut.records import Notes
+from unshortcut.tasks import task_of
+from unshortcut.training import Stage
+
+_MOST_GROUP_VALUES = 20
+
+
+@dataclass(frozen=True)
+class Auto(Method):
+    about: str = "ours: treats the cues that an audit finds"
+
+    version = 3
+
+    def stages(self, job: Job) -> Stages:
+        rows, settings, model = job.rows, job.settings, job.model
+        options = self._options(rows).for_encoder(model.tokenizer.encode, model.model.config)
+
+        def planned() -> Notes:
+            return make_plan(rows, options).to_json()
+
+        # A plan quotes the texts, so a redacted run makes it again when it resumes.
+        plan = Plan.from_json(planned() if settings.redact else job.engine.remembered("plan", planned))
+        # Retrospection keeps a vector for each row, so one draw of the edits serves all epochs.
+        treatment = plan.apply(rows, settings.seed, 1 if settings.retrospection else settings.epochs)
+        result = MethodResult(self._notes(treatment), cues=[*options.avoid, *plan.edited_cues(rows)], plan=plan)
+        offsets = treatment.offsets
+        if not settings.retrospection and (offsets is None or not settings.anneal):
+            yield Stage(treatment)
+            return result
+        # Annealing and retrospection change the offsets during training, so an objective has to hold them.
+        logits = np.zeros((len(treatment.examples), len(rows.classes))) if offsets is None else offsets
+        kind = ProductOfFeatures if settings.retrospection else ProductOfExperts
+        bias = Bias(job.engine.hardware.to_device(logits.astype(np.float32)))
+        objective = kind(replace(job, rows=treatment.examples), bias)
+        yield Stage(replace(treatment, offsets=None), objective)
+        return replace(result, diagnostics=objective.after_training(model), counter_pairs=objective.counter_pairs())
+
+    @property
+    def needs_classes(self) -> bool:
+        return self.settings.anneal or self.settings.retrospection
+
+    def group_cues(self, train: Examples) -> list[Cue]:
+        """Those that name a kind of person or source, and not a column of many values."""
+        cues = [cue for cue in self._options(train).avoid if cue.spec in LISTS or isinstance(cue, Column)]
+        few_values = [cue for cue in cues if len(set(cue.values(train) or ())) <= _MOST_GROUP_VALUES]
+        return few_values if task_of(train).exclusive else []
+
+    def used_options(self) -> set[str]:
+        tuning = RETROSPECTION_SETTINGS if self.settings.retrospection else ()
+        return {"avoid", "keep", "anneal", "retrospection", *tuning}
+
+    def check(self, train: Examples) -> None:
+        super().check(train)
+        self._options(train)
+
+    def _options(self, train: Examples) -> PlanOptions:
+        return PlanOptions.read(self.settings.avoid, self.settings.keep, train, self.settings.seed)
+
+    def _notes(self, treatment: Treatment) -> Notes:
+        return {
+            "version": self.version,
+            "shuffled": treatment.cues("shuffled", "spans"),
+            "offset": treatment.cues("offset_named", "stand_ins", "offset", "offset_rare_words"),
+            "swapped": treatment.cues("swapped"),
+            "untreated": treatment.cues("untreatable"),
+            "suspects": treatment.cues("suspects"),
+        }

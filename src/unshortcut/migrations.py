@@ -1,0 +1,39 @@
+"""Open what earlier releases stored. No other module knows an old format.
+
+run.json, audit.json, probe.json and the studies' files are still at format 1, and have only gained keys.
+resume/started.json is at format 2.
+"""
+
+from unshortcut.records import Notes, RunRecord
+
+_CHECKPOINT_FILES = (
+    "config.json model.safetensors tokenizer.json tokenizer_config.json special_tokens_map.json added_tokens.json "
+    "vocab.txt vocab.json merges.txt bpe.codes spm.model spiece.model sentencepiece.bpe.model chat_template.jinja"
+)
+
+
+def started(stored: Notes, now: Notes) -> Notes:
+    """An unfinished run's started.json in today's format. What it did not store is taken to be as it is `now`."""
+    if stored["format"] > 1:
+        return stored
+    settings, data = dict(stored["settings"]), dict(stored["data"])
+    version = int(data.pop("method's version", 1))
+    if settings["method"] == "repair" and not now["settings"]["avoid"]:  # it held the cues that the probe had found
+        settings["avoid"] = []
+    if ".py:" not in settings["method"]:  # a method that was given as an object had another kind of fingerprint
+        data = {name: value for name, value in data.items() if not name.startswith("method's")}
+    return {"settings": settings, "data": now["data"] | data, "method_version": version}
+
+
+def method_version(record: RunRecord) -> int:
+    """Before runs recorded it, only `auto` had more than one, which it kept among its notes."""
+    return record.get("method_version") or int((record["bias"] or {}).get("version", 1))
+
+
+def unlisted_files(record: Notes) -> list[str]:
+    """The files of a run whose record does not list them."""
+    models = ["model", "bias_model"] if record.get("metrics_with_bias") else ["model"]
+    names = ["model/README.md", "predictions.safetensors", "report.html"]
+    if any(epoch.get("retrospection", {}).get("pairs") for epoch in record.get("epochs", [])):
+        names.append("counter_pairs.csv")
+    return names + [f"{model}/{name}" for model in models for name in _CHECKPOINT_FILES.split()]

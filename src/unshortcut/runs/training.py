@@ -1,0 +1,243 @@
+"""`Training`: the steps of a run, from loading the encoder to saving. `train` and `repair` are made of them."""
+
+import copy
+import platform
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
+from importlib.metadata import version
+from typing import cast
+
+import torch
+
+from unshortcut import files, log, signals
+from unshortcut.config import HardwareConfig, TrainConfig
+from unshortcut.cues.kinds import parse_cues
+from unshortcut.data import Examples, ParsedTable, writing
+from unshortcut.errors import InputError, Interrupted
+from unshortcut.evaluation.metrics import ignored_class_warnings
+from unshortcut.evaluation.predictions import Predictor
+from unshortcut.evaluation.verdict import NO_BASELINE
+from unshortcut.methods import registry
+from unshortcut.methods.base import Method
+from unshortcut.methods.job import Job
+from unshortcut.models import Classifier, Hardware, loading, saving, sources, tokens
+from unshortcut.models.hardware import explaining_memory
+from unshortcut.models.predictor import ModelPredictor
+from unshortcut.records import RepairRecord, RunRecord, Scores, TableSummary, Verdict
+from unshortcut.report import pages, redact
+from unshortcut.report.findings import describe
+from unshortcut.runs import made
+from unshortcut.runs.folder import FORMAT, Identity, RunFolder, save_predictions
+from unshortcut.runs.inputs import Inputs
+from unshortcut.runs.judging import Results, SetResult, in_classes_of, judge, make_stress_set, score_set
+from unshortcut.runs.stages import Trained, train_stages, with_groups
+from unshortcut.runs.tracking import Tracker
+from unshortcut.training import PASS_COST, Engine
+from unshortcut.training.engine import TimeEstimate
+from unshortcut.training.storage import Cache, cache_folder, fingerprint
+
+_PACKAGES = ("unshortcut", "torch", "transformers")
+_LESS_MEMORY = (
+    "What was saved is whole: run it again with a larger `accumulation` to go on, "
+    "or start again with a smaller `max_length` or `model`."
+)
+
+
+def model_fingerprints(method: Method) -> dict[str, str]:
+    models = {"model's": method.settings.model}
+    if method.settings.bias_model and "bias_model" in method.used_options():
+        models["bias model's"] = method.settings.bias_model
+    return {role: sources.model_fingerprint(name) for role, name in models.items()}
+
+
+@contextmanager
+def started(inputs: Inputs, folder: RunFolder, method: Method, named: Sequence[str]) -> Iterator["Training"]:
+    """Claim the folder, and begin or resume the run. `named` are the cues that the user gave, and not found ones."""
+    settings = method.settings
+    hardware = replace(
+        Hardware.choose(HardwareConfig.of(settings), distributed=True), accumulation=settings.accumulation
+    )
+    data = inputs.fingerprints() | method.fingerprints() | model_fingerprints(method)
+    if tuple(named) != settings.avoid:  # found cues are words of the texts, so they are not written out
+        data["found cues'"] = fingerprint(settings.avoid)
+    stored = replace(settings, avoid=tuple(named)).affecting_result()
+    identity = Identity(settings=stored, data=data, method_version=method.version)
+    with ExitStack() as stack:
+        tracker = Tracker(settings.report_to if log.is_main_process() else (), folder.path)
+        hardware.on_main_process(lambda: stack.enter_context(folder.claimed(identity, settings.overwrite)))
+        try:
+            with torch.random.fork_rng(devices=[]), signals.interruptible(), explaining_memory(_LESS_MEMORY):
+                hardware.on_main_process(lambda: stack.enter_context(tracker.running()))
+                with torch.inference_mode(False):  # this also turns gradients on, whatever the caller's mode
+                    yield Training(inputs, folder, method, named, identity, hardware, tracker)
+        except KeyboardInterrupt as stop:
+            advice = f"Stopped. Run the same command again to go on from what is saved in {folder.path}."
+            raise Interrupted(getattr(stop, "number", 2), advice) from None
+
+
+class Training:
+    def __init__(
+        self,
+        inputs: Inputs,
+        folder: RunFolder,
+        method: Method,
+        named: Sequence[str],
+        identity: Identity,
+        hardware: Hardware,
+        tracker: Tracker,
+    ) -> None:
+        self._started = time.monotonic()
+        self.inputs, self.folder, self.method, self.named = inputs, folder, method, named
+        self._identity, self._tracker = identity, tracker
+        job = prepare(inputs, folder, method, hardware)
+        job.engine.track = tracker.log
+        self.sets = with_groups(inputs.audited[0], method, inputs.train)
+        self.job, self.predictor = replace(job, dev=self.sets["dev"]), ModelPredictor(job.model)
+        self.trained = Trained(inputs.train)
+        self.ours: dict[str, SetResult] = {}
+        self.theirs: dict[str, SetResult] = {}
+        self.verdict: Verdict = {"outcome": None, "sentence": log.wording.get()(NO_BASELINE)}
+
+    def train(self) -> None:
+        shown = partial(redact.finding, named=self.named) if self.job.settings.redact else copy.copy
+        self.trained = train_stages(self.method, self.job, shown=shown)
+
+    def score(self) -> None:
+        """Dev and the challenge sets. Without any of those, a comparison gets a stress set."""
+        rows, settings, on_dev = self.job.rows, self.job.settings, self.trained.on_dev
+        if settings.baseline and len(self.sets) == 1:
+            cues = self.trained.result.cues or parse_cues(settings.avoid, rows, must_occur=False)
+            if stress := make_stress_set(self.job.dev, cues, len(rows.classes)):
+                self.sets["stress"] = stress
+        for name, table in self.sets.items():
+            known = on_dev.probabilities if on_dev and name == "dev" else None
+            self.ours[name] = score_set(self.predictor, table, known)
+        log.warning(*ignored_class_warnings(rows, self.ours["dev"].scores, settings.class_weight))
+
+    def compare(self, baseline: Predictor, title: str) -> None:
+        """The first set after dev decides, or else dev."""
+        for name, table in self.sets.items():
+            if baseline is self.predictor:
+                self.theirs[name] = self.ours[name]
+            else:
+                self.theirs[name] = score_set(baseline, in_classes_of(title, baseline, self.job.rows.classes, table))
+        deciding = next((name for name in self.sets if name != "dev"), "dev")
+        is_made = deciding not in self.inputs.sets
+        metric = self.job.settings.metric
+        self.verdict = judge(
+            deciding, self.sets[deciding], self.ours, self.theirs, title, metric, "dev", is_made=is_made
+        )
+
+    def save(self, baseline_model: Classifier | None = None, repair: RepairRecord | None = None) -> RunRecord:
+        result, with_bias = self.trained.result, {}
+        if result.bias_model:
+            variant = registry.load(registry.WITH_BIAS)(self.job.model, result.bias_model, result.bias)
+            with_bias["dev"] = score_set(variant, self.job.dev)
+        record = self._record(with_bias)
+        if repair:
+            record["repair"] = repair
+        if self.job.settings.redact:
+            record = redact.run(record, self.named)
+        models = {"model": self.job.model, "bias_model": result.bias_model, "baseline_model": baseline_model}
+        scored = self.ours | {f"{name} +bias": scores for name, scores in with_bias.items()}
+        record = self.job.engine.hardware.on_main_process(lambda: self._write(record, models, scored))
+        self._tracker.finish(record)
+        return record
+
+    def _record(self, with_bias: Results) -> RunRecord:
+        job, trained, result = self.job, self.trained, self.trained.result
+        tables = {"train": job.rows} | {name: table.examples for name, table in self.sets.items()}
+        reasons = [log.wording.get()(describe(finding)) for finding in trained.findings]
+        record: RunRecord = {
+            "format": FORMAT,
+            "settings": dict(vars(job.settings)),
+            "method_version": self.method.version,
+            "fingerprints": self._identity["data"],
+            "classes": list(job.rows.classes),
+            "columns": vars(job.rows.columns),
+            "data": {name: self._summary(name, examples) for name, examples in tables.items()},
+            "versions": {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES},
+            "hardware": job.engine.hardware.summary() | {"path": job.model.path},
+            "reused": job.engine.reused,
+            "audit": self.inputs.audited[1],
+            "bias": (result.bias | {"reasons": reasons} if reasons else result.bias) or None,
+            "epochs": trained.epochs,
+            "diagnostics": result.diagnostics,
+            "metrics": _scores(self.ours),
+            "metrics_with_bias": _scores(with_bias) or None,
+            "baseline_metrics": _scores(self.theirs) or None,
+            "verdict": self.verdict,
+            "warnings": log.warnings_so_far(),
+            "seconds": round(time.monotonic() - self._started, 1),
+        }
+        if result.plan:
+            record["plan"] = result.plan.to_json()
+        if trained.made:
+            record["made_rows"] = dict(Counter(filter(None, trained.made[0].edits or ())))
+        if trained.chosen_epoch:
+            record["chosen_epoch"] = trained.chosen_epoch
+        return cast(RunRecord, {**record, **job.model.task.stored()})
+
+    def _summary(self, name: str, examples: Examples) -> TableSummary:
+        parsed = ParsedTable(examples, self.inputs.skipped.get(name, ())).summary()
+        return {
+            **parsed,
+            "fingerprint": examples.fingerprint(),
+            "truncated": self.job.model.tokenize(examples).truncated,
+        }
+
+    def _write(self, record: RunRecord, models: Mapping[str, Classifier | None], scored: Results) -> RunRecord:
+        pairs, made_rows = (
+            ((), []) if self.job.settings.redact else (self.trained.result.counter_pairs, self.trained.made)
+        )
+        with self.folder.finishing(record) as staging:
+            for name, model in models.items():
+                if model:
+                    saving.save(model.model, model.tokenizer, staging / name)
+            files.write_text(staging / "model" / "README.md", pages.model_card(record))
+            save_predictions(staging, {name: (own.predictions, own.examples.lines) for name, own in scored.items()})
+            if pairs:
+                writing.write(staging / "counter_pairs.csv", pairs, dict.fromkeys(pairs[0]))
+            if made_rows:
+                writing.write(staging / "made_rows.jsonl", made.made_rows(made_rows), {})
+            shown = made.samples(made_rows[0], self.job.rows) if made_rows else {}
+            files.write_text(staging / "report.html", pages.run_page(record, pairs, shown))
+        return self.folder.read()
+
+
+def _scores(results: Results) -> dict[str, Scores]:
+    return {name: result.scores for name, result in results.items()}
+
+
+def prepare(inputs: Inputs, folder: RunFolder, method: Method, hardware: Hardware) -> Job:
+    """Load the encoder, and settle what depends on it: the rate, the length and the tokens."""
+    examples, settings = inputs.train, method.effective_settings
+    log.info(f"Loading {settings.model}.")
+    model = loading.load_encoder(settings.model, examples.classes, hardware, settings.seed)
+    loading.adapt_to_labels(model, examples)
+    log.warning(*loading.replaced_head_warnings(settings.model, examples.classes))
+    limit = loading.position_limit(model.model)
+    if settings.max_length and settings.max_length > limit:
+        raise InputError(f"`max_length` must lie in [8, {limit}] for {settings.model}, not {settings.max_length}.")
+    length = settings.max_length or tokens.choose_length(model.tokenizer, examples, limit)
+    model.tokenizer.model_max_length = length
+    settings = replace(settings, max_length=length, lr=settings.lr or loading.default_rate(model))
+    machine = "{device} ({precision}, threads: {threads}, processes: {processes})".format(**hardware.summary())
+    log.info(f"{method.name} on {machine}, {model.path} path; learning rate {settings.lr:g}.")
+    tokens.warn_of_poor_vocabulary(model.tokenizer, examples, settings.model)
+    fix = "Raise `max_length`." if length < limit else "Shorten them, or use a long-context `model`."
+    tokens.report_truncation(examples.name, model.tokenize(examples).truncated, len(examples), length, fix)
+
+    epochs, scored = method.cost(len(examples)), sum(len(table.examples) for table in inputs.sets.values())
+    if (baseline := settings.baseline) == "plain":
+        epochs, scored = epochs + settings.epochs, 2 * scored
+    scored += (settings.epochs - 1) * len(inputs.sets["dev"].examples)
+    estimate = TimeEstimate(epochs * len(examples) + 1.5 * PASS_COST * scored, advises=baseline != settings.model)
+    cache = Cache(folder.resume, cache_folder() if settings.cache else None)
+    return Job(
+        model, examples, inputs.sets["dev"], settings, Engine(TrainConfig.of(settings), hardware, cache, estimate)
+    )

@@ -1,0 +1,62 @@
+"""Each command's settings, made of the groups in `config.py`."""
+
+import json
+from dataclasses import dataclass
+
+from unshortcut.config import (
+    AuditConfig,
+    HardwareConfig,
+    LogConfig,
+    MethodOptions,
+    PredictConfig,
+    ProbeConfig,
+    ReportConfig,
+    RunConfig,
+    ScoringConfig,
+    TableConfig,
+    TrackingConfig,
+    TrainConfig,
+    VerdictConfig,
+)
+
+# These do not affect the trained weights, so they may differ when a run resumes or a study reuses it.
+_FREE = {*vars(HardwareConfig()), *vars(VerdictConfig()), "quiet", "accumulation", "checkpoint_seconds", "cache"}
+_FREE |= {"baseline", "overwrite", "keep_bias_model", "redact", "report_to"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadSettings(TableConfig, LogConfig):
+    """Of `inspect` and `treat`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class AuditSettings(AuditConfig, ReportConfig, TableConfig, ScoringConfig, HardwareConfig, LogConfig):
+    """Of `audit`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProbeSettings(ProbeConfig, ReportConfig, TableConfig, HardwareConfig, LogConfig):
+    """Of `probe`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictSettings(PredictConfig, TableConfig, HardwareConfig, LogConfig):
+    """Of `predict`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluateSettings(ScoringConfig, VerdictConfig, PredictConfig, TableConfig, HardwareConfig, LogConfig):
+    """Of `evaluate`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunSettings(
+    RunConfig, TrainConfig, MethodOptions, TableConfig, ScoringConfig, VerdictConfig, ReportConfig, TrackingConfig,
+    HardwareConfig, LogConfig,
+):  # fmt: skip
+    """Of `train`, `repair` and the runs of a study."""
+
+    def affecting_result(self) -> dict[str, object]:
+        """The settings that decide the trained weights, as JSON stores them."""
+        chosen = {name: value for name, value in vars(self).items() if name not in _FREE}
+        return dict(json.loads(json.dumps(chosen)))

@@ -1,0 +1,89 @@
+"""`Task`: the targets, the loss, the decision from scores and the predictions of one kind of classification."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Sequence
+from typing import TYPE_CHECKING, ClassVar, TypeVar
+
+import numpy as np
+
+from unshortcut.arrays import Flags, Floats, Indices
+from unshortcut.data import Columns, Examples, Expected
+from unshortcut.data.labels import ClassMap
+from unshortcut.tasks.predictions import Predictions
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+T = TypeVar("T")
+
+
+class Task(ABC):
+    rows_have: ClassVar[str]  # for messages
+    problem_type: ClassVar[str]  # as transformers names it
+    metric: ClassVar[str]  # that judges a model by default
+    exclusive: ClassVar[bool]  # whether the classes exclude each other, so that they split the rows into groups
+    note: ClassVar[str] = ""  # for the report and the model card
+
+    def require_classes(self, subject: str, what: str, fix: str) -> None:
+        """Raise `InputError` unless each row has one class."""
+        return
+
+    @abstractmethod
+    def expected(self, columns: Columns | None, classes: Collection[str], *, strict: bool) -> Expected:
+        """How to read a table that a model of this task is scored on."""
+
+    @abstractmethod
+    def questions(self, examples: Examples) -> list[Examples]:
+        """The table as tables with one class per row."""
+
+    @abstractmethod
+    def targets(self, examples: Examples) -> np.ndarray:
+        """What `loss` compares each row's logits with."""
+
+    @abstractmethod
+    def loss(
+        self, logits: "Tensor", targets: "Tensor", excluded: "Tensor | None" = None, smoothing: float = 0.0
+    ) -> "Tensor":
+        """Of each row."""
+
+    @abstractmethod
+    def offsets(self, examples: Examples, log_odds: Callable[[Examples], Floats]) -> Floats:
+        """Values to add to the logits in training, from the log-odds that a cue gives each of `questions`."""
+
+    def bounded(self, offsets: "Tensor") -> "Tensor":
+        """The offsets in a range that keeps the loss finite."""
+        return offsets
+
+    def initial_bias(self, examples: Examples) -> Floats:
+        """Of a new head."""
+        return np.zeros(len(examples.classes))
+
+    def tuned(self, dev: Callable[[], Predictions]) -> "Task":
+        """With its decision fitted to a trained model's predictions."""
+        return self
+
+    def stored(self) -> dict[str, dict[str, float]]:
+        """What a checkpoint's config and a run's record keep of that decision."""
+        return {}
+
+    def classes(self, outputs: Sequence[str]) -> list[str]:
+        """Of a model whose logits have these names."""
+        return list(outputs)
+
+    @abstractmethod
+    def probabilities(self, logits: Floats, outputs: Sequence[str]) -> Floats:
+        """Of each of `classes`."""
+
+    @abstractmethod
+    def decide(self, probabilities: Floats) -> Flags:
+        """The classes that a model gives each row: [rows, classes]."""
+
+    @abstractmethod
+    def answer(self, given: list[T]) -> T | list[T]:
+        """A row's classes as `predict` returns them."""
+
+    @abstractmethod
+    def predictions(
+        self, probabilities: Floats, examples: Examples, class_map: ClassMap, groups: Indices
+    ) -> Predictions:
+        """A model's probabilities beside a table's labels, ready to be scored."""

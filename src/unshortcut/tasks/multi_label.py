@@ -1,0 +1,190 @@
+"""The task in which a row can have several labels."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import compress
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from unshortcut import log
+from unshortcut.arrays import Flags, Floats, Indices
+from unshortcut.data import Columns, Examples, Expected
+from unshortcut.data.labels import ClassMap
+from unshortcut.errors import InputError
+from unshortcut.tasks.base import T, Task
+from unshortcut.tasks.predictions import Mistake, Predictions
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+_FEWEST_POSITIVES = 10  # rows with a label, and without it, to fit its threshold or its offsets on
+_TRIED = np.arange(1, 100)[np.argsort(np.abs(np.arange(1, 100) - 50), kind="stable")] / 100  # ties go towards a half
+
+
+@dataclass(frozen=True)
+class MultiLabel(Task):
+    """A sigmoid for each output. A label is given where its probability reaches its threshold."""
+
+    names: tuple[str, ...]
+    thresholds: tuple[float, ...]
+
+    rows_have = "several labels"
+    problem_type = "multi_label_classification"
+    metric = "macro_f1"
+    exclusive = False
+    note = (
+        "Multi-label: a label applies where its sigmoid probability reaches its entry under thresholds in config.json. "
+        "Those were chosen on dev, so dev's F1 is a little high. Accuracy is the share of rows with every label right."
+    )
+
+    @classmethod
+    def of(cls, names: Sequence[str], stored: object = None, model: str = "") -> Self:
+        values = tuple(stored.get(name, 0.5) if isinstance(stored, dict) else 0.5 for name in names)
+        if not all(isinstance(value, float) and 0 < value < 1 for value in values):
+            raise InputError(f"{model}: each of the thresholds in its config.json must lie between 0 and 1.")
+        return cls(tuple(names), values)
+
+    def require_classes(self, subject: str, what: str, fix: str) -> None:
+        raise InputError(f"{subject} is multi-label, and {what} has no multi-label form. {fix}")
+
+    def expected(self, columns: Columns | None, classes: Collection[str], *, strict: bool) -> Expected:
+        return Expected(columns, classes, strict, multi_label=True)
+
+    def questions(self, examples: Examples) -> list[Examples]:
+        return [examples.one_label(label) for label in range(len(examples.classes))]
+
+    def targets(self, examples: Examples) -> np.ndarray:
+        return _sets(examples).astype(np.float32)
+
+    def loss(
+        self, logits: "Tensor", targets: "Tensor", excluded: "Tensor | None" = None, smoothing: float = 0.0
+    ) -> "Tensor":
+        from unshortcut.tasks.losses import binary_cross_entropy
+
+        return binary_cross_entropy(logits, targets)
+
+    def offsets(self, examples: Examples, log_odds: Callable[[Examples], Floats]) -> Floats:
+        offsets = np.zeros((len(examples), len(examples.classes)))
+        for label, question in enumerate(self.questions(examples)):
+            if min(question.class_counts().values()) >= _FEWEST_POSITIVES:
+                offsets[:, label] = np.diff(log_odds(question))[:, 0]
+        return offsets
+
+    def initial_bias(self, examples: Examples) -> Floats:
+        """Each label's log-odds. From zero, a rare label is learned slowly."""
+        shares = (_sets(examples).sum(0) + 0.5) / (len(examples) + 1)
+        return np.asarray(np.log(shares / (1 - shares)))
+
+    def tuned(self, dev: Callable[[], Predictions]) -> Self:
+        log.info("Each label's threshold is chosen on dev, so dev's F1 is a little high.")
+        return replace(self, thresholds=tuple(_best_thresholds(dev()).tolist()))
+
+    def stored(self) -> dict[str, dict[str, float]]:
+        return {"thresholds": dict(zip(self.names, self.thresholds, strict=True))}
+
+    def probabilities(self, logits: Floats, outputs: Sequence[str]) -> Floats:
+        return np.asarray(np.exp(-np.logaddexp(0, -logits)))
+
+    def decide(self, probabilities: Floats) -> Flags:
+        return np.asarray(probabilities >= self.thresholds)
+
+    def answer(self, given: list[T]) -> list[T]:
+        return given
+
+    def predictions(
+        self, probabilities: Floats, examples: Examples, class_map: ClassMap, groups: Indices
+    ) -> Predictions:
+        parts = probabilities, examples.labels, examples.classes, class_map, groups
+        return MultiLabelPredictions(*parts, _sets(examples), np.array(self.thresholds))
+
+
+@dataclass(frozen=True)
+class MultiLabelPredictions(Predictions):
+    """Each label is a yes/no question, and a row is correct if all are answered rightly. It has the table's labels."""
+
+    label_sets: Flags  # [rows, classes]
+    thresholds: Floats  # [the model's classes]
+
+    exclusive = False
+
+    @cached_property
+    def by_label(self) -> list[Predictions]:
+        """Each label's own predictions, with the odds scaled so that its threshold is at a half."""
+        found, p = [], self.probabilities
+        for name, ours, has in zip(self.classes, self.class_map, self.label_sets.T, strict=True):
+            yes, no = p[:, ours] * (1 - self.thresholds[ours]), (1 - p[:, ours]) * self.thresholds[ours]
+            share = (yes / (yes + no)).max(1)
+            answers = np.c_[share, 1 - share]  # a tie goes to the first, and so to yes
+            found.append(Predictions(answers, has.astype(np.int64), (f"not {name}", name), [[1], [0]], self.groups))
+        return found
+
+    @cached_property
+    def given(self) -> Flags:
+        """The labels that the model gives: [rows, classes]."""
+        return np.stack([each.predicted == 1 for each in self.by_label], axis=1)
+
+    @cached_property
+    def target_names(self) -> list[str]:
+        return list(self.classes)
+
+    @cached_property
+    def gold(self) -> Indices:
+        """Rows do not fall into classes, so to what groups them by class they are all of one."""
+        return np.zeros(len(self.labels), np.int64)
+
+    @property
+    def correct(self) -> Flags:
+        return np.asarray((self.given == self.label_sets).all(1))
+
+    @property
+    def chance(self) -> float:
+        return 0.5
+
+    def mistakes(self, names: Sequence[str]) -> Iterator[Mistake]:
+        """The probability is that of the right answer for the label that is most wrong."""
+        p = np.stack([self.probabilities[:, ours].max(1) for ours in self.class_map], axis=1)
+        right = np.where(self.given == self.label_sets, 1, np.where(self.label_sets, p, 1 - p)).min(1)
+        for at in np.flatnonzero(~self.correct).tolist():
+            wanted, given = (list(compress(self.classes, sets[at])) for sets in (self.label_sets, self.given))
+            yield at, wanted, given, float(right[at])
+
+    @property
+    def questions(self) -> list[Predictions]:
+        """Of the labels that some row has."""
+        return [question for question in self.by_label if question.gold.any()] or self.by_label
+
+    def question(self, label: int) -> Predictions:
+        return self.by_label[label]
+
+    def counts(self, weights: Floats) -> list[Floats]:
+        return [weights @ sets for sets in (self.label_sets & self.given, self.label_sets, self.given)]
+
+    def yes_no(self, rows: Indices) -> tuple[Flags, Flags]:
+        """All the rows' answers, as those to one question."""
+        return self.label_sets[rows].reshape(-1, 1), self.given[rows].reshape(-1, 1)
+
+    def own_scores(self) -> dict[str, float]:
+        right = (self.label_sets & self.given).sum()
+        return {"micro_f1": float(2 * right / max(self.label_sets.sum() + self.given.sum(), 1))}
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return super().arrays() | {"label_sets": self.label_sets}
+
+
+def _sets(examples: Examples) -> Flags:
+    return np.column_stack([examples.has_label(label) for label in range(len(examples.classes))])
+
+
+def _best_thresholds(dev: Predictions) -> Floats:
+    """For each label, the one with the highest F1. A label with few dev rows gets the one that is best for all."""
+    own = [at for at, ours in enumerate(dev.class_map) if len(ours) == 1]
+    outputs = np.array([dev.class_map[at][0] for at in own], np.int64)
+    p, wanted = dev.probabilities[:, outputs], np.column_stack([dev.question(at).gold == 1 for at in own])
+    right, said = (np.array([((p >= each) & among).sum(0) for each in _TRIED]) for among in (wanted, True))
+    both = said + wanted.sum(0)
+    thresholds = np.full(dev.probabilities.shape[1], _TRIED[(right.sum(1) / both.sum(1).clip(1)).argmax()])
+    is_common = wanted.sum(0) >= _FEWEST_POSITIVES
+    thresholds[outputs[is_common]] = _TRIED[(right / both.clip(1)).argmax(0)][is_common]
+    return thresholds

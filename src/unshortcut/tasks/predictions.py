@@ -1,0 +1,113 @@
+"""`Predictions`: a model's probabilities for a labelled table, and the counts that metrics are made of."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import ClassVar, Self
+
+import numpy as np
+
+from unshortcut.arrays import Flags, Floats, Indices
+from unshortcut.data.labels import ClassMap
+
+Mistake = tuple[int, str | list[str], str | list[str], float]
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """A model's probabilities for a labelled table.
+
+    The table's labels may be coarser than the model's classes, as "non-entailment" is. Scores are therefore
+    over *targets*: the distinct sets of model classes that the table's labels stand for.
+    """
+
+    probabilities: Floats  # [rows, the model's classes]
+    labels: Indices  # [rows], positions in `classes`
+    classes: tuple[str, ...]  # the table's
+    class_map: ClassMap
+    groups: Indices  # [rows]; rows that are not independent share a number
+
+    exclusive: ClassVar = True  # as in `Task`
+
+    @cached_property
+    def targets(self) -> list[tuple[int, ...]]:
+        return list(dict.fromkeys(map(tuple, self.class_map)))
+
+    @cached_property
+    def target_names(self) -> list[str]:
+        named = list(zip(self.classes, self.class_map, strict=True))
+        return [" / ".join(name for name, own in named if tuple(own) == target) for target in self.targets]
+
+    @cached_property
+    def gold(self) -> Indices:
+        return np.array([self.targets.index(tuple(own)) for own in self.class_map])[self.labels]
+
+    @cached_property
+    def predicted(self) -> Indices:
+        """The target of the model's likeliest class; -1, and so wrong, where the table has no label for that."""
+        target_of = np.full(self.probabilities.shape[1], -1)
+        for at, target in enumerate(self.targets):
+            target_of[list(target)] = at
+        return np.asarray(target_of[self.probabilities.argmax(1)])
+
+    @cached_property
+    def summed(self) -> Floats:
+        """The probability of each target: [rows, targets]."""
+        return np.stack([self.probabilities[:, target].sum(1, dtype=np.float64) for target in self.targets], axis=1)
+
+    @property
+    def correct(self) -> Flags:
+        return np.asarray(self.predicted == self.gold)
+
+    @property
+    def chance(self) -> float:
+        """The balanced accuracy of guessing."""
+        return 1 / len(np.unique(self.gold))
+
+    def mistakes(self, names: Sequence[str]) -> Iterator[Mistake]:
+        """For each wrong row: its position, its label, the prediction among `names`, and its label's probability."""
+        for at in np.flatnonzero(~self.correct).tolist():
+            given = names[self.probabilities[at].argmax()]
+            yield at, self.classes[self.labels[at]], given, float(self.summed[at, self.gold[at]])
+
+    def without_prior(self, counts: list[int]) -> Self:
+        """As if the model had been trained on balanced classes, and not on these counts."""
+        scaled = self.probabilities / np.maximum(counts, 1)
+        return replace(self, probabilities=scaled / scaled.sum(1, keepdims=True))
+
+    @property
+    def questions(self) -> "list[Predictions]":
+        """As predictions with one class per row. A metric that needs those is the mean over them."""
+        return [self]
+
+    def question(self, label: int) -> "Predictions":
+        """The one that decides whether a row has this label."""
+        return self
+
+    def counts(self, weights: Floats) -> list[Floats]:
+        """By class, [samples, classes]: the rows predicted correctly, all its rows, and the rows predicted as it."""
+        parts = ((self.gold, self.correct), (self.gold, self.gold >= 0), (self.predicted, self.predicted >= 0))
+        return [totals(weights, kinds, len(self.targets), where) for kinds, where in parts]
+
+    def yes_no(self, rows: Indices) -> tuple[Flags, Flags]:
+        """Whether each of these rows has each class, and whether the model gives it."""
+        classes = np.arange(len(self.targets))
+        return self.gold[rows, None] == classes, self.predicted[rows, None] == classes
+
+    def own_scores(self) -> dict[str, float]:
+        """Those that only some tables have."""
+        if all(len(target) == 1 for target in self.targets):
+            return {}
+        return {"accuracy_summed": float((self.summed.argmax(1) == self.gold).mean())}
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """What a run stores."""
+        return {"probabilities": self.probabilities, "labels": self.labels, "groups": self.groups}
+
+
+def totals(weights: Floats, kinds: Indices, size: int, where: Flags) -> Floats:
+    """The weight of the chosen rows of each kind: [samples, size]."""
+    from scipy import sparse  # slow to import, and `--help` does not need it
+
+    rows = np.flatnonzero(where)
+    return np.asarray(weights @ sparse.csr_array((np.ones(len(rows)), (rows, kinds[rows])), (len(kinds), size)))

@@ -1,0 +1,82 @@
+"""Tasks in which each row has one class."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from unshortcut.arrays import Flags, Floats, Indices
+from unshortcut.data import Columns, Examples, Expected
+from unshortcut.data.labels import ClassMap
+from unshortcut.tasks.base import T, Task
+from unshortcut.tasks.predictions import Predictions
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+@dataclass(frozen=True)
+class SingleLabel(Task):
+    """A softmax over the outputs."""
+
+    rows_have = "one class per row"
+    problem_type = "single_label_classification"
+    metric = "accuracy"
+    exclusive = True
+
+    def expected(self, columns: Columns | None, classes: Collection[str], *, strict: bool) -> Expected:
+        return Expected(columns, classes, strict, multi_label=False)
+
+    def questions(self, examples: Examples) -> list[Examples]:
+        return [examples]
+
+    def targets(self, examples: Examples) -> np.ndarray:
+        return examples.labels if examples.targets is None else examples.targets.astype(np.float32)
+
+    def loss(
+        self, logits: "Tensor", targets: "Tensor", excluded: "Tensor | None" = None, smoothing: float = 0.0
+    ) -> "Tensor":
+        from unshortcut.tasks.losses import cross_entropy
+
+        return cross_entropy(logits, targets, excluded, smoothing)
+
+    def offsets(self, examples: Examples, log_odds: Callable[[Examples], Floats]) -> Floats:
+        return log_odds(examples)
+
+    def bounded(self, offsets: "Tensor") -> "Tensor":
+        from unshortcut.tasks.losses import floored_log_probabilities
+
+        return floored_log_probabilities(offsets)
+
+    def classes(self, outputs: Sequence[str]) -> list[str]:
+        return list(dict.fromkeys(outputs))
+
+    def probabilities(self, logits: Floats, outputs: Sequence[str]) -> Floats:
+        powers = np.exp(logits - logits.max(1, keepdims=True))
+        shares, classes = powers / powers.sum(1, keepdims=True), self.classes(outputs)
+        if len(classes) < len(outputs):  # outputs of one name add up
+            shares = shares @ np.equal.outer(outputs, classes)
+        return np.asarray(shares)
+
+    def decide(self, probabilities: Floats) -> Flags:
+        return np.asarray(probabilities.argmax(1)[:, None] == np.arange(probabilities.shape[1]))
+
+    def answer(self, given: list[T]) -> T:
+        return given[0]
+
+    def predictions(
+        self, probabilities: Floats, examples: Examples, class_map: ClassMap, groups: Indices
+    ) -> Predictions:
+        return Predictions(probabilities, examples.labels, examples.classes, class_map, groups)
+
+
+@dataclass(frozen=True)
+class OneScore(SingleLabel):
+    """A single logit, which is that of its class against the rest."""
+
+    def classes(self, outputs: Sequence[str]) -> list[str]:
+        return ["0", "1"] if outputs[0] == "LABEL_0" else [f"not {outputs[0]}", outputs[0]]
+
+    def probabilities(self, logits: Floats, outputs: Sequence[str]) -> Floats:
+        return SingleLabel().probabilities(np.pad(logits, ((0, 0), (1, 0))), self.classes(outputs))
