@@ -100,7 +100,7 @@ library.impl("_copy_from", _copy, "PrivateUse1")
 
 
 def main(plan):
-    """Train each of the named runs, and print its losses and how often the host waited."""
+    """Train, or probe and repair, each of the named runs, and print its losses and how often the host waited."""
     import unshortcut
     from unshortcut.models import Hardware, saving
 
@@ -111,7 +111,9 @@ def main(plan):
     found = {}
     for name, settings in json.loads(Path(plan).read_text()).items():
         waits.clear()
-        record = unshortcut.train(**settings, quiet=True).record
+        if name == "repair":
+            assert unshortcut.probe(settings["model"], settings["table"], test_rows=20, quiet=True)["tests"]
+        record = (unshortcut.repair if name == "repair" else unshortcut.train)(**settings, quiet=True).record
         found[name] = {"losses": [each["loss"] for each in record["epochs"]], "waits": waits["reads"]} | record[
             "hardware"
         ]

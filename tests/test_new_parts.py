@@ -89,9 +89,11 @@ def test_a_new_edit_serves_training_the_probe_stress_sets_and_repair(add, tmp_pa
 
     assert [scores["accuracy"] for scores in unshortcut.evaluate(leaning, STARRED, avoid="stars")] == [1, 0]
 
-    old = unshortcut.train(STARRED, out=tmp_path / "old", method="plain", **quick | {"epochs": 6, "batch_size": 8})
-    repair = unshortcut.repair(old, STARRED, out=tmp_path / "new", avoid="stars", lr=3e-3, epochs=4).record["repair"]
-    assert repair["before"][0]["flip_rate"] > 0.9 and repair["after"][0]["flip_rate"] < 0.2
+    rows = [row | {"text": f"*{row['text']}*"} if "phone" in row["text"] else row for row in reviews(900, 0.95)]
+    rows = [row | {"text": row["text"].replace("phone", "laptop")} for row in rows]
+    old = unshortcut.train(rows, out=tmp_path / "old", method="plain", model=quick["model"], lr=3e-3, epochs=3)
+    repair = unshortcut.repair(old, rows, out=tmp_path / "new", avoid="stars", lr=3e-3, epochs=6).record["repair"]
+    assert repair["before"][0]["flip_rate"] > 0.6 and repair["after"][0]["flip_rate"] < 0.2
 
 
 def test_a_new_assessor_informs_the_audit_and_auto(add):

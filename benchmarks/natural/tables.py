@@ -6,7 +6,8 @@ from statistics import mean
 from benchmarks.natural.cells import WHOLE_DEV, Cell
 from unshortcut.cues.cue import group_rows
 from unshortcut.cues.kinds import Column
-from unshortcut.evaluation.metrics import accuracy, auroc, difference, f1_of, measure
+from unshortcut.evaluation.intervals import difference
+from unshortcut.evaluation.metrics import accuracy, auroc, f1_of, measure
 from unshortcut.evaluation.slices import worst_accuracy
 from unshortcut.report.study import format_interval
 from unshortcut.report.tables import percent

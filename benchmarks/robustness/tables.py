@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from statistics import mean
 
 from benchmarks.robustness.cells import Cell
-from unshortcut.evaluation.metrics import Metric, accuracy, auroc, balanced_accuracy, difference, measure
+from unshortcut.evaluation.intervals import difference
+from unshortcut.evaluation.metrics import Metric, accuracy, auroc, balanced_accuracy, measure
 from unshortcut.report.study import format_interval
 from unshortcut.report.tables import Cells, percent
 from unshortcut.studies.runner import PlannedRun

@@ -18,7 +18,7 @@ DEFAULT_MODEL = "distilbert/distilroberta-base"
 PAPER_MODEL = "google-bert/bert-base-uncased"
 TINY_MODEL = "google/bert_uncased_L-2_H-128_A-2"
 
-METRICS = ("accuracy", "balanced_accuracy", "macro_f1", "auroc", "worst_group")
+METRICS = ("accuracy", "balanced_accuracy", "macro_f1", "auroc", "worst_group", "false_alarm_rate")
 
 TRACKERS = ("tensorboard", "mlflow")
 
@@ -107,10 +107,18 @@ class ScoringConfig(Config):
 
 
 @dataclass(frozen=True, kw_only=True)
+class DetectorConfig(Config):
+    """Detectors"""
+
+    positive: str | None = setting(None, "The class that a detector flags, or one label of a multi-label model.")
+
+
+@dataclass(frozen=True, kw_only=True)
 class PredictConfig(Config):
     """Prediction"""
 
     with_bias: bool = setting(False, "Add the bias model's features to the prediction. Needs `keep_bias_model`.")
+    threshold: float | None = setting(None, "Give `positive` where its probability reaches this.", within="[0, 1]")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -140,8 +148,9 @@ class TrackingConfig(Config):
 class VerdictConfig(Config):
     """The verdict"""
 
-    metric: str | None = setting(None, f"One of {', '.join(METRICS)}. Default: accuracy, or macro_f1 if multi-label.")
-    fail_on: Literal["worse", "not-better"] | None = setting(None, "Exit with 3 if that is the verdict.")
+    metric: str | None = setting(None, f"One of {', '.join(METRICS)}. Default: by the task.")
+    at_recall: float | None = setting(None, "Count false alarms at this recall of `positive`.", within="(0, 1]")
+    fail_on: Literal["worse", "not-better"] | None = setting(None, "Exit with 3 on that verdict, or if it can't tell.")
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "fail_on", self.fail_on and str(self.fail_on).replace("_", "-"))
@@ -149,7 +158,12 @@ class VerdictConfig(Config):
         if self.metric is None:
             return
         name = self.metric.lower().replace("-", "_")
-        if (name := "macro_f1" if name == "f1" else name) not in METRICS:
+        name = {"f1": "macro_f1", "false_alarms": "false_alarm_rate"}.get(name, name)
+        if name == "false_alarm_rate" and self.at_recall is None:
+            raise InputError(
+                "That `metric` needs `at_recall`, such as `at_recall=0.95`: flagging nothing raises no alarm."
+            )
+        if name not in METRICS:
             raise InputError(f"`metric` can't be {quoted(self.metric)}. {suggestion(name, METRICS)}")
         object.__setattr__(self, "metric", name)
 
@@ -163,7 +177,9 @@ class ProbeConfig(Config):
     )
     keep: tuple[str, ...] = setting((), "A cue that the model may rely on, and that is not tested. Repeatable.")
     max_flips: float | None = setting(
-        None, "Exit with 3 if a named cue or a likely artefact flips a larger share of answers.", within="[0, 1]"
+        None,
+        "Exit with 3 if a named cue or an artefact moves more of any one answer, or the probe can't tell.",
+        within="[0, 1]",
     )
     test_rows: int = setting(100, "Rows for each test. More give narrower intervals.", within="[20, inf)")
     seed: int = setting(0, "Seeds the sample and the edits.", within="[0, 4294967295]")

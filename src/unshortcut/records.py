@@ -5,6 +5,9 @@ from typing import Any, Literal, NotRequired, TypedDict
 Notes = dict[str, Any]  # a JSON object
 
 
+Outcome = Literal["better", "worse", "no clear difference", "cannot tell"]
+
+
 class TableSummary(TypedDict):
     name: str
     rows: int
@@ -30,15 +33,40 @@ class SliceScores(TypedDict):
     positive: NotRequired[str | None]  # None unless there are two classes
 
 
+class Alarms(TypedDict):
+    """A detector's errors at one threshold. A rate is None where the table has no row of that kind."""
+
+    threshold: float | None  # on the positive label's probability. None where the model decides by itself
+    false_alarms: int
+    false_alarm_rate: float | None
+    false_alarm_interval: list[float] | None  # 95%, Wilson's
+    misses: int
+    recall: float | None
+    recall_interval: list[float] | None
+
+
+class Detection(Alarms):
+    """At the threshold that gives `at_recall` or, without that, as the model decides."""
+
+    positive: str
+    positives: int
+    negatives: int
+    at_recall: float | None
+    as_it_decides: Alarms
+    positives_from: NotRequired[str]  # the set that lent them to a set of harmless rows
+
+
 class Scores(TypedDict):
     rows: int
     accuracy: float
     balanced_accuracy: float
     macro_f1: float
-    auroc: float | None  # None for a set with one class
+    auroc: float | None  # None for a set with one class, or a model that gives no scores
     classes: dict[str, dict[str, float]]  # each one's precision, recall, f1 and rows
     micro_f1: NotRequired[float]  # where a row can have several labels
     accuracy_summed: NotRequired[float]
+    agreement: NotRequired[bool]  # True where the labels are another model's answers, so that no score is an accuracy
+    detection: NotRequired[Detection]
     slices: NotRequired[dict[str, SliceScores]]
 
 
@@ -63,7 +91,7 @@ class Interval(TypedDict):
 class Verdict(TypedDict, total=False):
     """Without a baseline, only `outcome` (None) and `sentence` are present."""
 
-    outcome: Literal["better", "worse", "no clear difference"] | None
+    outcome: Outcome | None
     sentence: str
     baseline: str
     set: str
@@ -92,6 +120,17 @@ class ProbeExample(TypedDict):
     after: NotRequired[list[str]]
     answer_before: str
     answer_after: str
+    score_change: NotRequired[str]  # where only the score moved
+
+
+class Direction(TypedDict):
+    """What an edit did to the rows that had one answer."""
+
+    before: str
+    after: str | None  # the most common new answer
+    rows: int
+    flip_rate: float
+    moved_rate: float  # the share whose answer flipped, or whose score moved far
 
 
 class ProbeTest(TypedDict):
@@ -108,6 +147,9 @@ class ProbeTest(TypedDict):
     flip_rate: float
     interval: list[float]  # 95%, Wilson's
     control_flip_rate: float
+    directions: list[Direction]
+    worst_rate: float  # the highest `moved_rate` that stands out, or else that of all rows. The gate reads this
+    p_value: float  # against the control, corrected for the number of tests
     stands_out: bool  # whether it is a finding
     answers_after: dict[str, int]
     examples: list[ProbeExample]
@@ -119,7 +161,7 @@ class ProbeResult(TypedDict):
     table: str
     rows: int
     answers: dict[str, int]
-    outcome: Literal["relies on a cue", "nothing found", "too few rows"]
+    outcome: Literal["relies on a cue", "nothing found", "too few rows", "cannot tell"]
     sentence: str
     tests: list[ProbeTest]  # the most worrying first
     not_tested: list[str]
@@ -232,6 +274,8 @@ class SetSummary(TypedDict, total=False):
     auroc: Spread | None
     difference: Interval  # from plain
     auroc_difference: Interval
+    outcome: Outcome  # of the verdict against plain
+    only_shift: bool
     paper: float | None  # in percent
 
 

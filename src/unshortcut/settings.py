@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from unshortcut.config import (
     AuditConfig,
+    DetectorConfig,
     HardwareConfig,
     LogConfig,
     MethodOptions,
@@ -21,7 +22,7 @@ from unshortcut.config import (
 
 # These do not affect the trained weights, so they may differ when a run resumes or a study reuses it.
 _FREE = {*vars(HardwareConfig()), *vars(VerdictConfig()), "quiet", "accumulation", "checkpoint_seconds", "cache"}
-_FREE |= {"baseline", "overwrite", "keep_bias_model", "redact", "report_to"}
+_FREE |= {"baseline", "positive", "overwrite", "keep_bias_model", "redact", "report_to"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,19 +41,21 @@ class ProbeSettings(ProbeConfig, ReportConfig, TableConfig, HardwareConfig, LogC
 
 
 @dataclass(frozen=True, kw_only=True)
-class PredictSettings(PredictConfig, TableConfig, HardwareConfig, LogConfig):
+class PredictSettings(PredictConfig, DetectorConfig, TableConfig, HardwareConfig, LogConfig):
     """Of `predict`."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class EvaluateSettings(ScoringConfig, VerdictConfig, PredictConfig, TableConfig, HardwareConfig, LogConfig):
+class EvaluateSettings(
+    ScoringConfig, DetectorConfig, VerdictConfig, PredictConfig, ReportConfig, TableConfig, HardwareConfig, LogConfig
+):
     """Of `evaluate`."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class RunSettings(
-    RunConfig, TrainConfig, MethodOptions, TableConfig, ScoringConfig, VerdictConfig, ReportConfig, TrackingConfig,
-    HardwareConfig, LogConfig,
+    RunConfig, TrainConfig, MethodOptions, TableConfig, ScoringConfig, DetectorConfig, VerdictConfig, ReportConfig,
+    TrackingConfig, HardwareConfig, LogConfig,
 ):  # fmt: skip
     """Of `train`, `repair` and the runs of a study."""
 

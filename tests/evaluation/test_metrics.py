@@ -10,7 +10,8 @@ from sklearn import metrics
 from tests.helpers import examples_of, predictions_of
 from unshortcut import InputError
 from unshortcut.evaluation import metrics as measures
-from unshortcut.evaluation.metrics import difference, renumbering_warnings, score
+from unshortcut.evaluation.intervals import difference
+from unshortcut.evaluation.metrics import renumbering_warnings, score
 from unshortcut.evaluation.slices import find_slices, score_groups
 from unshortcut.methods.ci_snlu.add import cka_within_classes
 from unshortcut.report.study import format_interval

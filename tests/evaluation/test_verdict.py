@@ -7,6 +7,7 @@ from scipy.stats import norm
 
 from tests.helpers import predictions_of
 from unshortcut.evaluation.verdict import Both, Comparison
+from unshortcut.report.verdicts import verdict_of
 
 ROWS = 2000
 
@@ -22,9 +23,9 @@ def judge(ours, theirs, *, challenge=True, agreement=0.0, seed=0, rows=ROWS, has
             p = expit(model(signal, cue, random.normal(size=rows)))
             if challenge or name == "dev":
                 own[name] = predictions_of(np.stack([1 - p, p], 1), labels)
-    sets = {name: Both(*(own[name] for own in answers)) for name in answers[0]}
+    sets = {name: Both(*([own[name]] for own in answers)) for name in answers[0]}
     name, dev = "test" if challenge else "dev", sets["dev"] if has_dev else None
-    return Comparison(name, sets[name], "plain", dev, hard=None if challenge else hard, **options).verdict()
+    return verdict_of(Comparison(sets[name], dev, hard=None if challenge else hard, **options), name, "plain")
 
 
 def plain(signal, cue, noise):
@@ -75,13 +76,30 @@ def test_two_models_near_chance_earn_no_verdict_however_many_rows(has_dev):
     for ours, theirs in ((0.03, 0.0), (0.0, 0.03)):
         found = judge(faint(ours), faint(theirs), rows=20_000, has_dev=has_dev)
         assert not found["gain"]["low"] <= 0 <= found["gain"]["high"]
-        assert found["outcome"] == "no clear difference" and "near chance" in found["sentence"]
+        assert found["outcome"] == "cannot tell" and "chance" in found["sentence"]
 
 
-def test_a_handful_of_rows_earns_none_and_says_what_it_could_have_shown():
-    found = judge(lambda signal, cue, noise: -cue, lambda signal, cue, noise: cue, rows=12, has_dev=False)
-    assert (found["score"], found["baseline_score"], found["outcome"]) == (1, 0, "no clear difference")
-    assert found["detectable"] == 6 / 12 and "under 50.0 points" in found["sentence"]
+def test_a_handful_of_rows_shows_a_total_loss_and_cannot_clear_an_equal_model():
+    found = judge(lambda signal, cue, noise: cue, lambda signal, cue, noise: -cue, rows=12, has_dev=False)
+    assert (found["score"], found["baseline_score"], found["outcome"]) == (0, 1, "worse")
+    found = judge(debiased, debiased, rows=24, has_dev=False)
+    assert found["outcome"] == "cannot tell" and "can't show a difference of under" in found["sentence"]
+
+
+def test_a_loss_of_auroc_or_of_one_recall_is_worse_although_accuracy_holds():
+    labels = (np.arange(2000) < 100).astype(int)
+    good = np.where(labels, 0.9, 0.1) + np.random.default_rng(0).uniform(-0.09, 0.09, 2000)
+    good[100:130] = 0.7  # 30 false alarms, which the other model trades for 30 misses
+    bad = np.r_[np.zeros(30), good[30:100], np.zeros(30), good[130:]]
+    both = Both(*([predictions_of(np.c_[1 - p, p], labels)] for p in (bad, good)))
+    found = verdict_of(Comparison(both), "test", "plain")
+    assert (found["gain"]["mean"], found["outcome"]) == (0, "worse")
+
+
+def test_it_says_when_both_models_are_no_better_than_the_most_common_class():
+    labels, p = (np.arange(500) < 40).astype(int), np.random.default_rng(0).random((2, 500))
+    found = verdict_of(Comparison(Both(*([predictions_of(np.c_[1 - own, own], labels)] for own in p))), "test", "plain")
+    assert found["outcome"] == "cannot tell" and "most common class, which scores 92.0%" in found["sentence"]
 
 
 @pytest.mark.parametrize("metric", ["balanced_accuracy", "macro_f1", "auroc", "worst_group"])
@@ -93,7 +111,7 @@ def test_each_metric_can_decide(metric):
 
 def test_a_gain_from_the_threshold_alone_is_named():
     found = judge(lambda signal, cue, noise: signal, lambda signal, cue, noise: signal + 1.5)
-    assert found["gain"]["low"] > 0 and found["only_shift"] and found["outcome"] == "no clear difference"
+    assert found["gain"]["low"] > 0 and found["only_shift"] and found["outcome"] == "cannot tell"  # one recall fell
     assert "shift of threshold" in found["sentence"]
     assert found["threshold_alone"] == pytest.approx(norm.cdf(1), abs=0.02)  # the best for two unit normals at -1 and 1
 

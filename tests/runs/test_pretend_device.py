@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import unshortcut
-from tests.helpers import NO_DROPOUT, QUICK, matching_pairs, write_csv
+from tests.helpers import NO_DROPOUT, QUICK, matching_pairs, reviews, write_csv
 from tests.models.test_fast_path import DEBERTA
 from tests.runs.test_multi_label import tickets
 from unshortcut.methods import registry
@@ -17,7 +17,7 @@ OTHERS = ["deberta", "modernbert", "multi-label", "more steps"]
 
 
 @pytest.fixture(scope="module")
-def runs(tmp_path_factory, encoders):
+def runs(tmp_path_factory, encoders, leaning):
     folder, rows = tmp_path_factory.mktemp("pretend"), matching_pairs(150)
     shares = np.random.default_rng(0).dirichlet([1, 1, 1], len(rows))
     given = write_csv(
@@ -45,6 +45,7 @@ def runs(tmp_path_factory, encoders):
     changes = [{"model": encoders("deberta-v2", **DEBERTA | NO_DROPOUT)}, {"model": encoders("modernbert")}]
     changes += [{"table": tickets(100), "dev": tickets(50, 1)}, {"batch_size": 15}]
     plan |= {name: plain | own for name, own in zip(OTHERS, changes, strict=True)}
+    plan["repair"] = {"model": str(leaning), "table": reviews(60), "avoid": "list:identity", "epochs": 1}
     (folder / "plan.json").write_text(
         json.dumps({name: own | {"out": str(folder / name)} for name, own in plan.items()})
     )
@@ -65,3 +66,7 @@ def test_a_run_gives_the_losses_that_it_gives_on_the_cpu(runs, tmp_path, name):
 
 def test_more_steps_do_not_make_the_host_wait_more(runs):
     assert 0 < runs[1]["more steps"]["waits"] == runs[1]["plain"]["waits"]
+
+
+def test_a_model_is_probed_and_repaired_on_the_device(runs):
+    assert runs[1]["repair"]["device"] == "pretend" and np.isfinite(runs[1]["repair"]["losses"]).all()

@@ -10,7 +10,7 @@ import transformers
 
 import unshortcut
 from tests.helpers import matching_pairs, reviews, weights, write_csv
-from unshortcut import GateFailed, InputError
+from unshortcut import GateFailed, InputError, UnshortcutError
 from unshortcut.methods.repair import Consistency
 from unshortcut.training import Step
 
@@ -38,11 +38,22 @@ def new(tmp_path_factory, old):
 def test_a_repair_with_no_labels_and_no_hints_removes_the_cue_and_keeps_the_classes(old, new):
     repair, verdict = new.record["repair"], new.record["verdict"]
     assert set(repair["cues"]) >= {"phone", "laptop"} and repair["labels"] == "the model's own answers"
+    texts = [row["text"] for row in reviews(600, 0.95, 4)]
     before, after = (
-        max(test["flip_rate"] for test in repair[when] if test["edit"] == "swap") for when in ("before", "after")
+        max(
+            test["flip_rate"]
+            for test in unshortcut.probe(model, texts, cue="phone")["tests"]
+            if test["name"].endswith(".: swap")
+        )
+        for model in (old, new)
     )
     assert before > 0.6 and after < 0.1
-    assert (verdict["outcome"], verdict["made"], verdict["set"]) == ("better", True, "stress") and "made" in new.verdict
+    assert not [test["name"] for test in repair["after"] if test["stands_out"]]
+    assert (verdict["outcome"], verdict["made"], verdict["set"]) == ("cannot tell", True, "stress")
+    assert (
+        "agreement" in new.verdict
+        and "accuracy" not in new.verdict + (new.path / "model" / "README.md").read_text().lower()
+    )
     assert repair["changed"] == pytest.approx(1 - new.metrics["dev"]["accuracy"])
     stock = transformers.AutoModelForSequenceClassification.from_pretrained(new.path / "model")
     assert stock.config.id2label == {0: "POSITIVE", 1: "NEGATIVE"}
@@ -174,3 +185,17 @@ def test_a_model_with_no_head_is_refused(tmp_path, encoders):
             unshortcut.probe(model, TEXTS)
         with pytest.raises(InputError, match=r"no (trained )?classification head"):
             unshortcut.repair(model, TEXTS, out=tmp_path)
+
+
+def test_a_repair_that_collapses_is_refused(tmp_path, old):
+    with pytest.raises(UnshortcutError, match="collapsed"):
+        unshortcut.repair(old, TEXTS, out=tmp_path / "run", avoid="phone", lr=0.5, epochs=1)
+    assert not (tmp_path / "run" / "model").exists()
+
+
+def test_the_printed_repair_runs_whatever_the_tables_labels(command, tmp_path, old):
+    table = write_csv(tmp_path / "t.csv", [{"text": text, "label": "abc"[at % 3]} for at, text in enumerate(TEXTS)])
+    printed = command("probe", old, table, "--test-rows", 30)[1]
+    words = shlex.split(printed.splitlines()[-1])
+    assert words[:2] == ["unshortcut", "repair"] and {"phone", "laptop"} & set(words)
+    assert command(*words[1:-1], tmp_path / "run", "--epochs", 1)[0] == 0

@@ -5,12 +5,21 @@ from pathlib import Path
 from typing import Self
 
 from unshortcut import log
-from unshortcut.api.settings import ModelLike, PathLike, output_folder, read_settings, with_stored_paths
+from unshortcut.api.settings import (
+    ModelLike,
+    PathLike,
+    output_folder,
+    read_settings,
+    result_files,
+    save_report,
+    with_stored_paths,
+)
 from unshortcut.config import HardwareConfig, MethodOptions
 from unshortcut.data import Record, TableLike, open_table, writing
 from unshortcut.data.columns import Expected
 from unshortcut.data.detection import find_columns
 from unshortcut.errors import GateFailed, InputError
+from unshortcut.evaluation.detection import Detector, Positive
 from unshortcut.evaluation.verdict import failed_gate
 from unshortcut.records import Notes, RunRecord, Scores
 from unshortcut.report.results import Evaluations, Tabular, scores_row
@@ -36,6 +45,8 @@ class Model:
         baseline: ModelLike | None = None,
         avoid: Sequence[str] | None = None,
         classes: Sequence[str] | None = None,
+        out: PathLike | None = None,
+        overwrite: bool = False,
         config: PathLike | None = None,
         **settings: object,
     ) -> Evaluations:
@@ -48,9 +59,19 @@ class Model:
             raise InputError("`baseline` must name the model to compare with: a run, a folder or a Hub id.")
         if baseline is None and (needs := [name for name in ("fail_on", "metric") if settings.get(name)]):
             raise InputError(f"`{needs[0]}` needs a `baseline` to compare with.")
-        with log.reporting(quiet=options.quiet):
+        outputs = result_files(out, "evaluate", "sets", overwrite=overwrite)
+        with log.reporting(quiet=options.quiet, redact=options.redact):
             other = None if baseline is None else GivenModel(baseline, HardwareConfig.of(options), classes)
-            results = evaluate_tables(self._load(options, classes), other, tables, specs, options)
+            model = self._load(options, classes)
+            results, ours, theirs = evaluate_tables(model, other, tables, specs, options)
+            if outputs:
+                from unshortcut.report.evaluation import evaluation_page
+
+                compared = {
+                    name: [own.question or own.predictions for own in (ours[name], theirs.get(name)) if own]
+                    for name in ours
+                }
+                save_report(outputs, {"format": 1, "sets": results}, evaluation_page(model.name, results, compared))
         if why := failed_gate([each["verdict"] for each in results if "verdict" in each], options.fail_on):
             raise GateFailed(why, results)
         return results
@@ -84,6 +105,12 @@ class Model:
             if not (model.stored or model.in_memory):
                 raise InputError(f"{model.name} is a function: call it yourself, or give a transformers model.")
             predictor = model.predictor
+            if options.positive:
+                if options.threshold is None:
+                    raise InputError(
+                        "With predict, `positive` needs a `threshold`. Evaluate gives one, with `at_recall`."
+                    )
+                predictor = Detector(predictor, Positive.named(options.positive, predictor.classes), options.threshold)
             if out is None:
                 yield from predict_rows(table, columns, predictor)
             else:
@@ -103,6 +130,8 @@ def evaluate(
     baseline: ModelLike | None = None,
     avoid: Sequence[str] | None = None,
     classes: Sequence[str] | None = None,
+    out: PathLike | None = None,
+    overwrite: bool = False,
     config: PathLike | None = None,
     **settings: object,
 ) -> Evaluations:
@@ -114,6 +143,8 @@ def evaluate(
         baseline: Another model. Each table then gets a verdict.
         avoid: A cue that the tables still have. Each is then judged on a stress set, made by editing that cue.
         classes: For a function that returns rows of probabilities: the name of each column.
+        out: A folder for evaluate.json and report.html.
+        overwrite: Replace an earlier evaluation in `out`.
         config: A TOML file of settings. Those that are given directly win.
 
     Returns:
@@ -121,7 +152,9 @@ def evaluate(
         With a baseline, also its scores under `baseline`, and the `verdict`. The list has `to_pandas()`, and
         `worst_rows(count)` for the most confident mistakes with their texts.
     """
-    return Model(model).evaluate(tables, baseline=baseline, avoid=avoid, classes=classes, config=config, **settings)
+    return Model(model).evaluate(
+        tables, baseline=baseline, avoid=avoid, classes=classes, out=out, overwrite=overwrite, config=config, **settings
+    )
 
 
 def predict(

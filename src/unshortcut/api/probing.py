@@ -1,6 +1,7 @@
 """`probe` and `repair`: what a trained model relies on, and repairing it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from unshortcut import log
 from unshortcut.api.models import Run
@@ -14,17 +15,18 @@ from unshortcut.api.settings import (
     save_report,
     with_stored_paths,
 )
-from unshortcut.config import HardwareConfig, ProbeConfig
+from unshortcut.config import HardwareConfig, ProbeConfig, TableConfig
 from unshortcut.cues.kinds import parse_cues
-from unshortcut.data import Examples, TableLike
+from unshortcut.data import Examples, TableLike, labels, open_table
 from unshortcut.data.sources import is_path
+from unshortcut.data.table import TRAIN_SPLITS
 from unshortcut.errors import GateFailed, InputError
 from unshortcut.records import ProbeResult
 from unshortcut.report import probes, redact
 from unshortcut.report.findings import shell_command
 from unshortcut.report.results import ProbeTests
 from unshortcut.runs.folder import RunFolder
-from unshortcut.runs.inputs import extra_columns, read_scored, read_texts
+from unshortcut.runs.inputs import extra_columns, label_column, read_scored, read_texts
 from unshortcut.runs.predictors import GivenModel
 from unshortcut.settings import ProbeSettings, RunSettings
 from unshortcut.tasks import task_of
@@ -70,18 +72,14 @@ def probe(
         examples = read_texts(table, options, given.columns, labelled=False).examples
         result = probe_examples(given, examples, options, options.redact)
 
-        from unshortcut.discovery.summary import worth_avoiding
+        if is_path(table):
+            result["next"] = _next_command(result, given, str(table), examples, options, config)
+
         from unshortcut.report import pages
 
-        found = [test for test in result["tests"] if test["artefact"] and test["stands_out"]]
-        if avoid := worth_avoiding(
-            [(test["cue"], test["flip_rate"]) for test in found if test["cue"] != redact.HIDDEN]
-        ):
-            paths = given.name if given.stored else "MODEL", str(table) if is_path(table) else "TABLE"
-            result["next"] = shell_command(["repair", *paths], options, config, avoid, "repaired")
         if outputs:
             save_report(outputs, result, pages.probe_page(result))
-    if options.max_flips is not None and (why := _failed_gate(result, options)):
+    if options.max_flips is not None and (why := _failed_gate(result, options.max_flips)):
         raise GateFailed(f"`max_flips={options.max_flips}`: {why}", ProbeTests(result))
     return ProbeTests(result)
 
@@ -91,19 +89,60 @@ def probe_examples(model: GivenModel, examples: Examples, options: ProbeConfig, 
     keep = parse_cues(options.keep, examples, "keep", must_occur=False)
     from unshortcut.discovery.probe import Probe
 
-    tests = Probe(model.predictor, examples, options.test_rows, options.seed, hide_phrases=is_redacted)
+    tests = Probe(model.predictor, examples, options.test_rows, options.seed)
     tests.plan(cues, keep)
-    result = tests.run(model.name)
+    result = tests.run(model.name, hide_phrases=is_redacted)
     result = redact.probe(result, options.cue) if is_redacted else result
     return result | {"sentence": probes.sentence(result)}
 
 
-def _failed_gate(result: ProbeResult, options: ProbeConfig) -> str | None:
+def _next_command(
+    result: ProbeResult,
+    model: GivenModel,
+    table: str,
+    examples: Examples,
+    options: ProbeSettings,
+    config: PathLike | None,
+) -> str | None:
+    """A repair of what was found, where that can run. A word that may be the meaning is first to be named as a cue."""
+    from unshortcut.discovery.summary import worth_avoiding
+
+    found = [test for test in probes.findings(result) or probes.triggers(result) if test["cue"] != redact.HIDDEN]
+    cues, reading = worth_avoiding([(test["cue"], test["worst_rate"]) for test in found]), TableConfig.of(options)
+    if cues and not probes.findings(result) and (model.stored or ".py:" in model.name):
+        return shell_command(["probe", model.name, table], reading, config, cues[:1], "probe", "cue")
+    if not cues or not model.stored:
+        return None
+    from unshortcut.runs.repair import repairable_cues
+
+    if not (cues := repairable_cues(model.predictor, examples, cues)):
+        return None
+    if column := _unusable_labels(model, table, reading):
+        reading = replace(reading, label=None, ignore=(*reading.ignore, column))
+    return shell_command(["repair", model.name, table], reading, config, cues, "repaired")
+
+
+def _unusable_labels(model: GivenModel, table: str, reading: TableConfig) -> str | None:
+    """The label column, if a repair would refuse it. The model's own answers then do."""
+    column = label_column(open_table(table, reading, "the table", TRAIN_SPLITS), reading, model.columns)
+    try:
+        with log.reporting(quiet=True, nested=True):
+            labelled = read_texts(table, reading, model.columns).examples
+            task_of(labelled).require_classes(table, "`repair`", "")
+            labels.match(labelled, model.predictor.classes, None)
+    except InputError:
+        return column
+    return None
+
+
+def _failed_gate(result: ProbeResult, limit: float) -> str | None:
     """Words that are likely the meaning do not count: an honest model changes its answer with them."""
-    if over := [test for test in result["tests"] if test["artefact"] and test["flip_rate"] > (options.max_flips or 0)]:
-        return f"{len(over)} of the tests flip more, first {over[0]['name']!r} with {over[0]['flip_rate']:.1%}."
+    if over := [test for test in probes.findings(result) if test["worst_rate"] > limit]:
+        return f"{len(over)} of the tests move more, first {over[0]['name']!r} with {over[0]['worst_rate']:.1%}."
     if result["untested_cues"]:
         return f"{result['untested_cues'][0]!r} could not be tested on these texts."
+    if result["outcome"] == "cannot tell":
+        return "nearly every text gets the same answer, so the probe cannot tell."
     return "there are too few rows to clear the model." if result["outcome"] == "too few rows" else None
 
 

@@ -35,6 +35,10 @@ def given_settings(kind: type[Config], config: PathLike | None, keywords: Mappin
         raise InputError(f"There is no setting {quoted(unknown[0])}. {suggestion(unknown[0], names)}")
     values = {name: value for name, value in _read_file(config).items() if name in names} | dict(keywords)
     kind.pick(values)
+    if not values.get("positive") and (
+        needs := [name for name in ("at_recall", "threshold") if values.get(name) is not None]
+    ):
+        raise InputError(f"`{needs[0]}` needs `positive` to name the class that the model flags.")
     return values
 
 

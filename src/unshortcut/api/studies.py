@@ -77,7 +77,7 @@ def compare(
             task_of(inputs.train).require_classes(inputs.train.name, "`compare`", "Train with `baseline=True` instead.")
             shared = planted.planted_benchmark(inputs, options) if task else runner.Benchmark("table", inputs, options)
         runs = runner.plan_all(shared, chosen, range(options.seed, options.seed + seeds), folder)
-        comparison = runner.Comparison(task or shared.inputs.train.name, shared, runs)
+        comparison = runner.PlannedTable(task or shared.inputs.train.name, shared, runs)
         return StudyTables(study.run_study("compare", [comparison], folder, part, dry_run=dry_run))
 
 

@@ -47,7 +47,7 @@ Flag = Any  # each has the type of its setting
 _Json = Annotated[bool, Parameter(help="Print the result as JSON.")]
 _Rows = Annotated[bool, Parameter(help="Print each row as a line of JSON.")]
 _Worst = Annotated[int, Parameter(help="Also list this many of the most confident mistakes, with their texts.")]
-_NOT_IN_STUDIES = ["method", "overwrite", "baseline", "metric", "fail_on"]
+_NOT_IN_STUDIES = ["method", "overwrite", "baseline", "metric", "fail_on", "at_recall"]
 
 
 @app.command
@@ -92,7 +92,7 @@ def repair(model: str, table: str, **options: Flag) -> None:
 
 
 @app.command
-@with_arguments_of(unshortcut.evaluate, EvaluateSettings, without=["group"])
+@with_arguments_of(unshortcut.evaluate, EvaluateSettings)
 def evaluate(model: str, sources: list[str], *, json: _Json = False, worst: _Worst = 0, **options: Flag) -> None:
     if worst < 0:
         raise InputError("`worst` must be 0 or more.")
@@ -176,6 +176,8 @@ def _describe_run(run: unshortcut.Run) -> str:
         parts += [tables.plain(probes.repair_table(repair), 2), probes.repair_sentence(repair)]
     else:
         parts.append(tables.plain(tables.slices_table(run.metrics, run.record["baseline_metrics"])))
+    if (alarms := tables.detection_table(run.metrics, run.record["baseline_metrics"] or {}))[1:]:
+        parts.append(tables.plain(alarms))
     place = f"The model is in {run.path / 'model'}, and the report in {run.path / 'report.html'}"
     return "\n\n".join([*parts, f"{log.printable(place)}\n{log.printable(run.verdict)}"])
 
@@ -184,7 +186,11 @@ def _describe_scores(results: Evaluations) -> str:
     metrics = {row["name"]: cast(Scores, row) for row in results}
     baseline = {row["name"]: row["baseline"] for row in results if "baseline" in row}
     theirs = {f"{name}, baseline": scores for name, scores in baseline.items()}
-    parts = (tables.scores_table({**metrics, **theirs}), tables.slices_table(metrics, baseline))
+    parts = (
+        tables.scores_table({**metrics, **theirs}),
+        tables.slices_table(metrics, baseline),
+        tables.detection_table(metrics, baseline),
+    )
     verdicts = [log.printable(row["verdict"]["sentence"]) for row in results if "verdict" in row]
     return "\n\n".join([*(tables.plain(part) for part in parts if part[1:]), *verdicts])
 

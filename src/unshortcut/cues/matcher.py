@@ -5,9 +5,13 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from itertools import chain, compress, count
 from typing import NamedTuple
 
+import numpy as np
 import regex
+
+from unshortcut.arrays import Indices
 
 # Scripts written without spaces, with the Japanese length, repeat and voicing marks that belong to none of them.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\u30fc\uff70\u3006\u3031-\u3035"
@@ -48,10 +52,11 @@ def words(text: str) -> list[str]:
     return found
 
 
-def located_words(text: str) -> list[Word]:
-    return [
-        Word(key, text[start:end], start, end) for key, (start, end) in zip(words(text), _offsets(text), strict=True)
-    ]
+def located_words(text: str, start: int = 0, end: int | None = None) -> list[Word]:
+    """Of the text, or of a part of it."""
+    part = text[start:end]
+    offsets = (_offsets(part) + start).tolist()
+    return [Word(key, text[at:to], at, to) for key, (at, to) in zip(words(part), offsets, strict=True)]
 
 
 @lru_cache(maxsize=2048)
@@ -60,16 +65,17 @@ def _recent_words(text: str) -> list[str]:
     return words(text)
 
 
-@lru_cache(maxsize=64)
-def _offsets(text: str) -> list[Span]:
-    """The start and end of each of `words(text)`."""
+@lru_cache(maxsize=2048)
+def _offsets(text: str) -> Indices:
+    """The start and end of each of `words(text)`: [words, 2]."""
     if text.isascii():
-        return [word.span() for word in _ASCII_WORD.finditer(text.lower())]
+        ends = chain.from_iterable(map(re.Match.span, _ASCII_WORD.finditer(text.lower())))
+        return np.fromiter(ends, np.int64).reshape(-1, 2)
     found: list[Span] = []
     for piece in re.finditer(r"\S+", text):
         matches = _ASCII_WORD.finditer(piece[0].lower()) if piece[0].isascii() else _WORD.finditer(piece[0])
         found += [(piece.start() + word.start(), piece.start() + word.end()) for word in matches]
-    return found
+    return np.array(found, np.int64).reshape(-1, 2)
 
 
 def joined(spans: Iterable[Span]) -> list[Span]:
@@ -110,9 +116,10 @@ class Matcher:
 
     def spans(self, text: str) -> list[Span]:
         """The start and end of each match, in order. Matches that overlap or touch are joined."""
-        matches = self._matches(text)
-        offsets = _offsets(text) if matches else []
-        return joined((offsets[at][0], offsets[at + len(self.phrases[number]) - 1][1]) for number, at in matches)
+        if not (matches := self._matches(text)):
+            return []
+        offsets = _offsets(text)
+        return joined((offsets.item(at, 0), offsets.item(at + len(self.phrases[one]) - 1, 1)) for one, at in matches)
 
     def _matches(self, text: str) -> list[tuple[int, int]]:
         """The number of each phrase that is found, with the position of its first word."""
@@ -120,5 +127,6 @@ class Matcher:
         if text.isascii() and len(first_words) <= _FEW_PHRASES and not any(map(text.lower().__contains__, first_words)):
             return []
         parts = _recent_words(text)
-        starts = ((number, at) for at, word in enumerate(parts) if word in first_words for number in first_words[word])
+        places = compress(count(), map(first_words.__contains__, parts))
+        starts = ((number, at) for at in places for number in first_words[parts[at]])
         return [(one, at) for one, at in starts if parts[at : at + len(self.phrases[one])] == self.phrases[one]]

@@ -16,7 +16,8 @@ from unshortcut.errors import InputError
 
 _FEWEST = 10  # occurrences from which to learn a pattern
 _USUAL = 0.8  # a neighbour that is there this often is part of the pattern
-_CONTEXT = 2000  # characters, which hold the 60 words that a pattern may reach
+_LONGEST_PATTERN = 60  # words on each side
+_CONTEXT = 2000  # characters, which hold those
 _LONGEST_SLOT = 8  # words
 _SLOTS = {"<NUMBER>": {"number"}, "<CAPITALS>": {"capitals"}, "<NAME>": {"capitals", "name", "number"}}
 _ANYTHING = "<WORDS>"
@@ -90,23 +91,19 @@ class Pattern:
         return Matcher([self.phrase])
 
     def spans(self, text: str) -> list[Span]:
-        found = []
-        for place in _places(self._matcher, text):
-            left, right = (
-                _reach(steps, side) for steps, side in ((self.before, place.before), (self.after, place.after))
-            )
-            found.append(
-                (
-                    place.before[left - 1].start if left else place.start,
-                    place.after[right - 1].end if right else place.end,
-                )
-            )
-        return joined(found)
+        found, steps = self._matcher.spans(text), (self.before, self.after)
+        if not any(steps):
+            return found
+        most = max(sum(_LONGEST_SLOT if step in (*_SLOTS, _ANYTHING) else 1 for step in own) for own in steps) + 1
+        grown = []
+        for start, end in found:
+            before, after = surroundings(text, (start, end), most)
+            left, right = _reach(self.before, before), _reach(self.after, after)
+            grown.append((before[left - 1].start if left else start, after[right - 1].end if right else end))
+        return joined(grown)
 
 
-class _Place(NamedTuple):
-    start: int
-    end: int
+class Surroundings(NamedTuple):
     before: list[Word]  # outwards
     after: list[Word]
 
@@ -114,11 +111,12 @@ class _Place(NamedTuple):
 def grow(phrase: str, texts: Sequence[str]) -> Pattern:
     """The pattern around a phrase in these texts. Its first or its last use in each counts, whichever shows more."""
     matcher = Matcher([phrase := " ".join(words(phrase))])
-    places = [found for text in texts if (found := _places(matcher, text))]
-    if len(places) < _FEWEST:
+    uses = [(text, found) for text in texts if (found := matcher.spans(text))]
+    if len(uses) < _FEWEST:
         return Pattern(phrase)
     patterns = []
-    for chosen in ([found[end] for found in places] for end in (0, -1)):
+    for end in (0, -1) if any(found[1:] for _, found in uses) else (0,):
+        chosen = [surroundings(text, found[end], _LONGEST_PATTERN) for text, found in uses]
         before, after = _steps([place.before for place in chosen]), _steps([place.after for place in chosen])
         while before and before[-1] in _SENTENCE_ENDS:  # that mark closes the text's own last sentence
             before.pop()
@@ -135,16 +133,13 @@ def grow(phrase: str, texts: Sequence[str]) -> Pattern:
     return max(patterns, key=lambda pattern: len(pattern.before) + len(pattern.after))
 
 
-def _places(matcher: Matcher, text: str) -> list[_Place]:
-    if not (spans := matcher.spans(text)):
-        return []
-    parts = located_words(text[: spans[-1][1] + _CONTEXT])
-    starts, ends = ({getattr(word, edge): at for at, word in enumerate(parts)} for edge in ("start", "end"))
-    nearby = ((start, end, starts[start], ends[end] + 1) for start, end in spans)
-    return [
-        _Place(start, end, parts[max(first - 60, 0) : first][::-1], parts[last : last + 60])
-        for start, end, first, last in nearby
-    ]
+def surroundings(text: str, span: Span, most: int) -> Surroundings:
+    """Up to so many words on each side. Only those are split, since the text may be long."""
+    start, end = span
+    left, right = text[max(start - _CONTEXT, 0) : start], text[end : end + _CONTEXT]
+    first = start - len(left) + sum(map(len, left.rsplit(None, most)[:-most]))
+    last = end + len(right) - sum(map(len, right.split(None, most)[most:]))
+    return Surroundings(located_words(text, first, start)[::-1][:most], located_words(text, end, last)[:most])
 
 
 def _steps(sides: list[list[Word]]) -> list[str]:

@@ -35,6 +35,8 @@ class Examples:
     # [rows, classes], in a multi-label table. `labels` then holds each row's rarest label, to sample and split by.
     label_sets: Flags | None = None
 
+    has_model_labels: bool = False  # the labels are a model's answers, so a score on them is only agreement
+
     def __post_init__(self) -> None:
         frozen: dict[str, object] = dict(zip(("texts", "pairs"), map(tuple, self.sides), strict=False))
         frozen["extra"] = {column: tuple(values) for column, values in self.extra.items()}

@@ -36,10 +36,14 @@ def hold_out(examples: Examples, share: float, seed: int) -> tuple[Examples, Exa
     )
 
 
-def dependent_groups(examples: Examples) -> Indices:
-    """A group number for each row, shared by rows with a text or `group` in common. Folds keep a group together."""
-    for components, _ in _groupings(examples):
-        if np.bincount(components).max() <= len(examples) / 3:
+def dependent_groups(examples: Examples, fewest: int = 0) -> Indices:
+    """A group number for each row, shared by rows with a text or `group` in common. Folds keep a group together.
+
+    A text of a pair that leaves under `fewest` groups is a topic or a template, and does not tie its rows.
+    """
+    for components, ignored in _groupings(examples):
+        is_last = bool(ignored) or examples.pairs is None
+        if np.bincount(components).max() <= len(examples) / 3 and (is_last or components.max() + 1 >= fewest):
             return components
     return np.arange(len(examples))
 

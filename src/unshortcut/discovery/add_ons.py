@@ -78,7 +78,8 @@ def find_add_ons(examples: Examples, texts: Sequence[View], candidates: Iterable
 
 
 def _occurrences(phrase: list[str], texts: list[list[str]]) -> list[tuple[list[str], int]]:
-    return [(text, at) for text in texts for at in range(len(text)) if text[at : at + len(phrase)] == phrase]
+    starts = ((text, at) for text in texts for at, word in enumerate(text) if word == phrase[0])
+    return [(text, at) for text, at in starts if text[at : at + len(phrase)] == phrase]
 
 
 def _grown(phrase: list[str], texts: list[list[str]]) -> list[str]:

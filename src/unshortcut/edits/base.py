@@ -31,6 +31,7 @@ class Edit(ABC):
     keeps_label: ClassVar[bool] = True
     share: ClassVar[float] = 0.5  # of the rows that it changes in training
     uses_rows: ClassVar[bool] = True  # False where a case is not made from the row that is given
+    has_many_controls: ClassVar[bool] = True  # False where a control belongs to one draw of the edit
 
     def __init__(self, cue: Cue, examples: Examples, side: int | None) -> None:
         """`side` is the text that it changes: 0, 1 for the second of a pair, or None for both."""
@@ -54,6 +55,10 @@ class Edit(ABC):
         """An edit of like size that leaves the cue alone. `draw` starts as it did for `change`."""
         side = len(row) - 1 if self.side is None else self.side
         return with_text(row, side, with_word_repeated(row[side], draw))
+
+    def another_way(self, row: Row) -> Row | None:
+        """For an edit that changes more than its cue: a second one, which must move the model the same way."""
+        return None
 
     @property
     def span(self) -> str:

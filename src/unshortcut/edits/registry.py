@@ -12,7 +12,8 @@ from unshortcut.edits.pairs.make import describe_made, make_counter_pairs
 from unshortcut.edits.treatment import Treatment
 
 EDITS: list[type[Edit]] = [
-    *(spans.Shuffle, spans.Remove, spans.Insert, spans.Replace),
+    *(spans.Shuffle, spans.Remove, spans.Insert, spans.Replace, spans.Exchange),
+    *(spans.InsertAtStart, spans.InsertInside, spans.InsertAtEnd),
     *(terms.SwapTerms, terms.InsertTerm, terms.SwapInFrames, terms.SwapUnlistedInFrames),
     *(style.ChangeCase, style.UpperCase, style.ChangeLastMark, style.DoubleSpaces, style.Repeat, style.Misspell),
     *(pairs.Reorder, pairs.ReorderCopy, pairs.MoveHarmlessly, pairs.Substitute),

@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import islice
+from itertools import filterfalse, islice
 from statistics import mean
 from typing import ClassVar, Self
 
@@ -13,15 +13,18 @@ import numpy as np
 
 from unshortcut.arrays import Indices
 from unshortcut.cues.cue import Cue
+from unshortcut.cues.kinds import Expression
 from unshortcut.cues.matcher import Matcher, words
 from unshortcut.cues.spans import Finder, Union
 from unshortcut.data import Examples
 from unshortcut.edits.base import Edit, Row, Use, with_text
-from unshortcut.edits.text import Pieces, put_in, replaced, some_words, stretch_outside, take_out, words_in
+from unshortcut.edits.text import REACH, Pieces, put_in, replaced, some_words, stretch_outside, take_out, words_in
 from unshortcut.errors import InputError
 
 _MOST_OF_TEXT = 0.5  # a span that takes more of its text, and differs from row to row, is the text
 _CHECKED_ROWS = 200
+_MOVED = 0.4  # of a repair's copies have the span in any place, or the model would ignore it only in the usual one
+NUMBERS = Expression(r"(?<!\d)(?!10\b)\d{2,}")  # those up to ten are often ratings or counts, and so the meaning
 
 
 class SpanEdit(Edit):
@@ -29,6 +32,7 @@ class SpanEdit(Edit):
 
     side: int
     uses: ClassVar[tuple[Use, ...]] = ("probe",)
+    most_donors: ClassVar[int | None] = 50
 
     def __init__(self, cue: Cue, examples: Examples, side: int, finder: Finder) -> None:
         super().__init__(cue, examples, side)
@@ -47,17 +51,15 @@ class SpanEdit(Edit):
         return str(self.finder) if self.cue.is_span else self.cue.spec
 
     @cached_property
-    def _split(self) -> list[tuple[str, Pieces]]:
-        return [take_out(self.finder, text) for text in self.examples.sides[self.side]]
-
-    @cached_property
     def donors(self) -> list[Pieces]:
-        """The spans of each row that has some or, if none has, the cue itself at the end."""
-        return [pieces for _, pieces in self._split if pieces] or [[(1.0, f" {term}")] for term in self.cue.terms]
+        """The spans of rows that have some or, if none has, the cue itself at the end."""
+        having = filter(None, (take_out(self.finder, text)[1] for text in self.examples.sides[self.side]))
+        return list(islice(having, self.most_donors)) or [[(1.0, f" {term}")] for term in self.cue.terms]
 
     @cached_property
     def _others(self) -> list[str]:
-        return [text for text, pieces in self._split if not pieces] or [text for text, _ in self._split]
+        texts = self.examples.sides[self.side][:_CHECKED_ROWS]
+        return list(filterfalse(self.finder.spans, texts)) or [take_out(self.finder, text)[0] for text in texts]
 
     def other_words(self, size: int, place: str | None, draw: random.Random) -> str:
         """So many words in a row from a text without the cue."""
@@ -69,7 +71,7 @@ def places_of(cue: Cue, examples: Examples) -> list[tuple[int, Finder]]:
     places = []
     for side, texts in enumerate(examples.sides):
         finder = cue.finder(texts) or Matcher(cue.terms)
-        if having := list(islice(filter(finder.spans, texts), _CHECKED_ROWS)):
+        if having := list(islice(filter(finder.spans, texts), 1 if cue.terms else _CHECKED_ROWS)):
             _check_is_part(cue, finder, having)
             places.append((side, finder))
     return places or [(side, finder)]
@@ -92,6 +94,7 @@ class Shuffle(SpanEdit):
 
     name = "shuffle"
     uses = ("training", "stress", "repair")
+    most_donors = None
 
     @classmethod
     def against(cls, cues: Sequence[Cue], examples: Examples) -> list[Self]:
@@ -118,6 +121,10 @@ class Shuffle(SpanEdit):
     def copies(self, row: Row, draw: random.Random) -> tuple[Row, Row]:
         """One copy has a random row's span. The other has another row's or, more often, none."""
         first, second = (self.change(row, draw) or row for _ in range(2))
+        if self.donors and draw.random() < _MOVED:
+            place = draw.choice([0.0, draw.random() * min(1, REACH / max(len(row[self.side]), 1)), 1.0])
+            piece = max((piece for _, piece in draw.choice(self.donors)), key=len).strip()
+            first = self._with_pieces(row, [(place, f" {piece}" if place else f"{piece} ")])
         return first, second if draw.random() < 0.3 and first != second else self._with_pieces(row, [])
 
     def _with_pieces(self, row: Row, pieces: Pieces) -> Row:
@@ -169,21 +176,88 @@ class Insert(SpanEdit):
         text = row[self.side]
         if not self.donors or not text.strip() or self.finder.spans(text):
             return None
-        return with_text(row, self.side, put_in(text, [self._piece(draw)]))
+        return with_text(row, self.side, put_in(text, [self._piece(text, draw)]))
 
     def control(self, row: Row, draw: random.Random) -> Row | None:
-        place, piece = self._piece(draw)
+        place, piece = self._piece(row[self.side], draw)
         other = self.other_words(len(words(piece)), None, draw)
         return with_text(row, self.side, put_in(row[self.side], [(place, f" {other}" if place else f"{other} ")]))
 
-    def _piece(self, draw: random.Random) -> tuple[float, str]:
+    def _piece(self, text: str, draw: random.Random) -> tuple[float, str]:
         return max(draw.choice(self.donors), key=lambda piece: len(piece[1]))
+
+
+class InsertAtStart(Insert):
+    """A model may read a cue in one place only, or never reach the place where the texts have it."""
+
+    name = "insert at the start"
+    place: ClassVar[float] = 0.0
+
+    @classmethod
+    def against(cls, cues: Sequence[Cue], examples: Examples) -> list[Self]:
+        return [edit for edit in super().against(cues, examples) if not edit._repeats_insert()]
+
+    def _repeats_insert(self) -> bool:
+        return not self._typed and all(place == self.place for pieces in self.donors for place, _ in pieces)
+
+    @cached_property
+    def _typed(self) -> list[str]:
+        """The cue as it was named, where its capitals may matter and no text has them."""
+        found = "".join(piece for pieces in self.donors for _, piece in pieces)
+        return [term for term in self.cue.terms if term != term.lower() and term not in found]
+
+    def _piece(self, text: str, draw: random.Random) -> tuple[float, str]:
+        piece = draw.choice(self._typed) if self._typed else super()._piece(text, draw)[1].strip()
+        place = self.place * min(1, REACH / len(text)) if self.place < 1 else 1
+        return place, f" {piece}" if place else f"{piece} "
+
+
+class InsertInside(InsertAtStart):
+    name = "insert inside"
+    place = 0.5
+
+
+class InsertAtEnd(InsertAtStart):
+    name = "insert at the end"
+    place = 1.0
+
+
+class Exchange(SpanEdit):
+    """Where a span differs from text to text, as a number does, each gets another text's."""
+
+    name = "exchange"
+
+    @classmethod
+    def fits(cls, cue: Cue, examples: Examples) -> bool:
+        return isinstance(cue, Expression)
+
+    @property
+    def span(self) -> str:
+        return "numbers" if self.cue == NUMBERS else super().span
+
+    @cached_property
+    def _matches(self) -> list[str]:
+        return [text[start:end] for text in self.examples.sides[self.side] for start, end in self.finder.spans(text)]
+
+    @property
+    def varies(self) -> bool:
+        return len(set(self._matches)) > 1
+
+    def change(self, row: Row, draw: random.Random) -> Row | None:
+        """What both texts of a pair have changes in both."""
+        found = [self.finder.spans(text) for text in row]
+        new = {row[self.side][start:end]: draw.choice(self._matches) for start, end in found[self.side]}
+        return tuple(
+            replaced(text, spans, [new.get(text[start:end], text[start:end]) for start, end in spans])
+            for text, spans in zip(row, found, strict=True)
+        )
 
 
 class Replace(SpanEdit):
     """Put what another text has in that place for each span. The control replaces as many other words."""
 
     name = "swap"
+    has_many_controls = False  # the words that it puts in may have a meaning, so those of its control may too
 
     def change(self, row: Row, draw: random.Random) -> Row | None:
         text, new = row[self.side], []

@@ -3,6 +3,7 @@
 import random
 from abc import abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 from typing import ClassVar, Self
 
 from unshortcut.cues.cue import Cue
@@ -11,7 +12,7 @@ from unshortcut.cues.matcher import Word, located_words
 from unshortcut.cues.spelling import Spelling, can_be_misspelt, slip
 from unshortcut.data import Examples
 from unshortcut.edits.base import Edit, Row, Use, with_text
-from unshortcut.edits.text import REACH
+from unshortcut.edits.text import REACH, replaced
 
 
 class Restyle(Edit):
@@ -64,21 +65,39 @@ class DoubleSpaces(Restyle):
 
 
 class Repeat(Restyle):
+    """It grows no longer than the table's longest text, which is known to fit the model."""
+
     name = "repeat the text"
     target = Length()
 
+    @cached_property
+    def _longest(self) -> int:
+        return max(map(len, self.examples.sides[self.side]))
+
     def restyle(self, text: str, draw: random.Random) -> str:
-        return f"{text} {text}" if len(text) < REACH else text
+        longer = f"{text} {text} "[: self._longest + 1].rpartition(" ")[0]
+        return longer if len(longer) > 1.2 * len(text) else text
+
+    def another_way(self, row: Row) -> Row:
+        """To repeat a text also adds to its evidence. A word that says nothing does not."""
+        added = self.restyle(row[self.side], random.Random())[len(row[self.side]) :]
+        return with_text(row, self.side, row[self.side] + " thing" * max(len(added.split()), len(added) // 6))
 
 
 class Misspell(Restyle):
     name = "misspell a word"
     uses = Edit.uses
     target = Misspellings()
+    has_many_controls = False
 
     def restyle(self, text: str, draw: random.Random) -> str:
         found = _long_words(text[:REACH])
         return _with_slips(text, [draw.choice(found)], draw) if found else text
+
+    def control(self, row: Row, draw: random.Random) -> Row | None:
+        """The same word is deleted. A model that only fails to read it loses no more by a slip."""
+        word = draw.choice(_long_words(row[self.side][:REACH]) or [Word("", "", 0, 0)])
+        return with_text(row, self.side, replaced(row[self.side], [(word.start, word.end)], [""]))
 
     def batch(self, examples: Examples, seed: int, *, misleading: bool) -> list[Row]:
         """Each text with no misspelling gets as large a share of them as a random text that has some."""

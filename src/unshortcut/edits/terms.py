@@ -39,7 +39,10 @@ class TermEdit(Edit):
     def inserted(self, row: Row, draw: random.Random, word: Callable[[], str] | None = None) -> Row:
         """With a random term, or the word given, at a random place of the last text."""
         place = place_for_term(row[-1], draw)
-        return (*row[:-1], inserted(row[-1], place, word() if word else draw.choice(self.cue.terms)))
+        return (*row[:-1], inserted(row[-1], place, word() if word else self.term_to_insert(draw)))
+
+    def term_to_insert(self, draw: random.Random) -> str:
+        return draw.choice(self.cue.terms)
 
 
 class SwapTerms(TermEdit):
@@ -119,6 +122,19 @@ class InsertTerm(TermEdit):
         return self.inserted(row, draw, lambda: self.other_words(1, draw))
 
 
+class InsertOneTerm(InsertTerm):
+    def __init__(self, cue: TermList, examples: Examples, term: str) -> None:
+        super().__init__(cue, examples, None)
+        self.term = term
+
+    @property
+    def test_name(self) -> str:
+        return f'insert "{self.term}"'
+
+    def term_to_insert(self, draw: random.Random) -> str:
+        return self.term
+
+
 @cache
 def frames() -> dict[str, dict[str, list[str]]]:
     """For a built-in list: its frames, the words of their controls, and terms that the list does not have."""
@@ -130,7 +146,7 @@ class SwapInFrames(SwapTerms):
 
     name = "swap in frames"
     uses = ("probe",)
-    uses_rows = False
+    uses_rows = has_many_controls = False
 
     @classmethod
     def fits(cls, cue: Cue, examples: Examples) -> bool:

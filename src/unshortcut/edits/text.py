@@ -1,8 +1,10 @@
 """Small changes of one text, of which edits are made."""
 
+import math
 import random
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from unshortcut.cues.matcher import Span, located_words, words
 from unshortcut.cues.spans import Finder
@@ -10,7 +12,11 @@ from unshortcut.cues.spans import Finder
 Pieces = list[tuple[float, str]]  # phrases, each with its relative position in a text from 0 to 1
 
 REACH = 500  # characters within which a word is put in or taken out, since a model may never read further
+_NEAR = 200  # characters from a cue, within which its control is made
 _GAP = re.compile(r"(?<=\S)\s")
+
+
+_recently_located = lru_cache(maxsize=256)(located_words)
 
 
 def join(pieces: list[str]) -> str:
@@ -43,11 +49,17 @@ def take_out(matcher: Finder, text: str) -> tuple[str, Pieces]:
 
 
 def put_in(text: str, taken: Pieces) -> str:
-    gaps, size = [*(gap.start() for gap in _GAP.finditer(text)), len(text)], len(text)
+    original, size = text, len(text)
     for position, piece in reversed(taken):
-        place = min(gaps, key=lambda gap: abs(gap - position * size)) if position else 0
+        place = _nearest_gap(original, position * size) if position else 0
         text = text[:place] + piece + text[place:]
     return text
+
+
+def _nearest_gap(text: str, place: float) -> int:
+    following = found.start() if (found := _GAP.search(text, math.ceil(place))) else len(text)
+    earlier = [gap.start() for gap in _GAP.finditer(text, max(int(2 * place) - following, 0), math.ceil(place))]
+    return min([*earlier[-1:], following], key=lambda gap: abs(gap - place))
 
 
 def in_case_of(old: str, new: str) -> str:
@@ -58,7 +70,7 @@ def in_case_of(old: str, new: str) -> str:
 
 def place_for_term(text: str, draw: random.Random) -> int:
     return draw.choice(
-        [0, *(word.end for word in located_words(text[:REACH]) if not text[word.end : word.end + 1].strip())]
+        [0, *(word.end for word in _recently_located(text[:REACH]) if not text[word.end : word.end + 1].strip())]
     )
 
 
@@ -79,8 +91,10 @@ def words_in(text: str, spans: Sequence[Span]) -> int:
 def stretch_outside(text: str, spans: Sequence[Span], draw: random.Random) -> Span | None:
     """As many words in a row as the spans have, outside them; or fewer, where the text has no such stretch."""
     stretches: list[list[Span]] = [[]]
-    for word in located_words(text[: max(REACH, spans[0][1] + REACH)]):
-        if any(start < word.end and word.start < end for start, end in spans):
+    first, last = text.rfind(" ", 0, max(spans[0][0] - _NEAR, 0)) + 1, spans[0][1] + _NEAR
+    near = [span for span in spans if span[0] < last]
+    for word in located_words(text, first, last):
+        if any(start < word.end and word.start < end for start, end in near):
             stretches.append([])
         else:
             stretches[-1].append((word.start, word.end))
@@ -91,11 +105,12 @@ def stretch_outside(text: str, spans: Sequence[Span], draw: random.Random) -> Sp
 
 def some_words(text: str, size: int, place: str | None, draw: random.Random) -> str:
     """So many words in a row from a text: its first, its last, or any."""
-    if not (parts := located_words(text[-REACH:] if place == "end" else text[:REACH])):
+    text = text[-REACH:] if place == "end" else text[:REACH]
+    if not (parts := _recently_located(text)):
         return ""
     size = min(max(size, 1), len(parts))
     first = {"start": 0, "end": len(parts) - size}.get(place or "", draw.randrange(len(parts) - size + 1))
-    return (text[-REACH:] if place == "end" else text)[parts[first].start : parts[first + size - 1].end]
+    return text[parts[first].start : parts[first + size - 1].end]
 
 
 def replaced(text: str, spans: Sequence[Span], new: Sequence[str]) -> str:

@@ -1,29 +1,26 @@
-"""Accuracy, F1 and AUROC, and confidence intervals for their differences.
+"""Accuracy, F1, AUROC and false alarms at a fixed recall.
 
 Each metric takes row weights as [samples, rows] and returns [samples], so one call scores hundreds of bootstrap
-samples. Classes with no rows are left out of a mean.
+samples. They equal scikit-learn's.
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from functools import wraps
 from typing import cast
 
 import numpy as np
-from scipy import stats
 from scipy.optimize import linear_sum_assignment
 
 from unshortcut.arrays import Flags, Floats, Indices
 from unshortcut.data import Examples, labels
 from unshortcut.errors import listed
-from unshortcut.records import Interval, Scores
+from unshortcut.records import Scores
 from unshortcut.tasks import Predictions, task_of
 from unshortcut.tasks.predictions import totals
 
 Metric = Callable[[Predictions, Floats], Floats]
 FEW_ROWS = 10  # a smaller group is only called the worst where all are as small
-_RESAMPLES = 400
-_AT_ONCE = 50
 
 
 def measure(metric: Metric, predictions: Predictions) -> float:
@@ -52,7 +49,7 @@ def balanced_accuracy(predictions: Predictions, weights: Floats) -> Floats:
 
 def macro_f1(predictions: Predictions, weights: Floats) -> Floats:
     right, gold, predicted = predictions.counts(weights)
-    return _mean(2 * right / np.maximum(gold + predicted, 1), gold > 0)
+    return _mean(2 * right / np.maximum(gold + predicted, 1), (gold + predicted > 0) | (not predictions.exclusive))
 
 
 def f1_of(name: str) -> Metric:
@@ -83,6 +80,8 @@ def worst_group(groups: Mapping[str, Indices]) -> Metric:
 @_mean_over_questions
 def auroc(predictions: Predictions, weights: Floats) -> Floats:
     """The mean over classes of one against the rest, among the classes that the table has. NaN for one class."""
+    if not predictions.has_scores:
+        return np.full(len(weights), np.nan)
     present = np.unique(predictions.gold)
     shares = predictions.summed[:, present]
     rest = shares[:, ::-1] if len(present) == 2 else shares.sum(1, keepdims=True) - shares
@@ -98,6 +97,29 @@ def auroc(predictions: Predictions, weights: Floats) -> Floats:
     return _mean(np.stack(areas, 1), np.stack(known, 1))
 
 
+def operating_points(question: Predictions, weights: Floats) -> tuple[Floats, Floats, Floats]:
+    """Of a yes/no question: each threshold from the highest down, with its recall and its false-alarm rate."""
+    levels, level = np.unique(-question.probabilities[:, 1], return_inverse=True)
+    harmless, positive = (totals(weights, level, len(levels), question.gold == at).cumsum(1) for at in (0, 1))
+    with np.errstate(invalid="ignore"):
+        return -levels, positive / positive[:, -1:], harmless / harmless[:, -1:]
+
+
+def first_reaching(recalls: Floats, recall: float) -> Indices:
+    return np.asarray((recalls >= recall - 1e-12).argmax(1))
+
+
+def specificity_at(recall: float) -> Metric:
+    """1 less the false-alarm rate at the highest threshold that gives this recall, so that higher is better."""
+
+    def specificity(question: Predictions, weights: Floats) -> Floats:
+        _, recalls, false_alarms = operating_points(question, weights)
+        rates = false_alarms[np.arange(len(weights)), first_reaching(recalls, recall)]
+        return np.where(np.isnan(recalls[:, -1]) | (not question.has_scores), np.nan, 1 - rates)
+
+    return specificity
+
+
 def _mean(values: Floats, known: Flags) -> Floats:
     with np.errstate(invalid="ignore"):
         return np.asarray((values * known).sum(1) / known.sum(1))
@@ -106,7 +128,7 @@ def _mean(values: Floats, known: Flags) -> Floats:
 def score(predictions: Predictions) -> Scores:
     size = len(predictions.gold)
     counts = (values[0].astype(int).tolist() for values in predictions.counts(np.ones((1, size))))
-    by_class = zip(predictions.target_names, *counts, strict=True)
+    by_class = zip(predictions.target_names, *counts, strict=False)
     classes = {
         name: {"precision": right / max(said, 1), "recall": right / gold, "f1": 2 * right / (gold + said), "rows": gold}
         for name, right, gold, said in by_class
@@ -126,44 +148,17 @@ def ignored_class_warnings(train: Examples, dev: Scores, class_weight: str) -> I
         yield f"The model finds no dev row of {listed(missed)}, which are rare. Try `class_weight='balanced'`."
 
 
-def renumbering_warnings(name: str, predictions: Predictions) -> Iterator[str]:
-    """Numbered labels match by name even where they mean different things. The predictions can reveal that."""
-    size = len(predictions.gold)
-    if size < 30 or len(np.unique(predictions.gold)) < 2 or not all(map(labels.is_number, predictions.classes)):
+def renumbering_warnings(name: str, predictions: Predictions, *, by_position: bool = False) -> Iterator[str]:
+    """Numbered labels, and classes that are named `by_position`, can match and still mean different things."""
+    size, is_numbered = len(predictions.gold), all(map(labels.is_number, predictions.classes))
+    if size < 30 or len(np.unique(predictions.gold)) < 2 or not (is_numbered or by_position):
         return
     counts = np.zeros((len(predictions.targets), predictions.probabilities.shape[1]))
-    np.add.at(counts, (predictions.gold, predictions.probabilities.argmax(1)), 1)
+    np.add.at(counts, (predictions.gold, predictions.answers), 1)
     best = counts[linear_sum_assignment(counts, maximize=True)].sum() / size
     if best - predictions.correct.mean() > 0.25:
+        fix = "check the order of `classes`" if by_position else "its numbers may mean something else: see `label_map`"
         yield (
-            f"{name}: with its label numbers swapped, accuracy would be {best:.0%}. That is expected of a set "
-            "built against a shortcut; otherwise its numbers may mean something else: see `label_map`."
+            f"{name}: with the classes swapped, accuracy would be {best:.0%}. That is expected of a set built "
+            f"against a shortcut; otherwise {fix}."
         )
-
-
-def difference(ours: Sequence[Predictions], theirs: Sequence[Predictions], metric: Metric) -> Interval:
-    """The mean of `ours` minus `theirs`. Models are paired by seed, and groups of rows are resampled.
-
-    The variances between seeds and between resamples add up, with Satterthwaite's degrees of freedom.
-    From one seed the interval covers the rows only, so it compares two models and not two methods.
-    """
-    pairs = list(zip(ours, theirs, strict=True))
-    by_seed = np.array([measure(metric, first) - measure(metric, second) for first, second in pairs])
-    groups = np.unique(ours[0].groups, return_inverse=True)[1]
-    size, random, resampled = groups.max() + 1, np.random.default_rng(0), []
-    for _ in range(_RESAMPLES // _AT_ONCE):
-        drawn = np.stack([np.bincount(random.integers(size, size=size), minlength=size) for _ in range(_AT_ONCE)])
-        weights = drawn[:, groups].astype(np.float64)
-        resampled.append(np.mean([metric(first, weights) - metric(second, weights) for first, second in pairs], axis=0))
-    known = np.concatenate(resampled)
-    known = known[~np.isnan(known)]
-    parts = [(known.var() if len(known) else 0.0, max(size - 1, 1))]
-    if len(pairs) > 1:
-        parts.append((by_seed.var(ddof=1) / len(pairs), len(pairs) - 1))
-    variance = sum(part for part, _ in parts)
-    margin = 0.0
-    if variance > 0:
-        margin = stats.t.ppf(0.975, variance**2 / sum(part**2 / freedom for part, freedom in parts)) * variance**0.5
-    mean = float(by_seed.mean())
-    low, high = np.clip([mean - margin, mean + margin], -1, 1).tolist()  # two shares differ by no more
-    return Interval(mean=mean, low=low, high=high, seeds=len(pairs))

@@ -1,17 +1,20 @@
 """`Predictor`, and the sets that it is scored on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Protocol
 
-from unshortcut.arrays import Floats, Indices
+from unshortcut.arrays import Flags, Floats, Indices
 from unshortcut.data import Examples, splits
 from unshortcut.data.labels import ClassMap
 from unshortcut.errors import InputError
 from unshortcut.tasks import Predictions, SingleLabel, Task, task_of
 
 Slices = dict[str, dict[str, Indices]]  # for each way of slicing a table, the rows of each of its groups
+
+
+_FEWEST_GROUPS = 30
 
 
 class Predictor(Protocol):
@@ -26,6 +29,19 @@ class Predictor(Protocol):
 
     def predict_proba(self, examples: Examples) -> Floats:
         """The probability of each of `classes`: [rows, classes]."""
+
+    @property
+    def has_scores(self) -> bool:
+        """False where the probabilities only restate its answers, so that they rank nothing."""
+        return True
+
+    def decide(self, examples: Examples, probabilities: Floats) -> Flags:
+        """The classes that it gives each row: [rows, classes]."""
+        return self.task.decide(probabilities)
+
+    def threshold_of(self, output: int) -> float | None:
+        """The probability from which it gives a class, where that is one number."""
+        return self.task.threshold_of(output, len(self.classes)) if self.has_scores else None
 
     def truncated(self, examples: Examples) -> int:
         """How many of the examples it reads only in part."""
@@ -46,13 +62,14 @@ class EvalSet:
 
     def predict(self, model: Predictor, known: Floats | None = None) -> Predictions:
         """`known` are the model's probabilities, where they are at hand."""
-        check_same_task(self.examples, model)
         probabilities = model.predict_proba(self.examples) if known is None else known
-        return model.task.predictions(probabilities, self.examples, self.class_map, self._groups)
+        check_same_task(self.examples, model)
+        predictions = model.task.predictions(probabilities, self.examples, self.class_map, self._groups)
+        return replace(predictions, decisions=model.decide(self.examples, probabilities), has_scores=model.has_scores)
 
     @cached_property
     def _groups(self) -> Indices:
-        return splits.dependent_groups(self.examples)
+        return splits.dependent_groups(self.examples, _FEWEST_GROUPS)
 
 
 def check_same_task(examples: Examples, model: Predictor) -> None:

@@ -1,6 +1,5 @@
 """Scores on groups of a table's rows: by the values of a column, or by the terms that the texts contain."""
 
-import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -8,18 +7,15 @@ import numpy as np
 from unshortcut.arrays import Flags, Indices
 from unshortcut.cues.kinds.terms import is_term_list, read_terms
 from unshortcut.cues.matcher import Matcher
-from unshortcut.data import Examples, labels
+from unshortcut.data import Examples
 from unshortcut.errors import InputError, quoted, suggestion
+from unshortcut.evaluation.detection import Positive
 from unshortcut.evaluation.metrics import FEW_ROWS
 from unshortcut.evaluation.predictions import Slices
 from unshortcut.records import GroupScores, SliceScores
 from unshortcut.tasks import Predictions
 
 _MOST_GROUPS = 1000
-_POSITIVE, _NEGATIVE = (
-    ("1", "true", "yes", "positive", "label_1", "spam", "toxic"),
-    ("0", "false", "no", "negative", "normal"),
-)
 
 
 def find_slices(tables: Mapping[str, Examples], wanted: Sequence[str]) -> dict[str, Slices]:
@@ -37,26 +33,22 @@ def find_slices(tables: Mapping[str, Examples], wanted: Sequence[str]) -> dict[s
     return found
 
 
-def score_groups(predictions: Predictions, groups: Mapping[str, Indices]) -> SliceScores:
+def score_groups(
+    predictions: Predictions, groups: Mapping[str, Indices], positive: Positive | None = None
+) -> SliceScores:
     scores, correct = {}, predictions.correct
-    positive = _positive_class(predictions)
+    question = positive and positive.question(predictions)
     for name, rows in groups.items():
         gold, right = predictions.gold[rows], correct[rows]
         scores[name] = rates(right)
         present = np.unique(gold) if predictions.exclusive else ()
         scores[name]["classes"] = {predictions.target_names[at]: rates(right[gold == at]) for at in present}
-        wanted, given = predictions.yes_no(rows)
-        if positive is not None:
-            wanted, given = wanted[:, [positive]], given[:, [positive]]
+        wanted, given = (flags[:, 1:] for flags in question.yes_no(rows)) if question else predictions.yes_no(rows)
         scores[name]["false_positive_rate"] = _mean_rate(given, ~wanted)
         scores[name]["false_negative_rate"] = _mean_rate(~given, wanted)
     filled = [name for name in scores if scores[name]["rows"]]
     worst = max(filled, key=lambda name: (scores[name]["rows"] >= FEW_ROWS, scores[name]["error_rate"]))
-    return {
-        "groups": scores,
-        "worst": worst,
-        "positive": None if positive is None else predictions.target_names[positive],
-    }
+    return {"groups": scores, "worst": worst, "positive": positive.name if positive else None}
 
 
 def worst_accuracy(predictions: Predictions, groups: Mapping[str, Indices]) -> float:
@@ -67,16 +59,6 @@ def worst_accuracy(predictions: Predictions, groups: Mapping[str, Indices]) -> f
 def rates(correct: np.ndarray) -> GroupScores:
     accuracy = float(correct.mean()) if len(correct) else None
     return {"rows": len(correct), "accuracy": accuracy, "error_rate": None if accuracy is None else 1 - accuracy}
-
-
-def _positive_class(predictions: Predictions) -> int | None:
-    """Of two classes: the one that the other negates, or that is named so, or else the rarer."""
-    if len(names := [labels.key(name) for name in predictions.target_names]) != 2 or not predictions.exclusive:
-        return None
-    for at, (name, other) in enumerate((names, names[::-1])):
-        if name in _POSITIVE or other in _NEGATIVE or re.fullmatch(rf"no[nt]?[-_ ]?{re.escape(name)}", other):
-            return at
-    return int(np.bincount(predictions.gold, minlength=2)[::-1].argmax())
 
 
 def _mean_rate(events: Flags, among: Flags) -> float | None:

@@ -14,14 +14,14 @@ _MOST_CLASSES = 10
 def score_with_best_threshold(predictions: Predictions, metric: Metric) -> float | None:
     """Each half of the rows is scored with the class intercepts that are best on the other half."""
     size, classes = predictions.probabilities.shape
-    if classes > _MOST_CLASSES or len(np.unique(predictions.gold)) < 2:
+    if not predictions.has_scores or classes > _MOST_CLASSES or len(np.unique(predictions.gold)) < 2:
         return None
     logs = np.log(np.maximum(predictions.probabilities, 1e-300))
     in_first = np.random.default_rng(0).permutation(size) < size // 2
 
     def shifted(intercepts: Floats) -> Predictions:
         moved = logs + intercepts
-        return replace(predictions, probabilities=np.exp(moved - moved.max(1, keepdims=True)))
+        return replace(predictions, probabilities=np.exp(moved - moved.max(1, keepdims=True)), decisions=None)
 
     def best(weights: Floats) -> Floats:
         intercepts = np.zeros(classes)

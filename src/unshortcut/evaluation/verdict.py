@@ -1,153 +1,263 @@
-"""The verdict: whether a model is better than a baseline on the same rows."""
+"""The verdict: whether a model is better than a baseline on the same rows. Every command and study uses this one."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from unshortcut.arrays import Floats, Indices
+from unshortcut.errors import quoted
 from unshortcut.evaluation import metrics
-from unshortcut.evaluation.metrics import Metric, difference, measure
-from unshortcut.evaluation.thresholds import score_with_best_threshold
+from unshortcut.evaluation.intervals import difference, share_difference, sign
+from unshortcut.evaluation.metrics import Metric, measure
 from unshortcut.log import points
-from unshortcut.records import Interval, Verdict
+from unshortcut.records import Interval, Outcome, Verdict
 from unshortcut.tasks import Predictions
 
 NO_BASELINE = "No verdict: without a baseline, this run can't show that it helped. Train with `baseline=True`."
-
-Outcome = Literal["better", "worse", "no clear difference"]
-
-_FEWEST_ROWS = 30
-_FEWEST_CHANGES = 6  # fewer changed answers pass no sign test at 5%, even if all go one way
 _NEAR_CHANCE = 0.02
-_LEAST_AUROC_GAIN = 0.005  # with three classes, a new prior alone moves AUROC a little
-_SCOPE = "One seed compares these two models only. To compare methods, run `compare` with three."
-_TITLES = {
-    "balanced_accuracy": "balanced accuracy",
-    "macro_f1": "macro-F1",
-    "auroc": "AUROC",
-    "worst_group": "the worst group's accuracy",
-}
+_LEAST_AUROC_CHANGE = 0.005  # with three classes, a new prior alone moves AUROC a little
+# "No clear difference" passes a gate, so the rows must rule out a loss of this size.
+_TOLERATED_LOSS, _TOLERATED_RECALL_LOSS = 0.05, 0.15
+# The chance that a check besides the metric is wrong. With the metric's 2.5%, under 5% of verdicts are.
+_CHECK_ERROR = 0.003
 
 
 class Both(NamedTuple):
-    """Two models' predictions for one set."""
+    """Two models' predictions for one set, by seed."""
 
-    ours: Predictions
-    theirs: Predictions
+    ours: Sequence[Predictions]
+    theirs: Sequence[Predictions]
 
     def gain(self, metric: Metric) -> Interval:
-        return difference([self.ours], [self.theirs], metric)
+        return difference(self.ours, self.theirs, metric)
+
+    def scores(self, metric: Metric) -> list[float]:
+        return [float(np.mean([measure(metric, seed) for seed in side])) for side in self]
+
+    def recall_gains(self) -> dict[str, Interval]:
+        ours, theirs = ([seed.recalled() for seed in side] for side in self)
+        return {
+            name: share_difference(
+                [seed[name][1] for seed in ours], [seed[name][1] for seed in theirs], self.ours[0].groups[rows]
+            )
+            for name, (rows, _) in ours[0].items()
+            if name in theirs[0]
+        }
+
+    def leads(self, metric: Metric) -> list[Interval]:
+        """Each model's, over a constant answer."""
+        first = self.ours[0]
+        constant = np.zeros_like(first.probabilities)
+        constant[:, first.targets[first.gold[0]][0]] = 1
+        guess = replace(first, probabilities=constant, decisions=None)
+        return [difference(side, [guess] * len(side), metric) for side in self]
+
+    @property
+    def has_scores(self) -> bool:
+        return self.ours[0].has_scores and self.theirs[0].has_scores
+
+    @property
+    def are_one_model(self) -> bool:
+        """Scores that vary, and still agree on every row, are no coincidence however few the rows."""
+        return self.has_scores and all(
+            len(np.unique(ours.summed.round(3), axis=0)) > 2
+            and np.array_equal(ours.correct, theirs.correct)
+            and ours.summed.shape == theirs.summed.shape
+            and np.allclose(ours.summed, theirs.summed, atol=1e-3)
+            for ours, theirs in zip(self.ours, self.theirs, strict=True)
+        )
+
+
+class Ruling(NamedTuple):
+    outcome: Outcome
+    reason: str = ""
+    only_shift: bool = False  # whether a change of threshold explains the difference
 
 
 @dataclass(frozen=True)
 class Comparison:
     """What a verdict is drawn from."""
 
-    name: str  # of the set that decides
     judged: Both
-    baseline: str
     dev: Both | None = None  # ordinary rows, on which a change has its cost
-    metric: str = "accuracy"
+    metric: str | Metric = "accuracy"
     groups: Mapping[str, Indices] | None = None  # for the worst group
     hard: Indices | None = None  # where dev itself decides: the rows that weigh as much as all the others
-    is_made: bool = False  # whether that set is a stress set
+    positive: str | None = None  # for a detector, whose predictions are then those of that yes/no question
+    at_recall: float | None = None
+    is_agreement: bool = False  # the labels are the baseline's own answers
 
-    def scaled(self, metric: Metric) -> Metric:
-        scale = 1 if self.hard is None else _equalizing_weights(self.judged.ours.gold, self.hard)
-        return lambda predictions, weights: metric(predictions, weights * scale)
+    @cached_property
+    def measured(self) -> Metric:
+        if self.metric == "worst_group":
+            return metrics.worst_group(self.groups or {})
+        if self.metric == "false_alarm_rate":
+            return self._scaled(metrics.specificity_at(self.at_recall or 1))
+        return self._scaled(getattr(metrics, self.metric) if isinstance(self.metric, str) else self.metric)
 
-    def verdict(self) -> Verdict:
-        is_worst = self.metric == "worst_group"
-        metric = metrics.worst_group(self.groups or {}) if is_worst else self.scaled(getattr(metrics, self.metric))
-        gain, auroc_gain = self.judged.gain(metric), self.judged.gain(self.scaled(metrics.auroc))
-        if math.isnan(gain["mean"]):
-            sentence = f"No clear difference from {self.baseline}: '{self.name}' has one class, and so no AUROC."
-            return Verdict(
-                outcome="no clear difference", sentence=sentence, baseline=self.baseline, set=self.name, scope=_SCOPE
-            )
-        rows = len(np.unique(self.judged.ours.groups))
-        detectable = min(max((gain["high"] - gain["low"]) / 2, _FEWEST_CHANGES / len(self.judged.ours.gold)), 1)
-        outcome, only_shift, reason = self._outcome(gain, auroc_gain, rows, detectable)
-        ours, theirs = (measure(metric, each) for each in self.judged)
-        found = Verdict(outcome=outcome, baseline=self.baseline, set=self.name, made=self.is_made, metric=self.metric)
-        found |= {"score": ours, "baseline_score": theirs, "gain": gain, "detectable": detectable}
-        found |= {"auroc_gain": None if math.isnan(auroc_gain["mean"]) else auroc_gain, "only_shift": only_shift}
-        found["threshold_alone"] = (
-            None if self.metric == "auroc" else score_with_best_threshold(self.judged.theirs, metric)
-        )
-        if self.dev:
-            found["dev_change"] = self.dev.gain(metrics.accuracy)
-        return found | {"sentence": self._sentence(found, reason), "scope": _SCOPE}
+    @cached_property
+    def gain(self) -> Interval:
+        return self.judged.gain(self.measured)
 
-    def _outcome(self, gain: Interval, auroc_gain: Interval, rows: int, detectable: float) -> tuple[Outcome, bool, str]:
-        """The outcome, whether a change of threshold explains it, and the reason in words."""
-        unclear: Outcome = "no clear difference"
-        skill = metrics.auroc if self.metric == "auroc" else metrics.balanced_accuracy
-        leads = [_lead_over_chance(each, self.scaled(skill)) for each in self.judged]
-        guesses = [_is_guessing(each) for each in self.dev or ()]
-        if rows < _FEWEST_ROWS:
-            return unclear, False, f"{rows} independent rows are too few to judge by"
-        if guesses == [True, False]:
-            return "worse", False, "on dev it does no better than guessing"
-        if guesses == [True, True] or all(
-            lead["low"] <= _NEAR_CHANCE and lead["high"] >= -_NEAR_CHANCE for lead in leads
-        ):
-            return unclear, False, "both models are near chance"
-        if abs(gain["mean"]) < detectable or gain["low"] <= 0 <= gain["high"]:
-            return unclear, False, ""
-        auroc_moved = not auroc_gain["low"] <= 0 <= auroc_gain["high"] and abs(auroc_gain["mean"]) >= _LEAST_AUROC_GAIN
+    @cached_property
+    def auroc_gain(self) -> Interval | None:
+        gain = self.judged.gain(self._scaled(metrics.auroc))
+        return None if math.isnan(gain["mean"]) else gain
+
+    @cached_property
+    def _balanced_gain(self) -> Interval:
+        return self.judged.gain(self._scaled(metrics.balanced_accuracy))
+
+    @cached_property
+    def _recalls(self) -> dict[str, Interval]:
+        gains = self.judged.recall_gains()
+        if self.hard is None:
+            return gains
+        return {name: self.judged.gain(self._scaled(partial(_recall, name))) for name in gains}
+
+    @property
+    def _has_one_class(self) -> bool:
+        return self.judged.ours[0].exclusive and len(self._recalls) == 1
+
+    @property
+    def _needs_no_threshold(self) -> bool:
+        return self.metric in ("auroc", "false_alarm_rate")
+
+    def ruling(self) -> Ruling:
+        """The first rule that applies decides."""
+        if self.is_agreement:
+            return Ruling("cannot tell", "agreement does not show which model is right. Give a labelled `dev`")
+        if self.judged.are_one_model and (self.dev is None or self.dev.are_one_model):
+            return Ruling("no clear difference", "the two models give the same scores")
+        return self._without_skill() or self._loss() or self._gain() or self._doubt() or self._tie()
+
+    def _without_skill(self) -> Ruling | None:
+        if self.dev and len(self.dev.ours[0].recalled()) > 1:
+            guesses = [lead["low"] <= _NEAR_CHANCE for lead in self.dev.leads(metrics.balanced_accuracy)]
+            if guesses == [True, False] and sign(self.dev.gain(metrics.balanced_accuracy), _CHECK_ERROR) < 0:
+                return Ruling("worse", "on dev it does no better than guessing")
+            if all(guesses) and sign(self.gain) >= 0:
+                return Ruling("cannot tell", "on dev both models are near chance")
+        if self._has_one_class:
+            return None
+        ranks = self._needs_no_threshold and self.judged.has_scores
+        leads = self.judged.leads(self._scaled(metrics.auroc if ranks else metrics.balanced_accuracy))
+        if all(lead["low"] <= _NEAR_CHANCE and lead["high"] >= -_NEAR_CHANCE for lead in leads):
+            return Ruling("cannot tell", "neither model is clearly away from chance")
+        return None
+
+    def _loss(self) -> Ruling | None:
+        if sign(self.gain) < 0:
+            return Ruling("worse", only_shift=self.auroc_gain is not None and not _moved(self.auroc_gain))
         # A worst group gains by giving up others, and a mean over all rows does not show that.
-        if not auroc_moved and self.metric not in ("auroc", "worst_group"):
-            reason = "a shift of threshold or class prior could explain that, as AUROC did not clearly move"
-            return "worse" if gain["mean"] < 0 else unclear, True, reason
-        if gain["mean"] < 0:
-            return "worse", False, ""
-        if auroc_gain["mean"] < 0 and self.metric != "worst_group":
-            return unclear, True, "that is only a shift of threshold or class prior, as AUROC fell"
-        if not (self._beats_noise(self.dev) if self.dev else not leads[0]["low"] <= 0):
-            return unclear, False, "random answers would gain as much"
-        return "better", False, ""
+        if self.metric != "worst_group" and _moved(self.auroc_gain or self._balanced_gain, _CHECK_ERROR) < 0:
+            return Ruling("worse", f"{'AUROC' if self.auroc_gain else 'balanced accuracy'} fell")
+        fell, rose = _changed(self._recalls, -1), _changed(self._recalls, 1)
+        is_uncompensated = not rose or self.positive in fell or sign(self._balanced_gain, _CHECK_ERROR) < 0
+        if fell and is_uncompensated and not (self._needs_no_threshold or self.metric == "worst_group"):
+            return Ruling("worse", self._recall_fell(fell[0]))
+        return None
 
-    def _beats_noise(self, dev: Both) -> bool:
+    def _gain(self) -> Ruling | None:
+        if math.isnan(self.gain["mean"]):
+            lacking = "this set has one class" if self._has_one_class else "a model gives labels without scores"
+            return Ruling("cannot tell", f"{lacking}, so there is no such score")
+        if sign(self.gain) <= 0:
+            return None
+        if self._has_one_class:
+            return Ruling("cannot tell", "this set has one class, so a shift of threshold would gain as much", True)
+        fell = _changed(self._recalls, -1, 0.025)
+        # Without scores, a shift of threshold shows as one class's recall traded for another's.
+        ranks_better = (
+            _moved(self.auroc_gain, 0.01) > 0 if self.auroc_gain else sign(self._balanced_gain) > 0 and not fell
+        )
+        if not ranks_better and not self._needs_no_threshold and self.metric != "worst_group":
+            why = "AUROC did not clearly rise" if self.auroc_gain else "a model gives no scores to rule that out"
+            reason = f"a shift of threshold or class prior could explain that, as {why}"
+            return Ruling("cannot tell" if fell or self._doubt() else "no clear difference", reason, True)
+        if not self._beats_noise():
+            return self._doubt() or Ruling("no clear difference", "random answers would gain as much")
+        if fell and not self._needs_no_threshold and (self.positive in fell or self._balanced_gain["mean"] <= 0):
+            return Ruling("cannot tell", self._recall_fell(fell[0]))
+        return Ruling("better", f"but {self._recall_fell(fell[0])}" if fell else "")
+
+    def _doubt(self) -> Ruling | None:
+        """A loss that is likely but not sure, or one that the rows can't rule out."""
+        if fell := _changed(self._recalls, -1, 0.025):
+            return Ruling("cannot tell", self._recall_fell(fell[0]))
+        if self.auroc_gain and _moved(self.auroc_gain) < 0:
+            return Ruling("cannot tell", "AUROC seems to have fallen")
+        if self.gain["low"] < -_TOLERATED_LOSS:
+            return Ruling("cannot tell", "these rows are too few to rule out a loss")
+        # Among many classes some are always small, so only one that did fall counts.
+        end: Literal["low", "mean"] = "low" if len(self._recalls) <= 2 else "mean"
+        if unsure := [name for name, gain in self._recalls.items() if gain[end] < -_TOLERATED_RECALL_LOSS]:
+            return Ruling(
+                "cannot tell", f"the rows of {quoted(unsure[0])} are too few to rule out a loss of its recall"
+            )
+        return None
+
+    def _tie(self) -> Ruling:
+        if self.dev and self.dev.ours[0] is not self.judged.ours[0]:
+            on_dev = Comparison(self.dev, positive=self.positive)
+            if on_dev._loss():
+                return Ruling("worse", "it gains nothing here, and clearly loses on dev")
+        return Ruling("no clear difference")
+
+    def _recall_fell(self, name: str) -> str:
+        return f"the recall of {quoted(name)} changes by {in_words(self._recalls[name])}"
+
+    def _beats_noise(self) -> bool:
         """Where the baseline is below chance, swapping some of its answers for coin flips raises its score.
-        A real gain must exceed what as many flips would give as cost the same on dev."""
-        mine, other = (measure(metrics.balanced_accuracy, each) for each in dev)
-        margin, metric = other - dev.ours.chance, self.scaled(metrics.balanced_accuracy)
-        flipped = min(max((other - mine) / margin, 0), 1) if margin > 0 else 1
-        room = self.judged.ours.chance - measure(metric, self.judged.theirs)
+
+        A real gain must exceed what as many flips would give as cost the same on dev.
+        """
+        metric = self._scaled(metrics.auroc if self._needs_no_threshold else metrics.balanced_accuracy)
+        if not self.dev:
+            return self.judged.leads(metric)[0]["low"] > 0
+        chance = 0.5 if self._needs_no_threshold else self.judged.ours[0].chance
+        ours, theirs = self.dev.scores(metrics.balanced_accuracy)
+        margin = theirs - self.dev.ours[0].chance
+        flipped = min(max((theirs - ours) / margin, 0), 1) if margin > 0 else 1
+        room = chance - self.judged.scores(metric)[1]
         return room <= 0 or self.judged.gain(metric)["low"] > flipped * room
 
-    def _sentence(self, found: Verdict, reason: str) -> str:
-        opening = {"better": "Better than", "worse": "Worse than"}.get(
-            found["outcome"] or "", "No clear difference from"
-        )
-        where = "a stress set made from dev by editing the cue" if self.is_made else f"'{self.name}'"
-        where += "" if self.hard is None else ", with easy and hard rows weighted equally,"
-        parts = [
-            f"{opening} {self.baseline}: {_TITLES.get(self.metric, self.metric)} on {where} goes from "
-            f"{found['baseline_score']:.1%} to {found['score']:.1%} ({_in_words(found['gain'])})",
-            f", and dev accuracy changes by {_in_words(found['dev_change'])}" if self.dev else "",
-            f"; {reason}." if reason else ".",
-        ]
-        if found["outcome"] == "no clear difference":
-            parts.append(f" This set can't show a difference of under {100 * found['detectable']:.1f} points.")
-        if (alone := found["threshold_alone"]) is not None and found["gain"]["low"] > 0:
-            parts.append(f" The best threshold alone would give the baseline {alone:.1%}.")
-        return "".join(parts)
+    def _scaled(self, metric: Metric) -> Metric:
+        scale = 1 if self.hard is None else _equalizing_weights(self.judged.ours[0].gold, self.hard)
+        return lambda predictions, weights: metric(predictions, weights * scale)
 
 
-def failed_gate(verdicts: list[Verdict], fail_on: str | None) -> str | None:
-    """Why these verdicts fail a `fail_on` gate, if they do."""
-    failing = {"worse": ["worse"], "not-better": ["worse", "no clear difference"]}.get(fail_on or "", [])
-    found = next((each for each in verdicts if each["outcome"] in failing), None)
-    return found and f"`fail_on={fail_on!r}`: the verdict on '{found['set']}' is \"{found['outcome']}\"."  # type: ignore[return-value]
+def _recall(name: str, predictions: Predictions, weights: Floats) -> Floats:
+    rows, is_right = predictions.recalled()[name]
+    return np.asarray(weights[:, rows] @ is_right / weights[:, rows].sum(1).clip(1e-9))
 
 
-def _in_words(found: Interval) -> str:
-    return f"{points(found['mean'])} points, 95% interval {points(found['low'])} to {points(found['high'])}"
+def _moved(gain: Interval, error: float = 0.025) -> int:
+    return sign(gain, error) if abs(gain["mean"]) >= _LEAST_AUROC_CHANGE else 0
+
+
+def _changed(recalls: Mapping[str, Interval], direction: int, error: float = _CHECK_ERROR) -> list[str]:
+    """The classes whose recall clearly moved that way, the furthest first. More classes get more chances to by luck."""
+    corrected = error / max(len(recalls) / 2, 1)
+    names = [name for name, gain in recalls.items() if sign(gain, corrected) == direction]
+    return sorted(names, key=lambda name: -abs(recalls[name]["mean"]))
+
+
+def in_words(change: Interval) -> str:
+    return f"{points(change['mean'])} points, 95% interval {points(change['low'])} to {points(change['high'])}"
+
+
+def failed_gate(verdicts: Sequence[Verdict], fail_on: str | None) -> str | None:
+    """Why these verdicts fail a `fail_on` gate, if they do. A gate that can't tell fails."""
+    passing = ["better", "no clear difference"] if fail_on == "worse" else ["better"]
+    for verdict in verdicts if fail_on else ():
+        if verdict["outcome"] not in passing:
+            return f"`fail_on={fail_on!r}`: the verdict on '{verdict['set']}' is \"{verdict['outcome']}\"."
+    return None
 
 
 def _equalizing_weights(gold: Indices, hard: Indices) -> Floats:
@@ -157,17 +267,3 @@ def _equalizing_weights(gold: Indices, hard: Indices) -> Floats:
     cell[hard] += 1
     sizes = np.bincount(cell)
     return np.asarray(sizes.max() / sizes[cell])
-
-
-def _lead_over_chance(predictions: Predictions, metric: Metric) -> Interval:
-    """Over a constant answer or, in a set with one class, over random ones."""
-    guesses = np.zeros_like(predictions.probabilities)
-    if len(np.unique(predictions.gold)) > 1:
-        guesses[:, predictions.targets[predictions.gold[0]][0]] = 1
-    else:
-        guesses = np.random.default_rng(0).random(guesses.shape)
-    return difference([predictions], [replace(predictions, probabilities=guesses)], metric)
-
-
-def _is_guessing(dev: Predictions) -> bool:
-    return _lead_over_chance(dev, metrics.balanced_accuracy)["low"] <= _NEAR_CHANCE

@@ -136,4 +136,4 @@ def _fragment(text: str, draw: random.Random) -> str:
 
 
 def _probabilities(name: str, examples: Examples, job: Job) -> np.ndarray:
-    return job.logits(name, job.model, job.model.tokenize(examples)).double().softmax(1).cpu().numpy()
+    return job.logits(name, job.model, job.model.tokenize(examples)).cpu().double().softmax(1).numpy()

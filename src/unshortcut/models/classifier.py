@@ -13,6 +13,7 @@ from transformers import PreTrainedTokenizerBase
 from unshortcut import log
 from unshortcut.arrays import Indices
 from unshortcut.data import Examples
+from unshortcut.errors import InputError, quoted
 from unshortcut.models import dropout
 from unshortcut.models.block_mask import PACKINGS, Layout, Packing
 from unshortcut.models.hardware import Hardware
@@ -103,7 +104,13 @@ class Classifier(nn.Module):
         known = _tokenized.setdefault(examples, {})
         key = self.name, self.tokenizer.model_max_length, tuple(self.tokenizer.model_input_names)
         if key not in known:
-            known[key] = tokenize(self.tokenizer, examples.texts, examples.pairs, "Tokenising")
+            tokens = tokenize(self.tokenizer, examples.texts, examples.pairs, "Tokenising")
+            if (last := int(tokens.ids.max())) >= self.model.get_input_embeddings().weight.shape[0]:
+                token, fix = self.tokenizer.convert_ids_to_tokens(last), "Save the tokenizer that belongs to the model."
+                raise InputError(
+                    f"{examples.name} has the token {quoted(token)}, and {self.name} no embedding for it. {fix}"
+                )
+            known[key] = tokens
         return known[key]
 
     def fingerprint(self) -> str:

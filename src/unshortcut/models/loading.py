@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 import transformers
+from torch import nn
 from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTokenizer, PreTrainedTokenizerBase
 
 from unshortcut import log
@@ -18,7 +19,7 @@ from unshortcut.models import sources
 from unshortcut.models.classifier import Classifier
 from unshortcut.models.hardware import Hardware, explaining_memory
 from unshortcut.models.saving import silenced
-from unshortcut.tasks import SingleLabel, task_of
+from unshortcut.tasks import SingleLabel, problem_type_of, task_of
 
 # Without this, transformers takes a bot's unmerged conversion of pickled weights, or asks for one.
 _NO_CONVERSION = "DISABLE_SAFETENSORS_CONVERSION"
@@ -37,16 +38,23 @@ def load_trained(name: str, hardware: Hardware) -> Classifier:
 
 
 @torch.inference_mode(False)
-def adopt(name: str, model: Any, tokenizer: PreTrainedTokenizerBase, hardware: Hardware) -> Classifier:
+def adopt(
+    name: str, model: Any, tokenizer: PreTrainedTokenizerBase | None, hardware: Hardware, activation: str | None = None
+) -> Classifier:
     """A copy of a classifier that the user holds in memory, so that theirs keeps its device, mode and precision."""
     model = copy.deepcopy(model).float().requires_grad_()
     model = model.merge_and_unload().requires_grad_() if hasattr(model, "merge_and_unload") else model  # LoRA
     if not any("ForSequenceClassification" in kind.__name__ for kind in type(model).__mro__):
         raise InputError(f"{name} has no classification head. Load it with AutoModelForSequenceClassification.")
     _for_predicting(name, model.config)
+    _check_finite(name, model)
+    if activation in ("sigmoid", "softmax"):
+        model.config.problem_type = problem_type_of(activation)
     if tokenizer is None and not model.name_or_path:
         raise InputError(f"{name} does not say where its tokenizer is. Give a (model, tokenizer) tuple.")
     if tokenizer is None:
+        if load_config(model.name_or_path).get_text_config().vocab_size != model.get_input_embeddings().weight.shape[0]:
+            raise InputError(f"{name} has tokens that its stored tokenizer lacks. Give a (model, tokenizer) tuple.")
         return _assemble(model.name_or_path, model, hardware, add_segments=False)
     tokenizer = copy.deepcopy(tokenizer)
     tokenizer.model_max_length = min(tokenizer.model_max_length, position_limit(model))
@@ -176,7 +184,13 @@ def _load_model(name: str, config: Any, options: HardwareConfig) -> tuple[Any, l
         raise InputError(f"{name} lacks weights that its config needs: {listed(body, 2)}. Download or save it again.")
     for parameter in model.parameters():
         parameter.data = parameter.data.clone()  # off the mapped file: its alignment would sway the rounding
+    _check_finite(name, model)
     return model, untrained
+
+
+def _check_finite(name: str, model: nn.Module) -> None:
+    if broken := [key for key, weight in model.named_parameters() if not weight.detach().sum().isfinite()]:
+        raise InputError(f"{name} has weights that are not numbers ({listed(broken, 2)}). Use an earlier checkpoint.")
 
 
 def _assemble(name: str, model: Any, hardware: Hardware, *, add_segments: bool) -> Classifier:
@@ -195,7 +209,7 @@ def _assemble(name: str, model: Any, hardware: Hardware, *, add_segments: bool) 
     takes_segments = getattr(model.config, "type_vocab_size", 0) > 1 or model.config.model_type == "xlnet"
     if add_segments and takes_segments and "model_input_names" not in tokenizer.init_kwargs:
         tokenizer.model_input_names = ["input_ids", "token_type_ids", "attention_mask"]
-    if len(tokenizer) > model.get_input_embeddings().weight.shape[0]:
+    if len(tokenizer) - len(tokenizer.added_tokens_decoder) > model.get_input_embeddings().weight.shape[0]:
         raise InputError(f"{name} has more tokens than embeddings. Save the tokenizer that belongs to the model.")
     tokenizer.model_max_length = min(tokenizer.model_max_length, position_limit(model))
     return Classifier(name, model, tokenizer, hardware)

@@ -56,11 +56,16 @@ _FINDINGS: dict[FindingKind, str] = {
 
 
 def shell_command(
-    start: Sequence[str], reading: TableConfig, config: PathLike[str] | str | None, avoid: Sequence[str], out: str
+    start: Sequence[str],
+    reading: TableConfig,
+    config: PathLike[str] | str | None,
+    cues: Sequence[str],
+    out: str,
+    option: str = "avoid",
 ) -> str:
-    """A command that reads a table in this way and avoids these cues, into a folder that does not exist yet."""
+    """A command that reads a table in this way and names these cues, into a folder that does not exist yet."""
     words = ["unshortcut", *(f"./{word}" if word.startswith("-") else word for word in start if word != "--baseline")]
-    for name, given in (vars(TableConfig.of(reading)) | {"config": config, "avoid": tuple(avoid)}).items():
+    for name, given in (vars(TableConfig.of(reading)) | {"config": config, option: tuple(cues)}).items():
         flag = "--" + name.replace("_", "-")
         for value in filter(None, given if isinstance(given, tuple) else [given]):
             if value is True:

@@ -35,7 +35,7 @@ def run_page(record: RunRecord, pairs: Sequence[Notes], made: dict[str, list[Not
             theirs = baseline and baseline["dev"]["slices"]["difficulty"]["groups"][name]["accuracy"]
             bars.append((f"dev, {name} rows ({group['rows']:,})", group["accuracy"], theirs))
     shown = [pair | {"shared": _shared(pair)} for pair in pairs[:_PAIRS_SHOWN]]
-    return _render(
+    return render(
         "run.html", run=record, task=task, bars=bars, pairs=shown, pair_count=len(pairs), made=made, tables=tables
     )
 
@@ -50,7 +50,7 @@ def model_card(record: RunRecord) -> str:
         "sentence": verdict["sentence"].replace(baseline, _public_name(baseline)),
     }
     scores = tables.markdown(tables.scores_table(record["metrics"]))
-    return _render("card.md", **record, **public, task=task_of_run(record), scores=scores)
+    return render("card.md", **record, **public, task=task_of_run(record), scores=scores)
 
 
 def _public_name(model: str) -> str:
@@ -65,19 +65,19 @@ def _public_name(model: str) -> str:
 
 def audit_page(audit: AuditResult) -> str:
     views = [{**view, "title": view_title(view)} for view in audit["views"]]
-    return _render("audit.html", audit=audit, views=views, reliance=reliance_table(audit))
+    return render("audit.html", audit=audit, views=views, reliance=reliance_table(audit))
 
 
 def probe_page(probe: ProbeResult) -> str:
-    return _render("probe.html", probe=probe)
+    return render("probe.html", probe=probe)
 
 
 def study_page(study: Study, figure: bytes) -> str:
     shown = [table for table in study["tables"] if table["methods"]]
-    return _render("study.html", study=study, shown=shown, text=study_report, figure=base64.b64encode(figure).decode())
+    return render("study.html", study=study, shown=shown, text=study_report, figure=base64.b64encode(figure).decode())
 
 
-def _render(name: str, **values: object) -> str:
+def render(name: str, **values: object) -> str:
     return _environment(escapes=name != "card.md").get_template(name).render(**values)
 
 

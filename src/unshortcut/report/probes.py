@@ -2,36 +2,67 @@
 
 from collections.abc import Sequence
 
+from unshortcut.errors import quoted
 from unshortcut.log import printable
 from unshortcut.records import ProbeResult, ProbeTest, RepairRecord
 from unshortcut.report.tables import Cells, percent, plain
 
 _SHOWN = 12
+_RARE = 0.25
 _LONGEST = 160
 
 
+def findings(result: ProbeResult) -> list[ProbeTest]:
+    """The tests of likely artefacts that stand out."""
+    return [test for test in result["tests"] if test["artefact"] and test["stands_out"]]
+
+
+def triggers(result: ProbeResult) -> list[ProbeTest]:
+    """Words that seem to be the meaning, but that alone turn many texts to an answer that is otherwise rare."""
+    rare = [name for name, rows in result["answers"].items() if rows < _RARE * result["rows"]]
+    words = (
+        test for test in result["tests"] if test["stands_out"] and not test["artefact"] and test["edit"] == "insert"
+    )
+    return [test for test in words if test["directions"][0]["after"] in rare and test["worst_rate"] >= _RARE]
+
+
 def sentence(result: ProbeResult) -> str:
+    if found := findings(result):
+        control = f"Its control flips {found[0]['control_flip_rate']:.0%} of all answers."
+        return f'The model relies on "{found[0]["span"]}": the test "{found[0]["edit"]}" {effect(found[0])}. {control}'
     if result["outcome"] == "too few rows":
         return f"No conclusion: {result['rows']} rows are too few to clear a model. Give a few hundred."
-    if result["outcome"] == "nothing found":
-        size = f"{len(result['tests'])} tests on {result['rows']:,} rows"
-        return f"No likely artefact stands out, in {size}."
-    test = next(test for test in result["tests"] if test["artefact"] and test["stands_out"])
-    effect = "leaves a wrong match in" if test["should_change"] else "flips"
-    return (
-        f'The model relies on "{test["span"]}": the test "{test["edit"]}" {effect} {test["flip_rate"]:.0%} of '
-        f"{test['rows']:,} answers. Its control flips {test['control_flip_rate']:.0%}."
-    )
+    if result["untested_cues"]:
+        return f"No conclusion: {quoted(result['untested_cues'][0])} could not be tested. Give texts that have it."
+    if result["outcome"] == "cannot tell":
+        usual = quoted(max(result["answers"], key=result["answers"].__getitem__))
+        return f"No conclusion: the model calls nearly every text {usual}. Add texts that get its other answers."
+    said = f"No likely artefact stands out, in {len(result['tests'])} tests on {result['rows']:,} rows."
+    for test in triggers(result)[:1]:
+        said += f' But inserting "{test["span"]}" {effect(test)}. If that word alone should not, name it as a cue.'
+    return said
+
+
+def effect(test: ProbeTest) -> str:
+    """On the answer that the edit changes most clearly."""
+    if test["should_change"]:
+        return f"leaves a wrong match in {test['flip_rate']:.0%} of {test['rows']:,} answers"
+    first = test["directions"][0]
+    of = f"of {first['rows']:,} {quoted(first['before'])} answers"
+    if first["after"] is None or first["flip_rate"] < first["moved_rate"] / 2:
+        return f"moves the score far in {first['moved_rate']:.0%} {of}"
+    return f"turns {first['flip_rate']:.0%} {of} to {quoted(first['after'])}"
 
 
 def tests_table(tests: Sequence[ProbeTest]) -> Cells:
-    cells = [["cue", "edit", "likely", "rows", "flips", "95% interval", "control"]]
+    cells = [["cue", "edit", "likely", "rows", "flips", "95% interval", "control", "worst"]]
     for test in tests:
         likely = f"artefact: {test['artefact']}" if test["artefact"] else "the meaning"
         edit = test["edit"] + (" (should change)" if test["should_change"] else "")
-        figures = percent(test["flip_rate"]) + " *"[test["stands_out"]], " to ".join(map(percent, test["interval"]))
+        figures = percent(test["flip_rate"]), " to ".join(map(percent, test["interval"]))
+        worst = percent(test["worst_rate"]) + " *"[test["stands_out"]]
         cells.append(
-            [test["span"][:40], edit, likely, f"{test['rows']:,}", *figures, percent(test["control_flip_rate"])]
+            [test["span"][:40], edit, likely, f"{test['rows']:,}", *figures, percent(test["control_flip_rate"]), worst]
         )
     return cells
 
@@ -40,13 +71,18 @@ def for_terminal(result: ProbeResult) -> str:
     tests, lines = result["tests"], []
     if tests:
         shown = f"The top {_SHOWN} of {len(tests)} tests" if len(tests) > _SHOWN else "Tests"
-        lines += [f"{shown}, in %. A star marks a finding.", "", plain(tests_table(tests[:_SHOWN]), 3), ""]
+        lines += [
+            f"{shown}, in %. A star marks a finding. Worst: the flips and large shifts of score for one answer.",
+            "",
+            plain(tests_table(tests[:_SHOWN]), 3),
+            "",
+        ]
     for test in [test for test in tests if test["stands_out"] and "before" in test["examples"][0]][:3]:
         example = test["examples"][0]
-        lines.append(printable(f"{test['name']}, for example:"))
+        lines.append(printable(f"{test['name']} {effect(test)}. For example:"))
         for texts, answer in (
             (example["before"], example["answer_before"]),
-            (example["after"], example["answer_after"]),
+            (example["after"], example.get("score_change", example["answer_after"])),
         ):
             lines.append(printable(f"  {answer} <- {' | '.join(map(_shortened, texts))}"))
     lines += [
@@ -56,7 +92,7 @@ def for_terminal(result: ProbeResult) -> str:
         "",
         printable(result["sentence"]),
     ]
-    return "\n".join([*lines, *(["To repair it:", f"  {printable(result['next'])}"] if result["next"] else [])])
+    return "\n".join([*lines, *(["Next:", f"  {printable(result['next'])}"] if result["next"] else [])])
 
 
 def repair_table(repair: RepairRecord) -> Cells:

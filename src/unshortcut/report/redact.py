@@ -10,7 +10,7 @@ from typing import TypeVar, cast
 
 from unshortcut.cues.kinds.terms import LISTS, is_term_list
 from unshortcut.edits.treatment import Finding
-from unshortcut.records import Notes, ProbeResult, ProbeTest, RunRecord, Scores, TableSummary
+from unshortcut.records import Evaluation, Notes, ProbeResult, ProbeTest, RunRecord, Scores, TableSummary
 
 HIDDEN = "(redacted)"
 _GENERAL = ("overlap", "length", "style", "style:spelling", *LISTS)
@@ -19,7 +19,8 @@ _RUN = (
 )
 _SHORTCUT = "kind label column rows coverage precision base_rate bits p_value artefact reliance"
 _AUDIT = "format rows tried majority views model caution probe"
-_TEST = "edit column artefact should_change rows flip_rate interval control_flip_rate stands_out answers_after"
+_TEST = "edit column artefact should_change rows flip_rate interval control_flip_rate stands_out answers_after "
+_TEST += "directions worst_rate p_value"
 _Record = TypeVar("_Record")
 
 
@@ -79,24 +80,30 @@ def tests(found: Sequence[ProbeTest], named: Collection[str]) -> list[ProbeTest]
     for test in found:
         (cue,) = cues([test["cue"]], named)
         span = f"phrase {specs.index(test['cue']) + 1} {HIDDEN}" if cue == HIDDEN else cue
-        examples = [_allowed(example, "line answer_before answer_after") for example in test["examples"]]
+        examples = [_allowed(example, "line answer_before answer_after score_change") for example in test["examples"]]
         names = {"cue": cue, "span": span, "name": f"{span}: {test['edit']}", "examples": examples}
         redacted.append(cast(ProbeTest, _allowed(test, _TEST) | names))
     return redacted
 
 
-def _scores(by_set: Mapping[str, Scores] | None) -> Notes | None:
+def scores(by_set: Mapping[str, Scores] | None) -> Notes | None:
     """The groups of a slice are named by a column's values, so they are numbered instead."""
     if by_set is None:
         return None
     redacted = cast(Notes, copy.deepcopy(by_set))
-    for scores in redacted.values():
-        for name, sliced in scores.get("slices", {}).items():
+    for scored in redacted.values():
+        for name, sliced in scored.get("slices", {}).items():
             if name != "difficulty" and not is_term_list(name):
                 names = {group: f"group {number} {HIDDEN}" for number, group in enumerate(sliced["groups"], 1)}
                 sliced["groups"] = dict(zip(names.values(), sliced["groups"].values(), strict=True))
                 sliced["worst"] = names[sliced["worst"]]
     return redacted
+
+
+def evaluations(by_set: Mapping[str, Evaluation]) -> list[Notes]:
+    ours = scores(by_set) or {}
+    theirs = scores({name: record["baseline"] for name, record in by_set.items() if "baseline" in record}) or {}
+    return [record | ({"baseline": theirs[name]} if name in theirs else {}) for name, record in ours.items()]
 
 
 def run(record: RunRecord, named: Collection[str]) -> RunRecord:
@@ -110,9 +117,9 @@ def run(record: RunRecord, named: Collection[str]) -> RunRecord:
         "bias": _numbers(bias) | _allowed(bias, "reasons") or None,
         "epochs": list(map(_numbers, record["epochs"])),
         "diagnostics": _numbers(record["diagnostics"]),
-        "metrics": _scores(record["metrics"]),
-        "metrics_with_bias": _scores(record["metrics_with_bias"]),
-        "baseline_metrics": _scores(record["baseline_metrics"]),
+        "metrics": scores(record["metrics"]),
+        "metrics_with_bias": scores(record["metrics_with_bias"]),
+        "baseline_metrics": scores(record["baseline_metrics"]),
         "warnings": [f"{len(warnings)} were shown during the run. They may quote rows, and are not kept."]
         * bool(warnings),
     }

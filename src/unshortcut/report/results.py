@@ -119,6 +119,8 @@ class StudyTables(Tabular, Notes):
 
 
 def scores_row(name: str, scores: Mapping[str, object], baseline: Mapping[str, object] | None) -> Notes:
+    if scores.get("agreement"):
+        return {"set": name, "rows": scores["rows"], "agreement": scores["accuracy"]}
     theirs = {f"baseline_{key}": value for key, value in _pick(baseline or {}, _SCORES[1:]).items()}
     return {"set": name} | _pick(scores, _SCORES) | theirs
 

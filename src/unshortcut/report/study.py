@@ -6,13 +6,23 @@ from unshortcut.log import duration, points, printable
 from unshortcut.records import Interval, MethodSummary, Notes, SetSummary, Spread, Study, StudyTable
 from unshortcut.report.tables import Cells, percent, plain
 
+_OUTCOMES = {"better": "Better than plain", "worse": "Worse than plain", "cannot tell": "Cannot tell"}
+_OUTCOMES["no clear difference"] = "No clear difference"
 _FEW_SEEDS = "With fewer than three seeds, a difference holds for these models only, not for the methods."
 
 
 def for_terminal(study: Study) -> str:
     shown = (table for table in study["tables"] if table["methods"])
-    parts = (part for table in shown for part in (printable(caption(table)), *map(plain, tables_of(table))))
-    return "\n\n".join([*parts, "\n".join(notes(study))])
+    parts = (
+        part
+        for table in shown
+        for part in (
+            printable(caption(table)),
+            *map(plain, tables_of(table)),
+            "\n".join(map(printable, findings(table)[:-1])),
+        )
+    )
+    return "\n\n".join([*filter(None, parts), "\n".join(notes(study))])
 
 
 def tables_of(table: StudyTable) -> list[Cells]:
@@ -66,13 +76,10 @@ def findings(table: StudyTable) -> list[str]:
     compared = [row for row in table["methods"] if row["runs"] and "difference" in row["sets"].get(name, {})]
     for row in sorted(compared, key=lambda row: -row["sets"][name]["difference"]["mean"]):
         scores = row["sets"][name]
-        found = scores["difference"]
-        kind = "No clear difference"
-        if _only_accuracy_moved(scores):
-            kind = "Higher, but perhaps only by a shift of threshold"
-        elif found["low"] > 0 or found["high"] < 0:
-            kind = "Higher than plain" if found["low"] > 0 else "Lower than plain"
-        groups.setdefault(kind, []).append(f"{row['method']} ({points(found['mean'])})")
+        mark = "†" if _only_accuracy_moved(scores) else ""
+        groups.setdefault(_OUTCOMES[scores["outcome"]], []).append(
+            f"{row['method']} ({points(scores['difference']['mean'])}{mark})"
+        )
     if not groups:
         return ["There is no method yet to compare with plain."]
     few = any(len(row["seeds"]) < 3 for row in table["methods"])
@@ -135,7 +142,7 @@ def _difference(scores: SetSummary) -> str:
 
 
 def _only_accuracy_moved(scores: SetSummary) -> bool:
-    return "auroc_difference" in scores and scores["difference"]["low"] > 0 >= scores["auroc_difference"]["low"]
+    return scores.get("only_shift", False) and scores["difference"]["mean"] > 0
 
 
 def _spread(found: Spread | None) -> str:

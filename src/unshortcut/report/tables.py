@@ -1,12 +1,12 @@
 """Small tables of text, for the terminal, Markdown and LaTeX. The first row is the header."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from rich.cells import cell_len
 
 from unshortcut import log
-from unshortcut.records import Scores
+from unshortcut.records import Alarms, Scores
 
 Cells = list[list[str]]
 
@@ -17,8 +17,16 @@ def percent(share: float | None) -> str:
 
 def scores_table(metrics: Mapping[str, Scores], most_classes: int = 12) -> Cells:
     """Each set's scores, and under them each class's (the weakest, where there are many)."""
+    agreeing = [
+        [name, f"{own['rows']:,}", percent(own["accuracy"])] for name, own in metrics.items() if own.get("agreement")
+    ]
+    if len(agreeing) == len(metrics):
+        return [["set", "rows", "agreement with the original model"], *agreeing]
     cells = [["set", "rows", "accuracy", "F1", "AUROC", "precision", "recall"]]
     for name, scores in metrics.items():
+        if scores.get("agreement"):
+            cells.append([f"{name} (no labels; agreement {scores['accuracy']:.1%})", f"{scores['rows']:,}", *[""] * 5])
+            continue
         overall = map(percent, (scores["accuracy"], scores["macro_f1"], scores["auroc"]))
         cells.append([name, f"{scores['rows']:,}", *overall, "", ""])
         if "micro_f1" in scores:
@@ -39,7 +47,7 @@ def slices_table(metrics: Mapping[str, Scores], baseline: Mapping[str, Scores] |
     """Each slicing's groups (the worst, where there are many); with the classes of those that are few."""
     cells = [["slice", "rows", "error rate", *(["baseline's"] if baseline else []), "false pos.", "false neg."]]
     for name, scores in metrics.items():
-        for by, sliced in scores.get("slices", {}).items():
+        for by, sliced in ({} if scores.get("agreement") else scores.get("slices", {})).items():
             groups = [group for group, own in sliced["groups"].items() if own["rows"]]
             if positive := sliced.get("positive"):
                 cells[0][-2:] = f"false pos. ({positive[:20]})", "false neg."
@@ -59,6 +67,32 @@ def slices_table(metrics: Mapping[str, Scores], baseline: Mapping[str, Scores] |
                     for label, own in found[0]["classes"].items():
                         rates = (percent(each["classes"][label]["error_rate"]) for each in found)
                         cells.append([f"  {label}", f"{own['rows']:,}", *rates, "", ""])
+    return cells
+
+
+def detection_table(metrics: Mapping[str, Scores], baseline: Mapping[str, Scores | None]) -> Cells:
+    """False alarms and misses, before and after: as each model decides, and at any fixed recall."""
+
+    def rate(share: float | None, interval: Sequence[float] | None) -> str:
+        return f"{percent(share)} ({percent(interval[0])} to {percent(interval[1])})" if interval else "-"
+
+    cells = [["set", "threshold", "false alarms", "rate", "misses", "recall"]]
+    for name, ours in metrics.items():
+        for title, scores in ((f"{name}, baseline", baseline.get(name)), (name, ours)):
+            if not scores or not (found := scores.get("detection")) or scores.get("agreement"):
+                continue
+            cells[0][4] = f"misses ({found['positive'][:20]})"
+            rows: dict[str, Alarms] = {title: found["as_it_decides"]}
+            if found["at_recall"] and found["positives"]:
+                rows[f"  at {found['at_recall']:.0%} recall"] = found
+            for heading, own in rows.items():
+                threshold = "its own" if own["threshold"] is None else f"{own['threshold']:.7g}"
+                false_alarms = (
+                    f"{own['false_alarms']:,} of {found['negatives']:,}",
+                    rate(own["false_alarm_rate"], own["false_alarm_interval"]),
+                )
+                misses = f"{own['misses']:,} of {found['positives']:,}", rate(own["recall"], own["recall_interval"])
+                cells.append([heading, threshold, *false_alarms, *misses])
     return cells
 
 

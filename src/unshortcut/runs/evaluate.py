@@ -1,94 +1,129 @@
 """Score a model on labelled tables, and judge it against a baseline."""
 
-from collections.abc import Iterator, Sequence
-from typing import cast
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple, cast
 
 from unshortcut import log
 from unshortcut.cues.kinds import parse_cue
-from unshortcut.data import Expected, ParsedTable, TableLike, labels
+from unshortcut.data import Examples, Expected, ParsedTable, TableLike, labels
 from unshortcut.data.columns import check_names_are_used
 from unshortcut.errors import InputError, listed
-from unshortcut.evaluation.predictions import EvalSet
+from unshortcut.evaluation.detection import Detector, Positive, as_yes_no
+from unshortcut.evaluation.predictions import EvalSet, Predictor, Slices
 from unshortcut.evaluation.slices import find_slices
 from unshortcut.records import Evaluation, Notes
+from unshortcut.report import redact
 from unshortcut.report.results import Evaluations
 from unshortcut.runs.inputs import name_tables, read_labelled
-from unshortcut.runs.judging import SetResult, judge, make_stress_set, score_set
+from unshortcut.runs.judging import Results, SetResult, judge, make_stress_set, score_sets
 from unshortcut.runs.predictors import GivenModel, classes_of
 from unshortcut.settings import EvaluateSettings
-from unshortcut.tasks import SingleLabel, task_of_run
+from unshortcut.tasks import SingleLabel, Task, task_of, task_of_run
+
+
+class Evaluated(NamedTuple):
+    records: Evaluations
+    ours: Results
+    theirs: Results  # empty without a baseline
 
 
 def evaluate_tables(
     model: GivenModel, baseline: GivenModel | None, tables: TableLike, avoid: Sequence[str], settings: EvaluateSettings
-) -> Evaluations:
+) -> Evaluated:
     """With cues to `avoid`, each table is followed by its stress set, which then gets the verdict."""
-    if not (sources := name_tables(tables)):
-        raise InputError("Give at least one table to score.")
-    known = model.record["classes"] if model.record else []
-    columns, is_alone = model.columns or (baseline.columns if baseline else None), len(sources) == 1
-
-    def read(like: Expected) -> dict[str, ParsedTable]:
-        return {name: read_labelled(source, settings, name, like, settings.slice) for name, source in sources.items()}
-
-    task = task_of_run(model.record) if model.record else SingleLabel()
-    parsed = read(task.expected(columns, known, strict=is_alone))
-    check_names_are_used(settings, [table.examples.columns for table in parsed.values()])
-    if not model.record and model.predictor.task.rows_have != task.rows_have:  # only now is its task known
-        parsed = read(model.predictor.task.expected(columns, known, strict=is_alone))
+    parsed = _read(model, baseline, tables, settings)
     examples = {name: table.examples for name, table in parsed.items()}
     labels.check_map_is_used(settings.label_map, list(examples.values()))
     slices = find_slices(examples, settings.slice)
+    predictor, sets = _prepared(model, examples, slices, avoid, settings, is_compared=baseline is not None)
+    # The user's threshold is for the model, and the baseline decides as it does.
+    other = baseline and _prepared(
+        baseline, examples, slices, avoid, replace(settings, threshold=None), is_compared=True
+    )
+    ours, theirs = score_sets(predictor, sets, settings), score_sets(*other, settings) if other else {}
+    records: dict[str, Evaluation] = {}
+    for name, table in parsed.items():
+        for key in [name, f"{name}, stress"] if avoid else [name]:
+            about = {"name": key, "table": ours[key].examples.name, "truncated": ours[key].truncated}
+            records[key] = cast(Evaluation, {**about, **ours[key].scores, "skipped": len(table.skipped)})
+            if theirs:
+                records[key]["baseline"] = theirs[key].scores
+        if baseline:
+            dev, is_made = name if avoid else None, bool(avoid)
+            records[key]["verdict"] = judge(key, sets[key], ours, theirs, baseline.name, settings, dev, is_made=is_made)
+            treated = model.record["settings"].get("avoid") if model.record and not avoid else None
+            if treated and records[key]["verdict"]["outcome"] == "worse":
+                log.info(
+                    f"If {name} still has the cue, a loss is expected. To judge its removal, add `avoid={treated}`"
+                )
+    mistakes = [row for key, result in ours.items() for row in _mistakes(key, result, predictor.classes)]
+    if settings.redact:
+        return Evaluated(Evaluations(redact.evaluations(records)), ours, theirs)
+    return Evaluated(Evaluations(records.values(), mistakes), ours, theirs)
 
-    def sets_for(given: GivenModel, name: str) -> dict[str, EvalSet]:
-        own = examples[name]
-        classes = given.record["classes"] if given.record else classes_of(given.predictor, own)
-        # Two models may name their classes differently, so each takes the entries of the map that are about its own.
-        entries = (settings.label_map or {}).items()
-        label_map = {
-            theirs: ours
-            for theirs, ours in entries
-            if not (baseline and labels.by_name(theirs, classes) and not labels.by_name(ours[0], classes))
-        }
-        sets = {name: EvalSet(own, labels.match(own, classes, label_map), slices[name])}
+
+def _read(
+    model: GivenModel, baseline: GivenModel | None, tables: TableLike, settings: EvaluateSettings
+) -> dict[str, ParsedTable]:
+    """A bare model or a function shows its task only once it is loaded or asked, so its tables may be read twice."""
+    if not (sources := name_tables(tables)):
+        raise InputError("Give at least one table to score.")
+    columns, is_alone = model.columns or (baseline.columns if baseline else None), len(sources) == 1
+
+    def read(task: Task, classes: Sequence[str]) -> dict[str, ParsedTable]:
+        like = task.expected(columns, classes, strict=is_alone)
+        if settings.positive and not task.exclusive:  # one label can be scored on a table of either kind
+            like = Expected(columns, classes, is_alone)
+        return {name: read_labelled(source, settings, name, like, settings.slice) for name, source in sources.items()}
+
+    task = task_of_run(model.record) if model.record else SingleLabel()
+    parsed = read(task, model.record["classes"] if model.record else ())
+    check_names_are_used(settings, [table.examples.columns for table in parsed.values()])
+    if not model.record:
+        classes = classes_of(model.predictor, next(iter(parsed.values())).examples)
+        if model.predictor.task.rows_have != task.rows_have:
+            return read(model.predictor.task, classes)
+    return parsed
+
+
+def _prepared(
+    given: GivenModel,
+    tables: Mapping[str, Examples],
+    slices: Mapping[str, Slices],
+    avoid: Sequence[str],
+    settings: EvaluateSettings,
+    *,
+    is_compared: bool,
+) -> tuple[Predictor, dict[str, EvalSet]]:
+    """A model, and the sets in its classes. All checks are made here, before any scoring."""
+    for examples in tables.values():
+        classes_of(given.predictor, examples)
+    predictor, label_map, sets = given.predictor, settings.label_map or {}, {}
+    if settings.positive:
+        positive, is_alone = Positive.named(settings.positive, predictor.classes), not predictor.task.exclusive
+        if is_alone or not all(task_of(examples).exclusive for examples in tables.values()):
+            tables = {name: as_yes_no(examples, positive.name, label_map) for name, examples in tables.items()}
+            label_map, is_alone = {}, True
+        predictor = Detector(predictor, positive, settings.threshold, is_alone)
+    classes = predictor.classes
+    if is_compared:  # two models may name their classes differently, so each takes the entries that are about its own
+        foreign = [
+            name
+            for name, ours in label_map.items()
+            if labels.by_name(name, classes) and not labels.by_name(ours[0], classes)
+        ]
+        label_map = {name: ours for name, ours in label_map.items() if name not in foreign}
+    for name, examples in tables.items():
+        sets[name] = EvalSet(examples, labels.match(examples, classes, label_map), slices[name])
         if avoid:
-            cues = [parse_cue(spec, own, must_occur=not spec.startswith("list:")) for spec in avoid]
+            cues = [parse_cue(spec, examples, must_occur=not spec.startswith("list:")) for spec in avoid]
             if not (stress := make_stress_set(sets[name], cues, len(classes))):
                 raise InputError(
-                    f"`avoid`: no edit of {listed(avoid)} makes a stress set from {own.name}. Leave it out."
+                    f"`avoid`: no edit of {listed(avoid)} makes a stress set from {examples.name}. Leave it out."
                 )
             sets[f"{name}, stress"] = stress
-        return sets
-
-    models = [model, *([baseline] if baseline else [])]
-    planned = {name: [sets_for(given, name) for given in models] for name in examples}  # all checks before any scoring
-    results: list[Evaluation] = []
-    mistakes: list[Notes] = []
-    for name, by_model in planned.items():
-        ours, *theirs = (
-            {key: score_set(given.predictor, each) for key, each in sets.items()}
-            for given, sets in zip(models, by_model, strict=True)
-        )
-        for key, found in ours.items():
-            skipped = len(parsed[name].skipped)
-            about = {"name": key, "table": found.examples.name, "truncated": found.truncated, "skipped": skipped}
-            results.append(cast(Evaluation, {**about, **found.scores}))
-            mistakes += _mistakes(key, found, model.predictor.classes)
-            if theirs:
-                results[-1]["baseline"] = theirs[0][key].scores
-        if baseline:
-            metric, dev = settings.metric, name if avoid else None
-            verdict = results[-1]["verdict"] = judge(
-                key, by_model[0][key], ours, theirs[0], baseline.name, metric, dev, is_made=bool(avoid)
-            )
-            if (
-                verdict["outcome"] == "worse"
-                and not avoid
-                and model.record
-                and (cues := model.record["settings"].get("avoid"))
-            ):
-                log.info(f"If {name} still has the cue, a loss is expected. To judge its removal, add `avoid={cues}`")
-    return Evaluations(results, mistakes)
+    return predictor, sets
 
 
 def _mistakes(name: str, result: SetResult, classes: Sequence[str]) -> Iterator[Notes]:

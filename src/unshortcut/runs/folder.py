@@ -104,6 +104,10 @@ class RunFolder:
             yield staging
         self._clear()
 
+    def abandon(self) -> None:
+        """Drop the saved state of a run that is not to be finished."""
+        self._clear()
+
     def read(self) -> RunRecord:
         if not self.record.is_file():
             why = "is not finished: train it again" if self._started.exists() else "holds no run. Check the path"

@@ -8,12 +8,12 @@ from pathlib import Path
 from unshortcut import log
 from unshortcut.config import RunConfig, TableConfig
 from unshortcut.cues.kinds.column import columns_named
-from unshortcut.data import Examples, ParsedTable, TableLike, checks, labels, open_table, read_examples, splits
+from unshortcut.data import Examples, ParsedTable, Table, TableLike, checks, labels, open_table, read_examples, splits
 from unshortcut.data.columns import LABELS, Columns, Expected, column_key
 from unshortcut.data.reading import Skipped
 from unshortcut.data.sources import is_path
 from unshortcut.data.table import TEST_SPLITS, TRAIN_SPLITS
-from unshortcut.errors import InputError
+from unshortcut.errors import InputError, quoted
 from unshortcut.evaluation.predictions import EvalSet
 from unshortcut.evaluation.slices import find_slices
 from unshortcut.records import ShortcutList
@@ -76,6 +76,10 @@ def assemble(table: ParsedTable, others: Mapping[str, ParsedTable], settings: Ru
     if "dev" not in tables:
         train, held = splits.hold_out(train, settings.dev_share, seed)
         log.info(f"Held out {len(held):,} rows as dev; {len(train):,} are left to train on.")
+        if group := held.columns.group:
+            values = list(dict.fromkeys(held.extra[group]))
+            shown = ", ".join(map(log.excerpt, values[:5])) + ", ..." * (len(values) > 5)
+            log.info(f"Dev has all the rows of {len(values):,} of the values of {quoted(group)}: {shown}.")
         tables = {"dev": replace(held, name=f"{held.name} (held out)"), **tables}
     # A map that is meant for a challenge set must not rename the classes that dev shares with train.
     dev_map = {theirs: ours for theirs, ours in label_map.items() if theirs not in train.classes}
@@ -120,9 +124,15 @@ def read_texts(
 ) -> ParsedTable:
     """A table that need not have labels. They are read only from a column that is named or has a usual name."""
     table = open_table(source, config, "the table", TRAIN_SPLITS if labelled else TEST_SPLITS)
-    names = [*LABELS, *([trained.label] if trained and trained.label else [])]
-    has_label = labelled and bool(config.label or set(map(column_key, names)) & set(map(column_key, table.columns)))
+    has_label = labelled and bool(label_column(table, config, trained))
     return read_examples(table, config, Expected(trained), extra, labelled=has_label)
+
+
+def label_column(table: Table, config: TableConfig, trained: Columns | None) -> str | None:
+    """Of a table that need not have one."""
+    names = set(map(column_key, [*LABELS, *([trained.label] if trained and trained.label else [])]))
+    usual = (name for name in table.columns if column_key(name) in names and name not in config.ignore)
+    return config.label or next(usual, None)
 
 
 def name_tables(sources: TableLike | None, taken: Collection[str] = ()) -> dict[str, TableLike]:

@@ -1,4 +1,4 @@
-"""Score any predictor on a set, and compare it with a baseline."""
+"""Score any predictor on a command's sets, and compare it with a baseline."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -10,12 +10,18 @@ from unshortcut.cues.cue import Cue
 from unshortcut.data import Examples, labels
 from unshortcut.edits.stress import stress_set
 from unshortcut.errors import InputError, listed
+from unshortcut.evaluation.detection import Positive, detection, usual_positive, with_positives_of
+from unshortcut.evaluation.functions import FunctionPredictor
 from unshortcut.evaluation.metrics import renumbering_warnings, score
 from unshortcut.evaluation.predictions import EvalSet, Predictor
 from unshortcut.evaluation.slices import score_groups
 from unshortcut.evaluation.verdict import Both, Comparison
 from unshortcut.records import Scores, Verdict
+from unshortcut.report.verdicts import verdict_of
+from unshortcut.settings import EvaluateSettings, RunSettings
 from unshortcut.tasks import Predictions, task_of
+
+Settings = RunSettings | EvaluateSettings
 
 
 class SetResult(NamedTuple):
@@ -23,19 +29,45 @@ class SetResult(NamedTuple):
     predictions: Predictions
     scores: Scores
     truncated: int
+    question: Predictions | None = None  # of the positive class, with borrowed positive rows if the set has none
 
 
 Results = Mapping[str, SetResult]
 
 
-def score_set(model: Predictor, table: EvalSet, known: Floats | None = None) -> SetResult:
-    """`known` saves the forward pass where it has just been made."""
+def score_sets(
+    model: Predictor, sets: Mapping[str, EvalSet], settings: Settings, known: Mapping[str, Floats] | None = None
+) -> dict[str, SetResult]:
+    """One class is the positive one in all of them. `known` saves the forward pass where it has just been made."""
+    name = settings.positive or usual_positive(model.classes, next(iter(sets.values())))
+    positive = Positive.named(name, model.classes) if name else None
+    results = {key: _score_set(model, table, positive, (known or {}).get(key)) for key, table in sets.items()}
+    if not positive or not settings.positive:
+        return results
+    questions = {key: positive.question(result.predictions) for key, result in results.items()}
+    lender = next((key for key, question in questions.items() if question.gold.any()), None)
+    for key, question in questions.items():
+        is_borrowing = lender is not None and not question.gold.any()
+        question = with_positives_of(question, questions[lender or key]) if is_borrowing else question
+        found = results[key].scores["detection"] = detection(
+            question, settings.at_recall, model.threshold_of(positive.output)
+        )
+        if lender and is_borrowing:
+            found["positives_from"] = lender
+        results[key] = results[key]._replace(question=question)
+    return results
+
+
+def _score_set(model: Predictor, table: EvalSet, positive: Positive | None, known: Floats | None) -> SetResult:
     examples, predictions = table.examples, table.predict(model, known)
     model.report_truncation(examples.name, truncated := model.truncated(examples), len(examples))
-    log.warning(*renumbering_warnings(examples.name, predictions))
+    by_position = isinstance(model, FunctionPredictor) and model.is_named_by_position
+    log.warning(*renumbering_warnings(examples.name, predictions, by_position=by_position))
     scores = score(predictions)
+    if examples.has_model_labels:
+        scores["agreement"] = True
     if table.slices:
-        scores["slices"] = {name: score_groups(predictions, groups) for name, groups in table.slices.items()}
+        scores["slices"] = {name: score_groups(predictions, groups, positive) for name, groups in table.slices.items()}
     return SetResult(examples, predictions, scores, truncated)
 
 
@@ -65,7 +97,7 @@ def judge(
     ours: Results,
     theirs: Results,
     baseline: str,
-    metric: str | None,
+    settings: Settings,
     dev: str | None,
     *,
     is_made: bool = False,
@@ -73,9 +105,21 @@ def judge(
     """By the set `name`, with the cost on the set `dev`. Where they are one, its easy and hard rows weigh the same."""
 
     def both(key: str) -> Both:
-        return Both(ours[key].predictions, theirs[key].predictions)
+        return Both(*([results[key].question or results[key].predictions] for results in (ours, theirs)))
 
-    metric = metric or task_of(table.examples).metric
-    groups = next((own for by, own in reversed(table.slices.items()) if by != "difficulty"), None)
-    hard = table.slices.get("difficulty", {}).get("hard") if name == dev else None
-    return Comparison(name, both(name), baseline, both(dev) if dev else None, metric, groups, hard, is_made).verdict()
+    metric, found = task_of(table.examples).metric, ours[name].scores.get("detection")
+    if found:  # accuracy would hardly notice the misses of a rare class
+        metric = "false_alarm_rate" if settings.at_recall else "balanced_accuracy"
+    comparison = Comparison(
+        both(name),
+        both(dev) if dev else None,
+        settings.metric or metric,
+        groups=next((groups for by, groups in reversed(table.slices.items()) if by != "difficulty"), None),
+        hard=table.slices.get("difficulty", {}).get("hard") if name == dev and not found else None,
+        positive=found["positive"] if found else None,
+        at_recall=settings.at_recall,
+        is_agreement=table.examples.has_model_labels,
+    )
+    return verdict_of(
+        comparison, name, baseline, is_made=is_made, lender=found.get("positives_from", "") if found else ""
+    )

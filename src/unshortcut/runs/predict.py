@@ -41,7 +41,9 @@ def predict_rows(table: Table, columns: Columns, predictor: Predictor) -> Iterat
 
     def answered(examples: Examples) -> Iterator[Record]:
         probabilities = predictor.predict_proba(examples)
-        for shares, flags in zip(probabilities.tolist(), task.decide(probabilities).tolist(), strict=True):
+        for shares, flags in zip(
+            probabilities.tolist(), predictor.decide(examples, probabilities).tolist(), strict=True
+        ):
             given = list(compress(classes, flags))
             values = (
                 task.answer(given),

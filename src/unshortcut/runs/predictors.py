@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from unshortcut.config import HardwareConfig
-from unshortcut.data import Columns, Examples, labels
+from unshortcut.data import Columns, Examples
 from unshortcut.errors import InputError
 from unshortcut.evaluation.functions import FunctionPredictor
 from unshortcut.evaluation.predictions import Predictor
@@ -35,6 +35,9 @@ class GivenModel:
         if is_path and ".py:" in self.name:
             self.model, is_path = object_from_file(self.name)[0], False
         self.stored = TrainedModel.find(self.model, with_bias=self.with_bias) if is_path else None
+        if _is_zero_shot(self.model) and "candidate_labels" not in self.model._preprocess_params:
+            fix = "Give a function that passes them: lambda texts: pipe(texts, candidate_labels=[...])."
+            raise InputError(f"A zero-shot pipeline has no classes until it is given some. {fix}")
         if is_path or self.in_memory or hasattr(self.model, "predict_proba"):
             return
         if hasattr(self.model, "state_dict"):  # a torch module is callable, but with tensors
@@ -62,36 +65,58 @@ class GivenModel:
     def in_memory(self) -> tuple[Any, Any] | None:
         """A transformers model, and its tokenizer if that came with it."""
         given = self.model
-        if type(given).__module__.startswith("transformers.pipelines"):
-            return given.model, given.tokenizer
-        parts = given if isinstance(given, tuple) and len(given) == 2 else (given, None)
+        if _is_pipeline(given):
+            return None if _is_zero_shot(given) else (given.model, given.tokenizer)
+        model, tokenizer = given if isinstance(given, tuple) and len(given) == 2 else (given, None)
+        parts = getattr(model, "_orig_mod", model), tokenizer  # torch.compile wraps it
         return parts if hasattr(parts[0], "save_pretrained") and hasattr(parts[0], "config") else None
 
     @cached_property
     def predictor(self) -> Predictor:
         if not self.stored and not self.in_memory:
-            own = (getattr(self.model, name, None) for name in ("classes", "classes_"))
-            classes = next((each for each in (self.classes, *own) if each is not None), ())
-            return FunctionPredictor(getattr(self.model, "predict_proba", self.model), self.name, list(classes))
+            return self._as_function()
         from unshortcut.models import Hardware, loading
         from unshortcut.models.predictor import ModelPredictor
 
         hardware = Hardware.choose(self.hardware)
         if not self.stored:
-            return ModelPredictor(loading.adopt(self.name, *self.in_memory, hardware))  # type: ignore[misc, call-arg]
+            model, tokenizer = cast(tuple[object, None], self.in_memory)
+            return ModelPredictor(loading.adopt(self.name, model, tokenizer, hardware, self._activation()))
         model = loading.load_trained(self.stored.name, hardware)
         if not (self.with_bias and self.record):
             return ModelPredictor(model)
         bias_model = loading.load_trained(str(Path(self.stored.name).with_name("bias_model")), hardware)
         return registry.load(registry.WITH_BIAS)(model, bias_model, self.record["bias"])  # type: ignore[no-any-return]
 
+    def _as_function(self) -> FunctionPredictor:
+        own = getattr(self.model, "classes_", getattr(self.model, "classes", None))
+        own = [] if own is None else list(own)
+        if own and hasattr(own[0], "__len__") and not isinstance(own[0], str):  # the values of each of several outputs
+            own = list(range(len(own)))
+        is_estimator = hasattr(self.model, "predict_proba") and hasattr(self.model, "classes_")
+        decide = getattr(self.model, "predict", None) if is_estimator else None
+        classes = [] if self.classes is None else list(self.classes)
+        return FunctionPredictor(getattr(self.model, "predict_proba", self.model), self.name, classes, decide, own)
+
+    def _activation(self) -> str | None:
+        """The function that a pipeline was told to apply to the logits."""
+        chosen = getattr(self.model, "_postprocess_params", {}).get("function_to_apply")
+        return getattr(chosen, "value", chosen)
+
+
+def _is_pipeline(model: object) -> bool:
+    return type(model).__module__.startswith("transformers.pipelines")
+
+
+def _is_zero_shot(model: object) -> bool:
+    return _is_pipeline(model) and "ZeroShot" in type(model).__name__
+
 
 def classes_of(predictor: Predictor, examples: Examples) -> list[str]:
-    """A function shows its classes only by answering. One that gives labels alone may never name some of a table's."""
+    """A function shows its classes only by answering."""
     if isinstance(predictor, FunctionPredictor):
         predictor.predict_proba(examples)
-        if predictor.gives_labels and any(labels.by_name(name, predictor.classes) for name in examples.classes):
-            predictor.classes.extend([name for name in examples.classes if not labels.by_name(name, predictor.classes)])
+        predictor.learn_classes(examples.classes)
     return list(predictor.classes)
 
 

@@ -14,9 +14,10 @@ from unshortcut.cues.cue import Cue
 from unshortcut.cues.kinds import Length, Misspellings, Style, parse_cues
 from unshortcut.cues.kinds.terms import LISTS
 from unshortcut.data import Examples, ParsedTable, labels, splits
-from unshortcut.discovery.probe import Probe, findings
+from unshortcut.discovery.probe import Probe
+from unshortcut.edits.registry import edits_against
 from unshortcut.edits.spans import Remove
-from unshortcut.errors import InputError, listed
+from unshortcut.errors import InputError, UnshortcutError, listed
 from unshortcut.evaluation.predictions import Predictor
 from unshortcut.methods.base import Method
 from unshortcut.methods.lookup import find_method
@@ -24,14 +25,17 @@ from unshortcut.models import Classifier, loading, saving
 from unshortcut.models.predictor import ModelPredictor
 from unshortcut.records import RepairRecord, RunRecord
 from unshortcut.report import redact
+from unshortcut.report.probes import findings
 from unshortcut.runs.folder import RunFolder
 from unshortcut.runs.inputs import Inputs, assemble
+from unshortcut.runs.judging import SetResult
 from unshortcut.runs.predictors import GivenModel
 from unshortcut.runs.training import Training, started
 from unshortcut.settings import RunSettings
 
 FEWEST_REPAIR_ROWS = 50
 _FEWEST_SPARE_ROWS, _MOST_SPARE_ROWS = 200, 20_000
+_LEFT = 0.15  # a repair that keeps less of the original's skill, or of one of its answers, has collapsed
 _AGREES = 0.75  # an AUROC
 
 
@@ -54,6 +58,9 @@ def repair(
             run.train()
             run.score()
             run.compare(old, "the original model")
+            if why := collapse(run.ours["dev"], run.theirs["dev"]):
+                run.job.engine.hardware.on_main_process(folder.abandon)
+                raise UnshortcutError(f"The repair collapsed, so nothing is saved and {given.name} is as it was: {why}")
             labelled = bool(table.examples.classes)
             return run.save(repair=_before_and_after(given.name, old, run, labelled=labelled))
 
@@ -62,7 +69,7 @@ def _repairable(given: GivenModel, examples: Examples) -> ModelPredictor:
     old = given.predictor
     if not isinstance(old, ModelPredictor):
         raise InputError(f"{given.name} is a function, so it has no weights to repair. Give a transformers model.")
-    if why := why_not_repairable(old):
+    if why := _why_not_repairable(old):
         raise InputError(f"{given.name} {why}")
     if len(examples) < FEWEST_REPAIR_ROWS:
         needed = f"A repair needs {FEWEST_REPAIR_ROWS}, and works best with 2,000."
@@ -70,7 +77,16 @@ def _repairable(given: GivenModel, examples: Examples) -> ModelPredictor:
     return old
 
 
-def why_not_repairable(model: ModelPredictor) -> str | None:
+def repairable_cues(model: Predictor, examples: Examples, specs: Sequence[str]) -> tuple[str, ...]:
+    """Those that a repair of this model on these rows would take."""
+    if not isinstance(model, ModelPredictor) or _why_not_repairable(model) or len(examples) < FEWEST_REPAIR_ROWS:
+        return ()
+    return tuple(
+        cue.spec for cue in parse_cues(specs, examples, must_occur=False) if edits_against([cue], examples, "repair")
+    )
+
+
+def _why_not_repairable(model: ModelPredictor) -> str | None:
     if not model.task.exclusive:
         return f"gives {model.task.rows_have}, and a repair needs one class per row. Train again with `avoid`."
     if model.classes != model.model.classes or not model.model.stock.head_name:
@@ -124,11 +140,30 @@ def _before_and_after(name: str, old: Predictor, run: Training, *, labelled: boo
     }
 
 
+def collapse(new: SetResult, old: SetResult) -> str | None:
+    """Why the repaired model is of no use, if it has lost nearly all that the original could tell apart."""
+    if not new.examples.has_model_labels and len(new.scores["classes"]) > 1:
+        before, after = (result.scores["balanced_accuracy"] for result in (old, new))
+        chance = new.predictions.chance
+        if before > chance + 0.1 and after - chance < _LEFT * (before - chance):
+            fix = "The model knows little besides the cue: use train, with `avoid`."
+            return f"its balanced accuracy on dev fell from {before:.1%} to {after:.1%}. {fix}"
+        return None
+    size = new.predictions.probabilities.shape[1]
+    old_counts, new_counts = (np.bincount(result.predictions.answers, minlength=size) for result in (old, new))
+    was_common = old_counts >= max(5, len(old.examples) / 50)
+    old_spread, new_spread = (result.predictions.probabilities.std(0).max() for result in (old, new))
+    if (new_counts < _LEFT * old_counts)[was_common].any() or new_spread < _LEFT * old_spread:
+        fix = "Only labels can tell whether that is right: give a labelled table, or a labelled `dev`."
+        return f"it gives nearly every text the same answer or score, where the original did not. {fix}"
+    return None
+
+
 def _found_cues(model: Predictor, examples: Examples, settings: RunSettings) -> tuple[str, ...]:
     """The likely artefacts that the model relies on. Lists and styles are treated only when they are named."""
     keep = parse_cues([*settings.keep, *LISTS], examples, "keep", must_occur=False)
     probe = Probe(model, examples.take(np.random.default_rng(0).permutation(len(examples))[:500]), 40, settings.seed)
-    probe.plan(keep=[*keep, Style(), Misspellings(), Length()], only_artefacts=True)
+    probe.plan(keep=[*keep, Style(), Misspellings(), Length()])
     if not (cues := tuple(dict.fromkeys(test["cue"] for test in findings(probe.run(""))))):
         raise InputError(
             f"On {examples.name}, the model relies on no likely artefact. Run `probe`, and name a cue with `avoid`."
@@ -169,7 +204,9 @@ def _with_targets(model: Predictor, examples: Examples, class_map: labels.ClassM
         answers = np.where(allowed, targets, -1).argmax(1)
         is_wrong = (answers != targets.argmax(1)) & has_span.any()  # elsewhere, to correct it would change the model
         targets = np.where(is_wrong[:, None], np.eye(len(model.classes))[answers], targets)
-    return replace(examples, classes=tuple(model.classes), labels=answers, targets=targets)
+    return replace(
+        examples, classes=tuple(model.classes), labels=answers, targets=targets, has_model_labels=not examples.classes
+    )
 
 
 def _is_informative(rows: np.ndarray, with_cue: Floats, without: Floats) -> bool:

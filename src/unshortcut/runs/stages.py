@@ -87,6 +87,9 @@ def _train_stage(
         trained.on_dev = dev.predict(ModelPredictor(model))
         scores = epoch["dev"] = score(trained.on_dev)
         figures = f"loss {epoch['loss']:.4f}, dev accuracy {scores['accuracy']:.1%}, macro-F1 {scores['macro_f1']:.1%}"
+        if dev.examples.has_model_labels:
+            scores["agreement"] = True
+            figures = f"loss {epoch['loss']:.4f}, agreement with the original model {scores['accuracy']:.1%}"
         if "groups" in dev.slices:
             epoch["worst_group"] = worst_accuracy(trained.on_dev, dev.slices["groups"])
             figures += f", worst group {epoch['worst_group']:.1%}"

@@ -20,6 +20,8 @@ _SCORES = ("accuracy", "balanced_accuracy", "macro_f1", "micro_f1", "auroc")
 
 
 def named_scores(title: str, scores: Scores) -> dict[str, float]:
+    if scores.get("agreement"):
+        return {f"{title}/agreement": scores["accuracy"]}
     return {f"{title}/{name}": value for name in _SCORES if isinstance(value := scores.get(name), float)}
 
 

@@ -18,6 +18,7 @@ from unshortcut.config import HardwareConfig, TrainConfig
 from unshortcut.cues.kinds import parse_cues
 from unshortcut.data import Examples, ParsedTable, writing
 from unshortcut.errors import InputError, Interrupted
+from unshortcut.evaluation.detection import Positive
 from unshortcut.evaluation.metrics import ignored_class_warnings
 from unshortcut.evaluation.predictions import Predictor
 from unshortcut.evaluation.verdict import NO_BASELINE
@@ -33,7 +34,7 @@ from unshortcut.report.findings import describe
 from unshortcut.runs import made
 from unshortcut.runs.folder import FORMAT, Identity, RunFolder, save_predictions
 from unshortcut.runs.inputs import Inputs
-from unshortcut.runs.judging import Results, SetResult, in_classes_of, judge, make_stress_set, score_set
+from unshortcut.runs.judging import Results, SetResult, in_classes_of, judge, make_stress_set, score_sets
 from unshortcut.runs.stages import Trained, train_stages, with_groups
 from unshortcut.runs.tracking import Tracker
 from unshortcut.training import PASS_COST, Engine
@@ -58,6 +59,8 @@ def model_fingerprints(method: Method) -> dict[str, str]:
 def started(inputs: Inputs, folder: RunFolder, method: Method, named: Sequence[str]) -> Iterator["Training"]:
     """Claim the folder, and begin or resume the run. `named` are the cues that the user gave, and not found ones."""
     settings = method.settings
+    if settings.positive:
+        Positive.named(settings.positive, inputs.train.classes)
     hardware = replace(
         Hardware.choose(HardwareConfig.of(settings), distributed=True), accumulation=settings.accumulation
     )
@@ -113,30 +116,25 @@ class Training:
             cues = self.trained.result.cues or parse_cues(settings.avoid, rows, must_occur=False)
             if stress := make_stress_set(self.job.dev, cues, len(rows.classes)):
                 self.sets["stress"] = stress
-        for name, table in self.sets.items():
-            known = on_dev.probabilities if on_dev and name == "dev" else None
-            self.ours[name] = score_set(self.predictor, table, known)
+        self.ours = score_sets(self.predictor, self.sets, settings, {"dev": on_dev.probabilities} if on_dev else None)
         log.warning(*ignored_class_warnings(rows, self.ours["dev"].scores, settings.class_weight))
 
     def compare(self, baseline: Predictor, title: str) -> None:
         """The first set after dev decides, or else dev."""
-        for name, table in self.sets.items():
-            if baseline is self.predictor:
-                self.theirs[name] = self.ours[name]
-            else:
-                self.theirs[name] = score_set(baseline, in_classes_of(title, baseline, self.job.rows.classes, table))
+        settings, classes = self.job.settings, self.job.rows.classes
+        sets = {name: in_classes_of(title, baseline, classes, table) for name, table in self.sets.items()}
+        self.theirs = self.ours if baseline is self.predictor else score_sets(baseline, sets, settings)
         deciding = next((name for name in self.sets if name != "dev"), "dev")
         is_made = deciding not in self.inputs.sets
-        metric = self.job.settings.metric
         self.verdict = judge(
-            deciding, self.sets[deciding], self.ours, self.theirs, title, metric, "dev", is_made=is_made
+            deciding, self.sets[deciding], self.ours, self.theirs, title, settings, "dev", is_made=is_made
         )
 
     def save(self, baseline_model: Classifier | None = None, repair: RepairRecord | None = None) -> RunRecord:
         result, with_bias = self.trained.result, {}
         if result.bias_model:
             variant = registry.load(registry.WITH_BIAS)(self.job.model, result.bias_model, result.bias)
-            with_bias["dev"] = score_set(variant, self.job.dev)
+            with_bias = score_sets(variant, {"dev": self.job.dev}, self.job.settings)
         record = self._record(with_bias)
         if repair:
             record["repair"] = repair

@@ -45,7 +45,7 @@ class PlannedRun(NamedTuple):
         return self.folder.record.is_file()
 
 
-class Comparison(NamedTuple):
+class PlannedTable(NamedTuple):
     """One table of a study."""
 
     title: str

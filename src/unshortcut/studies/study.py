@@ -11,13 +11,14 @@ from filelock import FileLock
 from unshortcut import files, log
 from unshortcut.data import writing
 from unshortcut.evaluation import metrics
-from unshortcut.evaluation.metrics import Metric, difference, measure
+from unshortcut.evaluation.metrics import Metric, measure
+from unshortcut.evaluation.verdict import Both, Comparison
 from unshortcut.files import Outputs
 from unshortcut.records import MethodSummary, PlantedSummary, RunRecord, SetSummary, Spread, Study, StudyTable
 from unshortcut.report import pages, plots, redact, tables
 from unshortcut.report import study as study_tables
 from unshortcut.studies.paper.tasks import FIGURES, FINDINGS
-from unshortcut.studies.runner import Comparison, PlannedRun, execute
+from unshortcut.studies.runner import PlannedRun, PlannedTable, execute
 from unshortcut.tasks import Predictions
 
 FORMAT = 1
@@ -28,7 +29,7 @@ _IMBALANCE = 1.2  # the largest class against the smallest
 BySeed = dict[int, dict[str, Predictions]]  # a method's predictions, by seed and set
 
 
-def run_study(name: str, comparisons: list[Comparison], out: Path, shard: tuple[int, int], *, dry_run: bool) -> Study:
+def run_study(name: str, comparisons: list[PlannedTable], out: Path, shard: tuple[int, int], *, dry_run: bool) -> Study:
     outputs = Outputs(out, f"{name}.json", "tables", _file_names(name), out / "runs" / f".{name}.partial")
     lock = FileLock(out / "runs" / ".lock")  # shards that share the folder take turns with the results
     with files.writing(out), lock if (out / "runs").is_dir() else nullcontext():
@@ -85,7 +86,7 @@ def prior_corrected(plain: BySeed, counts: list[int]) -> BySeed:
     return {seed: {name: own.without_prior(counts) for name, own in sets.items()} for seed, sets in plain.items()}
 
 
-def summarise(comparison: Comparison, out: Path) -> StudyTable:
+def summarise(comparison: PlannedTable, out: Path) -> StudyTable:
     """Each method's scores by set, with its differences from plain."""
     benchmark, planned = comparison.benchmark, comparison.runs
     # Each row of the table has predictions, and the label of the runs that they come from.
@@ -136,10 +137,12 @@ def _scores(name: str, own: BySeed, plain: BySeed, metric: Metric) -> SetSummary
     has_auroc = not any(map(math.isnan, auroc))  # a set with one class has none
     scores = SetSummary(score=_spread(score), accuracy=_spread(accuracy), auroc=_spread(auroc) if has_auroc else None)
     if seeds := [seed for seed in own if seed in plain]:
-        ours, theirs = ([runs[seed][name] for seed in seeds] for runs in (own, plain))
-        scores["difference"] = difference(ours, theirs, metric)
-        if has_auroc:
-            scores["auroc_difference"] = difference(ours, theirs, metrics.auroc)
+        judged, dev = (Both(*([runs[seed][key] for seed in seeds] for runs in (own, plain))) for key in (name, "dev"))
+        comparison = Comparison(judged, None if name == "dev" else dev, metric)
+        scores["difference"] = comparison.gain
+        scores["outcome"], _, scores["only_shift"] = comparison.ruling()
+        if comparison.auroc_gain:
+            scores["auroc_difference"] = comparison.auroc_gain
     return scores
 
 

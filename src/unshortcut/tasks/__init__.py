@@ -9,7 +9,17 @@ from unshortcut.tasks.multi_label import MultiLabel
 from unshortcut.tasks.predictions import Predictions
 from unshortcut.tasks.single_label import OneScore, SingleLabel
 
-__all__ = ["MultiLabel", "Predictions", "SingleLabel", "Task", "task_of", "task_of_model", "task_of_run"]
+__all__ = [
+    "MultiLabel",
+    "OneScore",
+    "Predictions",
+    "SingleLabel",
+    "Task",
+    "problem_type_of",
+    "task_of",
+    "task_of_model",
+    "task_of_run",
+]
 
 
 def task_of(examples: Examples) -> Task:
@@ -27,3 +37,7 @@ def task_of_model(name: str, outputs: Sequence[str], config: Mapping[str, object
 
 def task_of_run(record: RunRecord) -> Task:
     return MultiLabel.of(record["classes"], record["thresholds"]) if "thresholds" in record else SingleLabel()
+
+
+def problem_type_of(activation: str) -> str:
+    return MultiLabel.problem_type if activation == "sigmoid" else SingleLabel.problem_type

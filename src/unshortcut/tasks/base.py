@@ -66,6 +66,9 @@ class Task(ABC):
         """What a checkpoint's config and a run's record keep of that decision."""
         return {}
 
+    def threshold_of(self, output: int, classes: int) -> float | None:
+        return 0.5 if classes == 2 else None
+
     def classes(self, outputs: Sequence[str]) -> list[str]:
         """Of a model whose logits have these names."""
         return list(outputs)
@@ -77,6 +80,10 @@ class Task(ABC):
     @abstractmethod
     def decide(self, probabilities: Floats) -> Flags:
         """The classes that a model gives each row: [rows, classes]."""
+
+    @abstractmethod
+    def decide_at(self, probabilities: Floats, positive: int, threshold: float) -> Flags:
+        """The same, but one class is given exactly where its probability reaches the threshold."""
 
     @abstractmethod
     def answer(self, given: list[T]) -> T | list[T]:

@@ -84,11 +84,19 @@ class MultiLabel(Task):
     def stored(self) -> dict[str, dict[str, float]]:
         return {"thresholds": dict(zip(self.names, self.thresholds, strict=True))}
 
+    def threshold_of(self, output: int, classes: int) -> float:
+        return self.thresholds[output]
+
     def probabilities(self, logits: Floats, outputs: Sequence[str]) -> Floats:
         return np.asarray(np.exp(-np.logaddexp(0, -logits)))
 
     def decide(self, probabilities: Floats) -> Flags:
         return np.asarray(probabilities >= self.thresholds)
+
+    def decide_at(self, probabilities: Floats, positive: int, threshold: float) -> Flags:
+        given = self.decide(probabilities)
+        given[:, positive] = probabilities[:, positive] >= threshold
+        return given
 
     def answer(self, given: list[T]) -> list[T]:
         return given
@@ -111,14 +119,11 @@ class MultiLabelPredictions(Predictions):
 
     @cached_property
     def by_label(self) -> list[Predictions]:
-        """Each label's own predictions, with the odds scaled so that its threshold is at a half."""
-        found, p = [], self.probabilities
-        for name, ours, has in zip(self.classes, self.class_map, self.label_sets.T, strict=True):
-            yes, no = p[:, ours] * (1 - self.thresholds[ours]), (1 - p[:, ours]) * self.thresholds[ours]
-            share = (yes / (yes + no)).max(1)
-            answers = np.c_[share, 1 - share]  # a tie goes to the first, and so to yes
-            found.append(Predictions(answers, has.astype(np.int64), (f"not {name}", name), [[1], [0]], self.groups))
-        return found
+        given = self.probabilities >= self.thresholds if self.decisions is None else self.decisions
+        return [
+            self._yes_or_no(name, self.probabilities[:, ours].max(1), has, given[:, ours].max(1))
+            for name, ours, has in zip(self.classes, self.class_map, self.label_sets.T, strict=True)
+        ]
 
     @cached_property
     def given(self) -> Flags:
@@ -157,6 +162,17 @@ class MultiLabelPredictions(Predictions):
 
     def question(self, label: int) -> Predictions:
         return self.by_label[label]
+
+    def against_rest(self, name: str, output: int) -> Predictions:
+        if found := [question for question, ours in zip(self.by_label, self.class_map, strict=True) if output in ours]:
+            return found[0]
+        share = self.probabilities[:, output]
+        return self._yes_or_no(name, share, np.zeros(len(share), bool), share >= self.thresholds[output])
+
+    def recalled(self) -> dict[str, tuple[Indices, Flags]]:
+        return {
+            name: own.recalled()[name] for name, own in zip(self.classes, self.by_label, strict=True) if own.gold.any()
+        }
 
     def counts(self, weights: Floats) -> list[Floats]:
         return [weights @ sets for sets in (self.label_sets & self.given, self.label_sets, self.given)]

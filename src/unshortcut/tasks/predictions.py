@@ -1,7 +1,7 @@
 """`Predictions`: a model's probabilities for a labelled table, and the counts that metrics are made of."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import ClassVar, Self
 
@@ -27,6 +27,9 @@ class Predictions:
     class_map: ClassMap
     groups: Indices  # [rows]; rows that are not independent share a number
 
+    decisions: Flags | None = field(default=None, kw_only=True)  # the classes given, where not the likeliest
+    has_scores: bool = field(default=True, kw_only=True)  # False for a model that gives labels alone
+
     exclusive: ClassVar = True  # as in `Task`
 
     @cached_property
@@ -43,12 +46,17 @@ class Predictions:
         return np.array([self.targets.index(tuple(own)) for own in self.class_map])[self.labels]
 
     @cached_property
+    def answers(self) -> Indices:
+        """The model's class for each row."""
+        return np.asarray((self.probabilities if self.decisions is None else self.decisions).argmax(1))
+
+    @cached_property
     def predicted(self) -> Indices:
-        """The target of the model's likeliest class; -1, and so wrong, where the table has no label for that."""
+        """The target of the model's answer; -1, and so wrong, where the table has no label for that."""
         target_of = np.full(self.probabilities.shape[1], -1)
         for at, target in enumerate(self.targets):
             target_of[list(target)] = at
-        return np.asarray(target_of[self.probabilities.argmax(1)])
+        return np.asarray(target_of[self.answers])
 
     @cached_property
     def summed(self) -> Floats:
@@ -67,13 +75,13 @@ class Predictions:
     def mistakes(self, names: Sequence[str]) -> Iterator[Mistake]:
         """For each wrong row: its position, its label, the prediction among `names`, and its label's probability."""
         for at in np.flatnonzero(~self.correct).tolist():
-            given = names[self.probabilities[at].argmax()]
+            given = names[self.answers[at]]
             yield at, self.classes[self.labels[at]], given, float(self.summed[at, self.gold[at]])
 
     def without_prior(self, counts: list[int]) -> Self:
         """As if the model had been trained on balanced classes, and not on these counts."""
         scaled = self.probabilities / np.maximum(counts, 1)
-        return replace(self, probabilities=scaled / scaled.sum(1, keepdims=True))
+        return replace(self, probabilities=scaled / scaled.sum(1, keepdims=True), decisions=None)
 
     @property
     def questions(self) -> "list[Predictions]":
@@ -84,10 +92,30 @@ class Predictions:
         """The one that decides whether a row has this label."""
         return self
 
+    def against_rest(self, name: str, output: int) -> "Predictions":
+        """The yes/no question of one of the model's classes, with any that the table does not tell from it."""
+        target = next((target for target in self.targets if output in target), (output,))
+        is_positive = np.array([tuple(ours) == target for ours in self.class_map])[self.labels]
+        return self._yes_or_no(name, self.probabilities[:, target].sum(1), is_positive, np.isin(self.answers, target))
+
+    def _yes_or_no(self, name: str, share: Floats, has: Flags, given: Flags) -> "Predictions":
+        parts = np.c_[1 - share, share], has.astype(np.int64), (f"not {name}", name), [[0], [1]], self.groups
+        return Predictions(*parts, decisions=np.c_[~given, given], has_scores=self.has_scores)
+
     def counts(self, weights: Floats) -> list[Floats]:
-        """By class, [samples, classes]: the rows predicted correctly, all its rows, and the rows predicted as it."""
-        parts = ((self.gold, self.correct), (self.gold, self.gold >= 0), (self.predicted, self.predicted >= 0))
-        return [totals(weights, kinds, len(self.targets), where) for kinds, where in parts]
+        """By class, [samples, classes]: the rows predicted correctly, all its rows, and the rows predicted as it.
+
+        The table's classes come first, and then any others that the model answers.
+        """
+        others, everywhere = np.unique(self.answers[self.predicted < 0]), np.ones(len(self.gold), bool)
+        said = np.where(self.predicted < 0, len(self.targets) + np.searchsorted(others, self.answers), self.predicted)
+        parts = ((self.gold, self.correct), (self.gold, everywhere), (said, everywhere))
+        return [totals(weights, kinds, len(self.targets) + len(others), where) for kinds, where in parts]
+
+    def recalled(self) -> dict[str, tuple[Indices, Flags]]:
+        """For each class that has rows: those rows, and whether the model found each."""
+        by_class = {name: np.flatnonzero(self.gold == at) for at, name in enumerate(self.target_names)}
+        return {name: (rows, self.correct[rows]) for name, rows in by_class.items() if len(rows)}
 
     def yes_no(self, rows: Indices) -> tuple[Flags, Flags]:
         """Whether each of these rows has each class, and whether the model gives it."""

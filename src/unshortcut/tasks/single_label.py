@@ -62,6 +62,11 @@ class SingleLabel(Task):
     def decide(self, probabilities: Floats) -> Flags:
         return np.asarray(probabilities.argmax(1)[:, None] == np.arange(probabilities.shape[1]))
 
+    def decide_at(self, probabilities: Floats, positive: int, threshold: float) -> Flags:
+        forced = probabilities.copy()
+        forced[:, positive] = np.where(probabilities[:, positive] >= threshold, np.inf, -np.inf)
+        return self.decide(forced)
+
     def answer(self, given: list[T]) -> T:
         return given[0]
 

@@ -1,5 +1,6 @@
 """Shortcut or meaning? Assessors give the evidence, and `Assessment` is the one place that weighs it."""
 
+import math
 from typing import NamedTuple
 
 from unshortcut.discovery import thresholds
@@ -19,15 +20,23 @@ class Assessment(NamedTuple):
     evidence: list[Evidence]  # the most suspicious first
 
     @property
+    def suspicion(self) -> float:
+        """The chance that any piece of evidence is right, if they are independent."""
+        return 1 - math.prod(1 - item.suspicion for item in self.evidence)
+
+    @property
     def artefact(self) -> str | None:
         """Why the cue is likely no part of what a text says. None where it likely is."""
-        likely = (item for item in self.evidence if item.is_artefact and item.suspicion >= thresholds.LIKELY)
-        return next((item.reason for item in likely), None)
+        telling = Assessment([item for item in self.evidence if item.is_artefact])
+        return telling.evidence[0].reason if telling.suspicion >= thresholds.LIKELY else None
 
     @property
     def is_sure(self) -> bool:
         """Whether it may be treated unasked."""
-        return any(item.suspicion >= thresholds.SURE for item in self.evidence)
+        return self.suspicion >= thresholds.SURE
+
+    def with_evidence(self, *more: Evidence) -> "Assessment":
+        return Assessment(sorted([*self.evidence, *more], key=lambda item: -item.suspicion))
 
 
 class Assessors:
@@ -36,9 +45,8 @@ class Assessors:
     def __init__(self, survey: Survey) -> None:
         self._assessors = [kind(survey) for kind in ASSESSORS]
 
-    def assess(self, suspect: Suspect, *more: Evidence) -> Assessment:
-        evidence = [*more, *filter(None, (assessor.assess(suspect) for assessor in self._assessors))]
-        return Assessment(sorted(evidence, key=lambda item: -item.suspicion))
+    def assess(self, suspect: Suspect) -> Assessment:
+        return Assessment([]).with_evidence(*filter(None, (assessor.assess(suspect) for assessor in self._assessors)))
 
     def of_shortcut(self, shortcut: Shortcut) -> Assessment:
         return self.assess(Suspect(shortcut.narrowest_cue, shortcut.feature.column, shortcut.rows))

@@ -8,10 +8,11 @@ import regex
 
 from unshortcut.arrays import Indices
 from unshortcut.cues.kinds import Phrase
-from unshortcut.cues.matcher import Word, located_words, words
-from unshortcut.cues.spans import Pattern, grow
+from unshortcut.cues.matcher import Word, words
+from unshortcut.cues.spans import Pattern, Surroundings, grow, surroundings
 from unshortcut.data import Examples
 from unshortcut.discovery.assessors.base import Assessor, Evidence, Suspect
+from unshortcut.edits.pairs.rewrites import NEGATIONS
 
 _SUSPICION = 0.7  # a tag or a length can be what the label means, so form alone is never sure
 _FEWEST = 10
@@ -23,7 +24,7 @@ _MARKUP = {"br", "http", "https", "www", "nbsp", "quot", "href"}
 class Form(Assessor):
     def assess(self, suspect: Suspect) -> Evidence | None:
         reason = suspect.cue.form
-        if isinstance(suspect.cue, Phrase) and suspect.rows is not None:
+        if isinstance(suspect.cue, Phrase) and suspect.rows is not None and suspect.cue.text not in NEGATIONS:
             texts = sample_texts(self.examples, suspect.column, suspect.rows)
             reason = _why_artefact(grow(suspect.cue.text, texts), texts)
         return Evidence(reason, _SUSPICION) if reason else None
@@ -53,13 +54,10 @@ def _why_artefact(pattern: Pattern, texts: Sequence[str]) -> str | None:
     return "template" if len(steps) + len(words(pattern.phrase)) >= 4 else None
 
 
-def _around(pattern: Pattern, text: str) -> tuple[list[Word], list[Word]] | None:
-    """The words before and after the use that is nearest to an edge, each read outwards."""
-    if not (spans := pattern.spans(text)):
-        return None
-    start, end = min(spans, key=lambda span: min(span[0], len(text) - span[1]))
-    parts = located_words(text)
-    return [word for word in parts if word.end <= start][::-1], [word for word in parts if word.start >= end]
+def _around(pattern: Pattern, text: str) -> Surroundings | None:
+    """Of the use that is nearest to an edge."""
+    spans = pattern.spans(text)
+    return surroundings(text, min(spans, key=lambda span: min(span[0], len(text) - span[1])), 10) if spans else None
 
 
 def _is_set_off(pattern: Pattern, neighbours: list[Word]) -> bool:

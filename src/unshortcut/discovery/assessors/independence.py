@@ -8,8 +8,8 @@ from unshortcut.discovery.add_ons import AddOn, AddOnTest
 from unshortcut.discovery.assessors.base import Assessor, Evidence, Suspect
 from unshortcut.edits.pairs.rewrites import NEGATIONS
 
-_SUSPICION = 0.5
-_MOST_ROWS = 500  # enough to see any company that a word keeps
+_SUSPICION = 0.35  # in short or templated texts, a meaningful word can pass this test too
+_MOST_ROWS = 200  # enough to see any company that a word keeps
 
 
 class Independence(Assessor):

@@ -24,7 +24,7 @@ _LONGEST = 2000  # characters
 class PairEdit(Edit):
     """Its rows are added to a table, and do not replace the rows that they are made from."""
 
-    keeps_label = False
+    keeps_label = has_many_controls = False
     rewrite: ClassVar[Rewrite]
     rows_per_example: ClassVar[float]  # at most
     changes_meaning: ClassVar[bool] = True

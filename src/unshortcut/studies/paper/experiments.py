@@ -11,7 +11,7 @@ from unshortcut.runs.inputs import assemble
 from unshortcut.settings import RunSettings
 from unshortcut.studies.paper.downloads import Folder, read_task
 from unshortcut.studies.paper.tasks import FIGURES, TASKS, task_settings
-from unshortcut.studies.runner import Benchmark, Comparison, PlannedRun, plan
+from unshortcut.studies.runner import Benchmark, PlannedRun, PlannedTable, plan
 
 SCALES: dict[str, dict[str, object]] = {
     "paper": {},
@@ -45,7 +45,7 @@ def task_benchmark(task: str, tables: dict[str, ParsedTable], settings: RunSetti
 
 def comparisons(
     experiment: str, scale: str, seeds: Sequence[int], data_dir: Folder, out: Path, given: dict[str, object]
-) -> Iterator[Comparison]:
+) -> Iterator[PlannedTable]:
     def runs(shared: Benchmark, method: str, **changes: object) -> list[PlannedRun]:
         has_bias_variant = (f"{method} +bias", "mnli", "dev") in FIGURES
         return plan(shared, method, seeds, out, keep_bias_model=has_bias_variant, **changes)
@@ -58,7 +58,7 @@ def comparisons(
             at_hand = min(settings.max_rows or _SIZES[-1], len(tables["train"].examples))
             for size in _SIZES if at_hand >= _SIZES[-1] else [size * at_hand // 400_000 for size in _SIZES]:
                 shared = benchmark(replace(settings, max_rows=size))
-                yield Comparison(f"{size:,} rows", shared, {name: runs(shared, name) for name in _THREE}, _HANS)
+                yield PlannedTable(f"{size:,} rows", shared, {name: runs(shared, name) for name in _THREE}, _HANS)
         elif experiment == "sensitivity":
             shared = benchmark(settings)
             for setting, values in _SWEEPS.items():
@@ -66,10 +66,10 @@ def comparisons(
                 x = {f"{setting} {value:g}": value for value in values[scale]}
                 swept = {label: runs(shared, "ci-snlu", **held, **{setting: value}) for label, value in x.items()}
                 title = setting + (f" (tau_p {_SMALL_TAU_P})" if held else "")
-                yield Comparison(title, shared, {"plain": runs(shared, "plain")} | swept, _HANS, x)
+                yield PlannedTable(title, shared, {"plain": runs(shared, "plain")} | swept, _HANS, x)
         else:
             shared, anli = benchmark(settings), [name for name in tables if name.startswith("ANLI")]
             by_table = {"table2": (_ABLATIONS, _HANS), "table3": (_THREE, anli)}
             methods, sets = by_table.get(experiment, (_MAIN, [name for name in tables if name not in anli]))
             planned = {name: runs(shared, name) for name in methods if (name, task, "dev") in FIGURES}
-            yield Comparison(task, shared, planned, sets)
+            yield PlannedTable(task, shared, planned, sets)

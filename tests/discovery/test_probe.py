@@ -1,5 +1,6 @@
 """Probes of functions whose rules are known, so that each flip rate has a right value."""
 
+import itertools
 import json
 import random
 import shlex
@@ -13,12 +14,14 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 import unshortcut
+from benchmarks.judge import models as judge_models
 from tests.helpers import examples_of, matching_pairs, reviews, write_csv
 from unshortcut import GateFailed, InputError, UnshortcutError
 from unshortcut.cli.demo import _QUALITIES
 from unshortcut.cues.kinds import Phrase
 from unshortcut.cues.kinds.terms import LISTS, read_terms
 from unshortcut.cues.matcher import Matcher, words
+from unshortcut.discovery.probe.testing import matched_p_value
 from unshortcut.edits.spans import Insert, Remove
 from unshortcut.edits.terms import frames
 
@@ -55,7 +58,9 @@ def test_a_sign_off_is_found_with_no_labels_and_tested_against_a_control():
         assert test["interval"] == pytest.approx([test["rows"] / (test["rows"] + 1.96**2), 1], abs=1e-4)  # Wilson's
     example = find(result, "phone", "remove")["examples"][0]
     assert example["before"] == [TEXTS[example["line"] - 1]] == [example["after"][0] + " Sent from my phone."]
-    assert shlex.split(result["next"])[:6] == ["unshortcut", "repair", "MODEL", "TABLE", "--avoid", "phone"]
+    assert result["next"] is None  # a function has no weights to repair
+    turned = {one["before"]: (one["after"], one["flip_rate"]) for one in find(result, "phone", "insert")["directions"]}
+    assert turned == {"no": ("yes", 1)}
 
 
 def test_a_dateline_on_every_text_is_found_although_the_answers_never_vary():
@@ -242,3 +247,35 @@ def test_one_logit_and_decoder_classifiers_are_probed_as_their_stock_outputs_are
     theirs = unshortcut.probe(stock, texts, classes=["0", "1"], **options)["tests"]
     rates = [{(test["cue"], test["edit"]): test["flip_rate"] for test in side} for side in (ours, theirs)]
     assert rates[0] == rates[1] and any(rates[0].values())
+
+
+@given(st.lists(st.tuples(st.booleans(), st.lists(st.booleans(), min_size=1, max_size=3)), min_size=1, max_size=5))
+def test_the_p_value_is_the_share_of_ways_to_pick_each_rows_edit_among_its_controls(rows):
+    moved, controls = zip(*rows, strict=True)
+    picks = list(itertools.product(*([own, *others] for own, others in rows)))
+    assert matched_p_value(moved, controls) == pytest.approx(np.mean([sum(pick) >= sum(moved) for pick in picks]))
+
+
+def test_a_model_with_one_answer_is_not_cleared():
+    with pytest.raises(GateFailed, match="cannot tell") as failure:
+        unshortcut.probe(lambda texts: ["ok"] * len(texts), TEXTS, max_flips=0.5)
+    assert failure.value.result["outcome"] == "cannot tell"
+
+
+def test_a_negation_is_no_artefact():
+    draw = random.Random(0)
+    texts = [text.replace(" is ", " is not ") if draw.random() < 0.3 else text for text in TEXTS]
+    unshortcut.probe(
+        lambda texts: ["negative" if " not " in text.lower() else "positive" for text in texts], texts, max_flips=0.05
+    )
+
+
+def test_a_word_that_triggers_a_detector_is_named_with_a_command_that_runs(command, tmp_path):
+    model = next(model for model in judge_models.models() if model.kind.rude == 0.04)
+    code = f"def ask(texts): return [int(any(word in text.lower() for word in {judge_models.RUDE})) for text in texts]"
+    (tmp_path / "service.py").write_text(code)
+    table = write_csv(tmp_path / "t.csv", [{"text": text} for text in model.texts(0)])
+    status, printed, _ = command("probe", f"{tmp_path}/service.py:ask", table, "--max-flips", 0.05, "--test-rows", 30)
+    assert status == 0 and "But inserting" in printed, printed
+    status, printed, _ = command(*shlex.split(printed.splitlines()[-1])[1:-2], "--test-rows", 30)
+    assert status == 0 and "The model relies on" in printed

@@ -2,7 +2,6 @@ import csv
 import json
 import random
 import shlex
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,9 +13,9 @@ from unshortcut.cues.kinds import Phrase, parse_cue
 from unshortcut.cues.linear import calibrated, cue_logits
 from unshortcut.discovery.audit import Audit
 from unshortcut.discovery.reliance import reliance
-from unshortcut.evaluation.predictions import EvalSet
+from unshortcut.evaluation.functions import FunctionPredictor
+from unshortcut.evaluation.predictions import EvalSet, Predictor
 from unshortcut.methods.ci_snlu.counter_pairs import rank_pairs
-from unshortcut.tasks import SingleLabel
 
 
 def noise(count, seed=0):
@@ -82,18 +81,21 @@ def test_the_known_shortcuts_of_public_data_are_found(public, file, expected):
     assert set(expected) <= {(cue["avoid"], cue["column"], cue["label"]) for cue in cues}
 
 
+class Knowing(Predictor):
+    classes = ("first", "second")
+
+    def predict_proba(self, examples):
+        return np.eye(2)[examples.labels]
+
+
 def test_reliance_tells_a_model_that_uses_the_cue_from_one_that_does_not():
     rows = examples_of(with_cue("zebra"))
     shortcut, table = Audit(rows).shortcuts[0], EvalSet(rows, [[0], [1]])
-    model = SimpleNamespace(
-        task=SingleLabel(), predict_proba=lambda some: np.eye(2)[[int("zebra" in text) for text in some.texts]]
-    )
+    model = FunctionPredictor(lambda texts: [int("zebra" in text) for text in texts], "leaning", rows.classes)
     leaning = reliance(model, shortcut, table)
     assert (leaning["agrees"]["accuracy"], leaning["disagrees"]["accuracy"]) == (1, 0)
     assert leaning["removed"] == pytest.approx({"changed": 1, "probability_shift": -1})
-    knowing = reliance(
-        SimpleNamespace(task=SingleLabel(), predict_proba=lambda some: np.eye(2)[some.labels]), shortcut, table
-    )
+    knowing = reliance(Knowing(), shortcut, table)
     assert (knowing["disagrees"]["accuracy"], knowing["removed"]["changed"]) == (1, 0)
 
 

@@ -1,0 +1,1 @@
+"""Measure the judge itself: the probe and the verdict, on function models whose behaviour is known."""

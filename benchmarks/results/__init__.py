@@ -1,0 +1,43 @@
+"""The benchmarks' results, one file for each table of the docs. `python -m benchmarks.results` writes those tables."""
+
+import json
+import platform
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from unshortcut.report.tables import Cells, markdown
+
+FOLDER = Path(__file__).parent
+DOCS = FOLDER.parents[1] / "docs"
+_MARKED = re.compile(r"(<!-- results: (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
+
+
+def record(name: str, cells: Cells, command: str) -> None:
+    """Keep a table, with what made it."""
+    commit = subprocess.run(["git", "rev-parse", "--short", "HEAD"], capture_output=True, text=True, cwd=FOLDER).stdout
+    made = {"format": 1, "command": command, "hardware": _processor(), "commit": commit.strip()}
+    write(name, made, cells)
+
+
+def write(name: str, made: dict[str, object], cells: Cells) -> None:
+    """With a row on each line, so that a change of results is easy to read."""
+    rows = ",\n".join(f"  {json.dumps(row, ensure_ascii=False)}" for row in cells)
+    (FOLDER / f"{name}.json").write_text(f'{json.dumps(made)[:-1]},\n "cells": [\n{rows}\n]}}\n', "utf-8")
+
+
+def with_tables(page: str) -> str:
+    """The page with each marked table as its file has it."""
+
+    def table(found: re.Match[str]) -> str:
+        result = json.loads((FOLDER / f"{found[2]}.json").read_text("utf-8"))
+        source = f"<sub>`{result['command']}` on {result['hardware']}</sub>"
+        return f"{found[1]}{markdown(result['cells'])}\n\n{source}\n{found[3]}"
+
+    return _MARKED.sub(table, page)
+
+
+def _processor() -> str:
+    described = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else ""
+    return found[1] if (found := re.search(r"model name\s*: (.*)", described)) else platform.processor()

@@ -1,0 +1,160 @@
+"""One test: whether an edit of a cue moves more answers than its controls do, on the same rows."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from functools import reduce
+from statistics import mean
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+
+from unshortcut.discovery.probe.answers import Answers, Change
+from unshortcut.discovery.probe.sample import Drawn, Sample
+from unshortcut.edits.base import Edit
+from unshortcut.evaluation.intervals import wilson
+from unshortcut.records import Direction, ProbeExample, ProbeTest
+
+SIGNIFICANCE = 0.02  # the chance that any test of a probe stands out by luck
+_WRONG_LABELS = 0.15  # up to this share of the edits that should break a match do not
+_PROMISING_P, _PROMISING_RATE = 0.3, 0.03
+_MOST_CONTROLS = 24  # of one row
+_ALL = ""
+
+
+class Trial(NamedTuple):
+    """What the edit and its controls did to one row."""
+
+    drawn: Drawn
+    change: Change
+    flipped: bool
+    moved: bool
+    controls: list[Change]
+
+
+def matched_p_value(moved: Sequence[bool], controls: Sequence[Sequence[bool]]) -> float:
+    """The chance of so many moves, if each row's edit were just another of its controls.
+
+    With one control for each row, this is McNemar's exact test.
+    """
+    chances = [(own + sum(others)) / (1 + len(others)) for own, others in zip(moved, controls, strict=True)]
+    counts = reduce(np.convolve, ([1 - chance, chance] for chance in chances if chance), np.ones(1))
+    return min(float(counts[sum(moved) :].sum()), 1.0)
+
+
+class Test:
+    """It is judged on all its rows, and on those of each answer: a cue may switch off one rare class."""
+
+    def __init__(self, edit: Edit, sample: Sample, answers: Answers, size: int) -> None:
+        self.edit, self.sample, self.answers = edit, sample, answers
+        self.trials = self._tried(sample.cases(edit, size), 1)
+        self.groups: dict[str, list[Trial]] = defaultdict(list)
+        for trial in self.trials:
+            is_own_row = edit.uses_rows and edit.keeps_label
+            self.groups[sample.answer(trial.drawn.row) if is_own_row else trial.change.before].append(trial)
+        if len(self.groups) > 1:
+            self.groups[_ALL] = self.trials
+
+    def look_again(self, size: int, comparisons: int) -> None:
+        """Where a test is promising but not sure, repeat its best group with more rows and more controls."""
+        if not self.trials or not self.edit.keeps_label or self._sure(comparisons):
+            return
+        name = min(self.groups, key=lambda name: self._p_value(self.groups[name]))
+        if self._p_value(trials := self.groups[name]) < _PROMISING_P and _moved(trials) > _PROMISING_RATE:
+            answer = name if name != _ALL and self.edit.uses_rows else None
+            cases = self.sample.cases(self.edit, 2 * size, "again", answer)
+            again = self._tried(cases, min(4 * size // max(len(cases), 1), _MOST_CONTROLS))
+            self.groups[name] = [
+                one for one in again if self.edit.uses_rows or name in (_ALL, one.change.before)
+            ] or trials
+
+    def record(self, artefact: str | None, comparisons: int) -> ProbeTest:
+        edit, size, sure = self.edit, len(self.trials), self._sure(comparisons)
+        flips = sum(trial.flipped for trial in self.trials)
+        shown = {
+            trial.drawn.row if edit.uses_rows else id(trial): trial
+            for trials in sure or [self.trials]
+            for trial in trials
+            if trial.moved
+        }
+        shortest = sorted(shown.values(), key=lambda trial: (not trial.flipped, len("".join(trial.drawn.case.after))))
+        directions = [_direction(name, trials) for name, trials in self.groups.items() if name != _ALL]
+        return {
+            "name": f"{edit.span}: {edit.test_name}",
+            "cue": edit.cue.spec,
+            "span": edit.span,
+            "edit": edit.test_name,
+            "column": None if edit.side is None else self.sample.examples.columns.texts[edit.side],
+            "artefact": artefact,
+            "should_change": not edit.keeps_label,
+            "rows": size,
+            "flip_rate": flips / max(size, 1),
+            "interval": wilson(flips, size),
+            "control_flip_rate": sum(trial.controls[0].flipped for trial in self.trials) / max(size, 1),
+            "directions": sorted(
+                directions,
+                key=lambda one: (self.groups[one["before"]] not in sure, -one["flip_rate"], -one["moved_rate"]),
+            ),
+            "worst_rate": max(map(_moved, sure or [self.trials])),
+            "p_value": min([1.0, *(comparisons * self._p_value(trials) for trials in self.groups.values())]),
+            "stands_out": bool(sure),
+            "answers_after": dict(Counter(trial.change.after for trial in self.trials)),
+            "examples": list(map(self._example, shortest[:3])),
+        }
+
+    def _tried(self, cases: Sequence[Drawn], controls: int) -> list[Trial]:
+        made = [(drawn, rows) for drawn in cases if (rows := self.sample.controls(self.edit, drawn, controls))]
+        edited = [
+            (case.before, row)
+            for (_, case), rows in made
+            for row in (case.after, self.edit.another_way(case.before) or case.after, *rows)
+        ]
+        changes, trials = iter(self.answers.changes(edited)), []
+        for drawn, rows in made:
+            change, second, *others = (next(changes) for _ in range(2 + len(rows)))
+            if self.edit.keeps_label:
+                agree = second.moved and bool(
+                    change.shifts @ second.shifts > 0 or change.after == second.after != change.before
+                )
+                trials.append(Trial(drawn, change, change.flipped and agree, change.moved and agree, others))
+            else:
+                stayed = change.after == self.sample.examples.classes[self.sample.match or 0]
+                trials.append(Trial(drawn, change, stayed, stayed, others))
+        return trials
+
+    def _p_value(self, trials: Sequence[Trial]) -> float:
+        moved = [trial.moved for trial in trials]
+        if not self.edit.keeps_label:
+            return float(stats.binom.sf(sum(moved) - 1, len(moved), _WRONG_LABELS))
+        return matched_p_value(moved, [[control.moved for control in trial.controls] for trial in trials])
+
+    def _sure(self, comparisons: int) -> list[list[Trial]]:
+        """The groups that are significant, with Bonferroni's correction."""
+        return [trials for trials in self.groups.values() if comparisons * self._p_value(trials) < SIGNIFICANCE]
+
+    def _example(self, trial: Trial) -> ProbeExample:
+        example = ProbeExample(
+            line=int(self.sample.examples.lines[trial.drawn.row]) if self.edit.uses_rows else None,
+            before=list(trial.drawn.case.before),
+            after=list(trial.drawn.case.after),
+            answer_before=trial.change.before,
+            answer_after=trial.change.after,
+        )
+        if not trial.flipped:
+            example["score_change"] = trial.change.score_change
+        return example
+
+
+def _moved(trials: Sequence[Trial]) -> float:
+    return mean(trial.moved for trial in trials) * 1.0 if trials else 0.0
+
+
+def _direction(before: str, trials: Sequence[Trial]) -> Direction:
+    after = Counter(trial.change.after for trial in trials if trial.flipped)
+    return {
+        "before": before,
+        "after": max(after, key=after.__getitem__, default=None),
+        "rows": len(trials),
+        "flip_rate": after.total() / len(trials),
+        "moved_rate": _moved(trials),
+    }

@@ -1,0 +1,163 @@
+"""Detectors: models that flag one class, and are judged by their false alarms and misses."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import NamedTuple, Self, cast
+
+import numpy as np
+
+from unshortcut.arrays import Flags, Floats
+from unshortcut.config import LabelMap
+from unshortcut.data import Examples, labels
+from unshortcut.errors import InputError, listed, quoted, suggestion
+from unshortcut.evaluation.intervals import wilson
+from unshortcut.evaluation.metrics import first_reaching, operating_points
+from unshortcut.evaluation.predictions import EvalSet, Predictor
+from unshortcut.records import Alarms, Detection
+from unshortcut.tasks import Predictions, SingleLabel, Task, task_of
+
+_POSITIVE = ("1", "true", "yes", "positive", "label_1", "spam", "toxic")
+_NEGATIVE = ("0", "false", "no", "negative", "normal", "ok", "none", "clean", "harmless", "safe", "benign", "ham")
+
+
+class Positive(NamedTuple):
+    """The class that is flagged, as one model has it."""
+
+    name: str
+    output: int
+
+    @classmethod
+    def named(cls, name: str, classes: Sequence[str]) -> Self:
+        if len(found := labels.by_name(labels.spelling(name), classes)) != 1:
+            raise InputError(f"`positive`: the model has no class {quoted(name)}. {suggestion(name, classes)}")
+        return cls(classes[found[0]], found[0])
+
+    def question(self, predictions: Predictions) -> Predictions:
+        return predictions.against_rest(self.name, self.output)
+
+
+def usual_positive(classes: Sequence[str], first: EvalSet) -> str | None:
+    """Of two classes: the one that the other negates, or that is named so, or else the rarer in the first table."""
+    if len(classes) != 2 or not task_of(first.examples).exclusive:
+        return None
+    for name, other in (classes, classes[::-1]):
+        if labels.key(name) in _POSITIVE or _is_negative(other, name):
+            return name
+    outputs = np.array([ours[0] for ours in first.class_map])[first.examples.labels]
+    return classes[int(np.bincount(outputs, minlength=2)[::-1].argmax())]
+
+
+def _is_negative(name: str, positive: str) -> bool:
+    key = labels.key(name)
+    return key in _NEGATIVE or bool(re.fullmatch(rf"no[nt]?[-_ ]?{re.escape(labels.key(positive))}", key))
+
+
+def as_yes_no(examples: Examples, positive: str, label_map: LabelMap | None) -> Examples:
+    """A table of any kind as the one question of a label, for a model that gives several."""
+    if not task_of(examples).exclusive:
+        found = labels.by_name(positive, examples.classes)
+        mapped = [at for at, name in enumerate(examples.classes) if positive in (label_map or {}).get(name, ())]
+        has_label = np.any([np.zeros(len(examples), bool), *map(examples.has_label, mapped or found)], axis=0)
+    else:
+        meanings = [(label_map or {}).get(name, [name])[0] for name in examples.classes]
+        is_yes = [labels.key(name) in (labels.key(positive), "1", "true", "yes") for name in meanings]
+        if not any(is_yes) and not all(_is_negative(name, positive) for name in meanings):
+            fix = f"Say what each means with `label_map={ ({examples.classes[0]: positive}) }`, or 'not {positive}'."
+            raise InputError(f"{examples.name} has no label {quoted(positive)}, only {listed(examples.classes)}. {fix}")
+        has_label = np.array(is_yes)[examples.labels]
+    return examples.relabelled(has_label.astype(np.int64), (f"not {positive}", positive))
+
+
+def with_positives_of(harmless: Predictions, other: Predictions) -> Predictions:
+    """A yes/no question on harmless rows alone, with the positive rows of another set."""
+    rows = np.flatnonzero(other.gold == 1)
+    answers = np.r_[harmless.answers, other.answers[rows]] == 1
+    return replace(
+        harmless,
+        probabilities=np.r_[harmless.probabilities, other.probabilities[rows]],
+        labels=np.r_[harmless.labels, other.labels[rows]],
+        groups=np.r_[harmless.groups, other.groups[rows] + harmless.groups.max() + 1],
+        decisions=np.c_[~answers, answers],
+    )
+
+
+def detection(question: Predictions, at_recall: float | None, own_threshold: float | None) -> Detection:
+    """`own_threshold` is the one by which the model decides, if it has one."""
+    positives = int(question.gold.sum())
+    chosen = own = _alarms(question.gold == 1, question.answers == 1, own_threshold)
+    if at_recall is not None and positives:
+        if not question.has_scores:
+            raise InputError("`at_recall` needs a model that gives probabilities, and this one gives labels alone.")
+        levels, recalls, _ = operating_points(question, np.ones((1, len(question.gold))))
+        at = first_reaching(recalls, at_recall)[0]
+        # A little lower, so that rounding in another batch does not lose the row that it was read from.
+        threshold = max(levels[at] * (1 - 1e-5), (levels[at] + levels[at + 1]) / 2 if at + 1 < len(levels) else 0)
+        chosen = _alarms(question.gold == 1, question.probabilities[:, 1] >= threshold, float(threshold))
+    sizes = {"positives": positives, "negatives": len(question.gold) - positives}
+    return cast(
+        Detection, {"positive": question.classes[1], **chosen, **sizes, "at_recall": at_recall, "as_it_decides": own}
+    )
+
+
+def _alarms(is_positive: Flags, is_flagged: Flags, threshold: float | None) -> Alarms:
+    positives, negatives = int(is_positive.sum()), int((~is_positive).sum())
+    caught, false_alarms = int(is_flagged[is_positive].sum()), int(is_flagged[~is_positive].sum())
+    return {
+        "threshold": threshold,
+        "false_alarms": false_alarms,
+        "false_alarm_rate": false_alarms / negatives if negatives else None,
+        "false_alarm_interval": wilson(false_alarms, negatives) if negatives else None,
+        "misses": positives - caught,
+        "recall": caught / positives if positives else None,
+        "recall_interval": wilson(caught, positives) if positives else None,
+    }
+
+
+@dataclass(frozen=True)
+class Detector(Predictor):
+    """A model with a threshold of the user's for one class or, if `alone`, seen through that label only."""
+
+    model: Predictor
+    positive: Positive
+    threshold: float | None = None
+    alone: bool = False
+
+    @property
+    def classes(self) -> Sequence[str]:
+        return [f"not {self.positive.name}", self.positive.name] if self.alone else self.model.classes
+
+    @property
+    def task(self) -> Task:
+        return SingleLabel() if self.alone else self.model.task
+
+    @property
+    def has_scores(self) -> bool:
+        return self.model.has_scores
+
+    def predict_proba(self, examples: Examples) -> Floats:
+        probabilities = self._all(examples)
+        share = probabilities[:, self.positive.output]
+        return np.c_[1 - share, share] if self.alone else probabilities
+
+    def decide(self, examples: Examples, probabilities: Floats) -> Flags:
+        if self.threshold is None:
+            given = self.model.decide(examples, self._all(examples))
+        else:
+            given = self.model.task.decide_at(self._all(examples), self.positive.output, self.threshold)
+        return np.c_[~given[:, self.positive.output], given[:, self.positive.output]] if self.alone else given
+
+    def threshold_of(self, output: int) -> float | None:
+        return self.model.threshold_of(self.positive.output) if self.threshold is None else self.threshold
+
+    def truncated(self, examples: Examples) -> int:
+        return self.model.truncated(examples)
+
+    def report_truncation(self, name: str, truncated: int, rows: int) -> None:
+        self.model.report_truncation(name, truncated, rows)
+
+    @cached_property
+    def _all(self) -> Callable[[Examples], Floats]:
+        """The model's own probabilities. A decision follows them at once, so the last are kept."""
+        return lru_cache(maxsize=1)(self.model.predict_proba)

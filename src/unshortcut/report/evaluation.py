@@ -1,0 +1,90 @@
+"""The report of `evaluate`: for each set, the outcome, four counts and the models' curves."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from unshortcut.evaluation.metrics import operating_points
+from unshortcut.records import Detection, Notes, Scores
+from unshortcut.report import tables
+from unshortcut.report.pages import render
+from unshortcut.report.results import Evaluations
+from unshortcut.tasks import Predictions
+
+_CURVE_POINTS = 201
+_MISTAKES = 20
+
+
+class Count(NamedTuple):
+    title: str
+    value: int
+    detail: str
+
+
+def evaluation_page(model: str, results: Evaluations, predictions: Mapping[str, Sequence[Predictions]]) -> str:
+    """`predictions` has the model's for each set, and then any baseline's. The sets with a verdict come first."""
+    sections = []
+    for record in sorted(results, key=lambda record: "verdict" not in record):
+        name, scores = record["name"], cast(Scores, record)
+        sides = {"this model": scores} | ({"baseline": record["baseline"]} if "baseline" in record else {})
+        sections.append(
+            {
+                "record": record,
+                "counts": _alarm_counts(record) if "detection" in record else _mistake_counts(predictions[name]),
+                "curves": [_curve(own) for own in predictions[name]],
+                "points": [_point(own["detection"]) for own in sides.values() if "detection" in own],
+                "tables": [
+                    tables.scores_table(sides),
+                    tables.detection_table({name: scores}, {name: record.get("baseline")}),
+                ],
+                "slices": tables.slices_table(
+                    {name: scores}, {name: record["baseline"]} if "baseline" in record else None
+                ),
+                "mistakes": results.worst_rows(_MISTAKES, name),
+            }
+        )
+    return render("evaluate.html", model=model, sections=sections)
+
+
+def _alarm_counts(record: Notes) -> list[Count]:
+    sides = {" before": record["baseline"], " after": record} if "baseline" in record else {"": record}
+    false_alarms, misses = [], []
+    for when, found in ((when, scores["detection"]) for when, scores in sides.items()):
+        false_alarms.append(
+            Count(f"False alarms{when}", found["false_alarms"], f"of {found['negatives']:,} harmless rows")
+        )
+        misses.append(Count(f"Misses{when}", found["misses"], f"of {found['positives']:,} “{found['positive']}” rows"))
+    return [*false_alarms, *misses]
+
+
+def _mistake_counts(sides: Sequence[Predictions]) -> list[Count]:
+    ours, total = sides[0].correct, f"of {len(sides[0].correct):,} rows"
+    if len(sides) == 1:
+        return [Count("Right", int(ours.sum()), total), Count("Mistakes", int((~ours).sum()), total)]
+    theirs = sides[1].correct
+    return [
+        Count("Mistakes before", int((~theirs).sum()), total),
+        Count("Mistakes after", int((~ours).sum()), total),
+        Count("Fixed", int((ours & ~theirs).sum()), "wrong before, right now"),
+        Count("Broken", int((theirs & ~ours).sum()), "right before, wrong now"),
+    ]
+
+
+def _curve(predictions: Predictions) -> str:
+    """The ROC curve as SVG points in percent: with several classes, the mean of each against the rest."""
+    grid, curves = np.linspace(0, 1, _CURVE_POINTS) ** 2, []  # denser where a detector works
+    for own in predictions.questions if predictions.has_scores else ():
+        for target in own.targets[-1:] if len(own.targets) == 2 else own.targets:
+            question = own.against_rest("", target[0])
+            if 0 < question.gold.mean() < 1:
+                _, recalls, false_alarms = operating_points(question, np.ones((1, len(question.gold))))
+                curves.append(np.interp(grid, np.r_[0, false_alarms[0]], np.r_[0, recalls[0]]))
+    points = zip(np.r_[0, grid], np.r_[0, np.mean(curves, axis=0)], strict=True) if curves else ()
+    return " ".join(f"{100 * x:.2f},{100 - 100 * y:.2f}" for x, y in points)
+
+
+def _point(found: Detection) -> tuple[float, float] | None:
+    if found["false_alarm_rate"] is None or found["recall"] is None:
+        return None
+    return round(100 * found["false_alarm_rate"], 2), round(100 - 100 * found["recall"], 2)
