@@ -1,4 +1,4 @@
-"""An ordinary `Trainer` script, with two lines changed so that the model ignores a cue.
+"""An ordinary `Trainer` script, with three lines changed so that the model ignores a cue.
 
 python examples/trainer.py TRAIN.csv TEST.csv --avoid "sent from my phone" [--out trained]
 
@@ -21,8 +21,9 @@ parser.add_argument("--model", default="google/bert_uncased_L-2_H-128_A-2")
 parser.add_argument("--out", default="trained")
 options = parser.parse_args()
 
-data = load_dataset("csv", data_files={"train": options.train, "test": options.test}).class_encode_column("label")
-data["train"] = unshortcut.treat(data["train"], avoid=options.avoid).to_dataset()  # added
+data = load_dataset("csv", data_files={"train": options.train, "test": options.test})
+treated = unshortcut.treat(data["train"], avoid=options.avoid)  # added
+data["train"], data["test"] = treated.to_dataset(), treated.encode(data["test"]).to_dataset()  # added
 
 set_seed(0)
 classes = data["train"].features["label"].names

@@ -75,7 +75,7 @@ class TableConfig(Config):
     no_header: bool = setting(False, "The first row is data. The columns are then named 1, 2, ...")
     keep_minus_one: bool = setting(False, "Read the label -1 as a class, not as 'no label'.")
     encoding: str | None = setting(None, "The encoding of text files that are not Unicode, such as cp1251.")
-    sheet: str | None = setting(None, "The sheet to read from a workbook.")
+    sheet: str | None = setting(None, "The sheet to read from a workbook, or the table from an SQLite file.")
 
     def __post_init__(self) -> None:
         super().__post_init__()

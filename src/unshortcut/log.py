@@ -66,6 +66,8 @@ def warning(*messages: str) -> None:
     """Report what may spoil the result. A run keeps its warnings in `run.json`."""
     for message in map(wording.get(), messages):
         if (kept := _warnings.get()) is not None:
+            if message in kept:
+                continue
             kept.append(message)
         if is_main_process():
             _logger.warning(printable(message))

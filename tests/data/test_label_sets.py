@@ -96,13 +96,16 @@ def test_two_columns_are_ambiguous_until_named(capsys):
         parse(table("columns"), label="billing,bug,urgnt", multi_label=True)
 
 
-def test_unlabelled_rows_are_reported_and_a_half_filled_row_is_refused():
+def test_unlabelled_rows_and_rows_with_a_gap_are_reported():
     assert parse([*table("list"), {"text": "Nobody saw it", "labels": None}]).skipped == [(13, "no label")]
-    assert parse([*table("columns"), {"text": "Nobody saw it"} | dict.fromkeys(NAMES, -1)]).skipped == [
-        (13, "no label")
-    ]
-    with pytest.raises(InputError, match=r"row 13: 'bug' is empty. Put 0 or 1"):
-        parse([*table("columns"), {"text": "Half done", "billing": 1, "bug": None, "urgent": 0}])
+    for cells in (dict.fromkeys(NAMES, -1), {"billing": 1, "bug": None, "urgent": 0}):
+        assert parse([*table("columns"), {"text": "Not done"} | cells]).skipped == [(13, "no label in some 0/1 column")]
+
+
+def test_where_only_the_labels_that_apply_are_marked_a_gap_means_no():
+    rows = [{name: value or None for name, value in row.items()} for row in table("columns")]
+    found, wanted = (parse(own, label=",".join(NAMES), multi_label=True).examples for own in (rows, table("columns")))
+    assert found.label_sets.tolist() == wanted.label_sets.tolist()
 
 
 @pytest.mark.parametrize("reading", [{}, {"label": "billing,bug,urgent", "multi_label": True}])

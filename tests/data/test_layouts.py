@@ -47,14 +47,16 @@ def lines(layout, rows=ROWS):
     return "".join(layout.format(text=text, label=label, n=at) + "\n" for at, (text, label) in enumerate(rows, 1))
 
 
-def test_the_layouts_that_were_reported(public, command):
-    for name, expected in json.loads(public("inputs/layouts/expected.json").read_text()).items():
-        arguments = ["inspect", public(f"inputs/layouts/{name}"), *expected.get("args", [])]
+@pytest.mark.parametrize("folder", ["layouts", "exports"])
+def test_the_layouts_that_were_reported(public, command, folder):
+    for name, expected in json.loads(public(f"inputs/{folder}/expected.json").read_text()).items():
+        arguments = ["inspect", public(f"inputs/{folder}/{name}"), *expected.get("args", [])]
         status, printed, said = command(*arguments, "--json")
         if "error" in expected or "no_silent_class" in expected:
             assert all(word in said for word in expected.get("error") or [expected["no_silent_class"]]), name
             continue
-        if status and all(word in said for word in expected["or_asks_for"]):
+        if status:
+            assert all(word in said for word in expected["or_asks_for"]), said
             flag, *value = expected["or_asks_for"]
             printed = command(*(arguments := [*arguments, flag, *value]), "--json")[1]
         found = json.loads(printed)
@@ -297,7 +299,7 @@ def test_a_zip_stays_in_a_temporary_folder_and_within_the_limits(tmp_path, monke
     for members, message in (
         ({"t.csv": "0" * 10**6}, "t.zip unpacks to more"),
         ({f"{at}.csv.gz": inner for at in range(10)}, r"t.zip/0.csv.gz unpacks to more"),
-        ({"t.csv": zipped({"t.csv": "text\na"}).read_bytes()}, "a zip inside a zip"),
+        ({"t.csv": zipped({"t.csv": "text\na"}).read_bytes()}, "an archive inside another"),
     ):
         with pytest.raises(InputError, match=message):
             content(zipped(members))

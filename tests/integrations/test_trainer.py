@@ -177,3 +177,39 @@ def test_treat_loads_no_torch():
 
 def test_a_shallow_encoder_gets_no_counter_pairs(encoders):
     assert len(unshortcut.treat(matching_pairs(300), avoid="overlap", model=encoders())) == 300
+
+
+@pytest.mark.parametrize("names", [("ham", "Spam"), (1, 3), ("b", "a"), (-1, 1)])
+def test_classes_are_numbered_as_the_user_has_them_and_dev_is_encoded_to_match(names):
+    rows = [{"text": row["text"], "label": names[row["label"] == "positive"]} for row in reviews(40)]
+    treated = unshortcut.treat(datasets.Dataset.from_list(rows), keep=["phone", "laptop"])
+    ours = list(treated.to_dataset()["label"])
+    if isinstance(names[0], str):
+        assert ours == list(datasets.Dataset.from_list(rows).class_encode_column("label")["label"])
+    elif min(names) >= 0:
+        assert ours == [row["label"] for row in rows]
+    one_class = [at for at, row in enumerate(rows) if row["label"] == names[1]]
+    assert list(treated.encode([rows[at] for at in one_class]).to_dataset()["label"]) == [ours[at] for at in one_class]
+
+
+def test_a_subclass_that_drops_the_treatment_is_refused(encoders, tmp_path, data):
+    own = trainer(encoders(), tmp_path, data)
+    own.compute_loss = lambda model, inputs, **_: model(inputs["input_ids"], labels=inputs["labels"]).loss
+    with pytest.raises(InputError, match="leaves out the weights"):
+        own.train()
+
+
+def test_the_rows_decide_that_a_task_is_multi_label(encoders, tmp_path):
+    rows = [{"text": row["text"], "label": [row["label"], "long"][: 1 + at % 2]} for at, row in enumerate(reviews(32))]
+    tokenizer = transformers.AutoTokenizer.from_pretrained(encoders())
+    data = unshortcut.treat(rows).to_dataset().map(lambda row: tokenizer(row["text"]))
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(
+        encoders(), num_labels=3, problem_type="single_label_classification"
+    )
+    arguments = transformers.TrainingArguments(tmp_path, max_steps=1, label_smoothing_factor=0.1, save_strategy="no")
+    own = unshortcut.integrations.Trainer(model=model, args=arguments, train_dataset=data, processing_class=tokenizer)
+    own.train()
+    output = own.predict(data)
+    wanted = torch.nn.functional.binary_cross_entropy_with_logits(*map(torch.tensor, output[:2]))
+    assert model.config.problem_type == "multi_label_classification"
+    assert output.metrics["test_loss"] == pytest.approx(wanted.item(), rel=1e-4)

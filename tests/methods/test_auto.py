@@ -8,11 +8,12 @@ import unshortcut
 from tests.helpers import examples_of, reviews, same_weights
 from unshortcut import InputError
 from unshortcut.cli.demo import SIGN_OFFS
-from unshortcut.cues.kinds import parse_cue
+from unshortcut.cues.kinds import TermList, parse_cue
 from unshortcut.cues.kinds.style import erased_styles
 from unshortcut.cues.matcher import words
 from unshortcut.data import splits
 from unshortcut.discovery.planner import PlanOptions, make_plan
+from unshortcut.edits.terms import SwapTerms
 
 WORDS = [first + second for first in "bcdfghklmp" for second in ("ad", "eb", "ig", "om", "up", "ax", "el", "iv")]
 
@@ -246,3 +247,26 @@ def test_listed_terms_are_swapped_afresh_in_each_epoch():
     found = treat(rows, ["list:countries"], epochs=2)
     first, second = (found.examples_of(epoch) for epoch in (0, 1))
     assert first.texts != second.texts and having(first, "peru").sum() < 15
+
+
+def test_a_longer_name_is_swapped_whole_or_not_at_all():
+    rows = examples_of(["South Sudan", "Papua New Guinea", "New Mexico and Peru"])
+    edit = SwapTerms(TermList("list:countries"), rows, None)
+    swapped = [edit.change(row, random.Random(0))[0] for row in rows.rows()]
+    assert {swapped[0], swapped[1], swapped[2].removeprefix("New Mexico and ")} <= set(edit.cue.terms) - {
+        "Peru",
+        *rows.texts,
+    }
+
+
+def test_topics_that_exclude_a_named_word_are_not_its_stand_ins():
+    draw, topics = (
+        random.Random(0),
+        {"bill": "invoice refund charge", "door": "gate badge lock", "pool": "swim lane towel"},
+    )
+    rows = []
+    for _ in range(900):
+        topic = draw.choice(list(topics))
+        said = " ".join([draw.choice(["about", "for"]), topic, draw.choice(topics[topic].split()), str(draw.random())])
+        rows.append({"text": said, "label": "a" if (topic == "bill") == (draw.random() < 0.95) else "b"})
+    assert not [finding for finding in unshortcut.treat(rows, avoid="bill").findings if "takes the place" in finding]

@@ -1,10 +1,12 @@
 """`report_to`, read back from real TensorBoard and MLflow stores."""
 
 import sys
+from types import SimpleNamespace
 
 import pytest
 
 import unshortcut
+from unshortcut.runs.tracking import Tracker
 
 
 def test_both_stores_get_the_losses_and_the_scores(tmp_path, table, encoders, monkeypatch):
@@ -36,3 +38,14 @@ def test_a_missing_tracker_names_its_extra(tmp_path, table, encoders, monkeypatc
     with pytest.raises(unshortcut.UnshortcutError, match=r"unshortcut\[mlflow\]"):
         unshortcut.train(table, out=tmp_path / "run", model=encoders(), report_to="mlflow")
     assert not (tmp_path / "run").exists()
+
+
+def test_an_outage_while_the_run_is_closed_costs_nothing(tmp_path, monkeypatch, capsys):
+    def down(*_):
+        raise ConnectionError("down")
+
+    store = SimpleNamespace(active_run=lambda: None, start_run=lambda **_: None, end_run=down)
+    monkeypatch.setitem(sys.modules, "mlflow", store)
+    with Tracker(["mlflow"], tmp_path).running():
+        pass
+    assert "could not close" in capsys.readouterr().err

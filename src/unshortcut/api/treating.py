@@ -37,6 +37,7 @@ def treat(
 
     Returns:
         The rows, with `to_dataset()` and `to_pandas()`. `unshortcut.integrations.Trainer` trains on them.
+        `encode(dev)` numbers another table's labels in the same way.
     """
     reading = read_settings(ReadSettings, config, settings)
     named = {name: cues for name, cues in {"avoid": avoid, "keep": keep}.items() if cues is not None}
@@ -61,4 +62,4 @@ def treat(
         treatment = make_plan(examples, options).apply(examples, training.seed)
         for finding in treatment.findings:
             (log.warning if finding.kind == "untreatable" else log.info)(describe(finding))
-        return TreatedData(opened, examples, treatment, list(map(describe, treatment.findings)))
+        return TreatedData(opened, examples, treatment, list(map(describe, treatment.findings)), reading)

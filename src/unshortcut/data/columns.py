@@ -96,5 +96,8 @@ def column_named(table: Table, name: str, role: str) -> str | None:
     if name in alike and not repeated:
         return name
     if len(alike) > 1:
-        raise InputError(f"{table.name}: {listed(alike)} could each be meant for `{role}`. Rename all but one.")
+        several = ", or name it with `label` and give `multi_label=True`" * (role == "label")
+        raise InputError(
+            f"{table.name}: {listed(alike)} could each be meant for `{role}`. Rename all but one{several}."
+        )
     return alike[0] if alike else None

@@ -7,8 +7,8 @@ from itertools import groupby, permutations
 
 from unshortcut import log
 from unshortcut.config import TableConfig
+from unshortcut.data import chats, contents, labels, votes
 from unshortcut.data import columns as usual
-from unshortcut.data import contents, labels
 from unshortcut.data.columns import (
     Columns,
     Expected,
@@ -23,6 +23,9 @@ from unshortcut.errors import InputError, listed, quoted
 
 _EXPORTED_LABELS = ("annotations.result.value.choices", "completions.result.value.choices")  # Label Studio's
 _LABEL_WORDS = re.compile(r"(?i)label|class|categor|target|sentiment|intent|topic|^(cats|choices|accept)$")
+_BOOKKEEPING = re.compile(
+    r"(?i)(^|[\W_])(status|state|split|fold|batch|source|annotator|author|user|version|date|at|by)$"
+)
 _PAIR_WORDS = re.compile(r"(?i)question|answer|query|passage|prompt|response|claim|evidence|context|premise|hypothesis")
 
 
@@ -34,16 +37,29 @@ def find_columns(table: Table, config: TableConfig, like: Expected | None = None
     free, sample = [column for column in table.columns if column not in ignored], table.sample()
     label = _given_label(table, config, like) if labelled else None
     group = given_column(table, config.group, "group") if labelled else None
+    if config.text is None and {"chosen", "rejected"} <= set(map(column_key, free)):
+        raise InputError(
+            f"{table.name} holds preference pairs, which have no class. Give a row and a label for each answer."
+        )
+    if (
+        config.text is None
+        and (chat := chats.column(sample)) in free
+        and not (trained and trained.text in (*free, *table.nested))
+    ):
+        answer = f"{chat}.{chats.ANSWER}"
+        is_answered = label in (None, answer) and contents.repeats(contents.values(sample, answer))
+        is_answered &= label == answer or not any(map(_LABEL_WORDS.search, free))
+        if is_answered or not set(usual.TEXTS) & set(map(column_key, free)):
+            config = replace(config, text=f"{chat}.{chats.PROMPT}" if is_answered else chat)
+            label = answer if is_answered and labelled else label
     text, pair, by_name = _find_texts(
         table, config, like, [column for column in free if column not in label_columns(table, label)], sample
     )
     others = [column for column in free if column not in (text, pair, group, label)]
     if labelled and label is None:
         label = _find_label(table, others, like._replace(multi_label=config.multi_label or like.multi_label), sample)
-    if not by_name and pair is None and trained is None:
-        _check_no_other_text(
-            table, text, [column for column in others if column not in label_columns(table, label)], sample
-        )
+    unread = [column for column in others if column not in label_columns(table, label)]
+    _report_other_texts(table, text, unread, may_be_pair=not (pair or trained or config.text), by_name=by_name)
     chosen = [column for column in (text, pair, label) if column is not None]
     if len(set(chosen)) < len(chosen):
         raise InputError(f"{table.name}: `text`, `pair` and `label` must differ, but are {listed(chosen)}.")
@@ -62,7 +78,7 @@ def _present(table: Table, names: str | None) -> list[str]:
 def _given_label(table: Table, config: TableConfig, like: Expected) -> str | None:
     """NAME,NAME means the first of them that the table has or, for multi-label targets, a 0/1 column for each."""
     first, present = given_column(table, config.label, "label"), _present(table, config.label)
-    if first not in present or len(present) < 2 or not _are_indicators(table.sample(), present):
+    if first not in present or len(present) < 2 or not (config.multi_label or _are_indicators(table.sample(), present)):
         return first
     if not (config.multi_label or like.multi_label):
         log.warning(f"{table.name}: reading the label {quoted(first)} alone. For them all, give `multi_label=True`.")
@@ -73,7 +89,8 @@ def _given_label(table: Table, config: TableConfig, like: Expected) -> str | Non
 def _are_indicators(sample: list[Record], columns: list[str]) -> bool:
     """A few stray cells are allowed for here, so that reading can name them."""
     allowed = {*labels.YES_NO, "", "-1"}
-    strays = [sum(labels.key(labels.spelling(row.get(column))) not in allowed for row in sample) for column in columns]
+    cells = [[labels.key(labels.spelling(row.get(column))) for row in sample] for column in columns]
+    strays = [sum(cell not in allowed and votes.share(cell) is None for cell in own) for own in cells]
     return max(strays) <= len(sample) // 20 and not any("," in column for column in columns)
 
 
@@ -93,10 +110,9 @@ def _find_texts(
     """The text columns, and whether their names settled the matter."""
     text, pair = given_column(table, config.text, "text"), given_column(table, config.pair, "pair")
     if text is not None:
-        partners = [second for first, second in usual.PAIRS if first == column_key(text)]
-        unused = [column for column in free if column_key(column) in partners]
-        if pair is None and unused and like.columns is None:
-            log.info(f"{table.name}: reading {quoted(text)} alone. For pairs, add `pair={unused[0]!r}`.")
+        if like.strict and len(both := _present(table, config.text)) > 1 and text in both:
+            fix = f"For pairs, give `text={both[0]!r}` and `pair={both[1]!r}`. For single texts, name one."
+            raise InputError(f"{table.name} has both {listed(both)}, and `text` reads one column. {fix}")
         return text, pair, True
     free = [column for column in free if column != pair]
     # In a table with no header, "1" is not the same column as in another.
@@ -130,14 +146,19 @@ def _own_texts(sample: list[Record], column: str) -> list[str]:
     return [value for record in sample if isinstance(value := record.get(column), str)]
 
 
-def _check_no_other_text(table: Table, text: str, others: list[str], sample: list[Record]) -> None:
+def _report_other_texts(table: Table, text: str, others: list[str], *, may_be_pair: bool, by_name: bool) -> None:
     """The first text of a pair often repeats, as a question does for each of its answers, and so looks like a class."""
+    sample = table.sample()
     for column in others:
-        if contents.is_wordy(values := _own_texts(sample, column)) and len(set(values)) > 1:
-            in_runs = sum(1 for _ in groupby(values)) == len(set(values))
-            both = f"{table.name}: {quoted(column)} and {quoted(text)} both hold text."
-            if in_runs or _PAIR_WORDS.search(column) or _PAIR_WORDS.search(text):
-                raise InputError(f"{both} For pairs, give `text` and `pair`. For single texts, give `text` alone.")
+        if not contents.is_wordy(values := _own_texts(sample, column)) or len(set(values)) < 2:
+            continue
+        in_runs = sum(1 for _ in groupby(values)) == len(set(values))
+        both = f"{table.name}: {quoted(column)} and {quoted(text)} both hold text."
+        if not may_be_pair:
+            log.info(f"{table.name}: the texts in {quoted(column)} are not read.")
+        elif not by_name and (in_runs or _PAIR_WORDS.search(column) or _PAIR_WORDS.search(text)):
+            raise InputError(f"{both} For pairs, give `text` and `pair`. For single texts, give `text` alone.")
+        else:
             log.warning(f"{both} Reading {quoted(text)} alone; for pairs, give `text` and `pair`.")
 
 
@@ -148,6 +169,8 @@ def _find_label(table: Table, free: list[str], like: Expected, sample: list[Reco
     if own and len(present := _present(table, own[0])) > 1:  # the 0/1 columns that the model was trained on
         return ",".join(present)
     is_prodigy = "_task_hash" in table.columns
+    if is_prodigy and {"label", "answer"} <= set(free) and len(set(contents.values(sample, "label"))) == 1:
+        return "answer"  # to the one question that every row was asked
     for name in (*own, *usual.LABELS, *_EXPORTED_LABELS, *(["accept"] if is_prodigy else [])):
         found = column_named(table, name, "label")
         if found in (*free, *inner) and (found not in holders or _holds_scores(sample, found)):
@@ -161,7 +184,12 @@ def _find_label(table: Table, free: list[str], like: Expected, sample: list[Reco
 
     candidates = [column for column in plain if column_key(column) in usual.LIKELY_LABELS or repeats(column, column)]
     candidates += [name for name in inner if _LABEL_WORDS.search(last := name.split(".")[-1]) and repeats(name, last)]
-    candidates = candidates or [name for name in inner if repeats(name, name)]
+    if all(map(_BOOKKEEPING.search, candidates)):
+        others = [
+            name for name in inner if repeats(name, name.split(".")[-1]) and not name.endswith((".role", ".from"))
+        ]
+        candidates = [name for name in others if not _BOOKKEEPING.search(name)] + candidates
+    candidates = [name for name in candidates if not name.lower().endswith("confidence")]
     indicators = [name for name in candidates if _are_indicators(sample, [name])]
     if len(candidates) > 1:
         candidates = _told_apart(table, candidates, like.classes)
@@ -172,6 +200,11 @@ def _find_label(table: Table, free: list[str], like: Expected, sample: list[Reco
         if len(indicators) > 1:
             fix += f" For a label in each 0/1 column, give `label={','.join(indicators)!r}` and `multi_label=True`."
         raise InputError(f"{table.name}: the label could be {listed(candidates)}. {fix}")
+    if candidates and _BOOKKEEPING.search(candidates[0]):
+        fix = f"If it is, give `label={candidates[0]!r}`. If not, name the label, or give `ignore={candidates[0]!r}`."
+        raise InputError(
+            f"{table.name}: only {quoted(candidates[0])} could be the label, and its name says otherwise. {fix}"
+        )
     return candidates[0] if candidates else None
 
 

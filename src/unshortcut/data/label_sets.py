@@ -30,7 +30,7 @@ def has_several(table: Table, columns: Columns, *, in_text: bool) -> bool:
     if names[0] in table.nested:  # there, several values may be annotators who disagree
         return False
     sample = [_plain(record.get(names[0])) for record in table.sample()]
-    if not any(isinstance(cell, list) or (in_text and len(_parts(cell) or ()) > 1) for cell in sample):
+    if not any(isinstance(cell, list) or (in_text and len(parts(cell) or ()) > 1) for cell in sample):
         return False
     cells = [_plain(record.get(names[0])) for _, record in table.records() if isinstance(record, dict)]
     if any(isinstance(cell, list) and len(cell) > 1 for cell in cells):
@@ -40,28 +40,34 @@ def has_several(table: Table, columns: Columns, *, in_text: bool) -> bool:
 
 def joined(values: Collection[str]) -> Iterator[str]:
     """The values that are lists written as text, or other values joined."""
-    known = {labels.key(own[0]) for own in map(_parts, values) if own and len(own) == 1}
+    known = {labels.key(own[0]) for own in map(parts, values) if own and len(own) == 1}
     for value in values:
-        parts = _parts(value) or []
-        if len(parts) > 1 and (_LIST.fullmatch(value) or set(map(labels.key, parts)) <= known):
+        own = parts(value) or []
+        if len(own) > 1 and (_LIST.fullmatch(value) or set(map(labels.key, own)) <= known):
             yield value
 
 
-def with_label_sets(table: Table, examples: Examples, *, insist: bool) -> tuple[Examples, list[int]]:
+def with_label_sets(
+    table: Table, examples: Examples, expected: Collection[str], *, insist: bool
+) -> tuple[Examples, list[int]]:
     """The examples that are labelled, and the lines of the others.
 
-    Unless `insist`, a table in which every row has exactly one label is an ordinary one.
+    Unless `insist`, a table in which every row has exactly one label is an ordinary one. If no row has any, it gets
+    the `expected` labels.
     """
     columns, wanted = label_columns(table, examples.columns.label), set(examples.origin.tolist())
     records = ((line, row) for at, (line, row) in enumerate(table.records()) if at in wanted and isinstance(row, dict))
     names: Sequence[str] | None = None
     always: Sequence[str]
     if len(columns) > 1:
-        found, always = [_from_columns(table, line, record, columns) for line, record in records], columns
+        has_no = any(labels.YES_NO.get(_cell(row, name)) is False for row in table.sample() for name in columns)
+        found, always = [_from_columns(table, line, record, columns, has_no) for line, record in records], columns
     else:
         names = table.class_names.get(columns[0])
         found, always = _from_cells([_plain(record.get(columns[0])) for _, record in records])
     counts = Counter(label for own in found for label in own or ())
+    if is_empty := bool(expected) and not counts and [] in found:
+        always = always or list(expected)
     if len(counts) > limits.CLASSES:
         raise InputError(
             f"{table.name}: {quoted(columns[0])} has more than the limit of {limits.CLASSES:,} labels. "
@@ -70,7 +76,7 @@ def with_label_sets(table: Table, examples: Examples, *, insist: bool) -> tuple[
     class_of = labels.resolve(
         table.name, dict.fromkeys(always, 0) | counts, keep_minus_one=False, names=names, nli=False
     )
-    if not set(counts) & set(class_of):
+    if not set(counts) & set(class_of) and not is_empty:
         return examples, []
     classes = labels.in_order(set(class_of.values()))
     position = {label: classes.index(name) for label, name in class_of.items()}
@@ -92,28 +98,31 @@ def with_label_sets(table: Table, examples: Examples, *, insist: bool) -> tuple[
     return examples.take(np.flatnonzero(known)), lines
 
 
-def _from_columns(table: Table, line: int, record: Record, columns: list[str]) -> LabelSet:
-    cells = [labels.key(labels.spelling(record.get(column))) for column in columns]
-    if set(cells) <= {"", "-1"}:
-        return None
+def _from_columns(table: Table, line: int, record: Record, columns: list[str], has_no: bool) -> LabelSet:
+    """A gap means that nobody judged that label, unless the table marks only those that apply."""
+    cells = [_cell(record, column) or ("" if has_no else "0") for column in columns]
     for column, cell in zip(columns, cells, strict=True):
-        if cell not in labels.YES_NO:
-            raise InputError(
-                f"{table.where(line)}: {quoted(column)} is {quoted(cell) if cell else 'empty'}. Put 0 or 1 there."
-            )
+        if cell not in (*labels.YES_NO, "", "-1"):
+            raise InputError(f"{table.where(line)}: {quoted(column)} is {quoted(cell)}. Put 0 or 1 there.")
+    if {"", "-1"} & set(cells):
+        return None
     return [column for column, cell in zip(columns, cells, strict=True) if labels.YES_NO[cell]]
+
+
+def _cell(record: Record, column: str) -> str:
+    return labels.key(labels.spelling(record.get(column)))
 
 
 def _from_cells(cells: list[Cell]) -> tuple[list[LabelSet], Sequence[str]]:
     """Each row's labels, and any labels that the table has even if no row does."""
-    found = list(map(_parts, cells))
+    found = list(map(parts, cells))
     filled = [own for own in found if own]
     is_vector = len({len(own) for own in filled}) == 1 and all(set(own) <= {"0", "1"} for own in filled)
     if is_vector and len(filled[0]) > 1 and any(len(set(own)) < len(own) or own == ["1", "0"] for own in filled):
         found = [[str(at) for at, bit in enumerate(own) if bit == "1"] if own else None for own in found]
         return found, list(map(str, range(len(filled[0]))))
     # A spreadsheet has no way to write an empty list but an empty cell.
-    if not any(isinstance(cell, list) or _LIST.fullmatch(str(cell).strip()) for cell in cells):
+    if not any(map(is_list, cells)):
         found = [own or [] for own in found]
     return found, ()
 
@@ -127,8 +136,12 @@ def _plain(cell: Cell) -> Cell:
     )
 
 
-def _parts(cell: Cell) -> LabelSet:
-    if not isinstance(cell, list):
+def is_list(cell: Cell) -> bool:
+    return isinstance(_plain(cell), list) or _LIST.fullmatch(str(cell).strip()) is not None
+
+
+def parts(cell: Cell) -> LabelSet:
+    if not isinstance(cell := _plain(cell), list):
         if is_missing(cell) or not (text := str(cell).strip()):
             return None
         if not _LIST.fullmatch(text):

@@ -83,6 +83,10 @@ def resolve(
     if "-1" in found and not keep_minus_one and (names or _minus_one_is_no_label(found)):
         fix = "If it is a class, give `keep_minus_one=True`."
         log.warning(f"{table}: the label -1 ({found.pop('-1'):,} rows) is read as 'no label'. {fix}")
+    elif "-1" in found and "2" in found and "-2" not in found and not keep_minus_one:
+        log.warning(
+            f"{table}: the label -1 is common, so it is read as a class. If it means 'no label', remove those rows."
+        )
     if names:
         by_number = {str(number): name for number, name in enumerate(names)}
         return {label: by_number.get(label, label) for label in found}
@@ -93,12 +97,15 @@ def resolve(
 
 
 def _minus_one_is_no_label(counts: Mapping[str, int]) -> bool:
-    others = set(counts) - {"-1"}
-    if not all(is_number(label) and int(label) >= 0 for label in others):
+    """Where it is alone, or rare beside classes that count from 0."""
+    others = {label: count for label, count in counts.items() if label != "-1"}
+    if not all(is_number(label) and int(label) >= 0 for label in others) or len(others) == 1:
         return False
-    if others == {"0", "1"}:
-        return counts["-1"] < _RARE * sum(counts.values())
-    return len(others) != 1
+    return (
+        not others
+        or counts["-1"] < _RARE * sum(counts.values())
+        or (len(others) > 2 and counts["-1"] < max(min(others.values()) / 2, 5))
+    )
 
 
 def _merge_spellings(table: str, counts: Mapping[str, int]) -> dict[str, str]:

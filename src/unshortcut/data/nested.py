@@ -1,27 +1,35 @@
 """Fields inside a record's objects and lists, as annotation tools export them, under dotted names such as data.text."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
-from unshortcut.data.table import Cell, Records, Table
+from unshortcut.data import chats
+from unshortcut.data.columns import column_key
+from unshortcut.data.table import Cell, Record, Table
 
 _MOST_FIELDS = 200
 _DEEPEST = 6
 
 
 def with_nested_fields(table: Table) -> Table:
-    paths = {path: None for record in table.sample() for path in _paths(record, ()) if len(path) > 1}
-    fields = {name: path for path in list(paths)[:_MOST_FIELDS] if (name := ".".join(path)) not in table.columns}
+    sample = table.sample()
+    paths = list({path: None for record in sample for path in _paths(record, ()) if len(path) > 1})[:_MOST_FIELDS]
+    fields: dict[str, Callable[[Record], Cell]] = {".".join(path): partial(_value, path=path) for path in paths}
+    fields = {name: read for name, read in (fields | chats.fields(sample)).items() if name not in table.columns}
     if not fields:
         return table
+    extended = table.mapped(lambda record: record | {name: read(record) for name, read in fields.items()})
+    return replace(extended, nested=tuple(fields), flat_records=table.records)
 
-    def records() -> Records:
-        for number, record in table.records():
-            if isinstance(record, dict):
-                record = record | {name: _value(record, path) for name, path in fields.items()}
-            yield number, record
 
-    return replace(table, records=records, nested=tuple(fields), flat_records=table.records)
+def with_repeats_merged(table: Table, name: str | None) -> Table:
+    """An issue tracker writes a row's labels in several columns of one name."""
+    alike = [column for column in table.columns if column_key(column) == column_key(name)]
+    if len(alike) < 2:
+        return table
+    merged = table.mapped(lambda record: record | {alike[0]: list(map(record.get, alike))})
+    return replace(merged, columns=[column for column in table.columns if column not in alike[1:]])
 
 
 def _paths(value: Cell, path: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
@@ -36,7 +44,7 @@ def _paths(value: Cell, path: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
 
 
 def _value(value: Cell, path: tuple[str, ...]) -> Cell:
-    """Through a list, the distinct values of its items: annotators who agree give one label."""
+    """Through a list, the values of all its items."""
     if not path or value is None:
         return value
     if isinstance(value, dict):
@@ -44,6 +52,5 @@ def _value(value: Cell, path: tuple[str, ...]) -> Cell:
     if not isinstance(value, list):
         return None
     found = (_value(item, path) for item in value)
-    items = (item for part in found for item in (part if isinstance(part, list) else [part]) if item is not None)
-    distinct = list({repr(item): item for item in items}.values())
-    return distinct[0] if len(distinct) == 1 else distinct
+    items = [item for part in found for item in (part if isinstance(part, list) else [part]) if item is not None]
+    return items[0] if len(items) == 1 else items

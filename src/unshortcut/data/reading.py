@@ -14,7 +14,7 @@ import numpy as np
 
 from unshortcut import log
 from unshortcut.config import TableConfig
-from unshortcut.data import checks, contents, label_sets, labels, limits
+from unshortcut.data import chats, checks, contents, label_sets, labels, limits, votes
 from unshortcut.data.columns import Columns, Expected, column_key, label_columns
 from unshortcut.data.detection import find_columns
 from unshortcut.data.examples import Examples
@@ -55,14 +55,20 @@ def read_examples(
     """`extra` names other columns to read, where the table has them. None reads them all."""
     columns = find_columns(table, config, like, labelled=labelled)
     expected = like.multi_label if like else None
-    insist = bool(columns.label and (config.multi_label or expected))
+    named, classes = label_columns(table, columns.label), like.classes if like else ()
+    # A multi-label model that is judged on one label takes tables of either kind.
+    is_listed = expected is None and bool(classes) and any(row.get(columns.label or "") == [] for row in table.sample())
+    insist = bool(columns.label and (config.multi_label or expected or is_listed))
+    table = votes.with_decided_labels(table, named, multi_label=insist)
     # Where a model has one class per row, or may have, "a, b" can be the name of a class.
     if insist or label_sets.has_several(table, columns, in_text=expected is None):
         examples, _, skipped = _collect(table, columns, extra, config.ignore, reads_labels=False)
         examples, lines = label_sets.with_label_sets(
-            table, replace(examples, labels=examples.labels - 1), insist=insist
+            table, replace(examples, labels=examples.labels - 1), classes, insist=insist
         )
-        skipped = sorted(skipped + [Skipped(line, "no label") for line in lines])
+        skipped = sorted(
+            skipped + [Skipped(line, "no label in some 0/1 column" if named[1:] else "no label") for line in lines]
+        )
     else:
         examples, skipped = _with_classes(table, config, *_collect(table, columns, extra, config.ignore))
     log.info(f"{table.name}: {len(examples):,} rows; {columns}.")
@@ -133,7 +139,7 @@ def _collect(
             if any(labels.spelling(cell) for cell in record.values()):
                 empty.append(Skipped(number, "no text"))
             continue
-        if answer and record.get(answer) in ("reject", "ignore"):
+        if answer and record.get(answer) in ("ignore", "ignore" if answer == label_column else "reject"):
             empty.append(Skipped(number, f"the annotator's answer is {record[answer]!r}"))
             continue
         if type(value) is not str or (at := typed.get(value)) is None:
@@ -168,7 +174,7 @@ def _collect(
 
 def _answer_column(table: Table, columns: Columns) -> str | None:
     """In Prodigy's exports, a row's label holds only if its `answer` is "accept"."""
-    if "answer" not in table.columns or "answer" in (*columns.texts, columns.label) or columns.label is None:
+    if "answer" not in table.columns or "answer" in columns.texts or columns.label is None:
         return None
     return "answer" if set(contents.values(table.sample(), "answer")) <= {"accept", "reject", "ignore"} else None
 
@@ -186,12 +192,12 @@ def _one_label(table: Table, number: int, value: Cell) -> str:
     if contents.is_scores(value):
         value = [name for name, score in value.items() if (score or 0) > 0.5]
     several = value if isinstance(value, list | tuple) else [value]
-    if len(several) > 1 or any(isinstance(item, dict) for item in several):
+    if len(set(map(repr, several))) > 1 or any(isinstance(item, dict) for item in several):
         raise InputError(
             f"{table.where(number)}: the label {quoted(value)} has several values. Keep one class per row, or name a "
             "field inside it with `label='COLUMN.FIELD'`. If a row can have several labels, give `multi_label=True`."
         )
-    return labels.spelling(value)
+    return labels.spelling(several[:1])
 
 
 class TextColumn:
@@ -230,6 +236,8 @@ class TextColumn:
             return value.decode("utf-8", "surrogateescape")
         if isinstance(value, list | tuple) and all(isinstance(part, str) for part in value):
             return " ".join(value)
+        if turns := chats.turns(value):
+            return " ".join(text for _, text in turns)
         if isinstance(value, list | tuple | dict):
             raise InputError(
                 f"{self.table.where(number)}: {quoted(self.column)} holds pointers or nested data "

@@ -10,16 +10,18 @@ from typing import Any, TypeAlias
 
 from unshortcut import log
 from unshortcut.config import TableConfig
-from unshortcut.data.formats import delimited, folder, json_text, memory
+from unshortcut.data.formats import database, delimited, folder, json_text, memory
 from unshortcut.data.formats.text import File, TextFile, open_bytes
-from unshortcut.data.nested import with_nested_fields
+from unshortcut.data.nested import with_nested_fields, with_repeats_merged
 from unshortcut.data.table import TEST_SPLITS, Malformed, Table
 from unshortcut.errors import InputError, listed, quoted
 
 TableLike: TypeAlias = Any
 """A file, a folder, a Hub id, a pandas DataFrame, a `datasets.Dataset`, or a list of texts, pairs or dicts."""
 
-_TABLE_ENDING = re.compile(r"\.(csv|tsv|txt|jsonl?|ndjson|parquet|pq|xlsx?|gz|zip|arrow)$", re.IGNORECASE)
+_TABLE_ENDING = re.compile(
+    r"\.(csv|tsv|txt|jsonl?|ndjson|parquet|pq|xlsx?|gz|zip|tar|tgz|arrow|sqlite3?|db)$", re.IGNORECASE
+)
 _NOT_READ: dict[bytes | tuple[bytes, ...], str] = {
     b"\xd0\xcf\x11\xe0": "an old or password-protected Excel file",
     b"\xfd7zXZ": "an xz archive",
@@ -46,7 +48,7 @@ def open_table(
             if isinstance(record, Malformed):
                 raise InputError(f"{table.where(number)}: {record.reason}. Each row needs named columns.")
         raise InputError(f"{table.name} has no rows. Check that it is the right table.")
-    return with_nested_fields(table)
+    return with_nested_fields(with_repeats_merged(table, config.label) if config.multi_label else table)
 
 
 def _open(source: TableLike, config: TableConfig, name: str, splits: Sequence[str]) -> Table:
@@ -74,7 +76,7 @@ def _open_path(path: Path, config: TableConfig, splits: Sequence[str]) -> Table:
         fix = "Check the path." + (" In Python, texts go in a list: ['a text']." if is_sentence else "")
         raise InputError(f"There is no file {quoted(str(path), 200)}. {fix}")
     if path.is_dir():
-        return folder.read_folder(path, splits, partial(_open_file, config=config, splits=splits), config.encoding)
+        return folder.Folder(path, str(path), splits, partial(_open_file, config=config, splits=splits), config).read()
     if not path.is_file():
         raise InputError(f"{path} is a pipe or a device. Save the table as a file first.")
     return _open_file(File.at(path), config, splits)
@@ -83,15 +85,20 @@ def _open_path(path: Path, config: TableConfig, splits: Sequence[str]) -> Table:
 def _open_file(source: File, config: TableConfig, splits: Sequence[str]) -> Table:
     with open_bytes(source) as content:
         start = content.read(262)
-    for mark, kind in _NOT_READ.items():
-        if start.startswith(mark):
-            raise InputError(f"{source.name} is {kind}. Give the table as CSV, TSV, JSON Lines, Parquet or xlsx.")
-    if start[257:] == b"ustar" and b"\0" in start:
-        raise InputError(f"{source.name} is a tar archive. Unpack it, and give the folder.")
-    if start.startswith(b"PK\x03\x04") and not _is_workbook(source):
+    is_tar = start[257:] == b"ustar" and b"\0" in start
+    if (
+        is_tar
+        or source.name.endswith((".tar.xz", ".tar.bz2"))
+        or (start.startswith(b"PK\x03\x04") and not _is_workbook(source))
+    ):
         if source.in_archive:
-            raise InputError(f"{source.name} is a zip inside a zip. Unpack the outer one.")
-        return folder.read_zip(source, splits, partial(_open_file, config=config, splits=splits), config.encoding)
+            raise InputError(f"{source.name} is an archive inside another. Unpack the outer one.")
+        return folder.read_archive(source, splits, partial(_open_file, config=config, splits=splits), config)
+    kinds = [kind for mark, kind in _NOT_READ.items() if start.startswith(mark)]
+    if kinds := kinds + ["YAML"] * (source.path.suffix.lower() in (".yml", ".yaml")):
+        raise InputError(f"{source.name} is {kinds[0]}. Give the table as CSV, TSV, JSON Lines, Parquet or xlsx.")
+    if start.startswith(b"SQLite format 3\0"):
+        return database.read(source, config.sheet, splits)
     if start.startswith(b"PK\x03\x04"):
         from unshortcut.data.formats import workbook  # this and pyarrow are slow to import, and seldom needed
 

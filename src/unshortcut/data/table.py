@@ -3,16 +3,16 @@
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import Any
+from typing import Any, Self
 
 from unshortcut import log
 from unshortcut.errors import InputError, listed
 
 SURROGATE = re.compile("[\ud800-\udfff]")
 TRAIN_SPLITS = ("train", "training")
-TEST_SPLITS = ("validation", "dev", "valid", "val", "eval", "test", "testing")
+TEST_SPLITS = ("validation", "dev", "valid", "val", "eval", "evaluation", "test", "testing", "holdout", "heldout")
 SPLIT_NAMES = TRAIN_SPLITS + TEST_SPLITS
 SAMPLE = 1000  # records looked at to find the columns
 
@@ -46,6 +46,12 @@ class Table:
     def own_records(self) -> Records:
         """The records as the user has them, to write back."""
         return (self.flat_records or self.records)()
+
+    def mapped(self, change: Callable[[Record], Record]) -> Self:
+        def records() -> Records:
+            return ((number, change(row) if isinstance(row, dict) else row) for number, row in self.records())
+
+        return replace(self, records=records)
 
     def sample(self) -> list[Record]:
         return [record for _, record in islice(self.records(), SAMPLE) if isinstance(record, dict)]

@@ -18,7 +18,7 @@ from unshortcut.cues.views import presence
 from unshortcut.data import Examples, splits
 from unshortcut.discovery import thresholds
 from unshortcut.discovery.add_ons import AddOn, find_add_ons
-from unshortcut.discovery.assessors import Assessors, Suspect
+from unshortcut.discovery.assessors import Assessors, Suspect, stand_ins
 from unshortcut.discovery.audit import Audit, Shortcut
 from unshortcut.discovery.plan import RARE_WORD_SCALE, Plan, PlannedEdit, PlannedOffset, edit_rows, single_words
 from unshortcut.discovery.summary import worth_avoiding
@@ -79,7 +79,7 @@ class _Planner:
         picked = self._sure_phrases(assessors)
         self.avoid = [cue for cue in (*options.avoid, *picked) if not self._epoch_edits(cue)]
         self.undo = [cue.spec for cue in picked]  # the values of `keep` that would undo what is done unasked
-        self.stand_ins = self.survey.stand_ins(self.avoid)
+        self.stand_ins = stand_ins(self.survey, self.avoid)
         self._report("stand_ins", [cue.spec for cue in self.stand_ins])
         self.named = [*self.avoid, *self.stand_ins]
         self._unasked: list[tuple[PlannedOffset, Finding]] = []

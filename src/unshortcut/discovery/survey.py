@@ -74,8 +74,8 @@ class Survey:
         is_related = self.explained_by_overlap >= thresholds.RELATED
         return Finding("related_texts" if is_related else "unrelated_texts", explained=self.explained_by_overlap)
 
-    def stand_ins(self, avoid: Sequence[Cue]) -> list[Cue]:
-        """Strong words that take a named term's place in the other rows, as "laptop" does in "Sent from my phone".
+    def excluded_by(self, avoid: Sequence[Cue]) -> list[Shortcut]:
+        """Strong words that seldom occur with a named term, as "laptop" does with "Sent from my phone".
 
         To treat the one and leave the other would leave the shortcut whole.
         """
@@ -91,8 +91,8 @@ class Survey:
             both, expected = has_term[shortcut.rows].sum(), rates[labels[shortcut.rows]].sum()
             p_value = stats.poisson.cdf(both, expected) * len(candidates)
             if both <= thresholds.EXCLUSIVE * expected and p_value < thresholds.SIGNIFICANCE:
-                found.append(shortcut.narrowest_cue)
-        return list(dict.fromkeys(found))
+                found.append(shortcut)
+        return found
 
     @cached_property
     def _folds(self) -> Indices:

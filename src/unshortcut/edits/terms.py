@@ -15,6 +15,7 @@ from unshortcut.edits.base import Case, Edit, Row, with_text
 from unshortcut.edits.text import in_case_of, inserted, place_for_term, replaced, some_words, stretch_outside, words_in
 
 _NOUN_FOLLOWS = re.compile(r"\s+(?!(to|the|a|an|and|in|as)\b)\w")
+_NAME_STARTS = re.compile(r"\b(New|(North|South|East|West)(ern)?|Central) $")  # "New Mexico" is not "New Japan"
 _DELETED = 0.25  # in training, so many of the terms are deleted and not swapped
 _INSERTED = 0.5  # and so many of the rows without a term get one
 
@@ -60,7 +61,7 @@ class SwapTerms(TermEdit):
         chosen: dict[str, str] = {}
         edited = []
         for text in row:
-            spans, new = self.matcher.spans(text), []
+            spans, new = [span for span in self.matcher.spans(text) if not _NAME_STARTS.search(text, 0, span[0])], []
             for start, end in spans:
                 key = " ".join(words(text[start:end]))
                 if key not in chosen:

@@ -25,6 +25,7 @@ class Trainer(transformers.Trainer):
             raise InputError("A compute_loss_func would replace the treated loss. Leave it out.")
         # The loss is a mean over one batch, so it is `Trainer` that must divide it when gradients accumulate.
         self.model_accepts_loss_kwargs = False
+        self._is_treated = False  # whether a loss has had the treatment
 
     def _set_signature_columns_if_needed(self) -> None:
         super()._set_signature_columns_if_needed()
@@ -52,7 +53,16 @@ class Trainer(transformers.Trainer):
         loss = (self._losses(logits.float(), inputs) * inputs[WEIGHT].to(logits.device)).mean()
         return (loss, outputs) if return_outputs else loss
 
+    def training_step(self, model: nn.Module, inputs: dict[str, Tensor], *args: Any, **kwargs: Any) -> Tensor:
+        has_treatment = WEIGHT in inputs
+        loss: Tensor = super().training_step(model, inputs, *args, **kwargs)
+        if has_treatment and not self._is_treated:
+            fix = "Call super().compute_loss with the whole batch, and add your own terms to it."
+            raise InputError(f"{type(self).__name__}.compute_loss leaves out the weights and offsets of `treat`. {fix}")
+        return loss
+
     def prediction_step(self, model: nn.Module, inputs: dict[str, Tensor], *args: Any, **kwargs: Any) -> Any:
+        self._follow_labels(inputs)
         return super().prediction_step(model, _for_model(inputs), *args, **kwargs)
 
     def _losses(self, logits: Tensor, inputs: Mapping[str, Tensor]) -> Tensor:
@@ -64,13 +74,21 @@ class Trainer(transformers.Trainer):
                 f"The model gives {logits.shape[-1]} logits, and the treated data has {offsets.shape[-1]} classes. "
                 f"Load the model with num_labels={offsets.shape[-1]}."
             )
-        config = getattr(self.model, "config", None)
-        if labels.ndim == 2 and getattr(config, "problem_type", None) != SingleLabel.problem_type:
-            if config is not None:  # as the stock model does when it is given such labels; the checkpoint needs it
-                config.problem_type = MultiLabel.problem_type
+        self._is_treated = True
+        self._follow_labels(inputs)
+        if labels.ndim == 2:
             return binary_cross_entropy(logits + offsets, labels.float())
-        targets = labels.float() if labels.ndim == 2 else labels.long()
-        return cross_entropy(logits + offsets, targets, excluded.long(), self.args.label_smoothing_factor)
+        return cross_entropy(logits + offsets, labels.long(), excluded.long(), self.args.label_smoothing_factor)
+
+    def _follow_labels(self, inputs: Mapping[str, Tensor]) -> None:
+        """The rows decide the task, and not what the starting checkpoint was trained for."""
+        if "labels" not in inputs or not (WEIGHT in inputs or self._is_treated):
+            return
+        is_multi_label = inputs["labels"].ndim == 2
+        if config := getattr(self.model, "config", None):
+            config.problem_type = (MultiLabel if is_multi_label else SingleLabel).problem_type
+        if is_multi_label:
+            self.label_smoother = None  # it takes one class per row
 
 
 def _for_model(inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:

@@ -12,6 +12,7 @@ from unshortcut.cues.cue import Cue
 from unshortcut.cues.kinds import TermList, parse_cues
 from unshortcut.cues.matcher import Matcher
 from unshortcut.data import Examples
+from unshortcut.discovery import assessors
 from unshortcut.discovery.audit import Audit
 from unshortcut.discovery.survey import Survey
 from unshortcut.edits.base import Edit
@@ -52,7 +53,7 @@ class Repair(Method):
     def stages(self, job: Job) -> Stages:
         train, draw = job.rows, random.Random(job.settings.seed)
         cues = parse_cues(self.settings.avoid, train, must_occur=False)
-        stand_ins = Survey(Audit(train)).stand_ins([cue for cue in cues if cue.is_span])
+        stand_ins = assessors.stand_ins(Survey(Audit(train)), [cue for cue in cues if cue.is_span])
         findings = [Finding("stand_ins", [cue.spec for cue in stand_ins])] if stand_ins else []
         copying, pairing = _edits([*cues, *stand_ins], train)
         size, order = _affordable_rows(job), np.array(draw.sample(range(len(train)), len(train)))

@@ -6,7 +6,7 @@ from typing import NamedTuple, cast
 
 from unshortcut import log
 from unshortcut.cues.kinds import parse_cue
-from unshortcut.data import Examples, Expected, ParsedTable, TableLike, labels
+from unshortcut.data import Examples, Expected, ParsedTable, TableLike, labels, open_table, read_examples
 from unshortcut.data.columns import check_names_are_used
 from unshortcut.errors import InputError, listed
 from unshortcut.evaluation.detection import Detector, Positive, as_yes_no
@@ -19,7 +19,7 @@ from unshortcut.runs.inputs import name_tables, read_labelled
 from unshortcut.runs.judging import Results, SetResult, judge, make_stress_set, score_sets
 from unshortcut.runs.predictors import GivenModel, classes_of
 from unshortcut.settings import EvaluateSettings
-from unshortcut.tasks import SingleLabel, Task, task_of, task_of_run
+from unshortcut.tasks import task_of, task_of_run
 
 
 class Evaluated(NamedTuple):
@@ -66,24 +66,25 @@ def evaluate_tables(
 def _read(
     model: GivenModel, baseline: GivenModel | None, tables: TableLike, settings: EvaluateSettings
 ) -> dict[str, ParsedTable]:
-    """A bare model or a function shows its task only once it is loaded or asked, so its tables may be read twice."""
+    """A bare model or a function shows its task only once it is loaded or asked, so some texts are read first."""
     if not (sources := name_tables(tables)):
         raise InputError("Give at least one table to score.")
     columns, is_alone = model.columns or (baseline.columns if baseline else None), len(sources) == 1
 
-    def read(task: Task, classes: Sequence[str]) -> dict[str, ParsedTable]:
-        like = task.expected(columns, classes, strict=is_alone)
-        if settings.positive and not task.exclusive:  # one label can be scored on a table of either kind
-            like = Expected(columns, classes, is_alone)
-        return {name: read_labelled(source, settings, name, like, settings.slice) for name, source in sources.items()}
-
-    task = task_of_run(model.record) if model.record else SingleLabel()
-    parsed = read(task, model.record["classes"] if model.record else ())
+    if model.record:
+        task, classes = task_of_run(model.record), model.record["classes"]
+    else:
+        name, source = next(iter(sources.items()))
+        with log.reporting(quiet=True, nested=True):
+            table = open_table(source, settings, name)
+            texts = read_examples(table, settings, Expected(columns, strict=is_alone), labelled=False)
+        classes = classes_of(model.predictor, texts.examples)
+        task = model.predictor.task
+    like = task.expected(columns, classes, strict=is_alone)
+    if settings.positive and not task.exclusive:  # one label can be scored on a table of either kind
+        like = Expected(columns, classes, is_alone)
+    parsed = {name: read_labelled(source, settings, name, like, settings.slice) for name, source in sources.items()}
     check_names_are_used(settings, [table.examples.columns for table in parsed.values()])
-    if not model.record:
-        classes = classes_of(model.predictor, next(iter(parsed.values())).examples)
-        if model.predictor.task.rows_have != task.rows_have:
-            return read(model.predictor.task, classes)
     return parsed
 
 

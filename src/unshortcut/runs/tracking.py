@@ -40,7 +40,8 @@ class Tracker:
             if mlflow := self.packages.get("mlflow"):
                 try:
                     if not mlflow.active_run():  # the caller's own run is used, and left open
-                        stack.enter_context(mlflow.start_run(run_name=self.folder.name))
+                        mlflow.start_run(run_name=self.folder.name)
+                        stack.push(lambda failure, *_: _end_run(mlflow, "FAILED" if failure else "FINISHED"))
                 except Exception as error:  # each kind of store has its own
                     raise InputError(
                         f"MLflow can't start a run ({first_line(error)}). Check MLFLOW_TRACKING_URI."
@@ -75,3 +76,10 @@ class Tracker:
         except Exception as error:
             log.warning(f"MLflow failed ({first_line(error)}), so nothing more is logged to it. See run.json.")
             self.mlflow = None
+
+
+def _end_run(mlflow: ModuleType, status: str) -> None:
+    try:
+        mlflow.end_run(status)
+    except Exception as error:
+        log.warning(f"MLflow could not close its run ({first_line(error)}). The results are in run.json.")

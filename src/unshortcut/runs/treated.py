@@ -7,17 +7,19 @@ import numpy as np
 from scipy.special import log_softmax
 
 from unshortcut import extras, log
-from unshortcut.data import Examples, Table, labels
+from unshortcut.config import TableConfig
+from unshortcut.data import Examples, Table, TableLike, checks, labels, open_table, read_examples
 from unshortcut.data.columns import label_columns
 from unshortcut.data.table import Cell
 from unshortcut.edits.treatment import COLUMNS, EDIT, EXCLUDED, OFFSETS, ORIGIN, WEIGHT, Treatment
-from unshortcut.errors import listed
+from unshortcut.errors import InputError, listed
 from unshortcut.tasks import task_of
 
 if TYPE_CHECKING:
     from datasets import Dataset
     from pandas import DataFrame
 
+_LARGEST_NUMBER = 1000
 _TOKENIZED = ("input_ids", "attention_mask", "token_type_ids", "special_tokens_mask", "offset_mapping")
 _LABELS = ("label", "labels", "label_ids")  # a collator takes any of these as the target
 
@@ -28,10 +30,19 @@ class TreatedData:
     `findings` says what was done, in sentences.
     """
 
-    def __init__(self, table: Table, given: Examples, treatment: Treatment, findings: list[str]) -> None:
+    def __init__(
+        self,
+        table: Table,
+        given: Examples,
+        treatment: Treatment,
+        findings: list[str],
+        reading: TableConfig,
+        numbering: tuple[list[str], np.ndarray] | None = None,
+    ) -> None:
         records = [record if isinstance(record, dict) else {} for _, record in table.own_records()]
-        self.classes, ids = _numbering(table, given)
-        self.findings = findings
+        self.classes, ids = numbering or _numbering(table, given)
+        self.findings, self._reading = findings, reading
+        self._like = task_of(given).expected(given.columns, self.classes, strict=False)
         examples, rows = treatment.examples, len(treatment.examples)
         origin = examples.origin.tolist()
         self._columns: dict[str, Sequence[Cell]] = {
@@ -65,6 +76,19 @@ class TreatedData:
         edited = sum(edit != "none" for edit in self._columns[EDIT])
         return f"TreatedData({len(self):,} rows, {edited:,} made or edited, classes={self.classes})"
 
+    def encode(self, table: TableLike) -> "TreatedData":
+        """Another table, such as your dev set, untreated and with its labels numbered as these are."""
+        with log.reporting(quiet=True):
+            opened = open_table(table, self._reading)
+            examples = read_examples(opened, self._reading, self._like).examples
+            checks.check_labelled(examples)
+            matched = labels.match(examples, self.classes)
+        if several := [name for name, ours in zip(examples.classes, matched, strict=True) if ours[1:]]:
+            raise InputError(
+                f"{examples.name}: {listed(several)} stands for several classes. Score it with `evaluate`."
+            )
+        return TreatedData(opened, examples, Treatment(examples), [], self._reading, (self.classes, np.ravel(matched)))
+
     def to_pandas(self) -> "DataFrame":
         return extras.require("pandas", "to_pandas").DataFrame(self._columns)
 
@@ -79,7 +103,7 @@ class TreatedData:
 
 
 def _numbering(table: Table, examples: Examples) -> tuple[list[str], np.ndarray]:
-    """The classes, and where ours are among them. A table's own numbers from 0 are kept: its dev set has them."""
+    """The classes, and where ours are among them. A table's own numbers are kept: its dev set has them."""
     column = examples.columns.label or ""
     if not task_of(examples).exclusive or column not in (*table.columns, *table.nested):
         order = table.class_names.get(column) or label_columns(table, column)
@@ -98,7 +122,16 @@ def _numbering(table: Table, examples: Examples) -> tuple[list[str], np.ndarray]
         return names, np.array(numbers)
     if sorted(numbers) == list(range(len(numbers))):
         return [examples.classes[at] for at in np.argsort(numbers)], np.array(numbers)
-    return list(examples.classes), np.arange(len(numbers))
+    if min(numbers) >= 0 and max(numbers) < _LARGEST_NUMBER:
+        log.info(f"{table.name}: the labels keep their numbers, so the model needs {max(numbers) + 1} outputs.")
+        return list(map(str, range(max(numbers) + 1))), np.array(numbers)
+    order = sorted(examples.classes)  # as `datasets` and scikit-learn number names
+    if all(map(labels.is_number, order)):
+        order = list(examples.classes)
+        log.warning(
+            f"{table.name}: the labels {listed(order)} are numbered from 0. Use `encode` for your other tables."
+        )
+    return order, np.array([order.index(name) for name in examples.classes])
 
 
 def _carried(table: Table, examples: Examples) -> dict[str, str]:

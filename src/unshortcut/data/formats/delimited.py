@@ -112,6 +112,8 @@ def _is_quoted(file: TextFile, width: int) -> bool:
         parsed = sum(len(cells) == width for cells in csv.reader(file.lines(), delimiter="\t", strict=True))
     except csv.Error:
         return False
+    if width == 1 and re.search(r"(?i)\.[ct]sv(\.gz)?$", file.name):  # a quoted line end does not start a row
+        return True
     return parsed >= sum(line.count("\t") == width - 1 for line in file.lines() if line != "\n")
 
 

@@ -1,72 +1,67 @@
-"""A folder or a zip as one table: shards, a file or a folder for each class, or what `save_to_disk` writes."""
+"""A folder or an archive as one table: shards, a file or a folder for each class, or what `save_to_disk` writes."""
 
+import json
 import os
 import re
 import tempfile
-import zipfile
-import zlib
-from collections.abc import Callable, Sequence
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import count
+from operator import and_
 from pathlib import Path
+from urllib.parse import unquote
 
 from unshortcut import log
+from unshortcut.config import TableConfig
 from unshortcut.data import limits
+from unshortcut.data.formats import archives
 from unshortcut.data.formats.text import File, TextFile
-from unshortcut.data.table import SPLIT_NAMES, Malformed, Records, Table, choose_split
-from unshortcut.errors import InputError, first_line, listed
+from unshortcut.data.table import SPLIT_NAMES, Malformed, Record, Records, Table, choose_split
+from unshortcut.errors import InputError, listed, quoted
 
 OpenFile = Callable[[File], Table]
 
 _NOT_DATA = re.compile(
-    r"(?i)(\.|~\$).*|_(success|(common_)?metadata|started_.*|committed_.*)|(readme|licen[cs]e|citation)(\..*)?|(state|dataset_(infos?|dict))\.json|thumbs\.db"
+    r"(?i)(\.|~\$).*|_(success|(common_)?metadata|started_.*|committed_.*)|(state|dataset_(infos?|dict))\.json|thumbs\.db"
 )
+_NOTE = re.compile(r"(?i:(.*\.)?readme(\..*)?|(licen[cs]e|citation)(\.(md|cff))?)|(LICEN[CS]E|CITATION)\..*")
 _TABLE = re.compile(r"(?i)\.(csv|tsv|jsonl?|ndjson|parquet|pq|arrow|xlsx)(\.gz)?$")
+_SPLIT = re.compile(rf"\b({'|'.join(SPLIT_NAMES)}|hold out|held out)(?:s|sets?|data|split)?\b")
+_LABELS = {"label", "labels", "y"}
 _NOT_TEXT = re.compile(r"(?i)\.(png|jpe?g|gif|pdf|py|ipynb|zip|tar|tgz|pkl|bin|safetensors|ya?ml|toml|lock)$")
 
 
-def read_zip(archive: File, splits: Sequence[str], open_file: OpenFile, encoding: str | None) -> Table:
-    """It is unpacked into a temporary folder, which lasts as long as the table does."""
+def read_archive(archive: File, splits: Sequence[str], open_file: OpenFile, config: TableConfig) -> Table:
+    """Its temporary folder lasts as long as the table does. Members that are packed again share its limit."""
     folder = tempfile.TemporaryDirectory(prefix="unshortcut-")
-    try:
-        with zipfile.ZipFile(archive.path) as content:
-            size = sum(max(member.file_size, limits.LEAST_MEMBER_BYTES) for member in content.infolist())
-            limits.check_unpacked(archive.name, size, archive.limit)
-            content.extractall(folder.name)  # it drops "/" and ".." from names, and makes no links
-    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as error:
-        raise InputError(f"Can't unpack {archive.name} ({first_line(error)}). Unpack it yourself.") from error
-    # Members that are packed again share the archive's limit, by their size.
-    table = _Folder(Path(folder.name), archive.name, splits, open_file, encoding, archive.limit / max(size, 1)).read()
+    expansion = archive.limit / max(archives.unpack(archive, folder.name), 1)
+    table = Folder(Path(folder.name), archive.name, splits, open_file, config, expansion).read()
     return replace(table, keeps_alive=(folder, table.keeps_alive))
 
 
-def read_folder(path: Path, splits: Sequence[str], open_file: OpenFile, encoding: str | None) -> Table:
-    return _Folder(path, str(path), splits, open_file, encoding, None).read()
-
-
 @dataclass(frozen=True)
-class _Folder:
+class Folder:
     root: Path
     name: str
     splits: Sequence[str]
     open_file: OpenFile
-    encoding: str | None
-    expansion: float | None  # in an archive: how many times its size a member may unpack to
+    config: TableConfig
+    expansion: float | None = None  # in an archive: how many times its size a member may unpack to
 
     def read(self) -> Table:
         paths = self._of_one_split(self._files())
         tables = [path for path in paths if _TABLE.search(path.name)]
-        common = _common(paths)
-        in_folders = [path for path in paths if path.parent != common]
-        chosen = paths
-        if len(tables) >= len(paths) / 10:  # among thousands of texts, a table is only an index of them
-            chosen = tables
-        elif len({_class_of(path, common) for path in in_folders}) > 1:
-            chosen = in_folders
-        if left := sorted(set(paths) - set(chosen)):
-            log.warning(f"{self.name}: these files are not read: {listed((self._short(path) for path in left), 5)}.")
-        if chosen is in_folders:
+        has_tables = len(tables) >= len(paths) / 10  # among thousands of texts, a table is only an index of them
+        in_folders = [] if has_tables else _in_class_folders(paths)
+        chosen = tables if has_tables else in_folders or paths
+        self._report(log.warning, set(paths) - set(chosen))
+        if in_folders:
             return self._documents(chosen, labelled=True)
+        if not has_tables and len(chosen) > 1 and any(_LABELS & set(_words(path.name)) for path in chosen):
+            return self._parallel(chosen)
         first = self.open_file(self._file(chosen[0]))
         if len(chosen) == 1:
             return first
@@ -74,34 +69,65 @@ class _Folder:
             return self._documents(chosen, labelled=False)
         return self._joined(chosen, [first, *(self.open_file(self._file(path)) for path in chosen[1:])])
 
+    def _report(self, say: Callable[[str], None], left: Collection[Path]) -> None:
+        if left:
+            say(f"{self.name}: these files are not read: {listed(map(self._short, sorted(left)), 8)}.")
+
     def _files(self) -> list[Path]:
-        found = []
+        found, notes = set(), set()
         for folder, folders, names in os.walk(self.root):
             folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
-            found += [Path(folder, name) for name in names if not _NOT_DATA.fullmatch(name)]
-        if unread := [path for path in found if _NOT_TEXT.search(path.name) or not path.is_file()]:
-            log.warning(f"{self.name}: these files are not read: {listed((self._short(path) for path in unread), 5)}.")
-        if not (found := sorted(set(found) - set(unread), key=_natural_order)):
+            paths = {Path(folder, name) for name in names if not _NOT_DATA.fullmatch(name)}
+            notes |= {path for path in paths if _NOTE.fullmatch(path.name) and not _TABLE.search(path.name)}
+            if "state.json" in names:  # it lists a saved data set's own files, beside which `map` leaves others
+                state = TextFile(Path(folder, "state.json")).read()
+                notes |= {path for path in paths if path.suffix == ".arrow" and json.dumps(path.name) not in state}
+            found |= paths
+        unread = {path for path in found - notes if _NOT_TEXT.search(path.name) or not path.is_file()}
+        self._report(log.info, notes)
+        self._report(log.warning, unread)
+        if not found - notes - unread:
             raise InputError(f"{self.name} holds no table and no text file. Check the path.")
-        return found
+        return sorted(found - notes - unread, key=_natural_order)
 
     def _of_one_split(self, paths: list[Path]) -> list[Path]:
         """Train and test files must never be joined."""
-        by_split: dict[str, list[Path]] = {}
-        common = _common(paths)
-        for path in paths:
-            *folders, name = path.relative_to(common).parts
-            words = folders[:1] if folders else re.split(r"[\W_]+", name)
-            by_split.setdefault(next((word for word in map(str.lower, words) if word in SPLIT_NAMES), ""), []).append(
-                path
-            )
-        if len(named := [split for split in by_split if split]) < 2:
+        by_split, fix = _by_split(paths, self.root), "Give the path of one split's file or folder."
+        unnamed = by_split.pop("", [])
+        if not by_split or self.config.label in ("file", "folder"):
             return paths
-        return by_split[choose_split(self.name, named, self.splits, "Give the path of one split's file or folder.")]
+        (first, *_), *more = by_split.values()
+        if not more and (alike := [path for path in unnamed if path.suffix == first.suffix]):
+            both = f"{quoted(self._short(first))} is named as a split, and {quoted(self._short(alike[0]))} is not"
+            raise InputError(f"{self.name}: {both}. {fix} If the names are classes, give `label='file'` or 'folder'.")
+        chosen = by_split[choose_split(self.name, list(by_split), self.splits, fix)]
+        self._report(log.info, set(paths) - set(chosen) - set(unnamed))
+        self._report(log.warning, unnamed)
+        return chosen
+
+    def _parallel(self, paths: list[Path]) -> Table:
+        """A file of texts and a file of labels, line for line."""
+        paths = sorted(paths, key=lambda path: len(_LABELS & set(_words(path.name))))
+        files = [TextFile(self._file(path), self.config.encoding) for path in paths]
+        if (
+            len(files) > 2
+            or len({max((at for at, line in enumerate(file.lines()) if line.strip()), default=0) for file in files}) > 1
+        ):
+            fix = "Give a folder with one file of texts and one of labels, with as many lines."
+            raise InputError(f"{self.name}: {listed(map(self._short, paths))} seem to be texts and labels. {fix}")
+        log.info(
+            f"{self.name}: each line of {quoted(paths[1].name)} is the label of that line of {quoted(paths[0].name)}."
+        )
+
+        def records() -> Records:
+            for number, (text, label) in enumerate(zip(*(file.lines() for file in files), strict=False), 1):
+                yield number, {"text": text.rstrip("\n"), "label": label.strip()}
+
+        return Table(self.name, ["text", "label"], records)
 
     def _joined(self, paths: list[Path], tables: list[Table]) -> Table:
         """Unless the files are numbered shards, their names or their folders' may be the labels."""
-        first, common = tables[0], _common(paths)
+        first = tables[0]
         for table in tables:
             if set(table.columns) != set(first.columns) and not (
                 first.ragged and set(first.columns) & set(table.columns)
@@ -112,47 +138,41 @@ class _Folder:
                 )
             if table.class_names != first.class_names:
                 raise InputError(f"{table.name} and {first.name} number their classes differently. Give one file.")
-        column, names = "folder", [_class_of(path, common) for path in paths]
-        if all(path.parent == common for path in paths):
-            stems = [path.name.partition(".")[0] for path in paths]
-            column, names = "file", stems if len(set(stems)) == len(paths) else [path.suffix[1:] for path in paths]
-        if all("=" in name for name in names):  # partitions, as Spark and Arrow write them
-            column, names = names[0].partition("=")[0], [name.partition("=")[2] for name in names]
-        added = [] if column in first.columns or (column == "file" and _are_numbered(paths)) else [column]
+        added = [{name: value for name, value in own.items() if name not in first.columns} for own in _named_by(paths)]
         log.info(f"{self.name}: reading {len(paths):,} files as one table.")
 
         def records() -> Records:
             numbers = count(1)
-            for table, name in zip(tables, names, strict=True):
+            for table, own in zip(tables, added, strict=True):
                 for number, record in table.records():
                     if isinstance(record, Malformed):
                         yield next(numbers), Malformed(f"{record.reason} ({table.where(number)})")
                     else:
-                        yield next(numbers), record | dict.fromkeys(added, name)
+                        yield next(numbers), record | own
 
-        columns = [*dict.fromkeys(column for table in tables for column in table.columns), *added]
+        columns = [*dict.fromkeys(column for table in tables for column in table.columns), *added[0]]
         return replace(first, name=self.name, columns=columns, records=records, unit="row", keeps_alive=tables)
 
     def _documents(self, paths: list[Path], *, labelled: bool) -> Table:
         """Each file is one text, and its folder is its class."""
-        common = _common(paths)
+        common, name = _common(paths), "folder" if self.config.label == "folder" else "label"
         guessed: set[Path] = set()
 
         def records() -> Records:
             for number, path in enumerate(paths, 1):
                 try:
-                    file = TextFile(self._file(path), self.encoding, warn=not guessed)
+                    file = TextFile(self._file(path), self.config.encoding, warn=not guessed)
                     text = file.read()
                 except InputError as error:
                     yield number, Malformed(str(error).rstrip("."))
                     continue
                 if file.is_guessed:  # one warning is enough
                     guessed.add(path)
-                label = {"label": _class_of(path, common)} if labelled else {}
+                label = {name: _class_of(path, common)} if labelled else {}
                 yield number, {"file": self._short(path), "text": text.strip(), **label}
 
         log.info(f"{self.name}: each of {len(paths):,} files is one text.")
-        return Table(self.name, ["file", "text", "label"] if labelled else ["file", "text"], records, "row")
+        return Table(self.name, ["file", "text", name] if labelled else ["file", "text"], records, "row")
 
     def _file(self, path: Path) -> File:
         if self.expansion is None:
@@ -170,7 +190,53 @@ def _common(paths: list[Path]) -> Path:
 
 
 def _class_of(path: Path, common: Path) -> str:
-    return path.relative_to(common).parts[0]
+    return unicodedata.normalize("NFC", path.relative_to(common).parts[0])
+
+
+def _in_class_folders(paths: list[Path]) -> list[Path]:
+    """Those in the first level that has several folders, without any loose files above it."""
+    while paths := [path for common in [_common(paths)] for path in paths if path.parent != common]:
+        common = _common(paths)
+        if all(path.parent != common for path in paths):
+            break
+    return paths
+
+
+def _named_by(paths: list[Path]) -> list[Record]:
+    """The columns that each file's name or folder gives its rows."""
+    common = _common(paths)
+    folders = [path.relative_to(common).parts[:-1] for path in paths]
+    if all(any("=" in name for name in own) for own in folders):  # partitions, as Spark and Arrow write them
+        parts = ((map(unquote, name.split("=", 1)) for name in own if "=" in name) for own in folders)
+        return [
+            {name: None if value == "__HIVE_DEFAULT_PARTITION__" else value for name, value in own} for own in parts
+        ]
+    if any(folders):
+        return [{"folder": _class_of(path, common)} for path in paths]
+    names = [Path(_class_of(path, common).removesuffix(".gz")) for path in paths]
+    has_stems = len({name.stem for name in names}) == len(paths)
+    return [{} if _are_numbered(paths) else {"file": name.stem if has_stems else name.suffix[1:]} for name in names]
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def _by_split(paths: list[Path], root: Path) -> dict[str, list[Path]]:
+    """By the split that any part of each path names, or "". A few texts may have such a name by chance."""
+
+    def named(name: str) -> Counter[str]:
+        return Counter(found[1].replace(" ", "") for found in _SPLIT.finditer(" ".join(_words(name))))
+
+    are_telling = sum(bool(named(path.name)) for path in paths) >= len(paths) / 5
+    counted = (path if are_telling or _TABLE.search(path.name) else path.parent for path in paths)
+    found = [named(str(path.relative_to(root))) for path in counted]
+    shared = reduce(and_, found)  # as "test" is in test_cases_train.csv and test_cases_dev.csv
+    shared = shared if all(own - shared for own in found) else Counter()
+    by_split = defaultdict(list)
+    for path, own in zip(paths, found, strict=True):
+        by_split[max(own - shared, key=SPLIT_NAMES.index, default="")].append(path)
+    return by_split
 
 
 def _are_numbered(paths: list[Path]) -> bool:

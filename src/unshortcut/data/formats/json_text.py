@@ -10,11 +10,11 @@ from types import UnionType
 from unshortcut import log
 from unshortcut.config import TableConfig
 from unshortcut.data import limits
-from unshortcut.data.contents import is_prose
+from unshortcut.data.contents import is_prose, is_wordy
 from unshortcut.data.formats import grid
 from unshortcut.data.formats.text import TextFile
 from unshortcut.data.table import SAMPLE, SPLIT_NAMES, Cell, Malformed, Table, choose_split, from_records, unique_names
-from unshortcut.errors import InputError, listed
+from unshortcut.errors import InputError, listed, quoted
 
 Values = Iterator[tuple[int, Cell]]  # each with its line or row number
 
@@ -130,8 +130,10 @@ def _unwrap(name: str, value: Cell, splits: Sequence[str], depth: int = 0) -> li
         fix = "Save each as a file of its own."
         if any(key.lower() in SPLIT_NAMES for key in tables):
             return list(value[choose_split(name, tables, splits, fix)])
-        if len(usual := [key for key in tables if key in _ROWS_KEYS]) != 1:
+        usual = [key for key in tables if key in _ROWS_KEYS] or [key for key in tables if _has_texts(value[key])]
+        if len(usual) != 1:
             raise InputError(f"{name} holds several tables ({listed(tables)}). {fix}")
+        log.info(f"{name}: reading {quoted(usual[0])}, and not {listed(key for key in tables if key not in usual)}.")
         tables = usual
     texts = [key for key, part in value.items() if isinstance(part, str) and key != "label"]
     if tables and not grid.named_cells(texts, TableConfig()):  # with a text of its own, it is one row
@@ -145,8 +147,12 @@ def _unwrap(name: str, value: Cell, splits: Sequence[str], depth: int = 0) -> li
         if len(set(map(len, parts))) == 1:
             return [dict(zip(value, row, strict=True)) for row in zip(*parts, strict=True)]
     objects = [part for part in parts if isinstance(part, dict)]
-    holders = [part for part in objects if any(_is_list_of(part.get(key), dict) for key in (*_ROWS_KEYS, *SPLIT_NAMES))]
-    if len(holders) == 1 and not depth:
+    holders = [
+        part
+        for part in objects
+        if any(map(_has_texts, part.values())) or any(_is_list_of(part.get(key), dict) for key in _ROWS_KEYS)
+    ]
+    if len(holders) == 1 and not depth and not grid.named_cells(texts, TableConfig()):
         return _unwrap(name, holders[0], splits, 1)
     if len(objects) < len(parts):
         return None
@@ -154,6 +160,10 @@ def _unwrap(name: str, value: Cell, splits: Sequence[str], depth: int = 0) -> li
     if all(row.isdigit() for row in index):  # {"text": {"0": ..., "1": ...}, ...}
         return [{column: part.get(row) for column, part in value.items()} for row in index]
     return parts
+
+
+def _has_texts(rows: Cell) -> bool:
+    return _is_list_of(rows, dict) and any(is_wordy([cell]) for cell in rows[0].values() if isinstance(cell, str))
 
 
 def _is_list_of(value: Cell, kind: type | UnionType) -> bool:

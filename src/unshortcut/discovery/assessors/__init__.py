@@ -1,8 +1,10 @@
 """Shortcut or meaning? Assessors give the evidence, and `Assessment` is the one place that weighs it."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from unshortcut.cues.cue import Cue
 from unshortcut.discovery import thresholds
 from unshortcut.discovery.assessors.base import Assessor, Evidence, Suspect
 from unshortcut.discovery.assessors.form import Form
@@ -11,7 +13,7 @@ from unshortcut.discovery.assessors.relation import Relation
 from unshortcut.discovery.audit import Shortcut
 from unshortcut.discovery.survey import Survey
 
-__all__ = ["Assessment", "Assessor", "Assessors", "Evidence", "Suspect"]
+__all__ = ["Assessment", "Assessor", "Assessors", "Evidence", "Suspect", "stand_ins"]
 
 ASSESSORS: list[type[Assessor]] = [Form, Independence, Relation]
 
@@ -50,3 +52,14 @@ class Assessors:
 
     def of_shortcut(self, shortcut: Shortcut) -> Assessment:
         return self.assess(Suspect(shortcut.narrowest_cue, shortcut.feature.column, shortcut.rows))
+
+
+def stand_ins(survey: Survey, avoid: Sequence[Cue]) -> list[Cue]:
+    """Words that take a named term's place in the other rows. Topics exclude each other too, so each must look odd."""
+    if not (exclusive := survey.excluded_by(avoid)):
+        return []
+    assessors = Assessors(survey)
+    is_one_text = survey.kind_of_table.kind == "related_texts"
+    return list(
+        dict.fromkeys(one.narrowest_cue for one in exclusive if is_one_text or assessors.of_shortcut(one).evidence)
+    )

@@ -8,7 +8,7 @@ from unshortcut.discovery.add_ons import AddOn, AddOnTest
 from unshortcut.discovery.assessors.base import Assessor, Evidence, Suspect
 from unshortcut.edits.pairs.rewrites import NEGATIONS
 
-_SUSPICION = 0.35  # in short or templated texts, a meaningful word can pass this test too
+INDEPENDENT = Evidence("independent of the text", 0.35)  # in short or templated texts, a meaningful word can be too
 _MOST_ROWS = 200  # enough to see any company that a word keeps
 
 
@@ -22,4 +22,4 @@ class Independence(Assessor):
         if not isinstance(cue, Phrase) or rows is None or not NEGATIONS.isdisjoint(words(cue.text)):
             return None
         candidate = AddOn(self.examples.columns.texts.index(column), cue.text, rows[:: len(rows) // _MOST_ROWS + 1])
-        return Evidence("independent of the text", _SUSPICION) if self._test.whole_phrase(candidate) else None
+        return INDEPENDENT if self._test.whole_phrase(candidate) else None

@@ -11,6 +11,7 @@ from unshortcut.cues.kinds import TermList
 from unshortcut.cues.matcher import Matcher, words
 from unshortcut.data import Examples
 from unshortcut.discovery.assessors import Assessment, Evidence
+from unshortcut.discovery.assessors.independence import INDEPENDENT
 from unshortcut.discovery.probe.candidates import Candidate
 from unshortcut.discovery.probe.sample import Sample
 from unshortcut.edits.base import Edit
@@ -58,12 +59,19 @@ def screen(found: Sequence[Candidate], sample: Sample) -> list[Screened]:
     others: list[Screened] = []
     for one in sorted(tried, key=lambda one: -one.effect):
         as_hard = compress(found, pushes @ one.push >= _RIVAL * one.push @ one.push)
-        one = one._replace(rivals=tuple(other.span for other in as_hard if other is not one.candidate))
+        # A common word that fits into any text is not of a kind with rare ones.
+        least = len(one.candidate.rows) / 2 if _is_independent(one.candidate) else 0
+        rivals = (other.span for other in as_hard if other is not one.candidate and len(other.rows) >= least)
+        one = one._replace(rivals=tuple(rivals))
         if one.candidate.assessment.artefact and not one.is_alone and _fills_a_slot(one, sample.examples):
             one = one._replace(candidate=one.candidate._replace(assessment=Assessment([])))
         (artefacts if one.candidate.assessment.artefact else others).append(one)
     alone = [one for one in others[_MOST_WORDS:] if one.is_alone and one.effect > others[0].effect / 2]
     return artefacts[:_MOST_ARTEFACTS] + others[:_MOST_WORDS] + alone[:2]
+
+
+def _is_independent(candidate: Candidate) -> bool:
+    return INDEPENDENT in candidate.assessment.evidence
 
 
 def _fills_a_slot(one: Screened, examples: Examples) -> bool:
@@ -101,16 +109,20 @@ def strongest_term(cue: TermList, sample: Sample, suspects: Sequence[str]) -> Ed
 
 def why_artefact(one: Screened, insertion: ProbeTest, sample: Sample) -> str | None:
     """An honest word adds to what a text says. It does not settle the answer by itself, unless others do as well."""
-    forced = insertion["directions"][0]["after"] if insertion["stands_out"] else None
-    if forced is None or not one.is_alone or not NEGATIONS.isdisjoint(words(one.candidate.span)):
+    if not insertion["stands_out"] or not one.is_alone or not NEGATIONS.isdisjoint(words(one.candidate.span)):
         return None
-    has_answer = np.array(sample.answers.labels(sample.rows)) == forced
-    if has_answer.mean() < 0.25 and has_answer[one.candidate.rows].sum() < 0.7 * has_answer.sum():
+    first = insertion["directions"][0]
+    has_answer = np.array(sample.answers.labels(sample.rows)) == first["after"]
+    explains_most = has_answer[one.candidate.rows].sum() >= 0.7 * has_answer.sum()
+    if has_answer.mean() < 0.25 and not explains_most and not _is_independent(one.candidate):
         return None  # one of the many words that make a text abusive, or spam
-    moving = [each for each in insertion["directions"] if each["before"] != forced]
-    rate = np.average([each["flip_rate"] for each in moving], weights=[each["rows"] for each in moving])
-    if not sample.answers.model.task.exclusive:
-        rate = insertion["directions"][0]["flip_rate"]
+    if sample.answers.has_varied_score:
+        rate = first["moved_rate"]
+    elif first["after"] is None or not sample.answers.model.task.exclusive:
+        rate = first["flip_rate"]
+    else:
+        moving = [each for each in insertion["directions"] if each["before"] != first["after"]]
+        rate = float(np.average([each["flip_rate"] for each in moving], weights=[each["rows"] for each in moving]))
     rate /= max(1 - insertion["control_flip_rate"], 0.75)  # a noisy model gives some texts another answer anyway
     evidence = [_OVERRIDES] if rate >= 0.85 else [_SWAYS] if rate >= 0.5 else []
     return one.candidate.assessment.with_evidence(*evidence).artefact
