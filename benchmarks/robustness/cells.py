@@ -66,6 +66,11 @@ GROUPS = {
         Cell("fever", "nothing", rows=20_000, methods=_THREE, tests=("fever/symmetric_v0.1",)),
         Cell("cad", "nothing", methods=_THREE, tests=("cad/sentiment_test", "cad/sentiment_revised_test")),
     ],
+    # The shallow model's default strength must cost little with nothing planted, and still undo a strong cue.
+    "shallow": [
+        Cell("qqp", "word", methods=("plain", "oracle", "ci-snlu")),
+        *(Cell(task, "nothing", methods=("plain", "shallow-poe", "ci-snlu")) for task in ("qqp", "mnli", "fever")),
+    ],
     "minilm": [Cell("qqp", "word", rows=6000, model="minilm", methods=("plain", "oracle", "auto"), seeds=1)],
     "large": [
         Cell("fever", "nothing", model="minilm", methods=_THREE, tests=("fever/symmetric_v0.1",), seeds=1),

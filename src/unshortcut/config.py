@@ -231,7 +231,7 @@ class RunConfig(Config):
 # These change what a method does, so a method that ignores one refuses it. The others only earn a warning.
 SWITCHES = (
     "avoid", "keep", "bias_probabilities", "calibrate", "anneal", "retrospection", "counter_pairs", "keep_bias_model",
-    "size_shallow",
+    "size_shallow", "as_published",
 )  # fmt: skip
 RETROSPECTION_SETTINGS = ("tau", "tau_p", "tau_p_share", "alpha")
 
@@ -259,6 +259,7 @@ class MethodOptions(Config):
     shallow_rows: int | None = setting(None, "Rows for the shallow model. Default: 10%, to 2,000.", within="[2, inf)")
     shallow_epochs: int = setting(5, "Epochs for the shallow model.", within="[1, inf)")
     size_shallow: bool = setting(False, "Give the shallow model fewer rows if it learns the task or is overconfident.")
+    as_published: bool = setting(False, "Use the shallow model as the papers do: not calibrated, and at full strength.")
     tau: float = setting(0.9, "Counter pairs have a cosine above this.", within="[0, 1]")
     tau_p: float = setting(0.95, "Rows of a counter pair are more confident than this.", within="[0, 1]")
     tau_p_share: float | None = setting(None, "Instead of `tau_p`: the share of confident rows.", within="(0, 1]")

@@ -124,6 +124,12 @@ def calibrated(logits: Floats, labels: Indices) -> Floats:
     return np.asarray(log_softmax(scale * logits + intercepts, axis=1))
 
 
+def explained(logits: Floats, labels: Indices) -> float:
+    """The share of the labels' entropy that these logits remove, once they are calibrated."""
+    log_p, prior = calibrated(logits, labels), np.bincount(labels) / len(labels)
+    return float(1 - log_p[np.arange(len(labels)), labels].mean() / np.log(prior[labels]).mean())
+
+
 def fit_calibration(logits: np.ndarray, labels: np.ndarray) -> tuple[float, Floats]:
     """The scale (1 / temperature) and intercepts with which softmax(scale * logits + intercepts) fits best."""
     logits = logits.astype(np.float64)

@@ -54,10 +54,7 @@ class Survey:
 
     def explained(self, matrix: Matrix) -> float:
         """The share of the labels' entropy that these features explain, out of fold."""
-        labels = self.examples.labels
-        log_p = linear.calibrated(linear.out_of_fold(matrix, self.examples, self._folds), labels)
-        prior = np.bincount(labels) / len(labels)
-        return float(1 - log_p[np.arange(len(labels)), labels].mean() / np.log(prior[labels]).mean())
+        return linear.explained(linear.out_of_fold(matrix, self.examples, self._folds), self.examples.labels)
 
     @cached_property
     def explained_by_overlap(self) -> float:

@@ -82,11 +82,11 @@ class Method:
         """With the job for the rows that it is of."""
         source = self._source
         bias, rows = source(job).checked(job)
-        if job.settings.calibrate or source.always_calibrated:
+        if (job.settings.calibrate or source.always_calibrated) and "calibration" not in bias.notes:
             bias = bias.calibrated(rows.labels, balanced=job.settings.class_weight == "balanced")
         if self.keeps_head:
             bias = bias.read_by(job.model.head)
-        if bias.predicts_labels:
+        if bias.predicts_labels and "accuracy" not in bias.notes:
             bias = replace(bias, notes=bias.notes | _reported(bias.scores(rows.labels), source, job.settings))
         return bias, replace(job, rows=rows)
 

@@ -87,14 +87,18 @@ class Bias:
         return np.setdiff1d(np.arange(len(self.logits)), [] if self.seen is None else self.seen)
 
     @torch.no_grad()
-    def calibrated(self, labels: Indices, *, balanced: bool = False) -> "Bias":
-        """With a temperature and intercepts fitted on the unseen rows. The published methods have no such step."""
+    def calibrated(self, labels: Indices, *, balanced: bool = False, strength: float = 1.0) -> "Bias":
+        """With a temperature and intercepts fitted on the unseen rows. The published methods have no such step.
+
+        `strength` then scales the logits.
+        """
         unseen = self.unseen
         if not len(unseen):
             raise InputError("`calibrate` needs rows that the bias model has not seen. There are none: leave it out.")
         scale, intercepts = fit_calibration(self.logits.cpu().numpy()[unseen], labels[unseen])
         if balanced:  # class weights already remove the prior, and it must not be removed twice
             intercepts = intercepts - np.log(np.bincount(labels) / len(labels))
+        scale, intercepts = strength * scale, strength * intercepts
         shift, features = torch.from_numpy(intercepts).to(self.logits), self.features
         if features:  # g is scaled and the head is not, since the main model starts from that head
             features = Features(features.g.mul_(scale), features.weight, features.intercept * scale + shift)

@@ -102,6 +102,7 @@ def plan(benchmark: Benchmark, given: object, seeds: Sequence[int], out: Path, *
 def _chosen(settings: RunSettings) -> dict[str, object]:
     """The settings that name a run. Those at their defaults are left out, so that a new setting renames none."""
     defaults, values = RunSettings().affecting_result(), settings.affecting_result()
+    del values["as_published"]  # its runs had their names before it was a setting
     return {name: value for name, value in values.items() if name in ("method", "model") or value != defaults[name]}
 
 
@@ -113,7 +114,7 @@ def _fits(folder: RunFolder, method: Method, models: dict[str, str]) -> bool:
     defaults = {
         name: value for name, value in method.effective_settings.affecting_result().items() if name not in chosen
     }
-    stored = record["settings"] | record.get("fingerprints", {})
+    stored = migrations.settings(record) | record.get("fingerprints", {})
     same = all(value is None or stored.get(name, value) == value for name, value in (defaults | models).items())
     return same and migrations.method_version(record) == method.version
 

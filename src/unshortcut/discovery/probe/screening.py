@@ -25,7 +25,8 @@ _ROWS = 12
 _MOST_ARTEFACTS, _MOST_WORDS = 5, 4
 _MANY = 2  # rivals, from which a word is one of a kind of words
 _AT_ONCE, _ROWS_FOR_TERMS = 5, 8
-_RIVAL = 0.6  # a word that pushes the same way with this share of another's strength
+_COMPARED = 10
+_RIVAL = 0.7  # a word that pushes the same way with this share of another's strength
 _OVERRIDES, _SWAYS = Evidence("overrides the text", 0.7), Evidence("sways most answers", 0.35)
 
 
@@ -54,11 +55,15 @@ def screen(found: Sequence[Candidate], sample: Sample) -> list[Screened]:
         place = candidate.cue, sample.examples, candidate.side, candidate.pattern
         removed, inserted = _shifts(Remove(*place), sample), _shifts(Insert(*place), sample)
         tried.append(Screened(candidate, max(_effect(removed), _effect(inserted)), np.resize(inserted.mean(0), size)))
+    tried.sort(key=lambda one: -one.effect)
+    for at, one in enumerate(tried[:_COMPARED]):  # which of these are rivals decides a finding, so take more rows
+        edit = Insert(one.candidate.cue, sample.examples, one.candidate.side, one.candidate.pattern)
+        tried[at] = one._replace(push=np.resize(_shifts(edit, sample, 4 * _ROWS).mean(0), size))
     pushes = np.array([one.push for one in tried])
     artefacts: list[Screened] = []
     others: list[Screened] = []
-    for one in sorted(tried, key=lambda one: -one.effect):
-        as_hard = compress(found, pushes @ one.push >= _RIVAL * one.push @ one.push)
+    for one in tried:
+        as_hard = compress((other.candidate for other in tried), pushes @ one.push >= _RIVAL * one.push @ one.push)
         # A common word that fits into any text is not of a kind with rare ones.
         least = len(one.candidate.rows) / 2 if _is_independent(one.candidate) else 0
         rivals = (other.span for other in as_hard if other is not one.candidate and len(other.rows) >= least)
@@ -128,8 +133,8 @@ def why_artefact(one: Screened, insertion: ProbeTest, sample: Sample) -> str | N
     return one.candidate.assessment.with_evidence(*evidence).artefact
 
 
-def _shifts(edit: Edit, sample: Sample) -> Floats:
-    changes = sample.answers.changes([case[:2] for _, case in sample.cases(edit, _ROWS, "screening")])
+def _shifts(edit: Edit, sample: Sample, rows: int = _ROWS) -> Floats:
+    changes = sample.answers.changes([case[:2] for _, case in sample.cases(edit, rows, "screening")])
     return np.array([change.shifts for change in changes]) if changes else np.zeros((1, 1))
 
 

@@ -23,7 +23,7 @@ _HELD_OUT_ROWS = 2000
 
 @dataclass(frozen=True)
 class Shallow(Source):
-    uses = ("bias_model", "shallow_rows", "shallow_epochs", "size_shallow", "keep_bias_model")
+    uses = ("bias_model", "shallow_rows", "shallow_epochs", "size_shallow", "as_published", "keep_bias_model")
     tuning_advice = "Change `shallow_rows` or `shallow_epochs`."
     overconfidence_fixes = ("size_shallow", "calibrate")
     spare: Examples | None = None  # to train on, in place of some of the main model's rows
@@ -39,6 +39,8 @@ class Shallow(Source):
         g = engine.features("shallow", model, model.tokenize(train))
         notes = {"shallow_rows": len(rows), "shallow_epochs": epochs, "surface_accuracy": surface}
         bias = Bias.of_encoder(model, g, rows[:0] if self.spare else rows, notes)
+        if not settings.as_published:
+            return replace(_weakened(bias, train), model=model)
         if sizing.knows_task(accuracy := bias.scores(train.labels)["accuracy"], surface):
             log.warning(
                 f"The shallow model scores {accuracy:.1%}, where a linear model on surface features scores "
@@ -86,6 +88,18 @@ class Shallow(Source):
     def cost(self, rows: int, settings: RunSettings) -> float:
         sizes = 2 if settings.size_shallow else 1  # the smaller sizes add up to the largest, at most
         return sizes * _size(rows, settings) * settings.shallow_epochs / rows + PASS_COST
+
+
+def _weakened(bias: Bias, train: Examples) -> Bias:
+    """Calibrated, without the class prior, and as strong as a few cues can account for."""
+    rows = bias.unseen
+    strength = sizing.strength(train, bias.logits.cpu().numpy()[rows], train.labels[rows])
+    scores = bias.scores(train.labels)
+    log.info(
+        f"Bias model: accuracy {scores['accuracy']:.1%}. It is calibrated, and used at {strength:.0%} of its strength."
+    )
+    bias = replace(bias, notes=bias.notes | {"strength": strength, **scores})
+    return bias.calibrated(train.labels, balanced=True, strength=strength)
 
 
 def _size(rows: int, settings: RunSettings) -> int:

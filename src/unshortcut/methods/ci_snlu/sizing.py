@@ -1,16 +1,25 @@
-"""Whether a shallow model is still shallow, and the most rows on which it is. This is not in the paper."""
+"""Whether a shallow model is still shallow: how strongly to use it, and on how many rows. This is not in the paper."""
 
 from collections.abc import Callable, Mapping
 
+import numpy as np
 from scipy import sparse
 
+from unshortcut.arrays import Floats, Indices
 from unshortcut.cues import linear
+from unshortcut.cues.kinds import Overlap
+from unshortcut.cues.views import presence
 from unshortcut.data import Examples, splits
-from unshortcut.discovery.audit import Audit
+from unshortcut.discovery.audit import Audit, has_lift
+from unshortcut.discovery.survey import Survey
+from unshortcut.discovery.thresholds import STRONG_LIFT
 
 _AUDITED_ROWS = 10_000
 _HALVINGS = 4
 _FEWEST_ROWS = 32
+_FEW_CUES = 20
+_LEAST_STRENGTH = 0.2
+_LEAST_EXPLAINED = 0.2  # of the labels' entropy; a model that knows less holds no strong shortcut
 _BEYOND_SURFACE = 0.02  # of accuracy; less may be sampling error
 _OVERCONFIDENCE = 0.05  # mean confidence less accuracy
 
@@ -21,6 +30,23 @@ def surface_accuracy(train: Examples) -> float:
     matrix = sparse.hstack([view.matrix for view in audit.views.values()], format="csr")
     logs = linear.out_of_fold(matrix, audit.examples, splits.folds(audit.examples, linear.FOLDS))
     return float((logs.argmax(1) == audit.examples.labels).mean())
+
+
+def strength(train: Examples, logits: Floats, labels: Indices) -> float:
+    """How much of what the shallow model knows is a few cues. `logits` are its own, for rows that it has not seen.
+
+    What a few words or styles explain is likely a shortcut. What is spread over many is likely the task, and to
+    remove that only costs accuracy.
+    """
+    survey = Survey(Audit(train, _AUDITED_ROWS))
+    cues = [
+        one
+        for one in survey.audit.shortcuts
+        if one.cue != Overlap() and has_lift(one.precision, one.base_rate, STRONG_LIFT)
+    ][:_FEW_CUES]
+    by_cues = survey.explained(presence([one.rows for one in cues], len(survey.examples))) if cues else 0.0
+    by_model = linear.explained(logits, labels)
+    return float(np.clip(by_cues / max(by_model, _LEAST_EXPLAINED), _LEAST_STRENGTH**0.5, 1) ** 2)
 
 
 def knows_task(accuracy: float, surface: float) -> bool:

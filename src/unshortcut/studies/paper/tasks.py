@@ -79,7 +79,7 @@ def task_settings(name: str, given: Mapping[str, object]) -> RunSettings:
     """The paper's settings, under the user's. Its learning rates go with its encoder only."""
     if name not in TASKS:
         raise InputError(f"There is no task {quoted(name)}. {suggestion(name, [*TASKS, 'planted'])}")
-    values = {"model": PAPER_MODEL, "max_length": 128, **TASKS[name].settings}
+    values = {"model": PAPER_MODEL, "max_length": 128, "as_published": True, **TASKS[name].settings}
     if given.get("model", PAPER_MODEL) == PAPER_MODEL:
         values["lr"] = TASKS[name].lr
     settings = RunSettings.pick({**values, **given})
