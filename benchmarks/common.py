@@ -11,13 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from unshortcut import files
-from unshortcut.config import PAPER_MODEL, TINY_MODEL, TableConfig
+from unshortcut.config import PAPER_MODEL, TINY_MODEL, WORD_MODEL, TableConfig
 from unshortcut.data import Examples, splits
 from unshortcut.runs.inputs import read_labelled
 
 MODELS = {"tiny": TINY_MODEL, "minilm": "cross-encoder/ms-marco-MiniLM-L6-v2", "base": PAPER_MODEL}
 MODELS |= {"deberta": "cross-encoder/nli-deberta-v3-xsmall", "modernbert": "answerdotai/ModernBERT-base"}
 MODELS |= {"nli": "cross-encoder/nli-MiniLM2-L6-H768", "distilroberta": "distilbert/distilroberta-base"}
+MODELS |= {"sentences": WORD_MODEL}
 BATCH = 32
 LENGTH = 128
 

@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 import unshortcut
+from benchmarks import results
 from benchmarks.common import read_examples, records, stored
 from benchmarks.natural.cells import GROUPS, benchmark_of
 from unshortcut.report import probes, tables
@@ -53,7 +54,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--cells", default="sst2,isot,nli")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--most-rows", type=int, help="score a fixed sample of each larger set")
+    parser.add_argument("--most-rows", type=int, default=2000, help="score a fixed sample of each larger set")
     parser.add_argument("--out", type=Path, default=Path("build/natural"))
     options = parser.parse_args()
     for name in options.cells.split(","):
@@ -71,14 +72,15 @@ def main() -> None:
             sep="\n\n",
             flush=True,
         )
+        cells = [["measure", "rows", "before", "after"]]
+        cells += [[f"flips: {row[1]}", *row[2:5]] for row in probes.repair_table(run.record["repair"])[1:4]]
         for key, table in sets.items():
             found = stored(folder.with_name(f"{folder.name}-{key}-{len(table)}.json"), compared, run, model, table)
-            scores = (
-                f"{metric} {found['baseline'][metric]:.1%} -> {found[metric]:.1%}" for metric in ("accuracy", "auroc")
-            )
-            print(
-                f"{name}, {key} ({len(table):,} rows): {', '.join(scores)}; {found['verdict']['outcome']}", flush=True
-            )
+            for metric in ("accuracy", "auroc"):
+                scores = map(tables.percent, (found["baseline"][metric], found[metric]))
+                cells.append([f"{key}: {metric}", f"{len(table):,}", *scores])
+        print(tables.markdown(cells), flush=True)
+        results.record(f"repair-{name}", cells, f'make repairs DATA=data OPTIONS="--cells {name}"')
 
 
 if __name__ == "__main__":

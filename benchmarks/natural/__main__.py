@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks import results
 from benchmarks.natural import tables
 from benchmarks.natural.cells import GROUPS, Cell, benchmark_of
 from unshortcut.edits.registry import EDITS
@@ -70,6 +71,7 @@ def main() -> None:
     for name, cells in groups.items():
         rows = [row for cell in cells for row in tables.rows(cell, runs[cell.name])]
         print(f"## {name}", markdown([tables.HEADER, *rows]), "", sep="\n\n")
+        results.record(f"natural-{name}", [tables.HEADER, *rows], f'make natural DATA=data OPTIONS="--groups {name}"')
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from unshortcut.settings import RunSettings
 from unshortcut.studies.runner import Benchmark
 
 _DATELINE = re.compile(r"^.{0,60}?\(Reuters\) - ")
-_SEEDS = {"tiny": 3, "minilm": 2}
+_SEEDS = {"tiny": 3, "minilm": 2, "sentences": 2}
 _WATCHED_ROWS = 300
 WHOLE_DEV = "whole dev"
 
@@ -76,7 +76,7 @@ GROUPS = {
             "isot/train",
             "isot/dev",
             ("isot/test_no_dateline",),
-            runs=(("auto", "reuters"),),
+            runs=(("auto", "reuters"), ("auto", "")),
             derived=_dateline_moved,
         ),
         _hate("stormfront", "not-hate"),
@@ -90,6 +90,7 @@ GROUPS = {
             runs=(("auto", "list:gender"), *_BY_GROUP),
         ),
     ],
+    "maze": [Cell("maze-word", "maze/word_train", "maze/word_test", ("maze/word_anti",), "sentences")],
     "no-harm": [
         Cell("mrpc", "mrpc/train", "mrpc/test"),
         Cell("sick", "sick/train", "sick/dev"),

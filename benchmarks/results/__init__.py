@@ -32,7 +32,7 @@ def with_tables(page: str) -> str:
 
     def table(found: re.Match[str]) -> str:
         result = json.loads((FOLDER / f"{found[2]}.json").read_text("utf-8"))
-        source = f"<sub>`{result['command']}` on {result['hardware']}</sub>"
+        source = f"<sub>`{result['command']}` on {result['hardware']}, at commit {result['commit']}</sub>"
         return f"{found[1]}{markdown(result['cells'])}\n\n{source}\n{found[3]}"
 
     return _MARKED.sub(table, page)

@@ -8,6 +8,7 @@ It resumes, and several copies can share --out.
 import argparse
 from pathlib import Path
 
+from benchmarks import results
 from benchmarks.robustness import tables
 from benchmarks.robustness.cells import GROUPS, TOLD, Cell, benchmark_of
 from unshortcut.report.tables import markdown
@@ -26,7 +27,9 @@ def plan(cell: Cell, data: Path, seed: int, out: Path) -> dict[str, runner.Plann
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="a folder with mnli/, qqp/, fever/, cad/ and hans/")
-    parser.add_argument("--groups", default="design,aside,unmovable,natural,minilm", help=f"among {', '.join(GROUPS)}")
+    parser.add_argument(
+        "--groups", default="design,aside,unmovable,natural,shallow,minilm", help=f"among {', '.join(GROUPS)}"
+    )
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--out", type=Path, default=Path("build/robustness"))
     parser.add_argument("--dry-run", action="store_true", help="train nothing, and print the runs that are done")
@@ -37,8 +40,10 @@ def main() -> None:
         for cell in (cell for cell in planned if seed < cell.seeds):
             planned[cell].append(plan(cell, options.data, seed, options.out))
             runner.execute(list(planned[cell][-1].values()), (1, 1), dry_run=options.dry_run)
-    for name, cells in groups.items():
-        print(f"## {name}", *map(markdown, tables.of({cell: planned[cell] for cell in cells})), "", sep="\n\n")
+    for name in groups:
+        for number, cells in enumerate(tables.of({cell: planned[cell] for cell in groups[name]}), 1):
+            print(f"## {name}", markdown(cells), "", sep="\n\n")
+            results.record(f"robustness-{name}-{number}", cells, f'make robustness DATA=data OPTIONS="--groups {name}"')
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from typing import Any, Literal, Self, Union, cast, get_args, get_origin
 
 from unshortcut.errors import InputError, quoted, suggestion
 
+WORD_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 DEFAULT_MODEL = "distilbert/distilroberta-base"
 PAPER_MODEL = "google-bert/bert-base-uncased"
 TINY_MODEL = "google/bert_uncased_L-2_H-128_A-2"
@@ -190,6 +191,8 @@ class AuditConfig(Config):
     """Audit"""
 
     avoid: tuple[str, ...] = setting((), "With `export`: the cues that the file is about, as for train.")
+    source: str | None = setting(None, "A column that says where each row is from, such as a site or a customer.")
+    word_model: str = setting(WORD_MODEL, "The sentence encoder that judges what words mean, or none.")
     overwrite: bool = setting(False, "Replace an earlier audit or export.")
 
 

@@ -108,6 +108,19 @@ class Verdict(TypedDict, total=False):
     scope: str
 
 
+class SourceScores(TypedDict):
+    source: str
+    rows: int
+    seen: float | None  # AUROC on its rows, of a model that trained on others of them. None with one class
+    held_out: float | None  # and of one that trained on the other sources alone
+
+
+class SourceSummary(TypedDict):
+    column: str
+    accuracy: float  # of the source alone
+    sources: list[SourceScores]
+
+
 class Reliance(TypedDict):
     agrees: GroupScores  # rows on which the cue points to the right label
     disagrees: GroupScores
@@ -195,6 +208,8 @@ class ShortcutRecord(TypedDict):
     avoid: str
     artefact: str | None  # why it is likely not the meaning; None where it likely is
     examples: list[dict[str, int | list[str]]]  # the `line` and `texts` of each
+    suspicion: float  # from 0, surely the meaning, to 1
+    reasons: list[str]  # the evidence, the most suspicious first
     reliance: NotRequired[Reliance]
 
 
@@ -219,6 +234,8 @@ class AuditResult(ShortcutList):
     views: list[ViewScores]
     model: str | None
     caution: str
+    lacks: list[str]  # evidence that could not be had
+    sources: NotRequired[SourceSummary]
     probe: NotRequired[ProbeResult]
     next: str | None
 

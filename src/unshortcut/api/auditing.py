@@ -1,7 +1,7 @@
 """`inspect` and `audit`: what a table holds, which shortcuts it has, and whether a model takes them."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,6 +10,7 @@ import numpy as np
 from unshortcut import log
 from unshortcut.api.probing import probe_examples
 from unshortcut.api.settings import ModelLike, PathLike, read_settings, result_files, save_report
+from unshortcut.arrays import Floats
 from unshortcut.config import HardwareConfig, ProbeConfig
 from unshortcut.cues.kinds import parse_cues
 from unshortcut.data import (
@@ -19,6 +20,7 @@ from unshortcut.data import (
     Table,
     TableLike,
     checks,
+    column_key,
     labels,
     open_table,
     read_examples,
@@ -26,17 +28,18 @@ from unshortcut.data import (
 )
 from unshortcut.data.sources import is_path
 from unshortcut.data.table import SPLIT_NAMES, TRAIN_SPLITS
-from unshortcut.errors import InputError
+from unshortcut.errors import InputError, quoted, suggestion
 from unshortcut.evaluation.predictions import EvalSet
 from unshortcut.records import AuditResult
 from unshortcut.report.results import Inspection, Shortcuts
 from unshortcut.runs.inputs import read_labelled
-from unshortcut.runs.predictors import GivenModel, classes_of
+from unshortcut.runs.predictors import GivenModel, classes_of, embed_words
 from unshortcut.settings import AuditSettings, ReadSettings
 from unshortcut.tasks import task_of
 
 if TYPE_CHECKING:
     from unshortcut.discovery.audit import Audit
+    from unshortcut.discovery.survey import Survey
 
 _FOR_MODELS = ("label_map", *vars(HardwareConfig()))
 _FORMAT = 1
@@ -77,7 +80,7 @@ def audit(
     config: PathLike | None = None,
     **settings: object,
 ) -> Shortcuts:
-    """Find what predicts the label in a table. Trains no encoder.
+    """Find what predicts the label in a table. Trains no encoder, and asks a small one what words mean.
 
     Args:
         table: A labelled table, in any form that `inspect` takes.
@@ -104,6 +107,7 @@ def audit(
         checks.check_targets(parsed.examples)
 
         from unshortcut.discovery.audit import Audit
+        from unshortcut.discovery.sources import summarise_sources
         from unshortcut.discovery.summary import shortcut_list, worth_avoiding
         from unshortcut.report import pages, redact
         from unshortcut.report.findings import CAUTION, shell_command
@@ -111,7 +115,8 @@ def audit(
         if exported:
             _export(exported, open_table(table, options, splits=TRAIN_SPLITS), parsed.examples, options.avoid)
         found = Audit(parsed.examples, _MOST_ROWS, other_columns=True)
-        record = shortcut_list(found)
+        survey, lacks = _survey(found, options)
+        record = shortcut_list(survey)
         avoid = worth_avoiding([(cue["avoid"], cue["bits"]) for cue in record["shortcuts"] if cue["artefact"]])
         path = os.fspath(table) if is_path(table) else "TABLE"
         result: AuditResult = {
@@ -123,11 +128,14 @@ def audit(
             "tried": record["tried"],
             "shortcuts": record["shortcuts"],
             "model": given.name if given else None,
+            "lacks": lacks,
             "caution": CAUTION,
             "next": shell_command(["train", path, "--baseline"], options, config, avoid, "run")
             if found.shortcuts
             else None,
         }
+        if survey.source:
+            result["sources"] = summarise_sources(survey, survey.source)
         if given:
             _try_on_model(result, found, given, options)
         if options.redact:
@@ -135,6 +143,27 @@ def audit(
         if outputs:
             save_report(outputs, result, pages.audit_page(result))
         return Shortcuts(result)
+
+
+def _survey(found: "Audit", settings: AuditSettings) -> tuple["Survey", list[str]]:
+    """With the evidence from outside the labels, and a list that says what of that is lacking."""
+    from unshortcut.discovery.survey import Survey
+
+    examples, source, lacks = found.examples, None, []
+    if settings.source:
+        task_of(examples).require_classes(examples.name, "`source`", "Leave it out.")
+        source = next((name for name in examples.extra if column_key(name) == column_key(settings.source)), None)
+        if source is None:
+            fix = suggestion(settings.source, examples.extra)
+            raise InputError(f"{examples.name} has no other column {quoted(settings.source)} (`source`). {fix}")
+
+    def embed(words: Sequence[str]) -> Floats | None:
+        vectors = None if settings.word_model == "none" else embed_words(words, settings.word_model)
+        if vectors is None:
+            lacks.append("what words mean")
+        return vectors
+
+    return Survey(found, embed=embed, source=source), lacks
 
 
 def _try_on_model(result: AuditResult, found: "Audit", model: GivenModel, settings: AuditSettings) -> None:

@@ -1,6 +1,7 @@
 """`treat`: what `train` would do to a table, without the training."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from unshortcut import log
@@ -9,6 +10,7 @@ from unshortcut.config import MethodOptions, TrainConfig
 from unshortcut.cues.kinds.column import columns_named
 from unshortcut.data import TableLike, checks, open_table, read_examples
 from unshortcut.data.table import TRAIN_SPLITS
+from unshortcut.runs.predictors import embed_words
 from unshortcut.settings import ReadSettings
 
 if TYPE_CHECKING:
@@ -59,7 +61,7 @@ def treat(
 
             tokenizer, model_config = load_without_weights(training.model)
             options = options.for_encoder(tokenizer.encode, model_config)
-        treatment = make_plan(examples, options).apply(examples, training.seed)
+        treatment = make_plan(examples, replace(options, embed=embed_words)).apply(examples, training.seed)
         for finding in treatment.findings:
             (log.warning if finding.kind == "untreatable" else log.info)(describe(finding))
         return TreatedData(opened, examples, treatment, list(map(describe, treatment.findings)), reading)

@@ -22,7 +22,8 @@ from unshortcut.discovery.assessors import Assessors, Suspect, stand_ins
 from unshortcut.discovery.audit import Audit, Shortcut
 from unshortcut.discovery.plan import RARE_WORD_SCALE, Plan, PlannedEdit, PlannedOffset, edit_rows, single_words
 from unshortcut.discovery.summary import worth_avoiding
-from unshortcut.discovery.survey import Survey
+from unshortcut.discovery.survey import Embed, Survey
+from unshortcut.discovery.unasked import find_unasked
 from unshortcut.edits.pairs.rewrites import NEGATIONS
 from unshortcut.edits.pairs.table import find_match_class
 from unshortcut.edits.registry import edits_against, kinds_against
@@ -43,6 +44,7 @@ class PlanOptions:
     seed: int = 0
     erased_styles: Collection[str] = ()  # that the encoder can't see. To offset one would only cost accuracy
     layers: int = thresholds.FEWEST_LAYERS
+    embed: Embed | None = None
 
     @classmethod
     def read(cls, avoid: Sequence[str], keep: Sequence[str], examples: Examples, seed: int = 0) -> Self:
@@ -76,7 +78,12 @@ class _Planner:
         self.has_classes = task_of(examples).exclusive
         assessors = Assessors(self.survey)
         self.sure_views = [cue for cue in self.survey.audit.cues if assessors.assess(Suspect(cue)).is_sure]
-        picked = self._sure_phrases(assessors)
+        if self.survey.kind_of_table.kind == "single_texts" and not options.avoid:
+            picked, reasons = find_unasked(self.survey, options.embed)
+            self.findings += reasons
+        else:
+            picked = self._sure_phrases(assessors)
+        self._opening = len(self.findings)
         self.avoid = [cue for cue in (*options.avoid, *picked) if not self._epoch_edits(cue)]
         self.undo = [cue.spec for cue in picked]  # the values of `keep` that would undo what is done unasked
         self.stand_ins = stand_ins(self.survey, self.avoid)
@@ -163,7 +170,7 @@ class _Planner:
         """Offset what the named cues, and any others that are strong enough, still say about the label."""
         untreatable = [cue for cue in self.avoid if self._is_exact(cue)]
         if treatable := tuple(cue.spec for cue in self.avoid if cue not in untreatable):
-            self.findings.insert(1, Finding("offset_named", treatable))
+            self.findings.insert(self._opening, Finding("offset_named", treatable))
         self._report("untreatable", [cue.spec for cue in untreatable])
         self.findings += [finding for _, finding in self._unasked]
         self.undo += [step.cue for step, _ in self._unasked]
@@ -262,7 +269,7 @@ class _Planner:
             self.findings.append(Finding("nothing_to_treat"))
         if left := [shortcut for shortcut in self.survey.audit.shortcuts if self._is_left(shortcut)]:
             assessors = Assessors(self.survey)
-            artefacts = [(one.narrowest_cue.spec, one.bits) for one in left if assessors.of_shortcut(one).artefact]
+            artefacts = [(one.narrowest_cue.spec, one.bits) for one in left[:12] if assessors.of_shortcut(one).artefact]
             names = tuple(dict.fromkeys(shortcut.feature.name for shortcut in left))
             self.findings.append(Finding("suspects", names, suggested=worth_avoiding(artefacts)))
         return self.findings

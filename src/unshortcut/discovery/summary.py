@@ -6,13 +6,13 @@ from unshortcut.cues.spans import Pattern, grow
 from unshortcut.data import Examples
 from unshortcut.discovery.assessors import Assessment, Assessors
 from unshortcut.discovery.assessors.form import sample_texts
-from unshortcut.discovery.audit import Audit, Shortcut
+from unshortcut.discovery.audit import Shortcut
 from unshortcut.discovery.survey import Survey
 from unshortcut.records import ShortcutList, ShortcutRecord
 
 
-def shortcut_list(audit: Audit) -> ShortcutList:
-    assessors = Assessors(Survey(audit))
+def shortcut_list(survey: Survey) -> ShortcutList:
+    assessors, audit = Assessors(survey), survey.audit
     records = [_record(shortcut, assessors.of_shortcut(shortcut), audit.examples) for shortcut in audit.shortcuts]
     return {"rows": len(audit.examples), "tried": audit.tests, "shortcuts": records}
 
@@ -47,6 +47,8 @@ def _record(shortcut: Shortcut, assessment: Assessment, examples: Examples) -> S
         "merged": shortcut.merged[:8],
         "avoid": shortcut.narrowest_cue.spec,
         "artefact": assessment.artefact,
+        "suspicion": assessment.suspicion,
+        "reasons": [item.reason for item in assessment.evidence],
         "examples": [
             {"line": int(examples.lines[row]), "texts": [texts[row][:400] for texts in examples.sides]}
             for row in agreeing[:3].tolist()

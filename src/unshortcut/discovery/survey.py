@@ -1,12 +1,12 @@
 """`Survey`: what is measured on an audit before a cue is judged."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
 
 import numpy as np
 from scipy import stats
 
-from unshortcut.arrays import Indices
+from unshortcut.arrays import Floats, Indices
 from unshortcut.cues import linear
 from unshortcut.cues.cue import Cue
 from unshortcut.cues.kinds import Overlap, Style, Words
@@ -19,11 +19,22 @@ from unshortcut.discovery.audit import Audit, Shortcut, has_lift
 from unshortcut.edits.treatment import Finding
 from unshortcut.tasks import task_of
 
+Embed = Callable[[Sequence[str]], Floats | None]  # words to vectors of length 1
+
 
 class Survey:
     """Which shortcuts are strong and what they explain, without those that are kept or the encoder can't see."""
 
-    def __init__(self, audit: Audit, keep: Sequence[Cue] = (), erased_styles: Collection[str] = ()) -> None:
+    def __init__(
+        self,
+        audit: Audit,
+        keep: Sequence[Cue] = (),
+        erased_styles: Collection[str] = (),
+        embed: Embed | None = None,
+        source: str | None = None,
+    ) -> None:
+        """`embed` and the column `source` are evidence from outside the labels."""
+        self.embed, self.source = embed, source
         self.audit, self.examples, self.keep, self.erased_styles = audit, audit.examples, keep, erased_styles
         self.kept_words = {word for cue in keep for term in cue.terms for word in words(term)}
 

@@ -17,6 +17,7 @@ from unshortcut.methods.baselines.losses import ProductOfExperts
 from unshortcut.methods.bias import Bias
 from unshortcut.methods.ci_snlu.add import ProductOfFeatures
 from unshortcut.methods.job import Job
+from unshortcut.models.words import embedded
 from unshortcut.records import Notes
 from unshortcut.tasks import task_of
 from unshortcut.training import Stage
@@ -35,7 +36,7 @@ class Auto(Method):
         options = self._options(rows).for_encoder(model.tokenizer.encode, model.model.config)
 
         def planned() -> Notes:
-            return make_plan(rows, options).to_json()
+            return make_plan(rows, replace(options, embed=embedded)).to_json()
 
         # A plan quotes the texts, so a redacted run makes it again when it resumes.
         plan = Plan.from_json(planned() if settings.redact else job.engine.remembered("plan", planned))

@@ -19,6 +19,7 @@ from unshortcut.models import sources
 from unshortcut.models.classifier import Classifier
 from unshortcut.models.hardware import Hardware, explaining_memory
 from unshortcut.models.saving import silenced
+from unshortcut.models.sources import locate
 from unshortcut.tasks import SingleLabel, problem_type_of, task_of
 
 # Without this, transformers takes a bot's unmerged conversion of pickled weights, or asks for one.
@@ -163,6 +164,14 @@ def load_without_weights(name: str) -> tuple[Any, Any]:
     config, source = load_config(name), sources.locate(name)
     with _loading(name):
         return AutoTokenizer.from_pretrained(source, trust_remote_code=False), config
+
+
+def load_bare(name: str) -> tuple[Any, Any]:
+    """An encoder with no head, on the CPU, and its tokenizer."""
+    tokenizer, _ = load_without_weights(name)
+    with _loading(name):
+        encoder = transformers.AutoModel.from_pretrained(locate(name), use_safetensors=True, trust_remote_code=False)
+    return encoder.eval(), tokenizer
 
 
 def _load_model(name: str, config: Any, options: HardwareConfig) -> tuple[Any, list[str]]:

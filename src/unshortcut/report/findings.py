@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from itertools import chain, count
 from os import PathLike
 from pathlib import Path
+from statistics import mean
 
 from unshortcut.config import TableConfig
 from unshortcut.edits.treatment import Finding, FindingKind
-from unshortcut.errors import listed
+from unshortcut.errors import listed, quoted
 from unshortcut.log import points, printable
-from unshortcut.records import AuditResult, ViewScores
+from unshortcut.records import AuditResult, SourceSummary, ViewScores
 from unshortcut.report import probes
 from unshortcut.report.tables import Cells, percent, plain
 
@@ -21,8 +22,13 @@ CAUTION = (
 )
 _SHOWN = 10
 _FINDINGS: dict[FindingKind, str] = {
-    "single_texts": "In single texts, a shortcut and a meaningful word look alike, so only the cues that you name "
-    "are treated.",
+    "single_texts": "In single texts, a shortcut and a meaningful word look alike, so it treats the cues that you "
+    "name, with what takes their place. If you name none, it treats only those on which the evidence agrees.",
+    "unasked": "It avoids {cues} unasked, as likely artefacts that explain {share} of the label.",
+    "learnable": "Without them, the words still explain {share} of the label on held-out rows. "
+    "Dev may fall, since it has those cues too.",
+    "only_signal": "It leaves {cues}, although they look like artefacts: "
+    "the other words explain only {share} of the label.",
     "several_labels": "Where rows can have several labels, only the cues that you name are treated.",
     "unrelated_texts": "Word overlap says nothing about the label, so one text may decide it. Only the cues that you "
     "name are treated.",
@@ -84,6 +90,10 @@ def for_terminal(audit: AuditResult) -> str:
         views.append([view_title(view), *scores])
     opening = f"Always answering the most common class scores {audit['majority']:.1%} on {audit['rows']:,} rows."
     parts = [f"{opening} Out of fold:", plain(views)]
+    if "sources" in audit:
+        parts += [printable(sources_sentence(audit)), plain(sources_table(audit["sources"]))]
+    if audit["lacks"]:
+        parts.append(f"This evidence was not available: {', '.join(audit['lacks'])}.")
     if not audit["shortcuts"]:
         return "\n\n".join(
             [
@@ -93,9 +103,9 @@ def for_terminal(audit: AuditResult) -> str:
             ]
         )
     for title, is_artefact in (("Likely artefacts", True), ("Likely the meaning", False)):
-        cues = [["cue", "column", "points to", "why", "coverage", "precision", "base rate"]]
+        cues = [["cue", "column", "points to", "why", "suspicion", "coverage", "precision", "base rate"]]
         for cue in [cue for cue in audit["shortcuts"] if bool(cue["artefact"]) == is_artefact][:_SHOWN]:
-            shares = map(percent, (cue["coverage"], cue["precision"], cue["base_rate"]))
+            shares = map(percent, (cue["suspicion"], cue["coverage"], cue["precision"], cue["base_rate"]))
             cues.append([cue["span"][:60], cue["column"][:20], cue["label"][:20], cue["artefact"] or "", *shares])
         if cues[1:]:
             parts += [
@@ -113,6 +123,24 @@ def for_terminal(audit: AuditResult) -> str:
     return "\n\n".join(
         [*parts, audit["caution"], *([f"{advice}\n  {printable(audit['next'])}"] if audit["next"] else [])]
     )
+
+
+def sources_sentence(audit: AuditResult) -> str:
+    summary = audit["sources"]
+    said = f"The source, {quoted(summary['column'])}, alone scores {summary['accuracy']:.1%}."
+    if scored := [(own["seen"], own["held_out"]) for own in summary["sources"] if own["seen"] and own["held_out"]]:
+        seen, held_out = map(mean, zip(*scored, strict=True))
+        said += f" A linear model of the words has an AUROC of {seen:.1%} on a source that it knows,"
+        said += f" and {held_out:.1%} on a new one."
+    return said
+
+
+def sources_table(summary: SourceSummary) -> Cells:
+    rows = (
+        [own["source"][:40], f"{own['rows']:,}", percent(own["seen"]), percent(own["held_out"])]
+        for own in summary["sources"]
+    )
+    return [["source", "rows", "AUROC, seen", "AUROC, held out"], *rows]
 
 
 def reliance_table(audit: AuditResult) -> Cells:

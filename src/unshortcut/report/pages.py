@@ -14,7 +14,7 @@ from markupsafe import Markup, escape
 from unshortcut.cues.matcher import Matcher, words
 from unshortcut.log import duration, printable
 from unshortcut.records import AuditResult, Notes, ProbeResult, RunRecord, Study
-from unshortcut.report import probes, tables
+from unshortcut.report import findings, probes, tables
 from unshortcut.report import study as study_report
 from unshortcut.report.findings import reliance_table, view_title
 from unshortcut.tasks import task_of_run
@@ -65,7 +65,7 @@ def _public_name(model: str) -> str:
 
 def audit_page(audit: AuditResult) -> str:
     views = [{**view, "title": view_title(view)} for view in audit["views"]]
-    return render("audit.html", audit=audit, views=views, reliance=reliance_table(audit))
+    return render("audit.html", audit=audit, views=views, reliance=reliance_table(audit), findings=findings)
 
 
 def probe_page(probe: ProbeResult) -> str:

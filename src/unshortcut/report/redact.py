@@ -17,8 +17,8 @@ _GENERAL = ("overlap", "length", "style", "style:spelling", *LISTS)
 _RUN = (
     "format method_version classes columns versions hardware reused made_rows thresholds chosen_epoch verdict seconds"
 )
-_SHORTCUT = "kind label column rows coverage precision base_rate bits p_value artefact reliance"
-_AUDIT = "format rows tried majority views model caution probe"
+_SHORTCUT = "kind label column rows coverage precision base_rate bits p_value artefact suspicion reasons reliance"
+_AUDIT = "format rows tried majority views model lacks caution probe"
 _TEST = "edit column artefact should_change rows flip_rate interval control_flip_rate stands_out answers_after "
 _TEST += "directions worst_rate p_value"
 _Record = TypeVar("_Record")
@@ -65,7 +65,10 @@ def audit(found: _Record) -> _Record:
             names["avoid"] = cue["avoid"] if cue["kind"] == "column" else HIDDEN
         lines = [{"line": example["line"], "texts": []} for example in cue["examples"]]
         shortcuts.append(_allowed(cue, _SHORTCUT) | names | {"merged": [], "examples": lines})
-    whole = {"table": table(given["table"]), "next": None} if "table" in given else {}
+    whole: Notes = {"table": table(given["table"]), "next": None} if "table" in given else {}
+    if summary := given.get("sources"):
+        numbered = [own | {"source": f"source {at} {HIDDEN}"} for at, own in enumerate(summary["sources"], 1)]
+        whole["sources"] = summary | {"sources": numbered}
     return cast(_Record, _allowed(found, _AUDIT) | whole | {"shortcuts": shortcuts})
 
 

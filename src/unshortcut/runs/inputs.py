@@ -32,13 +32,14 @@ class Inputs:
         """The sets, with dev sliced into easy and hard rows; and the shortcuts in the training rows."""
         from unshortcut.discovery.audit import Audit
         from unshortcut.discovery.summary import shortcut_list
+        from unshortcut.discovery.survey import Survey
 
         audit, dev = Audit(self.train), self.sets["dev"]
         if not task_of(self.train).exclusive:  # a row can be easy for one label and hard for another
-            return self.sets, shortcut_list(audit)
+            return self.sets, shortcut_list(Survey(audit))
         slices = {f"{name} (column)" if name == "difficulty" else name: groups for name, groups in dev.slices.items()}
         slices = {"difficulty": audit.difficulty(dev.examples, dev.class_map)} | slices
-        return self.sets | {"dev": replace(dev, slices=slices)}, shortcut_list(audit)
+        return self.sets | {"dev": replace(dev, slices=slices)}, shortcut_list(Survey(audit))
 
     def fingerprints(self) -> dict[str, str]:
         tables = {"train": self.train} | {name: each.examples for name, each in self.sets.items()}

@@ -1,13 +1,14 @@
 """Whatever a user gives as a model, as a `Predictor`."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
 
-from unshortcut.config import HardwareConfig
+from unshortcut.arrays import Floats
+from unshortcut.config import WORD_MODEL, HardwareConfig
 from unshortcut.data import Columns, Examples
 from unshortcut.errors import InputError
 from unshortcut.evaluation.functions import FunctionPredictor
@@ -110,6 +111,13 @@ def _is_pipeline(model: object) -> bool:
 
 def _is_zero_shot(model: object) -> bool:
     return _is_pipeline(model) and "ZeroShot" in type(model).__name__
+
+
+def embed_words(words: Sequence[str], model: str = WORD_MODEL) -> Floats | None:
+    """torch is slow to import, and most tables never need this."""
+    from unshortcut.models.words import embedded
+
+    return embedded(words, model)
 
 
 def classes_of(predictor: Predictor, examples: Examples) -> list[str]:

@@ -9,13 +9,15 @@ from unshortcut.discovery import thresholds
 from unshortcut.discovery.assessors.base import Assessor, Evidence, Suspect
 from unshortcut.discovery.assessors.form import Form
 from unshortcut.discovery.assessors.independence import Independence
+from unshortcut.discovery.assessors.meaning import Meaning
 from unshortcut.discovery.assessors.relation import Relation
+from unshortcut.discovery.assessors.sources import Sources
 from unshortcut.discovery.audit import Shortcut
 from unshortcut.discovery.survey import Survey
 
 __all__ = ["Assessment", "Assessor", "Assessors", "Evidence", "Suspect", "stand_ins"]
 
-ASSESSORS: list[type[Assessor]] = [Form, Independence, Relation]
+ASSESSORS: list[type[Assessor]] = [Form, Independence, Meaning, Relation, Sources]
 
 
 class Assessment(NamedTuple):

@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
+import numpy as np
+
 from unshortcut.arrays import Indices
 from unshortcut.cues.cue import Cue
 from unshortcut.discovery.survey import Survey
@@ -27,6 +29,11 @@ class Assessor(ABC):
 
     def __init__(self, survey: Survey) -> None:
         self.survey, self.examples = survey, survey.examples
+
+    def label_of(self, rows: Indices) -> int:
+        """The class that these rows have most in excess."""
+        has = [self.examples.has_label(label) for label in range(len(self.examples.classes))]
+        return int(np.argmax([own[rows].mean() - own.mean() for own in has]))
 
     @abstractmethod
     def assess(self, suspect: Suspect) -> Evidence | None:
