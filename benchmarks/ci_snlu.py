@@ -75,6 +75,7 @@ def main() -> None:
             if not path.exists() and not options.only_report:
                 folder, dev = path.with_suffix(""), records(sets["dev"], 30)  # the scores below replace the run's own
                 shared = {"max_rows": options.rows, "seed": seed, "precision": precision}
+                shared |= {"as_published": True} if settings["method"].startswith("ci-snlu") else {}
                 run = unshortcut.repair(NLI, table, out=folder, dev=dev, **shared, **settings)
                 pairs = sum(epoch.get("retrospection", {}).get("pairs", 0) for epoch in run.record["epochs"])
                 files.write_json(path, scores(run, sets, precision) | {"pairs": pairs, "bias": run.record["bias"]})

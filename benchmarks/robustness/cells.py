@@ -28,6 +28,7 @@ class Cell:
     methods: tuple[str, ...] = ("plain", "oracle", "shallow-poe", "ci-snlu", "auto", TOLD)
     tests: tuple[str, ...] = ()
     seeds: int = 3
+    as_published: bool = True  # the shallow model's recipe
 
     @property
     def is_planted(self) -> bool:
@@ -68,8 +69,11 @@ GROUPS = {
     ],
     # The shallow model's default strength must cost little with nothing planted, and still undo a strong cue.
     "shallow": [
-        Cell("qqp", "word", methods=("plain", "oracle", "ci-snlu")),
-        *(Cell(task, "nothing", methods=("plain", "shallow-poe", "ci-snlu")) for task in ("qqp", "mnli", "fever")),
+        Cell("qqp", "word", methods=("plain", "oracle", "ci-snlu"), as_published=False),
+        *(
+            Cell(task, "nothing", methods=("plain", "shallow-poe", "ci-snlu"), as_published=False)
+            for task in ("qqp", "mnli", "fever")
+        ),
     ],
     "minilm": [Cell("qqp", "word", rows=6000, model="minilm", methods=("plain", "oracle", "auto"), seeds=1)],
     "large": [
@@ -83,6 +87,7 @@ def benchmark_of(cell: Cell, data: Path, seed: int) -> Benchmark:
     """The rows are the same for every seed. The cues, and where they are put, are not."""
     settings = RunSettings.pick(
         {"model": MODELS[cell.model], "max_length": 256 if cell.task == "cad" else 128, "seed": seed, "quiet": True}
+        | {"as_published": cell.as_published}
     )
     train, dev = _tables(cell.task, data)
     train = train.take(splits.sample(train.labels, cell.rows, 0))

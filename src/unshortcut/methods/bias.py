@@ -87,10 +87,10 @@ class Bias:
         return np.setdiff1d(np.arange(len(self.logits)), [] if self.seen is None else self.seen)
 
     @torch.no_grad()
-    def calibrated(self, labels: Indices, *, balanced: bool = False, strength: float = 1.0) -> "Bias":
+    def calibrated(self, labels: Indices, *, balanced: bool = False, strength: float | None = None) -> "Bias":
         """With a temperature and intercepts fitted on the unseen rows. The published methods have no such step.
 
-        `strength` then scales the logits.
+        A `strength` from 0 to 1 goes from no bias, by way of the calibrated logits, to the logits as they were.
         """
         unseen = self.unseen
         if not len(unseen):
@@ -98,7 +98,9 @@ class Bias:
         scale, intercepts = fit_calibration(self.logits.cpu().numpy()[unseen], labels[unseen])
         if balanced:  # class weights already remove the prior, and it must not be removed twice
             intercepts = intercepts - np.log(np.bincount(labels) / len(labels))
-        scale, intercepts = strength * scale, strength * intercepts
+        if strength is not None:
+            share = strength * (1 - strength)
+            scale, intercepts = share * scale + strength**2, share * intercepts
         shift, features = torch.from_numpy(intercepts).to(self.logits), self.features
         if features:  # g is scaled and the head is not, since the main model starts from that head
             features = Features(features.g.mul_(scale), features.weight, features.intercept * scale + shift)

@@ -91,13 +91,11 @@ class Shallow(Source):
 
 
 def _weakened(bias: Bias, train: Examples) -> Bias:
-    """Calibrated, without the class prior, and as strong as a few cues can account for."""
+    """As published where a few cues account for what it knows. Otherwise calibrated, and weaker."""
     rows = bias.unseen
     strength = sizing.strength(train, bias.logits.cpu().numpy()[rows], train.labels[rows])
     scores = bias.scores(train.labels)
-    log.info(
-        f"Bias model: accuracy {scores['accuracy']:.1%}. It is calibrated, and used at {strength:.0%} of its strength."
-    )
+    log.info(f"Bias model: accuracy {scores['accuracy']:.1%}. It is used at {strength:.0%} of its strength.")
     bias = replace(bias, notes=bias.notes | {"strength": strength, **scores})
     return bias.calibrated(train.labels, balanced=True, strength=strength)
 
