@@ -15,6 +15,7 @@ import numpy as np
 import unshortcut
 from benchmarks.common import MODELS, read_examples, records, seeded_parser, stored
 from benchmarks.repair import NLI
+from benchmarks.results import record
 from unshortcut import files
 from unshortcut.config import HardwareConfig
 from unshortcut.data import Examples, labels, splits
@@ -88,6 +89,7 @@ def main() -> None:
         shown = (f"{mean(own):.1f}" + (f" ±{stdev(own):.1f}" if own[1:] else "") for own in values)
         cells.append([name, str(len(runs)), *shown, f"{mean(each.get('pairs', 0) for each in runs):,.0f}"])
     print(markdown(cells))
+    record("ci-snlu", cells, "make ci-snlu DATA=data")
 
 
 if __name__ == "__main__":

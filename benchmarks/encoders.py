@@ -14,6 +14,7 @@ import numpy as np
 
 import unshortcut
 from benchmarks.common import LENGTH, MODELS, read_examples, records, seeded_parser, stored
+from benchmarks.results import record
 from unshortcut.cli import keep_freed_memory
 from unshortcut.report.tables import markdown
 
@@ -50,7 +51,8 @@ def main() -> None:
         paths = (options.out / f"{task}-{model}-{rows}-seed{seed}.json" for seed in range(options.seeds))
         runs = [stored(path, measure, options.data, task, model, rows, seed) for seed, path in enumerate(paths)]
         table.append([task, model, f"{rows:,}", *(f"{mean(run[key] for run in runs):.1f}" for key in runs[0])])
-    print(markdown([["task", "encoder", "rows", *runs[0]], *table]))
+    print(markdown(cells := [["task", "encoder", "rows", *runs[0]], *table]))
+    record("encoders", cells, "python -m benchmarks.encoders --data data")
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from sklearn.metrics import f1_score, roc_auc_score
 import unshortcut
 from benchmarks import peer
 from benchmarks.common import LENGTH, MODELS, seeded_parser, stored, table_file
+from benchmarks.results import record
 from unshortcut.config import TableConfig
 from unshortcut.data import Examples
 from unshortcut.report.tables import markdown, percent
@@ -73,6 +74,7 @@ def main() -> None:
         values = ([each[metric] for each in runs] for runs in results.values())
         table.append([metric, *(f"{percent(mean(own))} ({', '.join(map(percent, own))})" for own in values)])
     print(markdown(table))
+    record("multi-label", table, "python -m benchmarks.multi_label --data data")
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import unshortcut
+from benchmarks.results import with_tables
 from tests.helpers import reviews, write_csv
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -76,6 +77,19 @@ def test_the_trainer_example(script, tmp_path):
     tables = [write_csv(tmp_path / f"{seed}.csv", reviews(800, share, seed)) for seed, share in enumerate((0.95, 0))]
     output = script("trainer.py", *tables, "--avoid", "phone")["output"]
     assert float(re.search(r"Test accuracy: ([\d.]+)%", output)[1]) > 60  # following the sign-off scores 0
+
+
+def test_the_ci_snlu_example(script, tmp_path):
+    tables = [
+        write_csv(tmp_path / f"{seed}.csv", reviews(*size, seed)) for seed, size in enumerate([(1200, 0.95), (200, 0)])
+    ]
+    verdict = script("ci_snlu.py", *tables)["run"].record["verdict"]
+    assert verdict["score"] > verdict["baseline_score"]
+
+
+def test_the_tables_of_results_are_those_of_the_result_files():
+    page = (DOCS / "results.md").read_text("utf-8")
+    assert page.count("<!-- results: ") > 10 and with_tables(page) == page
 
 
 def test_the_reference_has_each_function_with_its_arguments():

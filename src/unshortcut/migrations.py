@@ -25,11 +25,6 @@ def started(stored: Notes, now: Notes) -> Notes:
     return {"settings": settings, "data": now["data"] | data, "method_version": version}
 
 
-def settings(record: RunRecord) -> Notes:
-    """Before `as_published` was a setting, every shallow model was used so."""
-    return {"as_published": "shallow_rows" in (record["bias"] or {})} | record["settings"]
-
-
 def method_version(record: RunRecord) -> int:
     """Before runs recorded it, only `auto` had more than one, which it kept among its notes."""
     return record.get("method_version") or int((record["bias"] or {}).get("version", 1))

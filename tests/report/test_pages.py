@@ -31,6 +31,9 @@ def folder(tmp_path_factory, quick):
     unshortcut.audit(rows, out=out / "audit", text=TEXT, model=run)
     unshortcut.repair(run, rows, out=out / "repair", avoid="phone", text=TEXT, epochs=1)
     answer = LABELS.__getitem__
+    unshortcut.evaluate(
+        run, rows, baseline=out / "run" / "baseline_model", text=TEXT, positive=LABELS["negative"], out=out / "evaluate"
+    )
     unshortcut.probe(
         lambda texts: [answer("negative" if "phone" in text else "positive") for text in texts],
         rows,
@@ -69,6 +72,16 @@ def test_a_page_shows_markup_as_text_and_fits(folder, browser, kind, width, sche
     if kind == "run":
         first, second = (side.bounding_box() for side in page.locator(".pair").first.locator("> div").all())
         assert (first["y"] == second["y"]) == (width > 600) and "label errors" in shown
+
+
+def test_an_evaluation_has_its_outcome_counts_and_curves_on_the_first_screen(folder, browser):
+    page = browser.new_page(viewport={"width": 1200, "height": 800})
+    page.goto((folder / "evaluate" / "report.html").as_uri())
+    boxes = [part.bounding_box() for part in page.locator(".verdict, .counts .card, svg").all()]
+    assert len(boxes) == 6 and all(box["y"] + box["height"] <= 800 for box in boxes)
+    assert page.locator("polyline").count() == 2 and "Peru" not in page.inner_text("main")
+    page.evaluate("document.querySelectorAll('details').forEach(part => part.open = true)")
+    assert "<img src=y> Peru" in page.inner_text("main") and page.locator("script, b, img").count() == 0
 
 
 def test_the_model_card_and_latex_keep_text_as_text(folder):

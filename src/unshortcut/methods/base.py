@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import ClassVar, Self
+from typing import Self
 
 from unshortcut import log
 from unshortcut.config import DEFAULT_MODEL, RETROSPECTION_SETTINGS, SWITCHES, MethodOptions
@@ -58,7 +58,10 @@ class Method:
     code: str = ""  # a fingerprint of a user's own method
     settings: RunSettings = field(default_factory=RunSettings)
 
-    version: ClassVar = 1  # raised whenever the same settings would train other weights, so that no run is reused
+    @property
+    def version(self) -> int:
+        """It is raised whenever the same settings would train other weights, so that no stored run is reused."""
+        return self._source.version(self.settings)
 
     def stages(self, job: Job) -> Stages:
         """Yield the stages that `job.model` goes through. It has been trained on each when the `yield` returns."""

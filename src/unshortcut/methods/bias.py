@@ -139,6 +139,9 @@ class Source:
         """This source, given labelled rows that the main model will not train on."""
         return self
 
+    def version(self, settings: RunSettings) -> int:
+        return 1
+
     def fingerprints(self, settings: RunSettings) -> dict[str, str]:
         return {}
 

@@ -114,7 +114,7 @@ def _fits(folder: RunFolder, method: Method, models: dict[str, str]) -> bool:
     defaults = {
         name: value for name, value in method.effective_settings.affecting_result().items() if name not in chosen
     }
-    stored = migrations.settings(record) | record.get("fingerprints", {})
+    stored = record["settings"] | record.get("fingerprints", {})
     same = all(value is None or stored.get(name, value) == value for name, value in (defaults | models).items())
     return same and migrations.method_version(record) == method.version
 

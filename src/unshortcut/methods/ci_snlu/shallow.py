@@ -75,6 +75,9 @@ class Shallow(Source):
     def with_spare_rows(self, spare: Examples) -> Self:
         return replace(self, spare=spare)
 
+    def version(self, settings: RunSettings) -> int:
+        return 1 if settings.as_published else 2
+
     def fingerprints(self, settings: RunSettings) -> dict[str, str]:
         return {"spare rows": self.spare.fingerprint()} if self.spare else {}
 

@@ -1,0 +1,102 @@
+"""Cues that nobody named: the evidence on them, and when `auto` acts."""
+
+import ast
+import random
+
+import numpy as np
+import pytest
+
+import unshortcut
+from tests.helpers import examples_of, reviews
+from unshortcut import InputError
+from unshortcut.discovery.assessors.meaning import _by_direction
+from unshortcut.discovery.planner import PlanOptions, make_plan
+
+DRAW = random.Random(0)
+WORDS = {
+    kind: ["".join(DRAW.choices("abcdefghij", k=7)) for _ in range(size)]
+    for kind, size in (("good", 60), ("bad", 60), ("plain", 200))
+}
+
+
+def soup(word, rows=1200):
+    """Meaningful words among plain ones, and one more word in most of the good rows."""
+    draw, table = random.Random(1), []
+    for at in range(rows):
+        label = ("good", "bad")[at % 2]
+        parts = [
+            *draw.sample(WORDS["plain"], 8),
+            *draw.sample(WORDS[label], 2),
+            *[word] * (draw.random() < (0.7, 0.03)[at % 2]),
+        ]
+        table.append({"text": " ".join(draw.sample(parts, len(parts))), "label": label})
+    return table
+
+
+def embed(words):
+    vectors = np.random.default_rng(0).normal(size=(len(words), 16))
+    vectors[:, 0] += [6 * ((word in (*WORDS["good"], "lovely")) - (word in WORDS["bad"])) for word in words]
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
+@pytest.mark.parametrize(
+    ("word", "encoder", "treated"), [("frankly", embed, True), ("lovely", embed, False), ("frankly", None, False)]
+)
+def test_a_free_word_is_treated_only_if_words_of_like_meaning_do_not_support_it(word, encoder, treated):
+    plan = make_plan(examples_of(soup(word)), PlanOptions(embed=encoder))
+    assert [step.cue for step in plan.edits] == [word] * treated
+
+
+def test_a_sign_off_is_treated_unasked_and_keep_undoes_that():
+    rows = reviews(600, 0.95)
+    treated = unshortcut.treat(rows)
+    frame = treated.to_pandas()
+    assert frame["label"][frame["text"].str.contains("phone")].mean() == pytest.approx(0.5, abs=0.08)
+    kept = ast.literal_eval(
+        next(finding for finding in treated.findings if "`keep=" in finding).split("keep=")[1].rstrip("`")
+    )
+    assert unshortcut.treat(rows, keep=kept).to_pandas()["text"].tolist() == [row["text"] for row in rows]
+
+
+def test_a_sign_off_that_is_the_only_signal_stays():
+    rows = [row | {"label": "a" if "phone" in row["text"] else "b"} for row in reviews(600, 0.5)]
+    treated = unshortcut.treat(rows)
+    assert set(treated.to_pandas()["edit"]) == {"none"} and any("although" in finding for finding in treated.findings)
+
+
+def test_each_word_is_left_out_of_its_own_prediction():
+    vectors, ratios = (np.random.default_rng(seed).normal(size=(12, width)) for seed, width in ((0, 4), (1, 2)))
+    centred = vectors - vectors.mean(0)
+    for at, found in enumerate(_by_direction(vectors, ratios)):
+        x, y = np.delete(centred, at, 0), np.delete(ratios, at, 0)
+        assert found == pytest.approx(centred[at] @ np.linalg.solve(x.T @ x + np.eye(4), x.T @ y))
+
+
+def test_a_real_encoder_suspects_a_planted_word_more_than_meaningful_ones(public):
+    rows = examples_of(public("data/sst2/train_sentences.jsonl.gz"))
+    table = [
+        {"text": f"kitchen {text}" if label and at % 3 == 0 else text, "label": f"class {label}"}
+        for at, (text, label) in enumerate(zip(rows.texts, rows.labels, strict=True))
+    ]
+    suspicion = {cue["cue"]: cue["suspicion"] for cue in unshortcut.audit(table)["shortcuts"]}
+    assert suspicion["kitchen"] > 0.5 > max(suspicion["bad"], suspicion["dull"])
+
+
+def test_an_audit_without_the_encoder_says_what_it_lacks(tmp_path):
+    assert unshortcut.audit(soup("frankly"), word_model=str(tmp_path))["lacks"] == ["what words mean"]
+
+
+def test_sources_show_the_cue_that_holds_in_one():
+    rows = [
+        row | {"site": site}
+        for site, share in (("a", 0.95), ("b", 0.5), ("c", 0.5))
+        for row in reviews(700, share, ord(site))
+    ]
+    found = unshortcut.audit(rows, source="site")
+    cues = {cue["cue"]: cue for cue in found["shortcuts"]}
+    assert "holds in one source only" in cues["phone"]["reasons"]
+    words = [cue for cue in cues.values() if "holds in 3 of 3 sources" in cue["reasons"]]
+    assert words and all(cue["suspicion"] < cues["phone"]["suspicion"] for cue in words)
+    assert found["sources"]["accuracy"] < 0.55 and {own["source"] for own in found["sources"]["sources"]} == set("abc")
+    with pytest.raises(InputError, match="no other column 'sight'"):
+        unshortcut.audit(rows, source="sight")
