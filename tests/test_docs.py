@@ -30,6 +30,12 @@ def test_your_own_method(tmp_path, quick, name):
     assert "shallow_rows" in bias if name == "Focal" else bias["accuracy"] == 1
 
 
+def test_your_own_stages(tmp_path, quick):
+    (tmp_path / "mine.py").write_text(example("methods.md", "class HeadFirst"))
+    run = unshortcut.train(reviews(60), out=tmp_path / "run", method=f"{tmp_path}/mine.py:HeadFirst", **quick)
+    assert len(run.record["epochs"]) == 1 + quick["epochs"]
+
+
 def test_probing_a_function():
     names = {}
     exec(example("probe.md", "def classify"), names)

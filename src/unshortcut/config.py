@@ -187,6 +187,14 @@ class ProbeConfig(Config):
 
 
 @dataclass(frozen=True, kw_only=True)
+class ReviewConfig(Config):
+    """Review"""
+
+    rows: int = setting(200, "How many random rows to label.", within="[20, inf)")
+    seed: int = setting(0, "Seeds the sample.", within="[0, 4294967295]")
+
+
+@dataclass(frozen=True, kw_only=True)
 class AuditConfig(Config):
     """Audit"""
 

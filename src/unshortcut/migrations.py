@@ -17,6 +17,7 @@ def started(stored: Notes, now: Notes) -> Notes:
     if stored["format"] > 1:
         return stored
     settings, data = dict(stored["settings"]), dict(stored["data"])
+    settings["as_published"] = now["settings"]["as_published"]  # the method's version tells of that change
     version = int(data.pop("method's version", 1))
     if settings["method"] == "repair" and not now["settings"]["avoid"]:  # it held the cues that the probe had found
         settings["avoid"] = []

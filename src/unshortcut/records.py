@@ -182,6 +182,17 @@ class ProbeResult(TypedDict):
     next: str | None
 
 
+class Review(TypedDict):
+    format: int
+    model: str
+    table: str
+    classes: list[str]
+    rows: list[Notes]  # each one's `line` and `texts`
+    cues: list[ProbeTest]  # the strongest test of each that stands out
+    asked: str | None  # the model that answered in place of a person
+    agreement: float | None  # of the reviewed model with those answers
+
+
 class RepairRecord(TypedDict):
     model: str
     cues: list[str]

@@ -12,6 +12,7 @@ from unshortcut.config import (
     PredictConfig,
     ProbeConfig,
     ReportConfig,
+    ReviewConfig,
     RunConfig,
     ScoringConfig,
     TableConfig,
@@ -38,6 +39,11 @@ class AuditSettings(AuditConfig, ReportConfig, TableConfig, ScoringConfig, Hardw
 @dataclass(frozen=True, kw_only=True)
 class ProbeSettings(ProbeConfig, ReportConfig, TableConfig, HardwareConfig, LogConfig):
     """Of `probe`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReviewSettings(ReviewConfig, TableConfig, HardwareConfig, LogConfig):
+    """Of `review`."""
 
 
 @dataclass(frozen=True, kw_only=True)

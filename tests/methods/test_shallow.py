@@ -103,7 +103,7 @@ def test_with_spare_rows_the_shallow_model_sees_none_of_the_main_models(tmp_path
 
 def test_the_shallow_model_is_strong_where_a_few_cues_explain_it_and_weak_elsewhere():
     def strength(agreement):
-        rows = examples_of(reviews(1000, agreement))
+        rows = examples_of(reviews(1000, agreement, 0))
         said = np.where(np.arange(1000) % 20, rows.labels, 1 - rows.labels)  # a model that is 95% right
         return sizing.strength(rows, 3.0 * np.eye(2)[said], rows.labels)
 

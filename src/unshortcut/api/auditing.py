@@ -20,7 +20,6 @@ from unshortcut.data import (
     Table,
     TableLike,
     checks,
-    column_key,
     labels,
     open_table,
     read_examples,
@@ -152,7 +151,7 @@ def _survey(found: "Audit", settings: AuditSettings) -> tuple["Survey", list[str
     examples, source, lacks = found.examples, None, []
     if settings.source:
         task_of(examples).require_classes(examples.name, "`source`", "Leave it out.")
-        source = next((name for name in examples.extra if column_key(name) == column_key(settings.source)), None)
+        source = examples.find_extra(settings.source)
         if source is None:
             fix = suggestion(settings.source, examples.extra)
             raise InputError(f"{examples.name} has no other column {quoted(settings.source)} (`source`). {fix}")

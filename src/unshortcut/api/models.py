@@ -232,6 +232,7 @@ def train(
     out: PathLike | None = None,
     dev: TableLike | None = None,
     challenge: TableLike | None = None,
+    answers: TableLike | None = None,
     config: PathLike | None = None,
     **settings: object,
 ) -> Run:
@@ -242,6 +243,7 @@ def train(
         out: The run's folder. The checkpoint goes in its model/.
         dev: A table to score after each epoch. Default: a held-out part of the training table.
         challenge: Tables on which shortcuts fail, to score at the end.
+        answers: A labelled table from where the model is used, as `review` saves. Half trains, and half measures.
         config: A TOML file of settings. Those that are given directly win.
         **settings: The command's other flags with underscores, such as `method="plain"` or `max_rows=5000`.
     """
@@ -257,7 +259,7 @@ def train(
         folder.check_free(options.overwrite)
         folder.check_spares(options.model, options.bias_model, options.baseline)
     with log.reporting(quiet=options.quiet, redact=options.redact):
-        inputs = read_inputs(table, dev, challenge, options)
+        inputs = read_inputs(table, dev, challenge, options, answers)
 
         from unshortcut.methods.lookup import find_method
         from unshortcut.runs.train import train as run

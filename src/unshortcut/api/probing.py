@@ -26,7 +26,7 @@ from unshortcut.report import probes, redact
 from unshortcut.report.findings import shell_command
 from unshortcut.report.results import ProbeTests
 from unshortcut.runs.folder import RunFolder
-from unshortcut.runs.inputs import extra_columns, label_column, read_scored, read_texts
+from unshortcut.runs.inputs import extra_columns, label_column, read_answers, read_scored, read_texts
 from unshortcut.runs.predictors import GivenModel
 from unshortcut.settings import ProbeSettings, RunSettings
 from unshortcut.tasks import task_of
@@ -153,6 +153,7 @@ def repair(
     out: PathLike | None = None,
     dev: TableLike | None = None,
     challenge: TableLike | None = None,
+    answers: TableLike | None = None,
     config: PathLike | None = None,
     **settings: object,
 ) -> Run:
@@ -164,8 +165,9 @@ def repair(
         out: The run's folder. The repaired checkpoint goes in its model/.
         dev: A labelled table on which to measure the cost. Default: a held-out part of the table.
         challenge: Labelled tables on which the cue misleads. Default: a stress set made from dev.
+        answers: A labelled table from where the model is used, as `review` saves. Half trains, and half measures.
         config: A TOML file of settings. Those that are given directly win.
-        **settings: As for `train`. Without `avoid`, it repairs the likely artefacts that a probe finds.
+        **settings: As for `train`. Without `avoid` or `answers`, it repairs the likely artefacts that a probe finds.
     """
     if "baseline" in settings:
         raise InputError("A repair is always compared with the model that it began from. Leave `baseline` out.")
@@ -181,8 +183,8 @@ def repair(
         examples = parsed.examples
         task_of(examples).require_classes(examples.name, "`repair`", "Train again with `avoid`.")
         like = task_of(examples).expected(examples.columns, examples.classes, strict=False)
-        others = read_scored(dev, challenge, like, options)
+        others, answered = read_scored(dev, challenge, like, options), read_answers(answers, like, options)
 
         from unshortcut.runs.repair import repair as run
 
-        return Run(folder.path, _record=run(given, parsed, others, folder, asked))._gated()
+        return Run(folder.path, _record=run(given, parsed, others, answered, folder, asked))._gated()

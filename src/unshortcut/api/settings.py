@@ -52,12 +52,14 @@ def with_stored_paths(config: PathLike | None, *given: object) -> list[object]:
     return [stored.get(name) if path is None else path for name, path in zip(_PATHS, given, strict=False)]
 
 
-def result_files(out: PathLike | None, name: str, key: str, *, overwrite: bool) -> Outputs | None:
+def result_files(
+    out: PathLike | None, name: str, key: str, *, overwrite: bool, others: tuple[str, ...] = ("report.html",)
+) -> Outputs | None:
     """The place for NAME.json and its report, once it is known to be free. `key` is one that the record has."""
     if out is None:
         return None
     folder = output_folder(out)
-    outputs = Outputs(folder, f"{name}.json", key, ("report.html",), folder / f".{name}.partial")
+    outputs = Outputs(folder, f"{name}.json", key, others, folder / f".{name}.partial")
     outputs.check_free()
     if (folder / outputs.record).exists() and not overwrite:
         raise InputError(f"{folder / outputs.record} already exists. Choose another `out`, or give `overwrite=True`.")

@@ -26,6 +26,7 @@ from unshortcut.settings import (
     PredictSettings,
     ProbeSettings,
     ReadSettings,
+    ReviewSettings,
     RunSettings,
 )
 
@@ -77,6 +78,18 @@ def audit(table: str, **options: Flag) -> None:
 def probe(model: str, table: str, *, json: _Json = False, **options: Flag) -> None:
     describe: Callable[[ProbeResult], str] = json_line if json else probes.for_terminal
     _print_result(lambda: cast(ProbeResult, unshortcut.probe(model, table, **options)), describe)
+
+
+@app.command
+@with_arguments_of(unshortcut.review, ReviewSettings, without=["label", *LABEL_SETTINGS])
+def review(model: str, table: str, **options: Flag) -> None:
+    found = unshortcut.review(model, table, **options)
+    if found["agreement"] is None:
+        print(f"Open review.html in a browser: it has {len(found['rows'])} texts and {len(found['cues'])} cues.")
+    else:
+        print(
+            f"The two models agree on {found['agreement']:.1%} of {len(found['rows'])} texts. The labels are a model's."
+        )
 
 
 @app.command

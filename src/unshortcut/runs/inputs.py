@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+
 from unshortcut import log
 from unshortcut.config import RunConfig, TableConfig
 from unshortcut.cues.kinds.column import columns_named
@@ -19,6 +21,9 @@ from unshortcut.evaluation.slices import find_slices
 from unshortcut.records import ShortcutList
 from unshortcut.settings import RunSettings
 from unshortcut.tasks import task_of
+
+_FEWEST_ANSWERS = 20
+_ANSWER_REPEATS = 3  # they are few, and the only rows from where the model is used
 
 
 @dataclass(frozen=True)
@@ -46,7 +51,13 @@ class Inputs:
         return {name: examples.fingerprint() for name, examples in tables.items()}
 
 
-def read_inputs(table: TableLike, dev: TableLike | None, challenge: TableLike | None, settings: RunSettings) -> Inputs:
+def read_inputs(
+    table: TableLike,
+    dev: TableLike | None,
+    challenge: TableLike | None,
+    settings: RunSettings,
+    answers: TableLike | None = None,
+) -> Inputs:
     extra = extra_columns(settings)
     train = read_labelled(table, settings, "the training table", extra=extra)
     checks.check_targets(examples := train.examples)
@@ -57,13 +68,52 @@ def read_inputs(table: TableLike, dev: TableLike | None, challenge: TableLike | 
     if dev is not None and settings.dev_share != RunConfig.dev_share:
         log.warning("`dev_share` has no effect with `dev`.")
     like = task_of(examples).expected(examples.columns, examples.classes, strict=False)
-    return assemble(train, read_scored(dev, challenge, like, settings), settings)
+    others = read_scored(dev, challenge, like, settings)
+    return assemble_with_answers(train, others, read_answers(answers, like, settings), settings)
 
 
 def read_scored(dev: TableLike, challenge: TableLike, like: Expected, settings: RunSettings) -> dict[str, ParsedTable]:
     sources = ({} if dev is None else {"dev": dev}) | name_tables(challenge, taken=("dev", "train"))
     config, extra = replace(settings, group=None), extra_columns(settings)
     return {name: read_labelled(source, config, name, like, extra) for name, source in sources.items()}
+
+
+def read_answers(source: TableLike | None, like: Expected, settings: RunSettings) -> Examples | None:
+    reading = TableConfig(encoding=settings.encoding)  # the other settings name the main table's columns
+    return (
+        None
+        if source is None
+        else read_labelled(source, reading, "the answers", like, extra_columns(settings)).examples
+    )
+
+
+def assemble_with_answers(
+    table: ParsedTable, others: Mapping[str, ParsedTable], answers: Examples | None, settings: RunSettings
+) -> Inputs:
+    """Half of the answers are trained on, and the others are the set "answers". No text is on both sides."""
+    if answers is None:
+        return assemble(table, others, settings)
+    train = table.examples
+    task_of(train).require_classes(train.name, "`answers`", "Add those rows to the table.")
+    class_map = labels.match(answers, train.classes, settings.label_map)
+    if any(ours[1:] for ours in class_map) or "answers" in others or len(answers) < _FEWEST_ANSWERS:
+        needed = (
+            f"{_FEWEST_ANSWERS} rows or more, each with one of the model's classes, and no challenge set of that name"
+        )
+        raise InputError(f"{answers.name}: `answers` needs {needed}.")
+    answers = answers.relabelled(np.ravel(class_map)[answers.labels], train.classes)
+    taught, measured = splits.hold_out(answers, 0.5, 0)
+    answered = {tuple(text.lstrip("'") for text in row) for row in answers.rows()}  # a CSV guards formulas with '
+    unanswered = [tuple(text.lstrip("'") for text in row) not in answered for row in train.rows()]
+    if not any(unanswered):
+        raise InputError(f"{answers.name} has every text of {train.name}. Give a table with more texts.")
+    kept = table._replace(examples=train.take(np.flatnonzero(unanswered)))
+    inputs = assemble(kept, {**others, "answers": ParsedTable(measured)}, settings)
+    log.info(f"Of the answers, {len(taught):,} are trained on, and {len(measured):,} measure the result.")
+    targets = None if train.targets is None else np.eye(len(train.classes))[taught.labels]
+    extra = {name: taught.extra.get(name, [""] * len(taught)) for name in train.extra}
+    taught = replace(taught, targets=targets, extra=extra, origin=taught.origin + train.table_rows)
+    return replace(inputs, train=inputs.train.concat(taught.take(np.tile(np.arange(len(taught)), _ANSWER_REPEATS))))
 
 
 def assemble(table: ParsedTable, others: Mapping[str, ParsedTable], settings: RunSettings) -> Inputs:

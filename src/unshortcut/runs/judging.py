@@ -107,6 +107,8 @@ def judge(
     def both(key: str) -> Both:
         return Both(*([results[key].question or results[key].predictions] for results in (ours, theirs)))
 
+    if dev and ours[dev].examples.has_model_labels and not table.examples.has_model_labels:
+        dev = None  # to differ from the baseline there is no cost
     metric, found = task_of(table.examples).metric, ours[name].scores.get("detection")
     if found:  # accuracy would hardly notice the misses of a rare class
         metric = "false_alarm_rate" if settings.at_recall else "balanced_accuracy"

@@ -27,7 +27,7 @@ from unshortcut.records import RepairRecord, RunRecord
 from unshortcut.report import redact
 from unshortcut.report.probes import findings
 from unshortcut.runs.folder import RunFolder
-from unshortcut.runs.inputs import Inputs, assemble
+from unshortcut.runs.inputs import Inputs, assemble_with_answers
 from unshortcut.runs.judging import SetResult
 from unshortcut.runs.predictors import GivenModel
 from unshortcut.runs.training import Training, started
@@ -43,6 +43,7 @@ def repair(
     given: GivenModel,
     table: ParsedTable,
     others: dict[str, ParsedTable],
+    answers: Examples | None,
     folder: RunFolder,
     asked: Mapping[str, object],
 ) -> RunRecord:
@@ -53,7 +54,7 @@ def repair(
             saving.save(old.model.model, old.model.tokenizer, Path(temporary))
         source = given.stored.name if given.stored else temporary
         settings = RunSettings.pick({**_defaults(old.model, asked), **asked, "model": source, "baseline": source})
-        inputs, method = _prepared(old, table, others, settings)
+        inputs, method = _prepared(old, table, others, answers, settings)
         with started(inputs, folder, method, settings.avoid) as run:
             run.train()
             run.score()
@@ -103,14 +104,18 @@ def _defaults(model: Classifier, asked: Mapping[str, object]) -> dict[str, objec
 
 
 def _prepared(
-    old: ModelPredictor, table: ParsedTable, others: dict[str, ParsedTable], settings: RunSettings
+    old: ModelPredictor,
+    table: ParsedTable,
+    others: dict[str, ParsedTable],
+    answers: Examples | None,
+    settings: RunSettings,
 ) -> tuple[Inputs, Method]:
     """The rows in the model's classes, and the method with the cues to repair."""
     class_map = labels.match(table.examples, old.classes, settings.label_map)
     order = np.random.default_rng(settings.seed).permutation(len(table.examples))
     examples, spare = (table.examples.take(np.sort(rows)) for rows in np.split(order, [settings.max_rows or 2000]))
     is_default = settings.method == "repair"
-    avoid = settings.avoid or (_found_cues(old, examples, settings) if is_default else ())
+    avoid = settings.avoid or (_found_cues(old, examples, settings) if is_default and answers is None else ())
     if is_default or not (labelled := _in_classes(examples, class_map, old.classes)):
         labelled = _with_targets(old, examples, class_map, parse_cues(avoid, examples, must_occur=False))
     if not is_default:  # every other method is defined on labels
@@ -118,7 +123,13 @@ def _prepared(
     settings = replace(settings, avoid=avoid, max_rows=None)
     scored = {labels.key(label) for other in others.values() for label in other.examples.classes}
     label_map = {theirs: ours for theirs, ours in (settings.label_map or {}).items() if labels.key(theirs) in scored}
-    inputs = assemble(ParsedTable(labelled, table.skipped), others, replace(settings, label_map=label_map))
+    inputs = assemble_with_answers(
+        ParsedTable(labelled, table.skipped), others, answers, replace(settings, label_map=label_map)
+    )
+    if (
+        answers and inputs.train.has_model_labels and not avoid
+    ):  # its own answers to like texts would undo the real ones
+        inputs = replace(inputs, train=inputs.train.take(np.flatnonzero(inputs.train.origin >= labelled.table_rows)))
     method = find_method(settings.method, settings).for_repair(_usable_spare(spare, class_map, old.classes))
     method.check(inputs.train)
     return inputs, method
