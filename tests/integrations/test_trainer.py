@@ -145,7 +145,7 @@ def test_treatment_unlearns_the_cue(encoders, tmp_path):
         own.train()
         return (own.predict(tokenized(against, encoders())).predictions.argmax(1) == against["label"]).mean()
 
-    assert accuracy(avoid="phone") > accuracy() + 0.15
+    assert accuracy(avoid="phone") > accuracy(keep=["phone", "laptop"]) + 0.15
 
 
 def test_a_datasets_own_class_numbers_are_kept():

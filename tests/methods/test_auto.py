@@ -149,9 +149,9 @@ def test_a_title_and_a_body_that_each_tell_the_label_are_the_task():
     assert not found.cues("shuffled") and found.offsets is None
 
 
-def test_in_a_single_text_it_trains_plainly_and_names_its_suspects(tmp_path, quick, capsys):
+def test_with_only_a_weak_artefact_it_trains_plainly_and_names_its_suspects(tmp_path, quick, capsys):
     plain, auto = (
-        unshortcut.train(reviews(400), out=tmp_path / method, **quick | {"method": method})
+        unshortcut.train(reviews(800, 0.65), out=tmp_path / method, **quick | {"method": method})
         for method in ("plain", "auto")
     )
     assert same_weights(plain, auto) and {"phone", "laptop"} & set(auto.record["bias"]["suspects"][:2])

@@ -52,7 +52,7 @@ def test_a_shallow_model_beyond_the_surface_is_reported_and_can_be_cut(
     tmp_path, quick, monkeypatch, surface, warned, rows
 ):
     monkeypatch.setattr(sizing, "surface_accuracy", lambda train: surface)
-    settings = quick | {"shallow_rows": 128, "shallow_epochs": 12}
+    settings = quick | {"shallow_rows": 128, "shallow_epochs": 12, "as_published": True}
     job = prepared(tmp_path, tagged(200, 1.0), **settings)
     with log.reporting(quiet=True):
         assert len(Shallow()(job).seen) == 128

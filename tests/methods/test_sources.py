@@ -19,7 +19,9 @@ from unshortcut.training import Stage
 
 
 def test_bias_features_stay_on_their_rows_through_shuffling(tmp_path, quick):
-    classifier, train, engine = parts_of(job := prepared(tmp_path, pairs(90), **quick, accumulation=2))
+    classifier, train, engine = parts_of(
+        job := prepared(tmp_path, pairs(90), **quick, accumulation=2, as_published=True)
+    )
     bias, seen = Shallow()(job), []
 
     class Watching(Add):

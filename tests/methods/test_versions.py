@@ -17,6 +17,7 @@ from unshortcut.methods import registry
 KNOWN = Path(__file__).with_name("versions.json")
 ENCODER = str(FIRST_RELEASE / "encoder")
 METHODS = [*registry.METHODS, "repair", "shallow-reweight", "overlap-conf-reg", "one-text-learned-mixin", "known-poe"]
+METHODS += ["ci-snlu as published"]
 
 
 def behaviour(method, out):
@@ -26,6 +27,8 @@ def behaviour(method, out):
     )
     if method.startswith(("auto", "group", "jtt", "dfr", "known", "repair")):
         settings["avoid"] = "list:countries"
+    if method.endswith(" as published"):
+        method, settings["as_published"] = method.split()[0], True
     if method == "repair":
         old = unshortcut.train(rows, out=out / "old", method="plain", model=ENCODER, **HARDWARE)
         record = unshortcut.repair(old, rows, out=out / "run", **settings).record

@@ -119,7 +119,7 @@ def test_a_finished_run_opens_and_serves_as_a_baseline(name):
 
 def test_a_stored_study_keeps_its_runs_and_reuses_those_that_would_not_change():
     then = {row["method"]: row for row in json.loads(Path("study/compare.json").read_text())["tables"][0]["methods"]}
-    now = unshortcut.compare("train.csv", out="study", **STUDY, **SETTINGS)["tables"][0]["methods"]
+    now = unshortcut.compare("train.csv", out="study", as_published=True, **STUDY, **SETTINGS)["tables"][0]["methods"]
     assert [row["method"] for row in now] == list(then)
     reused = [row for row in now if row["runs"] and row["runs"] == then[row["method"]]["runs"]]
     assert [row["method"] for row in reused] == ["plain", "ci-snlu", "known-poe"]

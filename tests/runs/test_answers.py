@@ -13,7 +13,7 @@ from unshortcut import InputError
 from unshortcut.runs.inputs import read_inputs
 from unshortcut.settings import RunSettings
 
-TRAFFIC = reviews(500, 0.5, 7)  # here the sign-off says nothing
+TRAFFIC = reviews(500, 0.1, 7)  # here the sign-off misleads
 TRUTH = {row["text"]: row["label"] for row in TRAFFIC}
 
 
@@ -46,7 +46,7 @@ def test_an_endpoints_answers_measure_a_model_and_repair_it(command, tmp_path, m
     answers = examples_of(path := tmp_path / "review" / "answers.csv")
     assert status == 0 and [answers.label_of(at) for at in range(200)] == [TRUTH[text] for text in answers.texts]
     verdict = unshortcut.repair(leaning, table, answers=path, out=tmp_path / "run", lr=3e-3).record["verdict"]
-    assert verdict["set"] == "answers" and verdict["score"] > verdict["baseline_score"]
+    assert verdict["set"] == "answers" and verdict["outcome"] == "better" and "dev accuracy" not in verdict["sentence"]
 
 
 def test_no_answer_both_trains_and_measures():

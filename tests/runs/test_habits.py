@@ -137,7 +137,7 @@ def test_dev_does_not_change_autos_weights(tmp_path, table, quick):
 
 def test_a_plain_model_is_not_trained_again_as_its_own_baseline(tmp_path, table, quick, monkeypatch):
     monkeypatch.setattr("unshortcut.training.Engine.fit_cached", None)
-    record = unshortcut.train(table, out=tmp_path, baseline=True, **quick).record
+    record = unshortcut.train(table, out=tmp_path, baseline=True, keep=["phone", "laptop"], **quick).record
     assert record["baseline_metrics"] == record["metrics"] and record["verdict"]["outcome"] == "no clear difference"
 
 

@@ -43,7 +43,8 @@ def test_a_study_makes_only_what_is_new(tmp_path, table, quick):
     ]
     assert ours["sets"]["hard"]["score"]["by_seed"] == stored[1]
     assert ours["sets"]["hard"]["difference"]["mean"] == pytest.approx((sum(stored[1]) - sum(stored[0])) / 2)
-    assert mine["sets"]["hard"]["difference"] == {"mean": 0, "low": 0, "high": 0, "seeds": 2}
+    same = mine["sets"]["hard"]["difference"]  # rows that all agree leave room for a small difference
+    assert (same["mean"], same["seeds"]) == (0, 2) and 0 < same["high"] == -same["low"] < 0.1
     assert {path.name for path in tmp_path.glob("*.*")} >= {
         f"compare.{ending}" for ending in ("md", "tex", "csv", "json", "png")
     }

@@ -12,7 +12,8 @@ from cyclopts import Group, Parameter
 
 from unshortcut.config import Config, LabelMap
 
-_COMMANDS = ("audit", "compare", "inspect", "predict", "probe", "repair")  # messages name these in backticks too
+# Messages name these in backticks too.
+_COMMANDS = ("audit", "compare", "encode", "evaluate", "inspect", "predict", "probe", "repair", "review", "treat")
 _ARGUMENT = re.compile(r"""`([a-z_]+)(?:=((?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|[^`'"])+))?`""")
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 

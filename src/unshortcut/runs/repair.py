@@ -59,7 +59,8 @@ def repair(
             run.train()
             run.score()
             run.compare(old, "the original model")
-            if why := collapse(run.ours["dev"], run.theirs["dev"]):
+            judged = "answers" if answers and run.job.dev.examples.has_model_labels else "dev"
+            if why := collapse(run.ours[judged], run.theirs[judged]):
                 run.job.engine.hardware.on_main_process(folder.abandon)
                 raise UnshortcutError(f"The repair collapsed, so nothing is saved and {given.name} is as it was: {why}")
             labelled = bool(table.examples.classes)
@@ -158,7 +159,7 @@ def collapse(new: SetResult, old: SetResult) -> str | None:
         chance = new.predictions.chance
         if before > chance + 0.1 and after - chance < _LEFT * (before - chance):
             fix = "The model knows little besides the cue: use train, with `avoid`."
-            return f"its balanced accuracy on dev fell from {before:.1%} to {after:.1%}. {fix}"
+            return f"its balanced accuracy fell from {before:.1%} to {after:.1%}. {fix}"
         return None
     size = new.predictions.probabilities.shape[1]
     old_counts, new_counts = (np.bincount(result.predictions.answers, minlength=size) for result in (old, new))

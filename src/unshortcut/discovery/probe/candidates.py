@@ -39,7 +39,7 @@ class Candidate(NamedTuple):
 def find_candidates(sample: Sample, known: Sequence[Edit]) -> list[Candidate]:
     """No part of a span that is `known` is given again."""
     examples, assessors = sample.examples, Assessors(sample.survey)
-    spans = [(edit.side, edit.span) for edit in known]
+    spans = [(edit.side, name) for edit in known for name in (edit.span, edit.cue.spec)]
     columns = [{feature.key: at for at, feature in enumerate(view.features)} for view in sample.survey.text_views]
     matrices = [view.matrix.tocsc() for view in sample.survey.text_views]
 
@@ -69,7 +69,7 @@ def find_candidates(sample: Sample, known: Sequence[Edit]) -> list[Candidate]:
     chosen = []
     for candidate in chain(islice(new(_by_answers(sample)), _MOST_BY_ANSWERS), islice(at_edges, _MOST_AT_EDGES)):
         chosen.append(candidate)
-        spans.append((candidate.side, candidate.span))
+        spans += [(candidate.side, candidate.span), (candidate.side, candidate.cue.text)]
     return chosen
 
 

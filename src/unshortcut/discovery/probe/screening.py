@@ -114,7 +114,7 @@ def strongest_term(cue: TermList, sample: Sample, suspects: Sequence[str]) -> Ed
 
 def why_artefact(one: Screened, insertion: ProbeTest, sample: Sample) -> str | None:
     """An honest word adds to what a text says. It does not settle the answer by itself, unless others do as well."""
-    if not insertion["stands_out"] or not one.is_alone or not NEGATIONS.isdisjoint(words(one.candidate.span)):
+    if not insertion["stands_out"] or not one.is_alone or not NEGATIONS.isdisjoint(words(one.candidate.cue.text)):
         return None
     first = insertion["directions"][0]
     has_answer = np.array(sample.answers.labels(sample.rows)) == first["after"]
