@@ -182,3 +182,8 @@ def test_empty_label_lists_are_scored_and_not_called_skipped(capsys):
     rows = [{"text": text, "label": [label][: label == "bad"]} for text, label in ROWS]
     (found,) = unshortcut.evaluate(lambda texts: [{"bad": 0.9, "rude": 0.9}] * len(texts), rows)
     assert found["rows"] == 6 and "skipped" not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("above", ["sep=,\n", "Tickets of last week\n\n"])
+def test_a_title_above_one_column_is_no_row(tmp_path, above):
+    assert content(put(tmp_path / "t.csv", f"{above}text\n" + lines("{text}"))) == [(text, None) for text, _ in ROWS]

@@ -1,5 +1,6 @@
 """Chats: a list of turns is one text, and in a table for fine-tuning the last answer is its label."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 
 from unshortcut.data import contents
@@ -27,16 +28,16 @@ def column(sample: Sequence[Record]) -> str | None:
 
 
 def fields(sample: Sequence[Record]) -> dict[str, Callable[[Record], Cell]]:
-    """The last answer, and the turns before it without a system prompt that every row has."""
+    """The last answer, and the turns before it without a system prompt that most rows have."""
     if (name := column(sample)) is None:
         return {}
-    firsts = {turn for record in sample for turn in turns(record.get(name))[:1]}
-    shared = {turn for turn in firsts if len(firsts) == 1 and turn[0] in ("system", "developer")}
+    firsts = Counter(turn for record in sample for turn in turns(record.get(name))[:1])
+    shared = {turn for turn in firsts if firsts[turn] > len(sample) / 2 and turn[0] in ("system", "developer")}
 
     def split(record: Record) -> tuple[str, str | None]:
         own = [turn for turn in turns(record.get(name)) if turn not in shared]
         answer = own.pop()[1] if own and own[-1][0] in ("assistant", "gpt", "model") else None
-        return " ".join(text for _, text in own), answer
+        return " ".join(text for _, text in own if text), answer
 
     return {f"{name}.{PROMPT}": lambda record: split(record)[0], f"{name}.{ANSWER}": lambda record: split(record)[1]}
 

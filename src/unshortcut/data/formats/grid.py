@@ -37,6 +37,8 @@ def find_first_row(rows: Sequence[Cells], config: TableConfig) -> tuple[int, Cel
     usual, width = median_high(map(_filled, rows)), median_high(map(len, rows))
     for position, cells in enumerate(rows[:20]):
         named = named_cells(cells, config)
+        if usual == 1 and position < 6 and list(map(column_key, cells)) == ["text"]:  # a title is as wide as such a row
+            return position, cells
         is_named = named >= min(2, usual) or (named and _filled(cells) >= usual)
         if is_named and (position == 0 or named > 1 or all(_filled(above) < usual for above in rows[:position])):
             return position, cells
