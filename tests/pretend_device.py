@@ -102,6 +102,7 @@ library.impl("_copy_from", _copy, "PrivateUse1")
 def main(plan):
     """Train, or probe and repair, each of the named runs, and print its losses and how often the host waited."""
     import unshortcut
+    from unshortcut.cues.kinds.terms import LISTS
     from unshortcut.models import Hardware, saving
 
     Hardware.choose = classmethod(lambda cls, config, **_: cls(DEVICE, config=config))
@@ -112,7 +113,9 @@ def main(plan):
     for name, settings in json.loads(Path(plan).read_text()).items():
         waits.clear()
         if name == "repair":
-            assert unshortcut.probe(settings["model"], settings["table"], test_rows=20, quiet=True)["tests"]
+            assert unshortcut.probe(
+                settings["model"], settings["table"], test_rows=20, keep=[*LISTS, "style"], quiet=True
+            )["tests"]
         record = (unshortcut.repair if name == "repair" else unshortcut.train)(**settings, quiet=True).record
         found[name] = {"losses": [each["loss"] for each in record["epochs"]], "waits": waits["reads"]} | record[
             "hardware"

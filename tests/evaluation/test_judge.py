@@ -8,9 +8,10 @@ from benchmarks.judge.models import CUES, KINDS, Model
 SHORT = [kind for kind in KINDS if kind.sentences < 10]
 CUE_OF = [0, 1, 3, 4, 5, 2, 6, 7, 8]
 LEANING = [Model(kind, CUES[cue], True) for kind, cue in zip(SHORT, CUE_OF, strict=True)] + [
-    Model(KINDS[-1], CUES[9], True)
+    Model(KINDS[1], CUES[9], True),
+    Model(KINDS[-1]._replace(sentences=25, rows=120), CUES[0], True),
 ]
-HONEST = [Model(model.kind, model.cue, False) for model in LEANING[2:9:2]]
+HONEST = [Model(model.kind, model.cue, False) for model in LEANING[2:9:3]]
 
 
 @pytest.mark.parametrize("model", LEANING + HONEST, ids=lambda one: f"{one.kind.name}, {one.cue.name}, {one.leans}")
