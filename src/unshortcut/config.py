@@ -208,11 +208,13 @@ class AuditConfig(Config):
 class TrainConfig(Config):
     """Training"""
 
-    model: str = setting(DEFAULT_MODEL, "The encoder: a Hugging Face id or a folder.")
+    model: str = setting(DEFAULT_MODEL, "The encoder or decoder: a Hugging Face id or a folder.")
     epochs: int = setting(3, "Passes over the training rows.", within="[1, inf)")
     lr: float | None = setting(None, "The peak learning rate. Default: by the encoder's size.", within="(0, 1]")
     batch_size: int = setting(32, "Rows per optimiser step, over all processes.", within="[1, inf)")
     accumulation: int = setting(1, "Compute each batch in this many parts, to save memory.", within="[1, inf)")
+    gradient_checkpointing: bool = setting(False, "Compute each layer twice, to save memory.")
+    lora: int | None = setting(None, "Train LoRA adapters of this rank, and merge them at the end.", within="[1, 1024]")
     weight_decay: float = setting(0.0, "AdamW's, on all weights but biases and normalisation.", within="[0, 1]")
     warmup: float = setting(0.1, "The share of the steps over which the learning rate rises.", within="[0, 1]")
     keep_best: bool = setting(False, "Keep the epoch with the highest macro-F1 on dev, not the last.")

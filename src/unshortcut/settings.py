@@ -23,7 +23,7 @@ from unshortcut.config import (
 
 # These do not affect the trained weights, so they may differ when a run resumes or a study reuses it.
 _FREE = {*vars(HardwareConfig()), *vars(VerdictConfig()), "quiet", "accumulation", "checkpoint_seconds", "cache"}
-_FREE |= {"baseline", "positive", "overwrite", "keep_bias_model", "redact", "report_to"}
+_FREE |= {"baseline", "positive", "overwrite", "keep_bias_model", "redact", "report_to", "gradient_checkpointing"}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,7 +14,7 @@ import transformers
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 import unshortcut
-from tests.helpers import pairs, reviews
+from tests.helpers import pairs, reviews, weights
 from unshortcut import InputError, UnshortcutError
 from unshortcut.config import TINY_MODEL
 from unshortcut.models import Classifier, Hardware, loading, tokens
@@ -146,22 +146,36 @@ def test_a_folder_with_no_tokenizer_is_refused(classifier, kind, kept):
         unshortcut.predict(folder, TEXTS)
 
 
-def test_a_lora_adapter_is_refused_with_a_recipe_that_works(tmp_path, classifier, quick):
+@pytest.mark.parametrize(("kind", "has_config"), [("bert", False), ("bert", True), ("qwen2", False)])
+def test_an_adapter_folder_loads_as_peft_runs_it(tmp_path, encoders, quick, kind, has_config):
     import peft
 
-    base, options = classifier(), peft.LoraConfig(task_type="SEQ_CLS", init_lora_weights=False)
-    adapted = peft.get_peft_model(AutoModelForSequenceClassification.from_pretrained(base), options)
-    adapted.save_pretrained(alone := tmp_path / "adapter")
-    adapted.save_pretrained(both := shutil.copytree(base, tmp_path / "both"))
-    with pytest.raises(InputError, match="PEFT adapter"):
-        unshortcut.train(reviews(40), out=tmp_path / "run", **quick | {"model": both})
-    with pytest.raises(InputError, match="PEFT adapter") as refusal:
-        unshortcut.predict(alone, TEXTS)
-    recipe = str(refusal.value).partition("Merge it first: ")[2].partition(", and save")[0]
-    exec(recipe, {"peft": peft, "FOLDER": alone, "NEW": (merged := tmp_path / "merged")})
-    AutoTokenizer.from_pretrained(base).save_pretrained(merged)
-    torch.testing.assert_close(probabilities(both), probabilities(merged), atol=1e-5, rtol=0)
-    assert not probabilities(merged).allclose(probabilities(base), atol=1e-4)
+    base, options = encoders(kind, **SIZES.get(kind, {})), peft.LoraConfig(task_type="SEQ_CLS", init_lora_weights=False)
+    names = {"id2label": dict(enumerate(["positive", "neutral", "negative"]))}
+    adapted = peft.get_peft_model(AutoModelForSequenceClassification.from_pretrained(base, **names), options).eval()
+    adapted.save_pretrained(folder := tmp_path / "adapter")
+    if has_config:
+        adapted.config.save_pretrained(folder)
+    tokenizer = AutoTokenizer.from_pretrained(base)
+    expected = torch.cat([adapted(**tokenizer(text, return_tensors="pt")).logits for text in TEXTS]).softmax(1)
+    torch.testing.assert_close(probabilities(folder), expected, atol=1e-5, rtol=0)
+    assert ("neutral" in unshortcut.predict(folder, TEXTS)[0]["probabilities"]) == has_config
+    run = unshortcut.train(reviews(40), out=tmp_path / "run", **quick | {"model": folder, "lr": 1e-9})
+    merged = adapted.merge_and_unload().state_dict()
+    body = {name: weight for name, weight in weights(run).items() if "quer" in name or "q_proj" in name}
+    assert body and all(weight.allclose(merged[name], atol=1e-6) for name, weight in body.items())
+
+
+def test_an_adapter_with_no_head_or_with_pickled_weights_is_refused(tmp_path, encoders):
+    import peft
+
+    model = AutoModelForSequenceClassification.from_pretrained(encoders())
+    peft.get_peft_model(model, peft.LoraConfig()).save_pretrained(tmp_path)
+    with pytest.raises(InputError, match="no trained classification head"):
+        unshortcut.predict(tmp_path, TEXTS)
+    (tmp_path / "adapter_model.safetensors").rename(tmp_path / "adapter_model.bin")
+    with pytest.raises(InputError, match=r"adapter_model\.safetensors"):
+        unshortcut.predict(tmp_path, TEXTS)
 
 
 def test_a_checkpoint_has_the_keys_that_transformers_4_needs(tmp_path, encoders, quick):

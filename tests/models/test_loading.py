@@ -67,9 +67,7 @@ def test_each_unusable_model_has_its_message(copy, damage, message):
         loading.load_trained(str(copy), CPU)
 
 
-def test_decoders_and_untrained_heads_are_refused(encoders):
-    with pytest.raises(InputError, match="Use an encoder"):
-        load(encoders("gpt2"))
+def test_an_untrained_head_is_refused(encoders):
     with pytest.raises(InputError, match="no trained classification head"):
         loading.load_trained(encoders(), CPU)
 

@@ -8,10 +8,11 @@ import pandas as pd
 import pytest
 import torch
 import transformers
+from scipy.special import logit
 from sklearn import metrics
 
 import unshortcut
-from tests.helpers import write_csv
+from tests.helpers import reviews, write_csv
 from unshortcut import InputError
 
 WORDS = ("acting", "ending", "plot")
@@ -120,18 +121,76 @@ def test_treated_rows_have_a_vector_and_offsets_for_the_cues_label():
     assert offsets[signed, 2].mean() > 1 > -1 > offsets[~signed, 2].mean()
 
 
+@pytest.fixture(scope="module")
+def leaning(tmp_path_factory, settings):
+    """Its rows often lack the word for "plot", so it has learned the signature."""
+    return unshortcut.train(unspoken(900), out=tmp_path_factory.mktemp("leaning"), method="plain", **settings)
+
+
+def unspoken(count, seed=0):
+    rows = tickets(count, seed)
+    return [row | {"text": row["text"].replace("plot", "")} if at % 3 else row for at, row in enumerate(rows)]
+
+
+def false_alarms(run):
+    """Of "plot", on signed rows without it."""
+    rows = [row for row in tickets(400, 6, "acting") if "phone" in row["text"] and "plot" not in row["labels"]]
+    return np.mean(["plot" in row["prediction"] for row in run.predict(rows)])
+
+
+def test_a_repair_keeps_every_label_and_threshold(leaning, tmp_path):
+    texts = [row["text"] for row in tickets(500, 7, "acting") + tickets(500, 8)]
+    new = unshortcut.repair(leaning, texts, out=tmp_path, avoid="phone", lr=3e-3, challenge=tickets(200, 9, "acting"))
+    assert false_alarms(leaning) > 0.6 and false_alarms(new) < 0.1
+    (before, thresholds), (after, kept) = (stock_probabilities(run, tickets(200, 3)) for run in (leaning, new))
+    assert kept.tolist() == thresholds.tolist() and ((before > kept) == (after > kept))[:, :2].mean() > 0.95
+    assert new.record["verdict"]["outcome"] == "better" and new.metrics["dev"]["agreement"]
+
+
+def test_a_repair_takes_tables_of_one_label(leaning, tmp_path):
+    def yes_no(rows):
+        return [{"text": row["text"], "label": "story" if "plot" in row["labels"] else "other"} for row in rows]
+
+    table, moved = yes_no(tickets(600, 7, "acting")), yes_no(tickets(200, 9, "acting"))
+    settings = {"positive": "plot", "label_map": {"story": "plot"}, "avoid": "phone", "lr": 3e-3}
+    new = unshortcut.repair(leaning, table, out=tmp_path, challenge=moved, **settings)
+    assert new.record["classes"] == list(WORDS) and list(new.metrics["dev"]["classes"]) == ["plot"]
+    direct = unshortcut.evaluate(new, moved, positive="plot", label_map={"story": "plot"})[0]["detection"]
+    assert new.metrics["table 1"]["detection"] == direct and new.record["verdict"]["outcome"] == "better"
+
+
+@pytest.mark.parametrize("method", ["ci-snlu", "shallow-poe"])
+def test_a_bias_model_takes_over_the_signature(leaning, tmp_path, settings, method):
+    options = {"shallow_rows": 300, "shallow_epochs": 10, "as_published": True}
+    options |= {"tau_p_share": 1.0, "tau": 0.5, "keep_bias_model": True} if method == "ci-snlu" else {}
+    run = unshortcut.train(unspoken(900), out=tmp_path, method=method, **settings | options)
+
+    def pull(model):
+        signed, bare = ([{"text": f"a film and this{end}"}] for end in (". Sent from my phone", ""))
+        return logit(stock_probabilities(model, signed + bare)[0][:, 2]) @ [1, -1]
+
+    assert pull(run) < pull(leaning) / 2
+    if method == "ci-snlu":
+        assert run.record["epochs"][1]["retrospection"]["pairs"] and run.record["metrics_with_bias"]
+        found = pd.read_csv(tmp_path / "counter_pairs.csv", keep_default_na=False)
+        assert (found["wrong_label"] != found["partner_label"]).all()
+        assert (found["wrong_label"] != found["wrong_predicted"]).all()
+
+
 def test_what_has_no_multi_label_form_says_so(trained, run, settings, tmp_path):
     rows, out = tickets(100), tmp_path / "out"
     for call in (
-        lambda: unshortcut.train(rows, out=out, method="ci-snlu", **settings),
+        lambda: unshortcut.train(rows, out=out, method="shallow-conf-reg", **settings),
+        lambda: unshortcut.train(rows, out=out, method="ci-snlu", calibrate=True, **settings),
         lambda: unshortcut.train(rows, out=out, class_weight="balanced", **settings),
-        lambda: unshortcut.repair(trained, rows, out=out),
         lambda: unshortcut.compare(rows, out=out, **settings),
     ):
         with pytest.raises(InputError, match=r"is multi-label, and .* has no multi-label form"):
             call()
-    with pytest.raises(InputError, match="gives several labels, and a repair needs one class per row"):
-        unshortcut.repair(trained, [row["text"] for row in rows], out=out)
+    with pytest.raises(InputError, match="Name the label that the table gives with `positive`"):
+        unshortcut.repair(trained, reviews(60), out=out)
+    with pytest.raises(InputError, match="has several labels, and a model gives one class per row"):
+        unshortcut.repair(run, rows, out=out)
     both = [{"text": "a film", "label": run.record["classes"]}] * 3
     with pytest.raises(InputError, match="has several labels, and a model gives one class per row"):
         run.evaluate(both)

@@ -63,6 +63,24 @@ def test_a_repair_with_no_labels_and_no_hints_removes_the_cue_and_keeps_the_clas
     )
 
 
+@pytest.mark.parametrize(("name", "method"), [("LABEL_0", "repair"), ("good", "repair"), ("good", "ci-snlu")])
+def test_a_model_with_one_logit_keeps_it(tmp_path, leaning, encoders, name, method):
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(leaning / "model")
+    for weight in model.classifier.parameters():
+        weight.data = weight.data[1:] - weight.data[:1]
+    model.config.update({"id2label": {0: name}, "label2id": {name: 0}, "problem_type": None})
+    model.save_pretrained(old := shutil.copytree(leaning / "model", tmp_path / "old"))
+    options = {"avoid": "phone", "lr": 3e-3, "epochs": 6} if method == "repair" else {"bias_model": encoders()}
+    new = unshortcut.repair(old, TEXTS, out=tmp_path / "new", method=method, **options)
+    stock = transformers.pipeline("text-classification", str(new.path / "model"), device="cpu")
+    assert stock.model.config.id2label == {0: name} and new.record["repair"]["changed"] < 0.3
+    ours = [list(row["probabilities"].values())[1] for row in new.predict(TEXTS[:9])]
+    assert ours == pytest.approx([row["score"] for row in stock(TEXTS[:9])], abs=1e-5)
+    if method == "repair":
+        before, after = (max(test["flip_rate"] for test in new.record["repair"][when]) for when in ("before", "after"))
+        assert before > 0.5 and after < 0.15
+
+
 def test_evaluate_gates_either_way(command, tmp_path, old, new):
     against, dev = write_csv(tmp_path / "against.csv", AGAINST), write_csv(tmp_path / "dev.csv", reviews(600, 0.95, 3))
     status, printed, _ = command(

@@ -104,7 +104,7 @@ class Model:
             check_readable(table, columns := find_columns(table, options, Expected(model.columns), labelled=False))
             if not (model.stored or model.in_memory):
                 raise InputError(f"{model.name} is a function: call it yourself, or give a transformers model.")
-            predictor = model.predictor
+            predictor = model.predictor if options.positive else model.predictor.for_answers()
             if options.positive:
                 if options.threshold is None:
                     raise InputError(

@@ -21,15 +21,15 @@ from unshortcut.data import Examples, TableLike, labels, open_table
 from unshortcut.data.sources import is_path
 from unshortcut.data.table import TRAIN_SPLITS
 from unshortcut.errors import GateFailed, InputError
+from unshortcut.evaluation.predictions import check_same_task
 from unshortcut.records import ProbeResult
 from unshortcut.report import probes, redact
 from unshortcut.report.findings import shell_command
 from unshortcut.report.results import ProbeTests
 from unshortcut.runs.folder import RunFolder
-from unshortcut.runs.inputs import extra_columns, label_column, read_answers, read_scored, read_texts
+from unshortcut.runs.inputs import extra_columns, label_column, read_texts
 from unshortcut.runs.predictors import GivenModel
 from unshortcut.settings import ProbeSettings, RunSettings
-from unshortcut.tasks import task_of
 
 REPAIR_DEFAULTS = {
     "method": "repair",
@@ -89,7 +89,7 @@ def probe_examples(model: GivenModel, examples: Examples, options: ProbeConfig, 
     keep = parse_cues(options.keep, examples, "keep", must_occur=False)
     from unshortcut.discovery.probe import Probe
 
-    tests = Probe(model.predictor, examples, options.test_rows, options.seed)
+    tests = Probe(model.predictor.for_answers(), examples, options.test_rows, options.seed)
     tests.plan(cues, keep)
     result = tests.run(model.name, hide_phrases=is_redacted)
     result = redact.probe(result, options.cue) if is_redacted else result
@@ -128,7 +128,7 @@ def _unusable_labels(model: GivenModel, table: str, reading: TableConfig) -> str
     try:
         with log.reporting(quiet=True, nested=True):
             labelled = read_texts(table, reading, model.columns).examples
-            task_of(labelled).require_classes(table, "`repair`", "")
+            check_same_task(labelled, model.predictor)
             labels.match(labelled, model.predictor.classes, None)
     except InputError:
         return column
@@ -160,7 +160,7 @@ def repair(
     """Make a trained model ignore a cue, in minutes. It keeps its classes, and is compared with what it was.
 
     Args:
-        model: A run or a Hugging Face encoder classifier. In Python, also a model or a pipeline.
+        model: A run or a Hugging Face classifier. In Python, also a model or a pipeline.
         table: About 2,000 texts or pairs like those that the model meets. Labels are used if it has them.
         out: The run's folder. The repaired checkpoint goes in its model/.
         dev: A labelled table on which to measure the cost. Default: a held-out part of the table.
@@ -180,11 +180,7 @@ def repair(
             folder.check_spares(given.source, options.bias_model)
             folder.check_free(options.overwrite)
         parsed = read_texts(table, options, given.columns, extra)
-        examples = parsed.examples
-        task_of(examples).require_classes(examples.name, "`repair`", "Train again with `avoid`.")
-        like = task_of(examples).expected(examples.columns, examples.classes, strict=False)
-        others, answered = read_scored(dev, challenge, like, options), read_answers(answers, like, options)
 
         from unshortcut.runs.repair import repair as run
 
-        return Run(folder.path, _record=run(given, parsed, others, answered, folder, asked))._gated()
+        return Run(folder.path, _record=run(given, parsed, dev, challenge, answers, folder, asked))._gated()

@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from unshortcut import log
+from unshortcut.arrays import Flags, Indices
 from unshortcut.data import contents, labels, limits
 from unshortcut.data.columns import Columns, label_columns
 from unshortcut.data.examples import Examples
@@ -84,18 +85,20 @@ def with_label_sets(
     for row, own in enumerate(found):
         sets[row, [position[label] for label in own or () if label in position]] = True
     known = np.array([own is not None and all(label in position for label in own) for own in found])
-    sizes = sets.sum(0)
-    rarest = np.where(sets.any(1), np.where(sets, sizes, len(sets) + 1).argmin(1), sizes.argmax())
-    lines, examples = (
-        examples.lines[~known].tolist(),
-        replace(examples, labels=rarest, classes=classes, label_sets=sets),
-    )
-    if not insist and (sets[known].sum(1) == 1).all() and sizes.all():
+    lines = examples.lines[~known].tolist()
+    examples = replace(examples, labels=rarest_labels(sets), classes=classes, label_sets=sets)
+    if not insist and (sets[known].sum(1) == 1).all() and sets.any(0).all():
         examples = replace(examples, label_sets=None)
     else:
         none = int((~sets[known].any(1)).sum())
         log.info(f"{table.name}: multi-label, with {len(classes):,} labels; {none:,} rows have none of them.")
     return examples.take(np.flatnonzero(known)), lines
+
+
+def rarest_labels(sets: Flags) -> Indices:
+    """Of each row, to sample and split by."""
+    sizes = sets.sum(0)
+    return np.where(sets.any(1), np.where(sets, sizes, len(sets) + 1).argmin(1), sizes.argmax())
 
 
 def _from_columns(table: Table, line: int, record: Record, columns: list[str], has_no: bool) -> LabelSet:

@@ -70,6 +70,14 @@ def as_yes_no(examples: Examples, positive: str, label_map: LabelMap | None) -> 
     return examples.relabelled(has_label.astype(np.int64), (f"not {positive}", positive))
 
 
+def as_one_label(examples: Examples, positive: str, label_map: LabelMap | None) -> Examples:
+    """The same, as a table that gives one of such a model's labels and says nothing of the others."""
+    has_label = as_yes_no(examples, positive, label_map).labels == 1
+    return replace(
+        examples, labels=np.zeros(len(examples), np.int64), classes=(positive,), label_sets=has_label[:, None]
+    )
+
+
 def with_positives_of(harmless: Predictions, other: Predictions) -> Predictions:
     """A yes/no question on harmless rows alone, with the positive rows of another set."""
     rows = np.flatnonzero(other.gold == 1)

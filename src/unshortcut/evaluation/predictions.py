@@ -39,6 +39,10 @@ class Predictor(Protocol):
         """The classes that it gives each row: [rows, classes]."""
         return self.task.decide(probabilities)
 
+    def for_answers(self) -> "Predictor":
+        """A quicker form, if it has one, whose answers are the same although its scores are rounded."""
+        return self
+
     def threshold_of(self, output: int) -> float | None:
         """The probability from which it gives a class, where that is one number."""
         return self.task.threshold_of(output, len(self.classes)) if self.has_scores else None

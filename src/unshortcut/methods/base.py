@@ -121,7 +121,12 @@ class Method:
     @property
     def needs_classes(self) -> bool:
         """Whether its mathematics needs one class per row."""
-        return type(self) is not Method or self.objective is not Objective or self.selects_by_worst_group
+        if type(self) is not Method or self.selects_by_worst_group:
+            return True
+        if self.source is None:
+            return self.objective is not Objective
+        options = self.settings.calibrate, self.settings.size_shallow, self.settings.counter_pairs
+        return self._source.needs_classes or self.objective.needs_classes or any(options)
 
     def group_cues(self, train: Examples) -> list[Cue]:
         """The cues whose values, with the label, make the groups that the run is to be scored by."""
@@ -150,7 +155,7 @@ class Method:
         """Raise `InputError` if the method cannot run. This is called before any model loads."""
         if self.needs_classes:
             task_of(train).require_classes(
-                train.name, f"`method={self.name!r}`", "Use auto or plain, with their defaults."
+                train.name, f"`method={self.name!r}`", "Use auto, ci-snlu, shallow-poe or plain, with their defaults."
             )
         if refused := [name for name in self.ignored_options() if name in SWITCHES]:
             raise InputError(f"`{refused[0]}` does not apply to `method={self.name!r}` here. Leave one of them out.")
@@ -179,7 +184,7 @@ class Method:
     def for_repair(self, spare: Examples | None) -> Self:
         """The method as it applies to a trained model. `spare` are labelled rows that the repair will not train on."""
         if self.source is None:
-            return self
+            return replace(self, keeps_head=True)
         if self.settings.keep_bias_model:
             raise InputError("`keep_bias_model` does not apply to a repair. Leave it out.")
         method = replace(self, keeps_head=True, source=self.source.with_spare_rows(spare) if spare else self.source)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from unshortcut import log
-from unshortcut.arrays import Indices
+from unshortcut.arrays import Floats, Indices
 from unshortcut.cues.linear import fit_calibration
 from unshortcut.data import Examples, splits
 from unshortcut.errors import InputError
@@ -18,6 +18,7 @@ from unshortcut.models import Classifier
 from unshortcut.models.loading import is_fine_tuned
 from unshortcut.records import Notes
 from unshortcut.settings import RunSettings
+from unshortcut.tasks import task_of
 from unshortcut.tasks.losses import floored_log_probabilities
 from unshortcut.training import Loss
 
@@ -101,6 +102,10 @@ class Bias:
         if strength is not None:
             share = strength * (1 - strength)
             scale, intercepts = share * scale + strength**2, share * intercepts
+        return self.rescaled(scale, intercepts)
+
+    @torch.no_grad()
+    def rescaled(self, scale: float, intercepts: Floats) -> "Bias":
         shift, features = torch.from_numpy(intercepts).to(self.logits), self.features
         if features:  # g is scaled and the head is not, since the main model starts from that head
             features = Features(features.g.mul_(scale), features.weight, features.intercept * scale + shift)
@@ -126,6 +131,7 @@ class Source:
     tuning_advice: ClassVar = ""  # what to change if the bias model is poor
     overconfidence_fixes: ClassVar[tuple[str, ...]] = ("calibrate",)  # options to switch on
     always_calibrated = False
+    needs_classes = True  # False where it also works with several labels in a row
     suits_any_table = True  # False where it needs a file of the user's
     replaceable = True  # by the sources that `avoid` and `bias_probabilities` specify
 
@@ -170,6 +176,7 @@ class Objective(Loss):
     """Subclass this for a loss that needs no bias model, and return each row's loss from `forward(step)`."""
 
     uses: ClassVar[tuple[str, ...]] = ()  # the options that it reads
+    needs_classes = True  # False where it also works with several labels in a row
 
     def counter_pairs(self) -> Sequence[Notes]:
         """Rows that the model sees as alike although their labels differ, for the report."""
@@ -195,7 +202,7 @@ class Debiased(Objective):
     def __init__(self, job: Job, bias: Bias) -> None:
         super().__init__()
         self.examples, self.settings = job.rows, job.settings
-        self.register_buffer("log_b", floored_log_probabilities(bias.logits))
+        self.register_buffer("log_b", task_of(job.rows).bounded(bias.logits))
 
     def strength(self, progress: float) -> float:
         """The power of b. With annealing (Utama et al. 2020b) it falls over the run."""

@@ -73,6 +73,10 @@ class Repair(Method):
         yield Stage(treatment, Consistency(copies), "layers", rows=trained, dropout=False)
         return MethodResult(cues=(*cues, *stand_ins))
 
+    @property
+    def needs_classes(self) -> bool:
+        return False
+
     def used_options(self) -> set[str]:
         return {"avoid", "keep"}
 
@@ -100,9 +104,8 @@ def _edits(cues: Sequence[Cue], train: Examples) -> tuple[list[Edit], list[Edit]
 
 
 def _affordable_rows(job: Job) -> int:
-    weights = (
-        sum(part.numel() for part in job.model.parameters()) - job.model.model.get_input_embeddings().weight.numel()
-    )
+    model = job.model.model
+    weights = model.num_parameters() - model.get_input_embeddings().weight.numel()
     return int(_WORK / weights / job.tokens.lengths.mean())
 
 
@@ -137,4 +140,5 @@ def _fragment(text: str, draw: random.Random) -> str:
 
 
 def _probabilities(name: str, examples: Examples, job: Job) -> np.ndarray:
-    return job.logits(name, job.model, job.model.tokenize(examples)).cpu().double().softmax(1).numpy()
+    logits = job.logits(name, job.model, job.model.tokenize(examples))
+    return job.model.task.probabilities(logits.cpu().double().numpy(), job.model.classes)

@@ -1,4 +1,4 @@
-"""The fast path for DeBERTa and ModernBERT: their stock modules, on packed rows that a block mask keeps apart.
+"""The fast path for DeBERTa, ModernBERT and decoders: their stock modules, on packed rows that a mask keeps apart.
 
 Hooks swap the padded batch for the packed one on its way into the encoder, so no forward pass is written here.
 """
@@ -73,5 +73,21 @@ def _modernbert(body: Any, layout: Layout) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def _decoder(body: Any, layout: Layout) -> Iterator[None]:
+    """Given no mask, transformers makes a block mask from where the positions start again."""
+    inputs = {"position_ids": layout.positions, "attention_mask": None}
+
+    def unpacked(_: object, __: object, output: Any) -> None:
+        output.last_hidden_state = _gathered(output.last_hidden_state, layout.from_packed)
+
+    with (
+        body.register_forward_pre_hook(lambda _, args, options: ((layout.ids,), options | inputs), with_kwargs=True),
+        body.register_forward_hook(unpacked),
+    ):
+        yield
+
+
 Packing = Callable[[Any, Layout], AbstractContextManager[None]]
 PACKINGS: dict[str, Packing] = {"deberta-v2": _deberta, "modernbert": _modernbert}
+PACKINGS |= dict.fromkeys(["llama", "mistral", "qwen2", "qwen3", "gemma2", "gemma3_text", "smollm3", "gpt2"], _decoder)

@@ -1,6 +1,7 @@
 """A `transformers` sequence classifier, split at its last linear layer into the features h and the head."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -8,7 +9,9 @@ import numpy as np
 import torch
 import xxhash
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 from transformers import PreTrainedTokenizerBase
+from transformers.modeling_layers import GradientCheckpointingLayer
 
 from unshortcut import log
 from unshortcut.arrays import Indices
@@ -17,6 +20,7 @@ from unshortcut.errors import InputError, quoted
 from unshortcut.models import dropout
 from unshortcut.models.block_mask import PACKINGS, Layout, Packing
 from unshortcut.models.hardware import Hardware
+from unshortcut.models.lora import Adapters
 from unshortcut.models.onednn import for_inference
 from unshortcut.models.packed import Architecture, architecture_of, encode
 from unshortcut.models.stock import StockForward
@@ -41,6 +45,8 @@ class Classifier(nn.Module):
         self.is_tuned = bool(hardware.config.fast_path and self.stock.head_name)
         self.architecture: Architecture | None = None
         self.packing: Packing | None = None
+        self.adapters: Adapters | None = None
+        self.had_one_logit = False  # it is trained with two, and saved with one again
         if self.is_tuned:
             self._choose_fast_path(trial)
 
@@ -87,14 +93,15 @@ class Classifier(nn.Module):
     def logits(self, tokens: Tokens, title: str | None = None, precision: str | None = None) -> Tensor:
         logits = torch.zeros(len(tokens), len(self.classes), device=self.hardware.device)
         precision, prepacked = precision or self.hardware.scoring_precision, None
-        if self.architecture and precision == "fp32" and tokens.lengths.sum() > self.hardware.pass_tokens / 4:
+        is_large = tokens.lengths.sum() > self.hardware.pass_tokens / 4
+        if self.architecture and precision == "fp32" and is_large and not self.adapters:
             prepacked = for_inference(self.architecture)
         for rows in self.batches(tokens, title):
             if prepacked:
                 found = self.head(encode(prepacked, tokens, rows, self.hardware, training=False))
             elif self.stock.head_name:
                 found = self.head(self(tokens, rows, precision))
-            else:  # a decoder, which has no h
+            else:  # a model that has no h
                 with self.hardware.autocast(precision):
                     found = self.stock.logits(tokens, rows).float()
             logits[self.hardware.to_device(rows)] = found
@@ -117,8 +124,50 @@ class Classifier(nn.Module):
         config = {key: value for key, value in self.model.config.to_dict().items() if not key.startswith("_")}
         digest = xxhash.xxh3_128(repr(sorted(config.items())).encode())
         for weight in self.model.state_dict().values():
-            digest.update(weight.cpu().contiguous().numpy().data)
+            digest.update(weight.cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)
         return digest.hexdigest()
+
+    def add_adapters(self, rank: int) -> None:
+        self.adapters = Adapters(self.model, rank, self.hardware.half_type)
+        self.architecture = self.architecture and architecture_of(self.model)
+
+    def checkpoint_gradients(self) -> None:
+        """It takes the stock path: the fast one's hooks are gone by the time a layer is computed again."""
+        if not (layers := [layer for layer in self.model.modules() if isinstance(layer, GradientCheckpointingLayer)]):
+            raise InputError(f"{self.name} does not support `gradient_checkpointing`. Use `accumulation` instead.")
+        self.is_tuned, self.architecture, self.packing, self.model.config.use_cache = False, None, None, False
+        for layer in layers:  # transformers' own switch does nothing while dropout is off
+            vars(layer)["forward"] = partial(checkpoint, layer.forward, use_reentrant=False)
+
+    def learned(self) -> dict[str, Tensor]:
+        """The weights that training can change, for `load_learned`."""
+        weights = self.state_dict()
+        return (
+            {f"model.{name}": weights[f"model.{name}"] for name in self.adapters.trained} if self.adapters else weights
+        )
+
+    def load_learned(self, weights: dict[str, Tensor]) -> None:
+        self.load_state_dict(self.state_dict() | weights if self.adapters else weights)
+
+    @torch.no_grad()
+    def to_stock(self) -> None:
+        """End the training, and leave the model as it is to be saved."""
+        if self.adapters:
+            self.adapters.merge()
+            self.adapters, self.architecture = None, self.architecture and architecture_of(self.model)
+        if self.had_one_logit:
+            name, self.had_one_logit = self.classes[1], False
+            self.set_head(
+                [weight[1:] - weight[:1] for weight in self.head.parameters()], ["LABEL_0" if name == "1" else name]
+            )
+            self.model.config.problem_type = None
+
+    def set_head(self, weights: list[Tensor], outputs: list[str]) -> None:
+        for parameter, weight in zip(self.head.parameters(), weights, strict=True):
+            parameter.data = weight
+        self.head.out_features = self.model.num_labels = len(outputs)
+        self.model.config.id2label = dict(enumerate(outputs))
+        self.model.config.label2id = {name: at for at, name in enumerate(outputs)}
 
     def batches(self, tokens: Tokens, title: str | None) -> Iterator[Indices]:
         """This process's share of the rows, in batches of similar length, with dropout off."""
@@ -148,7 +197,7 @@ class Classifier(nn.Module):
         """Whether the fast path gives the stock model's h and gradient, and nearly that h in half precision."""
         rows, precision = np.arange(len(trial)), self.hardware.precision
         ours, stock = self(trial, rows), self.stock.features(trial, rows)
-        lowest = next(own for own in self.model.base_model.embeddings.parameters() if own.ndim == 1)
+        lowest = next(own for own in self.model.base_model.parameters() if own.ndim == 1)
         gradients = [torch.autograd.grad(h.square().sum(), lowest)[0] for h in (ours, stock)]  # through every layer
         same = all((mine - theirs).norm() <= 1e-3 * theirs.norm() for mine, theirs in ((ours, stock), gradients))
         if not same or precision == "fp32":

@@ -56,6 +56,11 @@ class Hardware:
         return {"device": name, "precision": self.precision, "threads": threads, "processes": self.processes}
 
     @property
+    def half_type(self) -> torch.dtype | None:
+        """That training computes in, unless it is in fp32."""
+        return None if self.precision == "fp32" else _DTYPES[self.precision]
+
+    @property
     def length_multiple(self) -> int:
         """Accelerators keep a plan or a graph for each shape, so their batches come in few lengths."""
         return 1 if self.device.type == "cpu" else 32

@@ -12,10 +12,11 @@ from torch import nn
 from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTokenizer, PreTrainedTokenizerBase
 
 from unshortcut import log
-from unshortcut.config import HardwareConfig
+from unshortcut.config import HardwareConfig, TrainConfig
 from unshortcut.data import Examples, labels
 from unshortcut.errors import InputError, UnshortcutError, first_line, listed
-from unshortcut.models import sources
+from unshortcut.models import decoders, lora, sources
+from unshortcut.models.adapter_folders import AdapterFolder
 from unshortcut.models.classifier import Classifier
 from unshortcut.models.hardware import Hardware, explaining_memory
 from unshortcut.models.saving import silenced
@@ -73,7 +74,6 @@ def _for_predicting(name: str, config: Any) -> Any:
 
 def load_encoder(name: str, classes: Sequence[str], hardware: Hardware, seed: int) -> Classifier:
     """An encoder with a head for these classes. An old head is kept only if it has the same class names."""
-    sources.locate(name, to_train=True)
     config = load_config(name)
     old, new = (list(map(labels.key, names)) for names in (_class_names(config), classes))
     config.id2label = dict(enumerate(classes))
@@ -85,8 +85,12 @@ def load_encoder(name: str, classes: Sequence[str], hardware: Hardware, seed: in
     if not classifier.stock.head_name:
         raise InputError(
             f"{name} ({config.model_type}) does not classify one pooled vector with a linear layer, so it can be "
-            "scored but not trained. Use an encoder such as BERT, RoBERTa, DeBERTa or ModernBERT."
+            "scored but not trained. Use a model such as BERT, RoBERTa, DeBERTa, ModernBERT, Llama or Qwen."
         )
+    if classifier.stock.is_decoder:
+        decoders.settle_padding(name, classifier.model, classifier.tokenizer)
+        if sorted(old) != sorted(new):
+            decoders.read_plain_texts(classifier.tokenizer)
     with torch.no_grad():
         for parameter in classifier.head.parameters():
             if sorted(old) == sorted(new):
@@ -95,6 +99,28 @@ def load_encoder(name: str, classes: Sequence[str], hardware: Hardware, seed: in
                 parameter.zero_()
             else:
                 parameter.copy_(torch.randn(parameter.shape) * getattr(config, "initializer_range", 0.02))
+    return classifier
+
+
+@torch.inference_mode(False)
+def load_to_repair(name: str, hardware: Hardware) -> Classifier:
+    """With its head and its thresholds. One logit becomes the second of two, so that every method applies."""
+    classifier = load_trained(name, hardware)
+    if classifier.stock.is_decoder:
+        decoders.settle_padding(name, classifier.model, classifier.tokenizer)
+    if len(classifier.classes) == 1:
+        weights = [torch.cat([-weight.data, weight.data]) / 2 for weight in classifier.head.parameters()]
+        classifier.set_head(weights, classifier.task.classes(classifier.classes))
+        classifier.had_one_logit, classifier.model.config.problem_type = True, SingleLabel.problem_type
+    return classifier
+
+
+def for_training(classifier: Classifier, config: TrainConfig) -> Classifier:
+    if config.lora:
+        classifier.hardware.seed(config.seed)
+        classifier.add_adapters(config.lora)
+    if config.gradient_checkpointing:
+        classifier.checkpoint_gradients()
     return classifier
 
 
@@ -137,10 +163,11 @@ def is_fine_tuned(name: str) -> bool:
     return config.num_labels > 1 and any("ForSequenceClassification" in kind for kind in config.architectures or [])
 
 
-def default_rate(classifier: Classifier) -> float:
+def default_rate(classifier: Classifier, lora_rank: int | None = None) -> float:
     """Narrow encoders need a higher learning rate than wide ones."""
-    width = classifier.model.config.hidden_size
-    return 3e-4 if width <= 256 else 1e-4 if width <= 512 else 5e-5 if width <= 768 else 1e-5
+    width = classifier.model.config.get_text_config().hidden_size
+    rate = 3e-4 if width <= 256 else 1e-4 if width <= 512 else 5e-5 if width <= 768 else 1e-5
+    return lora.RATE_FACTOR * rate if lora_rank else rate
 
 
 def position_limit(model: Any) -> int:
@@ -151,9 +178,14 @@ def position_limit(model: Any) -> int:
 
 
 def load_config(name: str) -> Any:
-    source = sources.locate(name)
-    with _loading(name):
-        config = AutoConfig.from_pretrained(source, trust_remote_code=False)
+    adapter = AdapterFolder.find(source := sources.locate(name))
+    if adapter and not (adapter.path / "config.json").is_file():
+        config = load_config(adapter.base)
+    else:
+        with _loading(name):
+            config = AutoConfig.from_pretrained(source, trust_remote_code=False)
+    if adapter and adapter.outputs not in (None, config.num_labels):
+        config.num_labels = adapter.outputs
     if type(config) not in transformers.MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING:
         raise InputError(f"{name} is a {config.model_type} model, which can't classify text. Use a text encoder.")
     return config
@@ -161,7 +193,7 @@ def load_config(name: str) -> Any:
 
 def load_without_weights(name: str) -> tuple[Any, Any]:
     """The tokenizer and the config."""
-    config, source = load_config(name), sources.locate(name)
+    config, source = load_config(name), _tokenizer_source(name)
     with _loading(name):
         return AutoTokenizer.from_pretrained(source, trust_remote_code=False), config
 
@@ -174,9 +206,27 @@ def load_bare(name: str) -> tuple[Any, Any]:
     return encoder.eval(), tokenizer
 
 
+def _tokenizer_source(name: str) -> str:
+    adapter = AdapterFolder.find(source := sources.locate(name))
+    return sources.locate(adapter.base) if adapter and sources.lacks_vocabulary(source) else source
+
+
+def _load_adapted(name: str, adapter: AdapterFolder, config: Any, options: HardwareConfig) -> tuple[Any, list[str]]:
+    own = load_config(name)
+    model, untrained = _load_model(adapter.base, own, options)
+    with _loading(name):
+        weights = adapter.merged_into(model).state_dict()
+        model = AutoModelForSequenceClassification.from_config(config, dtype=torch.float32)
+    fitting = {key: weights[key] for key, value in model.state_dict().items() if weights[key].shape == value.shape}
+    other_head = model.load_state_dict(fitting, strict=False).missing_keys
+    _check_finite(name, model)
+    return model, sorted({*untrained} - {*adapter.shapes} | {*other_head})
+
+
 def _load_model(name: str, config: Any, options: HardwareConfig) -> tuple[Any, list[str]]:
     """The model, and the names of the weights that the checkpoint did not have."""
-    source = sources.locate(name)
+    if adapter := AdapterFolder.find(source := sources.locate(name)):
+        return _load_adapted(name, adapter, config, options)
     with _loading(name, options.allow_pickle):
         model, report = AutoModelForSequenceClassification.from_pretrained(
             source,
@@ -204,7 +254,7 @@ def _check_finite(name: str, model: nn.Module) -> None:
 
 def _assemble(name: str, model: Any, hardware: Hardware, *, add_segments: bool) -> Classifier:
     """`add_segments`: transformers 5 stopped giving some models, such as ALBERT, the segment ids that they learned."""
-    source = sources.locate(name)
+    source = _tokenizer_source(name)
     try:
         with _loading(name):
             tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=False)

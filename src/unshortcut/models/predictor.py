@@ -1,7 +1,8 @@
 """A trained classifier as a `Predictor`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
+import numpy as np
 from torch import Tensor
 
 from unshortcut.arrays import Floats
@@ -10,13 +11,23 @@ from unshortcut.errors import InputError
 from unshortcut.evaluation.predictions import Predictor
 from unshortcut.models.classifier import Classifier
 from unshortcut.models.hardware import explaining_memory
-from unshortcut.models.tokens import report_truncation
+from unshortcut.models.tokens import Tokens, report_truncation
 from unshortcut.tasks import Task
+
+_NARROWEST = 384  # a narrower model gains nothing from half precision
+_TRIAL_ROWS = 8  # are always scored again, to measure the rounding
+_LEAST_MARGIN = 0.25  # in log-odds
+_SAFETY = 8  # times the largest error that was seen in a logit; a margin is a difference of two
 
 
 @dataclass(frozen=True)
 class ModelPredictor(Predictor):
     model: Classifier
+    rounds: bool = field(default=False, kw_only=True)  # whether it scores in half precision first
+
+    def for_answers(self) -> Predictor:
+        hardware, width = self.model.hardware, self.model.model.config.get_text_config().hidden_size
+        return replace(self, rounds=hardware.precision != hardware.scoring_precision and width >= _NARROWEST)
 
     @property
     def classes(self) -> list[str]:
@@ -34,7 +45,24 @@ class ModelPredictor(Predictor):
         return self.task.probabilities(logits.numpy(), self.model.classes)
 
     def logits(self, examples: Examples) -> Tensor:
-        return self.model.logits(self.model.tokenize(examples), f"Scoring {examples.name}")
+        tokens, title = self.model.tokenize(examples), f"Scoring {examples.name}"
+        if self.rounds and len(tokens) >= 4 * _TRIAL_ROWS:
+            return self._in_two_passes(tokens, title)
+        return self.model.logits(tokens, title)
+
+    def _in_two_passes(self, tokens: Tokens, title: str) -> Tensor:
+        """All rows in half precision; then in fp32, those whose answer its rounding could have changed."""
+        logits = self.model.logits(tokens, title, self.model.hardware.precision)
+        margins = self.task.margins(logits.nan_to_num().cpu().double().numpy(), self.model.classes)
+        margins[~logits.isfinite().all(1).cpu().numpy()] = 0  # fp16 can overflow
+        order, done, reach = np.argsort(margins, kind="stable"), 0, _LEAST_MARGIN
+        while (end := max(_TRIAL_ROWS, int((margins <= reach).sum()))) > done:
+            rows, done = order[done:end], end
+            exact = self.model.logits(tokens.take(rows), precision="fp32")
+            places = self.model.hardware.to_device(rows)
+            error = (exact - logits[places]).abs().nan_to_num(np.inf).max().item()
+            logits[places], reach = exact, max(reach, _SAFETY * error)
+        return logits
 
     def truncated(self, examples: Examples) -> int:
         return self.model.tokenize(examples).truncated

@@ -3,7 +3,6 @@
 import hashlib
 import os
 from contextlib import suppress
-from importlib.util import find_spec
 from pathlib import Path
 
 import xxhash
@@ -11,23 +10,20 @@ from huggingface_hub import constants, errors, get_hf_file_metadata, hf_hub_url,
 
 from unshortcut import log
 from unshortcut.errors import InputError
+from unshortcut.models.adapter_folders import AdapterFolder
 
 _TOKENIZER_FILES = ("tokenizer.json", "tekken.json", "*vocab*", "*.model", "*.spm", "*.tiktoken")
-_MODEL_FILES = ("config.json", "*.safetensors", "pytorch_model*.bin", *_TOKENIZER_FILES)
-_MERGE = (
-    "Merge it first: peft.AutoPeftModelForSequenceClassification.from_pretrained(FOLDER)"
-    ".merge_and_unload().save_pretrained(NEW), and save the tokenizer there too."
-)
+_MODEL_FILES = ("config.json", "adapter_config.json", "*.safetensors", "pytorch_model*.bin", *_TOKENIZER_FILES)
 
 # A run loads its encoder several times, and need ask the Hub only once.
 _on_hub: dict[str, str] = {}  # with its commit
 _cached: dict[str, str] = {}
 
 
-def locate(name: str, *, to_train: bool = False) -> str:
+def locate(name: str) -> str:
     """What to give `from_pretrained`: a folder, or the id of a model that the Hub has just answered for."""
     if os.path.exists(path := Path(name).expanduser()):  # noqa: PTH110 (Path.exists raises on a name that is too long)
-        return str(_checked_folder(path / "model" if (path / "run.json").is_file() else path, to_train))
+        return str(_checked_folder(path / "model" if (path / "run.json").is_file() else path))
     if name in _cached and Path(_cached[name]).is_dir():
         return _cached[name]
     try:
@@ -49,7 +45,8 @@ def model_fingerprint(name: str) -> str:
     source = locate(name)
     if name in _on_hub or name in _cached:
         return _on_hub.get(name) or Path(source).name
-    digest = xxhash.xxh3_128()
+    adapter = AdapterFolder.find(source)
+    digest = xxhash.xxh3_128(model_fingerprint(adapter.base).encode() if adapter else b"")
     for path in sorted({path for pattern in _MODEL_FILES for path in Path(source).glob(pattern)}):
         with path.open("rb") as file:
             hashlib.file_digest(file, lambda: digest)
@@ -74,17 +71,14 @@ def _why_not(name: str, error: Exception) -> str:
             f"{name} is neither a folder nor a model on the Hub. Check the name. If it is private, run: hf auth login"
         )
     if isinstance(error, errors.RemoteEntryNotFoundError):
-        return f"{name} is not a transformers model: it has no config.json. Is it a PEFT adapter? {_MERGE}"
+        fix = "If it is a PEFT adapter, give its folder, from: hf download NAME --local-dir FOLDER"
+        return f"{name} is not a transformers model: it has no config.json. {fix}"
     fix = "Check the name and the connection, or give a local folder."
     return f"Can't reach {name}: it is not a folder, not in the local cache, and the Hub did not give it. {fix}"
 
 
-def _checked_folder(folder: Path, to_train: bool) -> Path:
-    has_config = (folder / "config.json").is_file()
-    # With peft installed, transformers applies an adapter that lies beside its base model. It would save only that.
-    if (folder / "adapter_config.json").is_file() and (to_train or not has_config or not find_spec("peft")):
-        raise InputError(f"{folder} holds a PEFT adapter, such as LoRA. {_MERGE}")
-    if not has_config:
+def _checked_folder(folder: Path) -> Path:
+    if not any((folder / name).is_file() for name in ("config.json", "adapter_config.json")):
         raise InputError(f"{folder} holds no model: it has no config.json. Give a model's folder or Hub id.")
     for path in folder.iterdir():
         if path.suffix in (".safetensors", ".json") and path.is_file() and not os.access(path, os.R_OK):

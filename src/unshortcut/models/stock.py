@@ -22,11 +22,14 @@ class StockForward:
     def __init__(self, model: Any, pad_token_id: int | None, hardware: Hardware, trial: Tokens) -> None:
         self.model, self.pad_token_id, self.hardware = model, pad_token_id or 0, hardware
         self.padding: Literal["right", "left"] | None = None
-        self.head_name = self._find_head(trial)
+        self.head_name, self.is_decoder = self._find_head(trial)
+        config = model.config.get_text_config()
+        if self.is_decoder:
+            config.use_cache = False
+        if (self.is_decoder or not self.head_name) and config.pad_token_id is None:  # it would refuse every batch
+            config.pad_token_id = -1
         if self.head_name:
             self._choose_padding(trial)
-        elif model.config.get_text_config().pad_token_id is None:  # a decoder then refuses every batch
-            model.config.get_text_config().pad_token_id = -1
 
     def logits(self, tokens: Tokens, rows: Indices) -> Tensor:
         """For one of `groups`."""
@@ -43,6 +46,8 @@ class StockForward:
         with self.model.get_submodule(self.head_name).register_forward_pre_hook(lambda _, x: seen.append(x[0])):
             for group in groups:
                 self.logits(tokens, rows[group])
+                if self.is_decoder:
+                    seen[-1] = self._last_states(seen[-1], tokens, rows[group])
         if len(groups) == 1 and not by_length:
             return seen[0]
         return torch.cat(seen)[self.hardware.to_device(np.argsort(np.concatenate(groups)))]
@@ -61,6 +66,13 @@ class StockForward:
         real = np.arange(lengths.max()) < lengths[:, None]
         return np.asarray(real[:, ::-1] if self.padding == "left" else real)
 
+    def _last_states(self, states: Tensor, tokens: Tokens, rows: Indices) -> Tensor:
+        """A decoder's head reads every token, and the answer is that of the last one that is no pad token."""
+        is_read = self.mask(tokens, rows).copy()
+        is_read[is_read] = tokens.ids[tokens.token_indices(rows)[0]] != self.model.config.get_text_config().pad_token_id
+        last = (is_read * np.arange(is_read.shape[1])).argmax(1)
+        return states[self.hardware.to_device(np.arange(len(rows))), self.hardware.to_device(last)]
+
     def _inputs(self, tokens: Tokens, rows: Indices) -> dict[str, Tensor]:
         real, source = self.mask(tokens, rows), tokens.token_indices(rows)[0]
         inputs = {"attention_mask": real.astype(np.int64)}
@@ -74,15 +86,18 @@ class StockForward:
         return {name: self.hardware.to_device(values) for name, values in inputs.items()}
 
     @torch.no_grad()
-    def _find_head(self, trial: Tokens) -> str | None:
-        """The linear layer that turns one pooled vector into the logits. A decoder has none."""
+    def _find_head(self, trial: Tokens) -> tuple[str | None, bool]:
+        """The linear layer that gives the logits, and whether it gives them for every token, as a decoder's does."""
         calls: list[tuple[str, Tensor]] = []
         with ExitStack() as hooks:
             for name, layer in self.model.named_modules():
                 if isinstance(layer, nn.Linear):
                     hooks.enter_context(layer.register_forward_hook(lambda _, __, y, at=name: calls.append((at, y))))
             logits = self.logits(trial, np.arange(1))
-        return calls[-1][0] if calls and torch.equal(calls[-1][1], logits) else None
+        name, output = calls[-1] if calls else (None, logits)
+        if output.ndim == 3 and any(torch.equal(output[:, at], logits) for at in (-1, -2)):  # it may skip an end mark
+            return name, True
+        return name if torch.equal(output, logits) else None, False
 
     @torch.no_grad()
     def _choose_padding(self, trial: Tokens) -> None:

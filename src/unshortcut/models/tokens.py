@@ -1,7 +1,7 @@
 """Tokenised rows, held in flat arrays."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
@@ -30,6 +30,9 @@ class Tokens:
 
     def __len__(self) -> int:
         return len(self.lengths)
+
+    def take(self, rows: Indices) -> "Tokens":
+        return replace(self, starts=self.starts[rows], lengths=self.lengths[rows])
 
     def token_indices(self, rows: Indices) -> tuple[Indices, Indices]:
         """For every token of the rows, in order: its place in `ids`, and its position in its row."""

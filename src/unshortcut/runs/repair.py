@@ -13,12 +13,13 @@ from unshortcut.arrays import Floats
 from unshortcut.cues.cue import Cue
 from unshortcut.cues.kinds import Length, Misspellings, Style, parse_cues
 from unshortcut.cues.kinds.terms import LISTS
-from unshortcut.data import Examples, ParsedTable, labels, splits
+from unshortcut.data import Examples, ParsedTable, TableLike, labels, splits
 from unshortcut.discovery.probe import Probe
 from unshortcut.edits.registry import edits_against
 from unshortcut.edits.spans import Remove
 from unshortcut.errors import InputError, UnshortcutError, listed
-from unshortcut.evaluation.predictions import Predictor
+from unshortcut.evaluation.detection import Positive, as_one_label
+from unshortcut.evaluation.predictions import Predictor, check_same_task
 from unshortcut.methods.base import Method
 from unshortcut.methods.lookup import find_method
 from unshortcut.models import Classifier, loading, saving
@@ -27,11 +28,12 @@ from unshortcut.records import RepairRecord, RunRecord
 from unshortcut.report import redact
 from unshortcut.report.probes import findings
 from unshortcut.runs.folder import RunFolder
-from unshortcut.runs.inputs import Inputs, assemble_with_answers
+from unshortcut.runs.inputs import Inputs, assemble_with_answers, read_answers, read_scored
 from unshortcut.runs.judging import SetResult
 from unshortcut.runs.predictors import GivenModel
 from unshortcut.runs.training import Training, started
 from unshortcut.settings import RunSettings
+from unshortcut.tasks import Task, task_of
 
 FEWEST_REPAIR_ROWS = 50
 _FEWEST_SPARE_ROWS, _MOST_SPARE_ROWS = 200, 20_000
@@ -42,8 +44,9 @@ _AGREES = 0.75  # an AUROC
 def repair(
     given: GivenModel,
     table: ParsedTable,
-    others: dict[str, ParsedTable],
-    answers: Examples | None,
+    dev: TableLike | None,
+    challenge: TableLike | None,
+    answered: TableLike | None,
     folder: RunFolder,
     asked: Mapping[str, object],
 ) -> RunRecord:
@@ -54,13 +57,16 @@ def repair(
             saving.save(old.model.model, old.model.tokenizer, Path(temporary))
         source = given.stored.name if given.stored else temporary
         settings = RunSettings.pick({**_defaults(old.model, asked), **asked, "model": source, "baseline": source})
+        table, others, answers = _tables(old, table, dev, challenge, answered, settings)
+        if settings.positive and not old.task.exclusive:  # `_tables` has applied it
+            settings = replace(settings, label_map=None)
         inputs, method = _prepared(old, table, others, answers, settings)
         with started(inputs, folder, method, settings.avoid) as run:
             run.train()
             run.score()
             run.compare(old, "the original model")
             judged = "answers" if answers and run.job.dev.examples.has_model_labels else "dev"
-            if why := collapse(run.ours[judged], run.theirs[judged]):
+            if why := collapse(run.ours[judged], run.theirs[judged], old.task):
                 run.job.engine.hardware.on_main_process(folder.abandon)
                 raise UnshortcutError(f"The repair collapsed, so nothing is saved and {given.name} is as it was: {why}")
             labelled = bool(table.examples.classes)
@@ -79,6 +85,25 @@ def _repairable(given: GivenModel, examples: Examples) -> ModelPredictor:
     return old
 
 
+def _tables(
+    old: Predictor, table: ParsedTable, dev: TableLike, challenge: TableLike, answers: TableLike, settings: RunSettings
+) -> tuple[ParsedTable, dict[str, ParsedTable], Examples | None]:
+    """With `positive`, a model that gives several labels is repaired and scored on tables of any kind."""
+    like, positive = old.task.expected(table.examples.columns, table.examples.classes, strict=False), None
+    if settings.positive and not old.task.exclusive:
+        like, positive = like._replace(multi_label=None), Positive.named(settings.positive, old.classes).name
+    tables = {"train": table} | read_scored(dev, challenge, like, settings)
+    for name, (examples, skipped) in tables.items():
+        if positive and examples.classes:
+            tables[name] = ParsedTable(as_one_label(examples, positive, settings.label_map), skipped)
+    if (examples := tables["train"].examples).classes and not old.task.exclusive and task_of(examples).exclusive:
+        fix = "Name the label that the table gives with `positive`, or give `multi_label=True`."
+        raise InputError(f"{examples.name} has one class per row, and the model gives several labels. {fix}")
+    if examples.classes:
+        check_same_task(examples, old)
+    return tables.pop("train"), tables, read_answers(answers, like, settings)
+
+
 def repairable_cues(model: Predictor, examples: Examples, specs: Sequence[str]) -> tuple[str, ...]:
     """Those that a repair of this model on these rows would take."""
     if not isinstance(model, ModelPredictor) or _why_not_repairable(model) or len(examples) < FEWEST_REPAIR_ROWS:
@@ -89,17 +114,18 @@ def repairable_cues(model: Predictor, examples: Examples, specs: Sequence[str]) 
 
 
 def _why_not_repairable(model: ModelPredictor) -> str | None:
-    if not model.task.exclusive:
-        return f"gives {model.task.rows_have}, and a repair needs one class per row. Train again with `avoid`."
-    if model.classes != model.model.classes or not model.model.stock.head_name:
-        return "can be probed, but a repair needs an encoder with one output for each class."
+    if len(model.classes) < len(model.model.classes):
+        return "has several outputs of one name. Give each its own (id2label in its config.json)."
+    if not model.model.stock.head_name:
+        return "can be probed, but a repair needs a model whose logits come from one linear layer."
     return None
 
 
 def _defaults(model: Classifier, asked: Mapping[str, object]) -> dict[str, object]:
-    epochs, rate = 1 if asked.get("method", "repair") == "repair" else 2, 0.4 * loading.default_rate(model)
-    if model.model.config.hidden_size <= 256:
-        epochs, rate = 3, loading.default_rate(model)
+    usual = loading.default_rate(model, RunSettings.pick(asked).lora)
+    epochs, rate = 1 if asked.get("method", "repair") == "repair" else 2, 0.4 * usual
+    if model.model.config.get_text_config().hidden_size <= 256:
+        epochs, rate = 3, usual
     sizes = {"batch_size": 16, "dev_share": 0.15, "max_length": model.tokenizer.model_max_length}
     return {"method": "repair", "epochs": epochs, "lr": rate, **sizes}
 
@@ -115,6 +141,10 @@ def _prepared(
     class_map = labels.match(table.examples, old.classes, settings.label_map)
     order = np.random.default_rng(settings.seed).permutation(len(table.examples))
     examples, spare = (table.examples.take(np.sort(rows)) for rows in np.split(order, [settings.max_rows or 2000]))
+    if not old.task.exclusive and 0 < len(class_map) < len(old.classes) and "dev" not in others:
+        # The model's own answers fill in the other labels, and must not count as right ones.
+        examples, held = splits.hold_out(examples, settings.dev_share, settings.seed)
+        others = {"dev": ParsedTable(held), **others}
     is_default = settings.method == "repair"
     avoid = settings.avoid or (_found_cues(old, examples, settings) if is_default and answers is None else ())
     if is_default or not (labelled := _in_classes(examples, class_map, old.classes)):
@@ -140,19 +170,19 @@ def _before_and_after(name: str, old: Predictor, run: Training, *, labelled: boo
     dev, settings = run.job.dev.examples, run.job.settings
     probe = Probe(old, dev, seed=settings.seed)
     probe.plan(parse_cues(settings.avoid, run.job.rows, must_occur=False), only_named=True)
-    before, after = (results["dev"].predictions.probabilities.argmax(1) for results in (run.theirs, run.ours))
+    before, after = (old.task.decide(results["dev"].predictions.probabilities) for results in (run.theirs, run.ours))
     return {
         "model": name,
         "cues": list(settings.avoid),
         "labels": "the table's" if labelled else "the model's own answers",
         "rows": len(dev),
-        "changed": float((before != after).mean()),
+        "changed": float((before != after).any(1).mean()),
         "before": probe.run(name)["tests"],
         "after": probe.run("repaired", run.predictor)["tests"],
     }
 
 
-def collapse(new: SetResult, old: SetResult) -> str | None:
+def collapse(new: SetResult, old: SetResult, task: Task) -> str | None:
     """Why the repaired model is of no use, if it has lost nearly all that the original could tell apart."""
     if not new.examples.has_model_labels and len(new.scores["classes"]) > 1:
         before, after = (result.scores["balanced_accuracy"] for result in (old, new))
@@ -161,8 +191,7 @@ def collapse(new: SetResult, old: SetResult) -> str | None:
             fix = "The model knows little besides the cue: use train, with `avoid`."
             return f"its balanced accuracy fell from {before:.1%} to {after:.1%}. {fix}"
         return None
-    size = new.predictions.probabilities.shape[1]
-    old_counts, new_counts = (np.bincount(result.predictions.answers, minlength=size) for result in (old, new))
+    old_counts, new_counts = (task.decide(result.predictions.probabilities).sum(0) for result in (old, new))
     was_common = old_counts >= max(5, len(old.examples) / 50)
     old_spread, new_spread = (result.predictions.probabilities.std(0).max() for result in (old, new))
     if (new_counts < _LEFT * old_counts)[was_common].any() or new_spread < _LEFT * old_spread:
@@ -193,7 +222,7 @@ def _usable_spare(spare: Examples, class_map: labels.ClassMap, classes: Sequence
 
 def _in_classes(examples: Examples, class_map: labels.ClassMap, classes: Sequence[str]) -> Examples | None:
     """The rows in the model's classes, if each of their labels is one of those."""
-    if not class_map or any(len(own) > 1 for own in class_map):
+    if not class_map or any(len(own) > 1 for own in class_map) or not task_of(examples).exclusive:
         return None
     return replace(examples, classes=tuple(classes), labels=np.ravel(class_map)[examples.labels])
 
@@ -210,15 +239,9 @@ def _with_targets(model: Predictor, examples: Examples, class_map: labels.ClassM
         without[has_span] = model.predict_proba(bare.take(np.flatnonzero(has_span)))
         if not any(_is_informative(cue.rows(examples), targets, without) for cue in spans):
             targets = without
-    answers = targets.argmax(1)
-    if examples.classes:
-        allowed = np.array([[at in own for at in range(len(model.classes))] for own in class_map])[examples.labels]
-        answers = np.where(allowed, targets, -1).argmax(1)
-        is_wrong = (answers != targets.argmax(1)) & has_span.any()  # elsewhere, to correct it would change the model
-        targets = np.where(is_wrong[:, None], np.eye(len(model.classes))[answers], targets)
-    return replace(
-        examples, classes=tuple(model.classes), labels=answers, targets=targets, has_model_labels=not examples.classes
-    )
+    # With no span to blame for a mistake, to correct it would change the model.
+    taught = model.task.taught(examples, targets, class_map, corrected=bool(has_span.any()))
+    return replace(taught, classes=tuple(model.classes), has_model_labels=not examples.classes)
 
 
 def _is_informative(rows: np.ndarray, with_cue: Floats, without: Floats) -> bool:

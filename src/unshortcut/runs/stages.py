@@ -73,8 +73,9 @@ def train_stages(
         _train_stage(model, stage, dev, engine, trained, by_group=method.selects_by_worst_group)
     if trained.result.changed_model:
         trained.on_dev, trained.is_plain = None, False
-    task = model.task.tuned(lambda: trained.on_dev or dev.predict(ModelPredictor(model)))
-    model.model.config.update(task.stored())
+    if not method.keeps_head:  # its owner has chosen the thresholds
+        task = model.task.tuned(lambda: trained.on_dev or dev.predict(ModelPredictor(model)))
+        model.model.config.update(task.stored())
     return trained
 
 

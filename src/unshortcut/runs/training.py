@@ -195,6 +195,7 @@ class Training:
         with self.folder.finishing(record) as staging:
             for name, model in models.items():
                 if model:
+                    model.to_stock()
                     saving.save(model.model, model.tokenizer, staging / name)
             files.write_text(staging / "model" / "README.md", pages.model_card(record))
             save_predictions(staging, {name: (own.predictions, own.examples.lines) for name, own in scored.items()})
@@ -215,15 +216,19 @@ def prepare(inputs: Inputs, folder: RunFolder, method: Method, hardware: Hardwar
     """Load the encoder, and settle what depends on it: the rate, the length and the tokens."""
     examples, settings = inputs.train, method.effective_settings
     log.info(f"Loading {settings.model}.")
-    model = loading.load_encoder(settings.model, examples.classes, hardware, settings.seed)
-    loading.adapt_to_labels(model, examples)
-    log.warning(*loading.replaced_head_warnings(settings.model, examples.classes))
+    if method.keeps_head:
+        model = loading.load_to_repair(settings.model, hardware)
+    else:
+        model = loading.load_encoder(settings.model, examples.classes, hardware, settings.seed)
+        loading.adapt_to_labels(model, examples)
+        log.warning(*loading.replaced_head_warnings(settings.model, examples.classes))
+    loading.for_training(model, settings)
     limit = loading.position_limit(model.model)
     if settings.max_length and settings.max_length > limit:
         raise InputError(f"`max_length` must lie in [8, {limit}] for {settings.model}, not {settings.max_length}.")
     length = settings.max_length or tokens.choose_length(model.tokenizer, examples, limit)
     model.tokenizer.model_max_length = length
-    settings = replace(settings, max_length=length, lr=settings.lr or loading.default_rate(model))
+    settings = replace(settings, max_length=length, lr=settings.lr or loading.default_rate(model, settings.lora))
     machine = "{device} ({precision}, threads: {threads}, processes: {processes})".format(**hardware.summary())
     log.info(f"{method.name} on {machine}, {model.path} path; learning rate {settings.lr:g}.")
     tokens.warn_of_poor_vocabulary(model.tokenizer, examples, settings.model)

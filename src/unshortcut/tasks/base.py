@@ -50,6 +50,21 @@ class Task(ABC):
     def offsets(self, examples: Examples, log_odds: Callable[[Examples], Floats]) -> Floats:
         """Values to add to the logits in training, from the log-odds that a cue gives each of `questions`."""
 
+    @abstractmethod
+    def likeliest(self, logits: "Tensor", targets: "Tensor") -> tuple["Tensor", "Tensor", "Tensor"]:
+        """Each row's right answer and its likeliest one, as numbers that tell answers apart; and that one's chance."""
+
+    @abstractmethod
+    def likeliest_outputs(self, logits: "Tensor") -> list[int]:
+        """The classes in one row's likeliest answer."""
+
+    @abstractmethod
+    def taught(self, examples: Examples, given: Floats, class_map: ClassMap, corrected: bool) -> Examples:
+        """The rows with a model's probabilities as their targets, and with its answers where they have no labels.
+
+        If `corrected`, a label replaces the target that contradicts it. The caller gives them the model's classes.
+        """
+
     def bounded(self, offsets: "Tensor") -> "Tensor":
         """The offsets in a range that keeps the loss finite."""
         return offsets
@@ -80,6 +95,10 @@ class Task(ABC):
     @abstractmethod
     def decide(self, probabilities: Floats) -> Flags:
         """The classes that a model gives each row: [rows, classes]."""
+
+    @abstractmethod
+    def margins(self, logits: Floats, outputs: Sequence[str]) -> Floats:
+        """How far each row is from another answer, in log-odds."""
 
     @abstractmethod
     def decide_at(self, probabilities: Floats, positive: int, threshold: float) -> Flags:

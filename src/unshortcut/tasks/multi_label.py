@@ -11,6 +11,7 @@ import numpy as np
 from unshortcut import log
 from unshortcut.arrays import Flags, Floats, Indices
 from unshortcut.data import Columns, Examples, Expected
+from unshortcut.data.label_sets import rarest_labels
 from unshortcut.data.labels import ClassMap
 from unshortcut.errors import InputError
 from unshortcut.tasks.base import T, Task
@@ -36,7 +37,8 @@ class MultiLabel(Task):
     exclusive = False
     note = (
         "Multi-label: a label applies where its sigmoid probability reaches its entry under thresholds in config.json. "
-        "Those were chosen on dev, so dev's F1 is a little high. Accuracy is the share of rows with every label right."
+        "Training chooses those on dev, so dev's F1 is a little high; a repair keeps them. "
+        "Accuracy is the share of rows with every label right."
     )
 
     @classmethod
@@ -56,7 +58,7 @@ class MultiLabel(Task):
         return [examples.one_label(label) for label in range(len(examples.classes))]
 
     def targets(self, examples: Examples) -> np.ndarray:
-        return _sets(examples).astype(np.float32)
+        return (_sets(examples) if examples.targets is None else examples.targets).astype(np.float32)
 
     def loss(
         self, logits: "Tensor", targets: "Tensor", excluded: "Tensor | None" = None, smoothing: float = 0.0
@@ -71,6 +73,23 @@ class MultiLabel(Task):
             if min(question.class_counts().values()) >= _FEWEST_POSITIVES:
                 offsets[:, label] = np.diff(log_odds(question))[:, 0]
         return offsets
+
+    def likeliest(self, logits: "Tensor", targets: "Tensor") -> tuple["Tensor", "Tensor", "Tensor"]:
+        """An answer is a whole set of labels."""
+        sets = np.r_[targets.cpu().numpy() > 0.5, logits.cpu().numpy() > 0]
+        numbers = logits.long().new_tensor(np.unique(sets, axis=0, return_inverse=True)[1].ravel())
+        return numbers[: len(logits)], numbers[len(logits) :], logits.abs().sigmoid().prod(1)
+
+    def likeliest_outputs(self, logits: "Tensor") -> list[int]:
+        return (logits > 0).nonzero()[:, 0].tolist()
+
+    def taught(self, examples: Examples, given: Floats, class_map: ClassMap, corrected: bool) -> Examples:
+        sets = self.decide(given)
+        sets[:, [at for ours in class_map for at in ours]] = False
+        for label, ours in enumerate(class_map):
+            sets[:, ours] |= examples.has_label(label)[:, None]
+        targets = np.where((sets != self.decide(given)) & corrected, sets, given)
+        return replace(examples, labels=rarest_labels(sets), label_sets=sets, targets=targets)
 
     def initial_bias(self, examples: Examples) -> Floats:
         """Each label's log-odds. From zero, a rare label is learned slowly."""
@@ -92,6 +111,10 @@ class MultiLabel(Task):
 
     def decide(self, probabilities: Floats) -> Flags:
         return np.asarray(probabilities >= self.thresholds)
+
+    def margins(self, logits: Floats, outputs: Sequence[str]) -> Floats:
+        thresholds = np.array(self.thresholds)
+        return np.asarray(np.abs(logits - np.log(thresholds / (1 - thresholds))).min(1))
 
     def decide_at(self, probabilities: Floats, positive: int, threshold: float) -> Flags:
         given = self.decide(probabilities)

@@ -1,7 +1,7 @@
 """Tasks in which each row has one class."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -44,6 +44,21 @@ class SingleLabel(Task):
     def offsets(self, examples: Examples, log_odds: Callable[[Examples], Floats]) -> Floats:
         return log_odds(examples)
 
+    def likeliest(self, logits: "Tensor", targets: "Tensor") -> tuple["Tensor", "Tensor", "Tensor"]:
+        confidence, predicted = logits.softmax(1).max(1)
+        return targets, predicted, confidence
+
+    def likeliest_outputs(self, logits: "Tensor") -> list[int]:
+        return [int(logits.argmax())]
+
+    def taught(self, examples: Examples, given: Floats, class_map: ClassMap, corrected: bool) -> Examples:
+        answers, size = given.argmax(1), given.shape[1]
+        if class_map:
+            allowed = np.array([[at in own for at in range(size)] for own in class_map])[examples.labels]
+            answers = np.where(allowed, given, -1).argmax(1)
+        is_replaced = (answers != given.argmax(1)) & corrected
+        return replace(examples, labels=answers, targets=np.where(is_replaced[:, None], np.eye(size)[answers], given))
+
     def bounded(self, offsets: "Tensor") -> "Tensor":
         from unshortcut.tasks.losses import floored_log_probabilities
 
@@ -61,6 +76,10 @@ class SingleLabel(Task):
 
     def decide(self, probabilities: Floats) -> Flags:
         return np.asarray(probabilities.argmax(1)[:, None] == np.arange(probabilities.shape[1]))
+
+    def margins(self, logits: Floats, outputs: Sequence[str]) -> Floats:
+        best_two = np.sort(self.probabilities(logits, outputs), axis=1)[:, -2:]
+        return np.asarray(np.ptp(np.log(best_two.clip(1e-300)), axis=1))
 
     def decide_at(self, probabilities: Floats, positive: int, threshold: float) -> Flags:
         forced = probabilities.copy()

@@ -13,7 +13,7 @@ from torch import Tensor
 from unshortcut import files, log
 from unshortcut.config import TINY_MODEL, TrainConfig
 from unshortcut.models import Classifier, Hardware, Tokens
-from unshortcut.models.loading import default_rate, load_encoder, position_limit
+from unshortcut.models.loading import default_rate, for_training, load_encoder, position_limit
 from unshortcut.records import Notes
 from unshortcut.training.loop import AfterEpoch, History, Loop, Track
 from unshortcut.training.stage import Stage
@@ -60,7 +60,7 @@ class Engine:
         """A pretrained encoder, the run's by default, with a head for these classes."""
         model = load_encoder(name or self.config.model, classes, self.hardware, self.config.seed)
         model.tokenizer.model_max_length = min(self.config.max_length or 512, position_limit(model.model))
-        return model
+        return for_training(model, self.config)
 
     def fit(
         self, model: Classifier, stage: Stage, after_epoch: AfterEpoch = None, tokens: Tokens | None = None
@@ -73,7 +73,7 @@ class Engine:
         if stage.trainable == "head":
             frozen = [each for each in set(model.parameters()) - set(model.head.parameters()) if each.requires_grad]
         elif stage.trainable == "layers":
-            frozen = [model.model.get_input_embeddings().weight]
+            frozen = [each for each in model.model.get_input_embeddings().parameters() if each.requires_grad]
 
         def after_step(rows: int) -> None:
             if model.name == self.config.model:  # another encoder has another pace
@@ -96,25 +96,25 @@ class Engine:
 
         def train(name: str) -> State:
             self.fit(model, replace(stage, name=name), tokens=tokens)
-            return State(prefixed("classifier.", model.state_dict()) | prefixed("objective.", stage.loss.state_dict()))
+            return State(prefixed("classifier.", model.learned()) | prefixed("objective.", stage.loss.state_dict()))
 
         config = replace(self._config_for(model, stage), checkpoint_seconds=0, cache=True)
         trainable = [weight.requires_grad for weight in model.parameters()]
         state = self.cached(stage.name, [model, trainable, tokens, replace(stage, name=""), config], train)
-        model.load_state_dict(state.under("classifier."))
+        model.load_learned(state.under("classifier."))
         stage.loss.load_state_dict(state.under("objective."))
 
     def keep_if_best(self, name: str, model: Classifier, epoch: int, score: float) -> None:
         """Save a stage's model if no earlier epoch scored as high."""
         saved = self._checkpoints(f"{name}-best")
         if (best := saved.latest()) is None or score > best.notes["score"]:
-            saved.save(State(model.state_dict(), {"score": score, "epoch": epoch}))
+            saved.save(State(model.learned(), {"score": score, "epoch": epoch}))
 
     def restore_best(self, name: str, model: Classifier) -> int | None:
         """Load the model that `keep_if_best` kept, and return its epoch."""
         if (best := self._checkpoints(f"{name}-best").latest()) is None:
             return None
-        model.load_state_dict(best.tensors)
+        model.load_learned(best.tensors)
         return int(best.notes["epoch"])
 
     def features(self, name: str, model: Classifier, tokens: Tokens) -> Tensor:
@@ -169,5 +169,5 @@ class Engine:
 
     def _config_for(self, model: Classifier, stage: Stage) -> TrainConfig:
         default = self.config.lr if model.name == self.config.model else None
-        rate = stage.lr or default or default_rate(model)
+        rate = stage.lr or default or default_rate(model, self.config.lora)
         return replace(self.config, epochs=stage.epochs or self.config.epochs, lr=rate)

@@ -174,7 +174,7 @@ class Loop:
             raise self._diverged()
         optimizer, optimizer_notes = self.optimizer.state()
         tensors = {"loss": self.epoch_loss} | prefixed("optimizer.", optimizer)
-        tensors |= prefixed("classifier.", self.model.state_dict()) | prefixed("objective.", self.loss.state_dict())
+        tensors |= prefixed("classifier.", self.model.learned()) | prefixed("objective.", self.loss.state_dict())
         notes = {"position": asdict(self.position), "optimizer": optimizer_notes, "found": self.loss.found}
         frozen = [name for name, weight in self.model.named_parameters() if not weight.requires_grad]
         self.checkpoints.save(State(tensors, notes | {"frozen": frozen}))
@@ -183,7 +183,7 @@ class Loop:
         if (state := self.checkpoints.latest()) is None:
             return
         self.epoch_loss.copy_(state.tensors["loss"])
-        self.model.load_state_dict(state.under("classifier."))
+        self.model.load_learned(state.under("classifier."))
         for name, weight in self.model.named_parameters():
             weight.requires_grad_(name not in state.notes.get("frozen", ()))
         shapes = {name: values.shape for name, values in self.loss.state_dict().items()}

@@ -35,6 +35,7 @@ class Optimizer:
         # That needs a table that is only ever looked up, and not shared with another module.
         uses = sum(own is self.words.weight for _, own in model.named_parameters(remove_duplicate=False))
         can_defer = can_defer and model.is_tuned and type(self.words) is nn.Embedding and uses == 1 and not decay
+        can_defer = can_defer and not model.adapters
         self.deferred = DeferredAdam(self.words.weight, rates) if can_defer else None
         # The model's frozen parameters are listed too, since a loss may unfreeze them between epochs.
         self.parameters = [*model.parameters(), *(own for own in loss.parameters() if own.requires_grad)]

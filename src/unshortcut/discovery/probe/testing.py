@@ -11,7 +11,7 @@ from scipy import stats
 
 from unshortcut.discovery.probe.answers import Answers, Change
 from unshortcut.discovery.probe.sample import Drawn, Sample
-from unshortcut.edits.base import Edit
+from unshortcut.edits.base import Case, Edit
 from unshortcut.evaluation.intervals import wilson
 from unshortcut.records import Direction, ProbeExample, ProbeTest
 
@@ -19,6 +19,7 @@ SIGNIFICANCE = 0.02  # the chance that any test of a probe stands out by luck
 _WRONG_LABELS = 0.15  # up to this share of the edits that should break a match do not
 _PROMISING_P, _PROMISING_RATE = 0.3, 0.03
 _MOST_CONTROLS = 24  # of one row
+_SHOWN_CONTROLS = 20  # rows
 _ALL = ""
 
 
@@ -71,6 +72,7 @@ class Test:
     def record(self, artefact: str | None, comparisons: int) -> ProbeTest:
         edit, size, sure = self.edit, len(self.trials), self._sure(comparisons)
         flips = sum(trial.flipped for trial in self.trials)
+        controls = [trial.controls[0].flipped for trial in self.trials if trial.controls]
         shown = {
             trial.drawn.row if edit.uses_rows else id(trial): trial
             for trials in sure or [self.trials]
@@ -90,7 +92,7 @@ class Test:
             "rows": size,
             "flip_rate": flips / max(size, 1),
             "interval": wilson(flips, size),
-            "control_flip_rate": sum(trial.controls[0].flipped for trial in self.trials) / max(size, 1),
+            "control_flip_rate": sum(controls) / max(len(controls), 1),
             "directions": sorted(
                 directions,
                 key=lambda one: (self.groups[one["before"]] not in sure, -one["flip_rate"], -one["moved_rate"]),
@@ -104,23 +106,30 @@ class Test:
 
     def _tried(self, cases: Sequence[Drawn], controls: int) -> list[Trial]:
         made = [(drawn, rows) for drawn in cases if (rows := self.sample.controls(self.edit, drawn, controls))]
-        edited = [
-            (case.before, row)
-            for (_, case), rows in made
-            for row in (case.after, self.edit.another_way(case.before) or case.after, *rows)
+        changes = self.answers.changes([(drawn.case.before, drawn.case.after) for drawn, _ in made])
+        outcomes = self._outcomes([drawn.case for drawn, _ in made], changes)
+        # One move can't stand out, whatever the controls do. They are then scored only to be shown.
+        scored = made if sum(moved for _, moved in outcomes) > 1 else made[:: len(made) // _SHOWN_CONTROLS + 1]
+        others = iter(self.answers.changes([(drawn.case.before, row) for drawn, rows in scored for row in rows]))
+        controls_of = {id(drawn): [next(others) for _ in rows] for drawn, rows in scored}
+        return [
+            Trial(drawn, change, flipped, moved, controls_of.get(id(drawn), []))
+            for (drawn, _), change, (flipped, moved) in zip(made, changes, outcomes, strict=True)
         ]
-        changes, trials = iter(self.answers.changes(edited)), []
-        for drawn, rows in made:
-            change, second, *others = (next(changes) for _ in range(2 + len(rows)))
-            if self.edit.keeps_label:
-                agree = second.moved and bool(
-                    change.shifts @ second.shifts > 0 or change.after == second.after != change.before
-                )
-                trials.append(Trial(drawn, change, change.flipped and agree, change.moved and agree, others))
-            else:
-                stayed = change.after == self.sample.examples.classes[self.sample.match or 0]
-                trials.append(Trial(drawn, change, stayed, stayed, others))
-        return trials
+
+    def _outcomes(self, cases: Sequence[Case], changes: Sequence[Change]) -> list[tuple[bool, bool]]:
+        """Whether each flipped, and whether it moved. A move counts if the same edit, made another way, agrees."""
+        if not self.edit.keeps_label:
+            match = self.sample.examples.classes[self.sample.match or 0]
+            return [(change.after == match, change.after == match) for change in changes]
+        moved = [at for at, change in enumerate(changes) if change.moved]
+        again = [(cases[at].before, self.edit.another_way(cases[at].before) or cases[at].after) for at in moved]
+        outcomes = [(False, False)] * len(cases)
+        for at, second in zip(moved, self.answers.changes(again), strict=True):
+            first = changes[at]
+            if second.moved and (first.shifts @ second.shifts > 0 or first.after == second.after != first.before):
+                outcomes[at] = first.flipped, True
+        return outcomes
 
     def _p_value(self, trials: Sequence[Trial]) -> float:
         moved = [trial.moved for trial in trials]

@@ -24,6 +24,7 @@ class Reweight(Debiased):
 class ProductOfExperts(Debiased):
     """Cross-entropy of softmax(log p + log b) (Clark et al. 2019)."""
 
+    needs_classes = False
     plain_weight = 0.0  # some methods add a share of plain cross-entropy
 
     def forward(self, step: Step) -> Tensor:

@@ -1,7 +1,6 @@
 """Step 2 of CI-sNLU: the ADD regulariser. The bias features g explain the shortcut, so h need not learn it."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
@@ -16,6 +15,7 @@ from unshortcut.methods.job import Job
 from unshortcut.models import Classifier
 from unshortcut.records import Notes
 from unshortcut.settings import RunSettings
+from unshortcut.tasks import task_of
 from unshortcut.training import PASS_COST, Step
 
 _CKA_ROWS = 2000
@@ -25,6 +25,7 @@ class Add(Debiased):
     """Cross-entropy of W(h + g) + c + offset. g and the offset are buffers, so no gradient reaches them."""
 
     uses: ClassVar[tuple[str, ...]] = ("anneal", "keep_bias_model", "counter_pairs")
+    needs_classes = False
     g: Tensor  # [rows, width]
     offset: Tensor  # [rows, classes]
     bias_weight: Tensor | None  # [classes, width]: the bias model's head
@@ -50,20 +51,21 @@ class Add(Debiased):
 
     @torch.no_grad()
     def before_epoch(self, epoch: int, model: Classifier) -> Notes:
+        task = task_of(self.examples)
         if epoch == 0 and self.bias_weight is not None and not model.head.weight.equal(self.bias_weight):
             # With a random W, g would explain nothing at first, and the encoder would learn the shortcut meanwhile.
             model.head.weight.copy_(self.bias_weight)
             if model.head.bias is not None:
-                model.head.bias.zero_()
+                model.head.bias.copy_(torch.from_numpy(task.initial_bias(self.examples)))
         if epoch == 0 or not self.settings.retrospection:
             return {}
         h = model.features(model.tokenize(self.examples), "Retrospection: reading the rows")
-        labels = model.hardware.to_device(self.examples.labels)
+        labels = model.hardware.to_device(task.targets(self.examples))
         logits = model.head(h)
         if self.examples.excluded is not None:  # under a partial label, any class but the excluded one is right
             excluded, predicted = model.hardware.to_device(self.examples.excluded), logits.argmax(1)
             labels = labels.where((excluded < 0) | (predicted == excluded), predicted)
-        result = retrospect(self.g, h, logits, labels, self.settings, model.hardware)
+        result = retrospect(self.g, h, logits, labels, self.settings, model.hardware, task)
         log.info(
             "Retrospection: {confident:,} rows confident (above {tau_p:.3f}), {confident_wrong:,} of them wrong; "
             "{pairs:,} counter pairs; {rows_updated:,} rows updated.".format(**result.counts)
@@ -76,9 +78,7 @@ class Add(Debiased):
     def after_training(self, model: Classifier) -> Notes:
         """The paper argues that ADD makes h and g independent, but does not show it. So measure how far they are."""
         rows = np.random.default_rng(self.settings.seed).permutation(len(self.examples))[:_CKA_ROWS]
-        tokens = model.tokenize(self.examples)
-        sample = replace(tokens, starts=tokens.starts[rows], lengths=tokens.lengths[rows])
-        h = model.features(sample, "Comparing h and g")
+        h = model.features(model.tokenize(self.examples).take(rows), "Comparing h and g")
         cka = cka_within_classes(h.cpu().numpy(), self.g[rows].cpu().numpy(), self.examples.labels[rows])
         if cka is not None:
             log.info(f"Dependence of h and g within classes (linear CKA, 0 to 1): {cka:.2f}.")

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TypedDict
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -22,7 +23,7 @@ class Candidate(TypedDict):
     """A row that is predicted wrongly, and its nearest partners."""
 
     row: int
-    predicted: int
+    predicted: int | list[int]
     confidence: float
     partners: list[tuple[int, float]]  # each one's row and cosine
 
@@ -79,12 +80,13 @@ def rank_pairs(examples: Examples, candidates: Sequence[Candidate]) -> list[Note
         cosine, confidence = cosines[partner], candidate["confidence"]
         score = shared[partner] * cosine * confidence
         pair = {"score": score, "cosine": cosine, "shared_words": shared[partner]} | _describe(examples, row, "wrong_")
-        pair |= {"wrong_predicted": examples.classes[candidate["predicted"]], "wrong_confidence": confidence}
+        predicted = "|".join(examples.classes[at] for at in np.ravel(candidate["predicted"]))
+        pair |= {"wrong_predicted": predicted, "wrong_confidence": confidence}
         pairs.append(pair | _describe(examples, partner, "partner_"))
     return sorted(pairs, key=lambda pair: -pair["score"])
 
 
 def _describe(examples: Examples, row: int, prefix: str) -> Notes:
     texts = {prefix + role: side[row] for role, side in zip(("text", "pair"), examples.sides, strict=False)}
-    label = examples.classes[examples.labels[row]]
+    label = "|".join(np.ravel(examples.label_of(row)))
     return {f"{prefix}line": int(examples.lines[row]), **texts, f"{prefix}label": label}

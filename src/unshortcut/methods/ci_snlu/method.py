@@ -31,6 +31,9 @@ class WithBias(ModelPredictor):
     bias_model: Classifier
     notes: Notes  # the `bias` of the run's record
 
+    def for_answers(self) -> ModelPredictor:
+        return self
+
     @torch.no_grad()
     def logits(self, examples: Examples) -> Tensor:
         shallow = self.bias_model

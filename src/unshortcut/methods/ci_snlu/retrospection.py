@@ -18,6 +18,7 @@ from unshortcut import log
 from unshortcut.config import MethodOptions
 from unshortcut.methods.ci_snlu.counter_pairs import Candidate, find_candidates
 from unshortcut.models import Hardware
+from unshortcut.tasks import SingleLabel, Task
 
 _MARGIN = 0.01  # radians; the arc cosine magnifies fp32's rounding near 1
 _MOST_PIVOTS = 512
@@ -30,10 +31,17 @@ class Retrospection(NamedTuple):
 
 
 def retrospect(
-    g: Tensor, h: Tensor, logits: Tensor, labels: Tensor, settings: MethodOptions, hardware: Hardware | None = None
+    g: Tensor,
+    h: Tensor,
+    logits: Tensor,
+    targets: Tensor,
+    settings: MethodOptions,
+    hardware: Hardware | None = None,
+    task: Task | None = None,
 ) -> Retrospection:
     """Update g in place, from one snapshot of every row's h and logits."""
-    confidence, predicted = logits.softmax(1).max(1)
+    task = task or SingleLabel()
+    labels, predicted, confidence = task.likeliest(logits, targets)
     if settings.tau_p_share is None:
         tau_p, confident = settings.tau_p, confidence > settings.tau_p
     else:
@@ -45,6 +53,8 @@ def retrospect(
     counts["confident_wrong"] = int((confident & (predicted != labels)).sum())
     counts |= {"pairs": int(partners.sum()) // 2, "rows_updated": int((partners > 0).sum())}
     candidates = find_candidates(h, labels, predicted, confidence, partners > 0, settings.tau)
+    for candidate in candidates:
+        candidate["predicted"] = task.answer(task.likeliest_outputs(logits[candidate["row"]]))
     return Retrospection(counts, candidates, "" if counts["pairs"] else _advice(counts, confidence, settings))
 
 

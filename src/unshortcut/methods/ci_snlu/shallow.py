@@ -4,9 +4,11 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+import torch
 
 from unshortcut import log
 from unshortcut.arrays import Indices
+from unshortcut.cues.linear import fit_calibration
 from unshortcut.data import Examples, splits
 from unshortcut.edits.treatment import Treatment
 from unshortcut.errors import InputError
@@ -14,11 +16,14 @@ from unshortcut.methods.bias import Bias, Source, load_untuned
 from unshortcut.methods.ci_snlu import sizing
 from unshortcut.methods.job import Job
 from unshortcut.models import Classifier
+from unshortcut.records import Notes
 from unshortcut.settings import RunSettings
+from unshortcut.tasks import task_of
 from unshortcut.training import PASS_COST, Stage
 
 _PAPERS_ROWS = 2000
 _HELD_OUT_ROWS = 2000
+_MEASURED_LABELS = 5  # the commonest, since each takes an audit
 
 
 @dataclass(frozen=True)
@@ -26,19 +31,24 @@ class Shallow(Source):
     uses = ("bias_model", "shallow_rows", "shallow_epochs", "size_shallow", "as_published", "keep_bias_model")
     tuning_advice = "Change `shallow_rows` or `shallow_epochs`."
     overconfidence_fixes = ("size_shallow", "calibrate")
+    needs_classes = False
     spare: Examples | None = None  # to train on, in place of some of the main model's rows
 
     def __call__(self, job: Job) -> Bias:
         train, engine, settings = job.rows, job.engine, job.settings
         source, epochs = self.spare or train, settings.shallow_epochs
         size = (settings.shallow_rows or _PAPERS_ROWS) if self.spare else _size(len(train), settings)
-        surface = sizing.surface_accuracy(source)
+        has_classes = task_of(train).exclusive
+        surface = sizing.surface_accuracy(source) if has_classes else 0.0
         if settings.size_shallow:
             size = self._fitting_size(job, min(size, len(source)), surface)
         model, rows = self._trained(job, size)
         g = engine.features("shallow", model, model.tokenize(train))
-        notes = {"shallow_rows": len(rows), "shallow_epochs": epochs, "surface_accuracy": surface}
+        notes: Notes = {"shallow_rows": len(rows), "shallow_epochs": epochs}
         bias = Bias.of_encoder(model, g, rows[:0] if self.spare else rows, notes)
+        if not has_classes:
+            return replace(_for_each_label(bias, train, as_published=settings.as_published), model=model)
+        notes["surface_accuracy"] = surface
         if not settings.as_published:
             return replace(_weakened(bias, train), model=model)
         if sizing.knows_task(accuracy := bias.scores(train.labels)["accuracy"], surface):
@@ -101,6 +111,21 @@ def _weakened(bias: Bias, train: Examples) -> Bias:
     log.info(f"Bias model: accuracy {scores['accuracy']:.1%}. It is used at {strength:.0%} of its strength.")
     bias = replace(bias, notes=bias.notes | {"strength": strength, **scores})
     return bias.calibrated(train.labels, balanced=True, strength=strength)
+
+
+def _for_each_label(bias: Bias, train: Examples, *, as_published: bool) -> Bias:
+    """Each label is a yes/no question. Its prior is left to the main model, which predicts without the bias."""
+    task, rows = task_of(train), bias.unseen
+    questions, logits = task.questions(train), bias.logits.cpu().numpy()[rows].T
+    no_or_yes, gold = np.stack([np.zeros_like(logits), logits], 2), np.array([one.labels[rows] for one in questions])
+    commonest, strength = np.argsort(-gold.sum(1), kind="stable")[:_MEASURED_LABELS], 1.0
+    if not as_published and (varied := [at for at in commonest if 0 < gold[at].mean() < 1]):
+        strength = float(np.mean([sizing.strength(questions[at], no_or_yes[at], gold[at]) for at in varied]))
+    scores = Bias(torch.from_numpy(no_or_yes.reshape(-1, 2))).scores(gold.ravel()) | {"unseen_rows": len(rows)}
+    log.info(f"Bias model: {scores['accuracy']:.1%} of its yes/no answers are right. Strength: {strength:.0%}.")
+    scale = strength * (1 - strength) * fit_calibration(no_or_yes.reshape(-1, 2), gold.ravel())[0] + strength**2
+    bias = replace(bias, notes=bias.notes | {"strength": strength, **scores})
+    return bias.rescaled(scale, -scale * task.initial_bias(train))
 
 
 def _size(rows: int, settings: RunSettings) -> int:

@@ -1,0 +1,49 @@
+"""Half precision first, and fp32 near a decision. Without bf16 instructions it is emulated, which rounds alike."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from tests.helpers import examples_of, reviews
+from unshortcut.models import Classifier, Hardware, loading
+from unshortcut.models.predictor import ModelPredictor
+
+HALF = Hardware(torch.device("cpu"), "bf16")
+
+
+@pytest.mark.parametrize("thresholds", [None, {"a": 0.2, "b": 0.9}])
+def test_no_answer_changes_although_half_precision_alone_changes_some(encoders, monkeypatch, thresholds):
+    model, examples = loading.load_encoder(encoders(), "ab", HALF, 0), examples_of(reviews(600))
+    tokens = model.tokenize(examples)
+    if thresholds:
+        model.model.config.update({"problem_type": "multi_label_classification", "thresholds": thresholds})
+    with torch.no_grad():  # spread the rows around the decision
+        model.head.weight *= 4 / model.logits(tokens).std(0)[:, None]
+        model.head.bias -= model.logits(tokens).mean(0)
+    exact = ModelPredictor(model)
+
+    def answers(predictor):
+        return predictor.decide(examples, predictor.predict_proba(examples))
+
+    expected, logits, again = answers(exact), Classifier.logits, []
+    rounded = model.task.probabilities(model.logits(tokens, precision="bf16").double().numpy(), model.classes)
+    assert (model.task.decide(rounded) != expected).any()
+
+    def counted(self, tokens, title=None, precision=None):
+        again.extend([len(tokens)] if precision == "fp32" else [])
+        return logits(self, tokens, title, precision)
+
+    monkeypatch.setattr(Classifier, "logits", counted)
+    np.testing.assert_array_equal(answers(replace(exact, rounds=True)), expected)
+    assert 0 < sum(again) < 0.7 * len(examples)
+
+
+@pytest.mark.parametrize(
+    ("width", "precisions", "rounds"),
+    [(384, ("bf16", "fp32"), True), (32, ("bf16", "fp32"), False), (384, ("fp32", "fp32"), False)],
+)
+def test_it_is_used_only_where_it_is_quicker(encoders, width, precisions, rounds):
+    model = loading.load_encoder(encoders(hidden_size=width), "ab", Hardware(HALF.device, *precisions), 0)
+    assert (ModelPredictor(model).rounds, ModelPredictor(model).for_answers().rounds) == (False, rounds)
