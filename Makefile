@@ -6,7 +6,7 @@ INSTALL = $(BIN)/python -m pip install --quiet --no-compile --constraint constra
 # Python compiles what it imports, once. That is quicker than compiling everything at install time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint install-check gpu-check benchmarks robustness natural repairs ci-snlu
+.PHONY: demo test lint install-check gpu-check benchmarks robustness natural transfer repairs detector decoder ci-snlu
 
 demo: $(VENV)/.product
 	$(BIN)/unshortcut demo
@@ -42,6 +42,10 @@ natural: $(VENV)/.product
 # make repairs DATA=folder [OPTIONS="--cells sst2 --seed 1"]
 repairs: $(VENV)/.product
 	$(BIN)/python -m benchmarks.repair --data "$(DATA)" $(OPTIONS)
+
+# make transfer|detector|decoder DATA=folder [OPTIONS="--seeds 1"]
+transfer detector decoder: $(VENV)/.product
+	$(BIN)/python -m benchmarks.$@ --data "$(DATA)" $(OPTIONS)
 
 # make ci-snlu DATA=folder [OPTIONS="--seeds 1"]
 ci-snlu: $(VENV)/.product

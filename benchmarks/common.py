@@ -18,7 +18,7 @@ from unshortcut.runs.inputs import read_labelled
 MODELS = {"tiny": TINY_MODEL, "minilm": "cross-encoder/ms-marco-MiniLM-L6-v2", "base": PAPER_MODEL}
 MODELS |= {"deberta": "cross-encoder/nli-deberta-v3-xsmall", "modernbert": "answerdotai/ModernBERT-base"}
 MODELS |= {"nli": "cross-encoder/nli-MiniLM2-L6-H768", "distilroberta": "distilbert/distilroberta-base"}
-MODELS |= {"sentences": WORD_MODEL}
+MODELS |= {"sentences": WORD_MODEL, "smollm": "HuggingFaceTB/SmolLM2-135M-Instruct"}
 BATCH = 32
 LENGTH = 128
 

@@ -325,6 +325,9 @@ class MethodSummary(TypedDict):
     planted: NotRequired[PlantedSummary]
 
 
+NEW_SOURCE = "new source"  # the name of the set that a study holds out
+
+
 class StudyTable(TypedDict):
     name: str
     title: str

@@ -5,10 +5,10 @@ from typing import Literal, get_args
 
 from unshortcut import log
 from unshortcut.api.settings import PathLike, given_settings, output_folder, with_stored_paths
-from unshortcut.data import TableLike
+from unshortcut.data import Examples, TableLike
 from unshortcut.errors import InputError, quoted, suggestion
 from unshortcut.report.results import StudyTables
-from unshortcut.runs.inputs import read_inputs
+from unshortcut.runs.inputs import extra_columns, read_inputs, read_labelled
 from unshortcut.settings import RunSettings
 from unshortcut.studies.paper import tasks
 from unshortcut.tasks import task_of
@@ -27,6 +27,7 @@ def compare(
     data_dir: PathLike | None = None,
     dev: TableLike | None = None,
     challenge: TableLike | None = None,
+    source: str | None = None,
     shard: str | None = None,
     download_only: bool = False,
     dry_run: bool = False,
@@ -44,6 +45,7 @@ def compare(
         data_dir: Where the task's files are. Default: downloaded to the cache.
         dev: A table to score after each epoch. Default: a held-out part of the training table.
         challenge: Tables on which shortcuts fail.
+        source: A column that says where each row is from. Each source is held out in turn.
         shard: I/N makes every Nth run, from the Ith on, for jobs that share `out`.
         download_only: Fetch the models and files, and stop.
         dry_run: Say how many runs there are to make, and stop.
@@ -61,8 +63,10 @@ def compare(
         raise InputError("Give either a table (with any `dev` and `challenge`), or `task` mnli, fever or qqp.")
     if task == "planted" and challenge is not None:
         raise InputError("`task='planted'` makes its own challenge sets. Leave `challenge` out.")
+    if source and (task or dev is not None or challenge is not None):
+        raise InputError("With `source`, each source is the challenge in turn. Leave out `task`, `dev` and `challenge`.")
     with log.reporting(quiet=options.quiet, redact=options.redact):
-        from unshortcut.studies import planted, runner, study
+        from unshortcut.studies import planted, runner, sources, study
         from unshortcut.studies.paper import downloads, experiments
 
         if download_only:
@@ -71,14 +75,26 @@ def compare(
         folder, part = output_folder(place), runner.parse_shard(shard)
         chosen = runner.choose_methods(methods, with_oracle=task == "planted")
         if paper_task:
-            shared = experiments.task_benchmark(paper_task, downloads.read_task(paper_task, data_dir, options), options)
+            tables = downloads.read_task(paper_task, data_dir, options)
+            benchmarks = {paper_task: experiments.task_benchmark(paper_task, tables, options)}
+        elif source:
+            parsed = read_labelled(table, options, "the training table", extra=[source, *extra_columns(options)])
+            _require_classes(parsed.examples)
+            benchmarks = dict(sources.without_each_source(parsed, source, options))
         else:
-            inputs = read_inputs(table, dev, challenge, options)
-            task_of(inputs.train).require_classes(inputs.train.name, "`compare`", "Train with `baseline=True` instead.")
+            _require_classes((inputs := read_inputs(table, dev, challenge, options)).train)
             shared = planted.planted_benchmark(inputs, options) if task else runner.Benchmark("table", inputs, options)
-        runs = runner.plan_all(shared, chosen, range(options.seed, options.seed + seeds), folder)
-        comparison = runner.PlannedTable(task or shared.inputs.train.name, shared, runs)
-        return StudyTables(study.run_study("compare", [comparison], folder, part, dry_run=dry_run))
+            benchmarks = {task or inputs.train.name: shared}
+        numbers = range(options.seed, options.seed + seeds)
+        comparisons = [
+            runner.PlannedTable(title, shared, runner.plan_all(shared, chosen, numbers, folder))
+            for title, shared in benchmarks.items()
+        ]
+        return StudyTables(study.run_study("compare", comparisons, folder, part, dry_run=dry_run))
+
+
+def _require_classes(train: Examples) -> None:
+    task_of(train).require_classes(train.name, "`compare`", "Train with `baseline=True` instead.")
 
 
 def reproduce(

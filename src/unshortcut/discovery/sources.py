@@ -13,7 +13,7 @@ from unshortcut.evaluation import metrics
 from unshortcut.records import SourceScores, SourceSummary
 from unshortcut.tasks import Predictions
 
-_MOST_SOURCES = 12  # the largest
+MOST_SOURCES = 12  # the largest
 _FEWEST_ROWS = 20
 
 
@@ -34,7 +34,7 @@ def summarise_sources(survey: Survey, column: str) -> SourceSummary:
     by_source = linear.out_of_fold(presence(list(sources.values()), len(examples)), examples, folds)
     matrix = sparse.hstack([view.matrix for view in survey.text_views], format="csr")
     seen, scores = linear.out_of_fold(matrix, examples, folds), []
-    for name, rows in list(sources.items())[:_MOST_SOURCES]:
+    for name, rows in list(sources.items())[:MOST_SOURCES]:
         others = np.setdiff1d(np.arange(len(examples)), rows)
         unseen = linear.fit_predict(matrix[others], examples.labels[others], len(examples.classes), matrix[rows])
         own = examples.take(rows)

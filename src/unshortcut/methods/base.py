@@ -13,7 +13,7 @@ from unshortcut.discovery.plan import Plan
 from unshortcut.edits.pairs.make import MOST_MADE
 from unshortcut.edits.pairs.table import check_match_class
 from unshortcut.edits.registry import with_counter_pairs
-from unshortcut.edits.treatment import Treatment
+from unshortcut.edits.treatment import Finding, Treatment
 from unshortcut.errors import InputError
 from unshortcut.methods import registry
 from unshortcut.methods.bias import Bias, Objective, Source
@@ -37,6 +37,8 @@ class MethodResult:
     cues: Sequence[Cue] = ()  # that it treated, from which a stress set can be made
     plan: Plan | None = None
     changed_model: bool = False  # after its last stage, so that dev must be scored again
+    findings: Sequence[Finding] = ()  # that it made after its last stage
+    plain_model: Classifier | None = None  # what ordinary fine-tuning gave on the way, to serve as the baseline
 
 
 Stages = Generator[Stage, None, MethodResult | None]

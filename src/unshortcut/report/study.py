@@ -1,9 +1,10 @@
 """A study's results as tables and notes."""
 
 from collections.abc import Callable
+from statistics import mean
 
 from unshortcut.log import duration, points, printable
-from unshortcut.records import Interval, MethodSummary, Notes, SetSummary, Spread, Study, StudyTable
+from unshortcut.records import NEW_SOURCE, Interval, MethodSummary, Notes, SetSummary, Spread, Study, StudyTable
 from unshortcut.report.tables import Cells, percent, plain
 
 _OUTCOMES = {"better": "Better than plain", "worse": "Worse than plain", "cannot tell": "Cannot tell"}
@@ -22,7 +23,28 @@ def for_terminal(study: Study) -> str:
             "\n".join(map(printable, findings(table)[:-1])),
         )
     )
-    return "\n\n".join([*filter(None, parts), "\n".join(notes(study))])
+    return "\n\n".join([*filter(None, parts), *map(plain, by_source(study)), "\n".join(notes(study))])
+
+
+def by_source(study: Study) -> list[Cells]:
+    """Where sources were held out in turn: one table, with a row for each and their mean."""
+    found = {
+        table["title"]: {
+            row["method"]: auroc["mean"] for row in table["methods"] if row["runs"] and (auroc := _on_new_source(row))
+        }
+        for table in study["tables"]
+        if table["name"] == "sources"
+    }
+    if not (methods := list(dict.fromkeys(name for own in found.values() for name in own))):
+        return []
+    rows = [[source, *(percent(own.get(name)) for name in methods)] for source, own in found.items()]
+    if whole := [own for own in found.values() if len(own) == len(methods)]:
+        rows.append([f"mean of {len(whole)}", *(percent(mean(own[name] for own in whole)) for name in methods)])
+    return [[["AUROC on the held-out source", *methods], *rows]]
+
+
+def _on_new_source(row: MethodSummary) -> Spread | None:
+    return row["sets"][NEW_SOURCE]["auroc"]
 
 
 def tables_of(table: StudyTable) -> list[Cells]:
@@ -45,7 +67,8 @@ def tables_of(table: StudyTable) -> list[Cells]:
 def caption(table: StudyTable) -> str:
     seeds = sorted({seed for row in table["methods"] for seed in row["seeds"]})
     seeds_text = f"seed{'s' if len(seeds) > 1 else ''} {', '.join(map(str, seeds))}"
-    return f"{table['title']}: {table['model']}, {table['rows']:,} training rows, {seeds_text}"
+    title = f"Without {table['title']}" if table["name"] == "sources" else table["title"]
+    return f"{title}: {table['model']}, {table['rows']:,} training rows, {seeds_text}"
 
 
 def notes(study: Study) -> list[str]:

@@ -1,7 +1,7 @@
 """Train a model through a method's stages, and score dev after each epoch."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from itertools import count
 
@@ -57,6 +57,12 @@ def train_stages(
     model, examples, dev, engine = job.model, job.rows, job.dev, job.engine
     trained = Trained(examples)
     engine.hardware.seed(engine.config.seed)
+
+    def report(findings: Iterable[Finding]) -> None:
+        for finding in map(shown, findings):
+            trained.findings.append(finding)
+            (log.warning if finding.kind == "untreatable" else log.info)(f"{method.name}: {describe(finding)}")
+
     stages = method.stages(job)
     for number in count(1):
         try:
@@ -64,13 +70,12 @@ def train_stages(
         except StopIteration as end:
             trained.result = end.value or MethodResult()
             break
-        for finding in map(shown, stage.treatment.findings):
-            trained.findings.append(finding)
-            (log.warning if finding.kind == "untreatable" else log.info)(f"{method.name}: {describe(finding)}")
+        report(stage.treatment.findings)
         if stage.treatment.examples.edits:
             trained.made = [stage.treatment.examples, *stage.treatment.redrawn]
         trained.is_plain = number == 1 and stage.is_plain(examples)
         _train_stage(model, stage, dev, engine, trained, by_group=method.selects_by_worst_group)
+    report(trained.result.findings)
     if trained.result.changed_model:
         trained.on_dev, trained.is_plain = None, False
     if not method.keeps_head:  # its owner has chosen the thresholds

@@ -29,7 +29,9 @@ def train(inputs: Inputs, folder: RunFolder, method: Method) -> RunRecord:
         if name != "plain":
             return run.save()
         # A plain run that was trained again could only differ by a GPU's rounding.
-        plain = run.predictor if run.trained.is_plain else ModelPredictor(_train_plain(method, run.job))
+        plain = run.predictor
+        if not run.trained.is_plain:
+            plain = ModelPredictor(run.trained.result.plain_model or _train_plain(method, run.job))
         run.compare(plain, name)
         return run.save(plain.model)
 

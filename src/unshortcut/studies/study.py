@@ -59,7 +59,8 @@ def _file_names(study: str) -> tuple[str, ...]:
 
 
 def _write_files(study: Study, out: Path) -> None:
-    markdown, latex = [], []
+    markdown = list(map(tables.markdown, overview := study_tables.by_source(study)))
+    latex = [tables.latex(part, "Each source held out in turn") for part in overview]
     for table in (table for table in study["tables"] if table["methods"]):
         caption, parts = study_tables.caption(table), study_tables.tables_of(table)
         markdown += [tables.escape_markdown(caption), *map(tables.markdown, parts)]

@@ -1,0 +1,111 @@
+"""What `auto` is worth on another source when no cue is named, and what 200 answers from that source add.
+
+python -m benchmarks.transfer --data FOLDER [--seeds 2] [--cells stormfront,sms] [--model distilroberta]
+
+It resumes, and tabulates every run that `--out` holds. "own source" is a set that played no part in the run.
+"""
+
+import json
+from pathlib import Path
+from statistics import mean
+from typing import NamedTuple
+
+import numpy as np
+
+import unshortcut
+from benchmarks import results
+from benchmarks.common import MODELS, read_examples, records, seeded_parser, stored
+from unshortcut.data import Examples
+from unshortcut.report.tables import Cells, markdown, percent
+
+_SET_ROWS, _ANSWERS, _TAUGHT_WITH = 800, 400, 600  # half of the answers are trained on
+_SETTINGS = {"epochs": 2, "max_length": 64, "quiet": True}
+Rows = list[dict[str, str]]
+
+
+class Cell(NamedTuple):
+    table: str
+    rows: int
+    held_out: str | None = None  # a value of the column `source`
+
+
+CELLS = {"stormfront": Cell("stormfront", 4000), "sms": Cell("spam", 2500, "sms")}
+CELLS |= {name: Cell("abuse", 3000, name) for name in ("davidson", "olid")}
+CELLS |= {name: Cell("reviews", 2000, name) for name in ("airline", "books", "dvd", "electronics", "kitchen")}
+
+
+def tables(cell: Cell, data: Path) -> tuple[Rows, dict[str, Rows], Rows]:
+    """The training rows, the sets to score, and other rows from the source of the first new set."""
+    if cell.held_out:
+        train, dev = (read_examples(data, f"{cell.table}/{split}", extra=["source"]) for split in ("train", "dev"))
+        (own, answers), (seen, new) = (_split(examples, cell.held_out) for examples in (train, dev))
+        sets = {"own source": records(seen, _SET_ROWS), cell.held_out: records(new, _SET_ROWS)}
+        return records(own, cell.rows), sets, records(answers, _ANSWERS)
+    files = {"own source": "stormfront/dev", "HateXplain": "hatexplain/test"}
+    files |= {"templates": "dixon_templates/test_small", "HateCheck": "hatecheck/test"}
+    sets = {name: _as_hate(records(read_examples(data, file), _SET_ROWS)) for name, file in files.items()}
+    answers = _as_hate(records(read_examples(data, "hatexplain/train"), _ANSWERS))
+    return records(read_examples(data, "stormfront/train"), cell.rows), sets, answers
+
+
+def _split(examples: Examples, source: str) -> tuple[Examples, Examples]:
+    is_held = np.array(examples.extra["source"]) == source
+    return examples.take(np.flatnonzero(~is_held)), examples.take(np.flatnonzero(is_held))
+
+
+def _as_hate(rows: Rows) -> Rows:
+    hateful = ("hate", "hatespeech", "toxic", "hateful")
+    return [row | {"label": "hate" if row["label"] in hateful else "not-hate"} for row in rows]
+
+
+def trained(cell: Cell, data: Path, folder: Path, model: str, seed: int) -> dict:
+    train, sets, _ = tables(cell, data)
+    if not (folder / "run.json").exists():
+        unshortcut.train(train, challenge=sets, baseline=True, model=MODELS[model], seed=seed, out=folder, **_SETTINGS)
+    record = unshortcut.Run(folder).record
+    scores = {name: [record[side][name]["auroc"] for side in ("baseline_metrics", "metrics")] for name in sets}
+    return {"sets": scores, "share": record["diagnostics"].get("weight_share")}
+
+
+def answered(cell: Cell, data: Path, folder: Path, seed: int) -> dict[str, float]:
+    train, sets, answers = tables(cell, data)
+    out, sets = folder.with_name(f"{folder.name}-answers"), dict(list(sets.items())[:2])
+    if not (out / "run.json").exists():
+        unshortcut.repair(folder, train, answers=answers, max_rows=_TAUGHT_WITH, out=out, seed=seed, quiet=True)
+    return {name: unshortcut.evaluate(out, rows, quiet=True)[0]["auroc"] for name, rows in sets.items()}
+
+
+def tabulated(out: Path) -> Cells:
+    cells = [["training table", "seeds", "fine-tuned share", "AUROC on", "plain", "auto", "with 200 answers"]]
+    for name, cell in CELLS.items():
+        runs = [json.loads(path.read_text()) for path in sorted(out.glob(f"{name}-seed?.json"))]
+        taught = [json.loads(path.read_text()) for path in sorted(out.glob(f"{name}-seed?-answers.json"))]
+        title = [cell.table + (f" without {name}" if cell.held_out else ""), str(len(runs))]
+        title.append(", ".join(f"{run['share'] or 1:g}" for run in runs))
+        for at, key in enumerate(runs[0]["sets"] if runs else ()):
+            scores = [percent(mean(run["sets"][key][side] for run in runs)) for side in (0, 1)]
+            more = percent(mean(own[key] for own in taught)) if taught and key in taught[0] else ""
+            cells.append([*(["", "", ""] if at else title), key, *scores, more])
+    return cells
+
+
+def main() -> None:
+    parser = seeded_parser(__doc__, "build/transfer")
+    parser.add_argument("--cells", default=",".join(CELLS))
+    parser.add_argument("--model", default="sentences", choices=list(MODELS))
+    parser.add_argument("--no-answers", action="store_true")
+    options = parser.parse_args()
+    data, out = options.data, options.out / options.model
+    for seed in range(options.seeds):
+        for name in options.cells.split(","):
+            cell, folder = CELLS[name], out / f"{name}-seed{seed}"
+            found = stored(folder.with_suffix(".json"), trained, cell, data, folder, options.model, seed)
+            if list(found["sets"].values())[1][0] < 0.9 and not options.no_answers:
+                stored(out / f"{folder.name}-answers.json", answered, cell, data, folder, seed)
+            print(markdown(cells := tabulated(out)), flush=True)
+            command = f'make transfer DATA=data OPTIONS="--model {options.model} --seeds {options.seeds}"'
+            results.record(f"transfer-{options.model}", cells, command)
+
+
+if __name__ == "__main__":
+    main()
