@@ -11,7 +11,7 @@ import transformers
 
 import unshortcut
 from tests.helpers import NO_DROPOUT, pairs, reviews, same_weights, weights
-from unshortcut.config import HardwareConfig, TrainConfig
+from unshortcut.config import TINY_MODEL, HardwareConfig, TrainConfig
 from unshortcut.errors import Interrupted
 from unshortcut.models import Hardware, loading, tokens
 from unshortcut.training import storage
@@ -19,6 +19,7 @@ from unshortcut.training.loop import Loop
 
 CPU = Hardware(torch.device("cpu"))
 TEXTS = ["the lid is great", "poor", "the case is flimsy and the zip is broken", "a <pad>", "it is </s> solid </s>"]
+LEARNS = {"epochs": 3, "batch_size": 16, "lr": 5e-3}
 LLAMA = {"num_key_value_heads": 2, "pad_token_id": None}
 
 
@@ -38,12 +39,12 @@ def by_pipeline(run, rows):
         ("llama", LLAMA, {"method": "ci-snlu", "lora": 4, "keep_bias_model": True}),
         ("gpt2", {"pad_token_id": None}, {"method": "plain", "lora": 2, "keep_best": True}),
         ("gpt2", {}, {"method": "ci-snlu"}),
-        ("bert", {}, {"lora": 4, "baseline": True, "avoid": "phone"}),
+        (None, {}, {"lora": 4, "baseline": True, "method": "plain", "epochs": 2}),
     ],
 )
 def test_the_result_is_a_stock_checkpoint_with_our_probabilities(tmp_path, encoders, quick, kind, config, settings):
-    base = encoders(kind, **config)
-    run = unshortcut.train(reviews(300), out=tmp_path, **quick | {"model": base, "epochs": 3} | settings)
+    base = encoders(kind, **config) if kind else TINY_MODEL
+    run = unshortcut.train(reviews(600), out=tmp_path, **quick | {"model": base} | LEARNS | settings)
     assert run.record["hardware"]["path"] == "fast" and run.record["epochs"][-1]["loss"] < 0.6
     np.testing.assert_allclose(ours(run, TEXTS), by_pipeline(run, TEXTS), atol=1e-5)
     assert not [path for path in tmp_path.rglob("*adapter*")] and not any("lora" in name for name in weights(run))

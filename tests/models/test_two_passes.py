@@ -13,15 +13,16 @@ from unshortcut.models.predictor import ModelPredictor
 HALF = Hardware(torch.device("cpu"), "bf16")
 
 
-@pytest.mark.parametrize("thresholds", [None, {"a": 0.2, "b": 0.9}])
-def test_no_answer_changes_although_half_precision_alone_changes_some(encoders, monkeypatch, thresholds):
-    model, examples = loading.load_encoder(encoders(), "ab", HALF, 0), examples_of(reviews(600))
+@pytest.mark.parametrize("thresholds", [None, {"negative": 0.2, "positive": 0.5}])
+def test_no_answer_changes_although_half_precision_alone_changes_some(leaning, monkeypatch, thresholds):
+    model, examples = loading.load_trained(str(leaning / "model"), HALF), examples_of(reviews(300, 0.8))
     tokens = model.tokenize(examples)
     if thresholds:
         model.model.config.update({"problem_type": "multi_label_classification", "thresholds": thresholds})
-    with torch.no_grad():  # spread the rows around the decision
-        model.head.weight *= 4 / model.logits(tokens).std(0)[:, None]
-        model.head.bias -= model.logits(tokens).mean(0)
+    with torch.no_grad():  # move the decision to between one row's two scores
+        both = torch.stack([model.logits(tokens, precision=name) for name in ("fp32", "bf16")])
+        scores = both[:, :, 0] - (torch.tensor(thresholds["negative"]).logit() if thresholds else both[:, :, 1])
+        model.head.bias[0] -= scores[:, scores[0].argmin()].mean()
     exact = ModelPredictor(model)
 
     def answers(predictor):

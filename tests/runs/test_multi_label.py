@@ -133,14 +133,15 @@ def unspoken(count, seed=0):
 
 
 def false_alarms(run):
-    """Of "plot", on signed rows without it."""
-    rows = [row for row in tickets(400, 6, "acting") if "phone" in row["text"] and "plot" not in row["labels"]]
+    """Of "plot", when rows without it are given the signature's words."""
+    rows = [row["text"] + " Sent from my phone" for row in tickets(200, 6) if "plot" not in row["labels"]]
     return np.mean(["plot" in row["prediction"] for row in run.predict(rows)])
 
 
 def test_a_repair_keeps_every_label_and_threshold(leaning, tmp_path):
     texts = [row["text"] for row in tickets(500, 7, "acting") + tickets(500, 8)]
-    new = unshortcut.repair(leaning, texts, out=tmp_path, avoid="phone", lr=3e-3, challenge=tickets(200, 9, "acting"))
+    signed = [row | {"text": row["text"] + " Sent from my phone"} for row in tickets(200, 9)]
+    new = unshortcut.repair(leaning, texts, out=tmp_path, avoid="phone", lr=3e-3, challenge=signed)
     assert false_alarms(leaning) > 0.6 and false_alarms(new) < 0.1
     (before, thresholds), (after, kept) = (stock_probabilities(run, tickets(200, 3)) for run in (leaning, new))
     assert kept.tolist() == thresholds.tolist() and ((before > kept) == (after > kept))[:, :2].mean() > 0.95

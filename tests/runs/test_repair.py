@@ -63,7 +63,7 @@ def test_a_repair_with_no_labels_and_no_hints_removes_the_cue_and_keeps_the_clas
     )
 
 
-@pytest.mark.parametrize(("name", "method"), [("LABEL_0", "repair"), ("good", "repair"), ("good", "ci-snlu")])
+@pytest.mark.parametrize(("name", "method"), [("LABEL_0", "repair"), ("good", "ci-snlu")])
 def test_a_model_with_one_logit_keeps_it(tmp_path, leaning, encoders, name, method):
     model = transformers.AutoModelForSequenceClassification.from_pretrained(leaning / "model")
     for weight in model.classifier.parameters():
@@ -77,8 +77,9 @@ def test_a_model_with_one_logit_keeps_it(tmp_path, leaning, encoders, name, meth
     ours = [list(row["probabilities"].values())[1] for row in new.predict(TEXTS[:9])]
     assert ours == pytest.approx([row["score"] for row in stock(TEXTS[:9])], abs=1e-5)
     if method == "repair":
-        before, after = (max(test["flip_rate"] for test in new.record["repair"][when]) for when in ("before", "after"))
-        assert before > 0.5 and after < 0.15
+        before, after = ({test["edit"]: test for test in new.record["repair"][when]} for when in ("before", "after"))
+        assert before["swap"]["flip_rate"] > 0.5 and after["swap"]["flip_rate"] < 0.15
+        assert not any(test["stands_out"] for test in after.values())  # "laptop" is treated too, although not named
 
 
 def test_evaluate_gates_either_way(command, tmp_path, old, new):

@@ -98,7 +98,9 @@ class Survey:
         for shortcut in candidates:
             both, expected = has_term[shortcut.rows].sum(), rates[labels[shortcut.rows]].sum()
             p_value = stats.poisson.cdf(both, expected) * len(candidates)
-            if both <= thresholds.EXCLUSIVE * expected and p_value < thresholds.SIGNIFICANCE:
+            # Where the term settles the label, as it can a model's own answers, no class has both to compare.
+            fills_the_rest = not both and len(shortcut.rows) >= thresholds.NEVER_FAILS * (~has_term).sum()
+            if fills_the_rest or (both <= thresholds.EXCLUSIVE * expected and p_value < thresholds.SIGNIFICANCE):
                 found.append(shortcut)
         return found
 
