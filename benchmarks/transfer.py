@@ -1,4 +1,4 @@
-"""What `auto` is worth on another source when no cue is named, and what 200 answers from that source add.
+"""What a model is worth on another source when no cue is named, and what 200 answers from that source add.
 
 python -m benchmarks.transfer --data FOLDER [--seeds 2] [--cells stormfront,sms] [--model distilroberta]
 
@@ -15,8 +15,12 @@ import numpy as np
 import unshortcut
 from benchmarks import results
 from benchmarks.common import MODELS, read_examples, records, seeded_parser, stored
+from unshortcut.config import TableConfig
 from unshortcut.data import Examples
+from unshortcut.discovery.planner import PlanOptions, make_plan
+from unshortcut.models.words import embedded
 from unshortcut.report.tables import Cells, markdown, percent
+from unshortcut.runs.inputs import read_labelled
 
 _SET_ROWS, _ANSWERS, _TAUGHT_WITH = 800, 400, 600  # half of the answers are trained on
 _SETTINGS = {"epochs": 2, "max_length": 64, "quiet": True}
@@ -61,7 +65,8 @@ def _as_hate(rows: Rows) -> Rows:
 def trained(cell: Cell, data: Path, folder: Path, model: str, seed: int) -> dict:
     train, sets, _ = tables(cell, data)
     if not (folder / "run.json").exists():
-        unshortcut.train(train, challenge=sets, baseline=True, model=MODELS[model], seed=seed, out=folder, **_SETTINGS)
+        options = {"model": MODELS[model], "seed": seed, "out": folder, **_SETTINGS}
+        unshortcut.train(train, method="wise-ft", challenge=sets, baseline=True, **options)
     record = unshortcut.Run(folder).record
     scores = {name: [record[side][name]["auroc"] for side in ("baseline_metrics", "metrics")] for name in sets}
     return {"sets": scores, "share": record["diagnostics"].get("weight_share")}
@@ -71,21 +76,41 @@ def answered(cell: Cell, data: Path, folder: Path, seed: int) -> dict[str, float
     train, sets, answers = tables(cell, data)
     out, sets = folder.with_name(f"{folder.name}-answers"), dict(list(sets.items())[:2])
     if not (out / "run.json").exists():
-        unshortcut.repair(folder, train, answers=answers, max_rows=_TAUGHT_WITH, out=out, seed=seed, quiet=True)
+        options = {"max_rows": _TAUGHT_WITH, "out": out, "seed": seed, "quiet": True}
+        unshortcut.repair(folder, train, answers=answers, **options)
     return {name: unshortcut.evaluate(out, rows, quiet=True)[0]["auroc"] for name, rows in sets.items()}
 
 
-def tabulated(out: Path) -> Cells:
-    cells = [["training table", "seeds", "fine-tuned share", "AUROC on", "plain", "auto", "with 200 answers"]]
+def treated(cell: Cell, data: Path) -> list[str]:
+    """What `auto` would do to these rows. With nothing, it is plain training."""
+    examples = read_labelled(tables(cell, data)[0], TableConfig(), "the rows").examples
+    plan = make_plan(examples, PlanOptions(embed=embedded))
+    return [step.cue for step in (*plan.edits, *plan.offsets)] or ["nothing"]
+
+
+def tabulated(data: Path, out: Path) -> Cells:
+    cells = [
+        [
+            "training table",
+            "seeds",
+            "`auto` treats",
+            "fine-tuned share",
+            "AUROC on",
+            "plain",
+            "wise-ft",
+            "then 200 answers",
+        ]
+    ]
     for name, cell in CELLS.items():
         runs = [json.loads(path.read_text()) for path in sorted(out.glob(f"{name}-seed?.json"))]
         taught = [json.loads(path.read_text()) for path in sorted(out.glob(f"{name}-seed?-answers.json"))]
         title = [cell.table + (f" without {name}" if cell.held_out else ""), str(len(runs))]
+        title.append(", ".join(stored(out / f"{name}-plan.json", treated, cell, data)) if runs else "")
         title.append(", ".join(f"{run['share'] or 1:g}" for run in runs))
         for at, key in enumerate(runs[0]["sets"] if runs else ()):
             scores = [percent(mean(run["sets"][key][side] for run in runs)) for side in (0, 1)]
             more = percent(mean(own[key] for own in taught)) if taught and key in taught[0] else ""
-            cells.append([*(["", "", ""] if at else title), key, *scores, more])
+            cells.append([*([""] * len(title) if at else title), key, *scores, more])
     return cells
 
 
@@ -102,7 +127,7 @@ def main() -> None:
             found = stored(folder.with_suffix(".json"), trained, cell, data, folder, options.model, seed)
             if list(found["sets"].values())[1][0] < 0.9 and not options.no_answers:
                 stored(out / f"{folder.name}-answers.json", answered, cell, data, folder, seed)
-            print(markdown(cells := tabulated(out)), flush=True)
+            print(markdown(cells := tabulated(data, out)), flush=True)
             command = f'make transfer DATA=data OPTIONS="--model {options.model} --seeds {options.seeds}"'
             results.record(f"transfer-{options.model}", cells, command)
 

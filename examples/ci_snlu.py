@@ -21,7 +21,6 @@ run = unshortcut.train(
 )
 shallow = run.record["bias"]
 print(f"The shallow model saw {shallow['shallow_rows']} rows, and is right on {shallow['accuracy']:.1%} of the others.")
-print(
-    f"Retrospection found {sum(epoch.get('retrospection', {}).get('pairs', 0) for epoch in run.record['epochs'])} pairs."
-)
+pairs = sum(epoch.get("retrospection", {}).get("pairs", 0) for epoch in run.record["epochs"])
+print(f"Retrospection found {pairs} pairs.")
 print(run.verdict)

@@ -90,7 +90,10 @@ GROUPS = {
             runs=(("auto", "list:gender"), *_BY_GROUP),
         ),
     ],
-    "maze": [Cell("maze-word", "maze/word_train", "maze/word_test", ("maze/word_anti",), "sentences")],
+    "maze": [
+        Cell(f"maze-{cue}", f"maze/{cue}_train", f"maze/{cue}_test", (f"maze/{cue}_anti",), "sentences")
+        for cue in ("word", "register", "category")
+    ],
     "no-harm": [
         Cell("mrpc", "mrpc/train", "mrpc/test"),
         Cell("sick", "sick/train", "sick/dev"),

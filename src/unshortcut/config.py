@@ -17,6 +17,7 @@ from unshortcut.errors import InputError, quoted, suggestion
 WORD_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 DEFAULT_MODEL = "distilbert/distilroberta-base"
 PAPER_MODEL = "google-bert/bert-base-uncased"
+MEDIUM_MODEL = "cross-encoder/ms-marco-MiniLM-L12-v2"  # BERT-base's depth, at a quarter of its cost
 TINY_MODEL = "google/bert_uncased_L-2_H-128_A-2"
 
 METRICS = ("accuracy", "balanced_accuracy", "macro_f1", "auroc", "worst_group", "false_alarm_rate")

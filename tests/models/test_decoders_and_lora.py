@@ -47,7 +47,7 @@ def test_the_result_is_a_stock_checkpoint_with_our_probabilities(tmp_path, encod
     run = unshortcut.train(reviews(600), out=tmp_path, **quick | {"model": base} | LEARNS | settings)
     assert run.record["hardware"]["path"] == "fast" and run.record["epochs"][-1]["loss"] < 0.6
     np.testing.assert_allclose(ours(run, TEXTS), by_pipeline(run, TEXTS), atol=1e-5)
-    assert not [path for path in tmp_path.rglob("*adapter*")] and not any("lora" in name for name in weights(run))
+    assert not list(tmp_path.rglob("*adapter*")) and not any("lora" in name for name in weights(run))
     before = transformers.AutoModelForSequenceClassification.from_pretrained(base).state_dict()
     changed = {name for name, weight in weights(run).items() if not weight.equal(before[name])}
     assert any("mlp" in name or "intermediate" in name for name in changed)

@@ -2,21 +2,38 @@ import csv
 import functools
 import http.server
 import json
+import re
 import threading
 from dataclasses import replace
 
 import pytest
 
 import unshortcut
-from tests.helpers import as_flags, pairs, reviews
+from tests.helpers import as_flags, pairs, reviews, write_csv
 from unshortcut import InputError
 from unshortcut.config import PAPER_MODEL, TINY_MODEL
-from unshortcut.studies.paper import downloads, tasks
+from unshortcut.studies.paper import downloads, experiments, tasks
 
 
 def made(folder):
     """When each finished run was written."""
     return {path.parent.name: path.stat().st_mtime_ns for path in folder.glob("runs/*/*/run.json")}
+
+
+def test_each_source_is_held_out_in_turn(tmp_path, command, quick):
+    rows = [row | {"site": ("<b>north", "south", "west")[at % 3]} for at, row in enumerate(reviews(150))]
+    flags = as_flags(quick | {"methods": "plain", "seeds": 1, "epochs": 1, "source": "site"})
+    status, printed, _ = command("compare", write_csv(tmp_path / "t.csv", rows), "--out", tmp_path / "study", *flags)
+    tables = json.loads((tmp_path / "study" / "compare.json").read_text())["tables"]
+    assert status == 0 and [table["title"] for table in tables] == ["<b>north", "south", "west"]
+    for table in tables:
+        run, own = unshortcut.Run(tmp_path / "study" / table["methods"][0]["runs"][0]), table["title"]
+        assert [run.record["data"][name]["rows"] for name in ("train", "dev", "new source")] == [90, 10, 50]
+        auroc = run.evaluate([row for row in rows if row["site"] == own])[0]["auroc"]
+        assert re.search(rf"^{own} +{100 * auroc:.1f}$", printed, re.MULTILINE)
+    assert "<b>north" not in (tmp_path / "study" / "report.html").read_text()
+    with pytest.raises(InputError, match=r"only the source '\w+' has rows of"):
+        unshortcut.compare([row | {"site": row["label"]} for row in rows], source="site", out=tmp_path / "other")
 
 
 def test_a_study_makes_only_what_is_new(tmp_path, table, quick):
@@ -97,6 +114,12 @@ def published(tmp_path_factory):
     write("fever_symmetric_test.jsonl", 8, ("claim", "evidence", "label"), verdicts)
     write("dev_and_test.tsv", 8, ("sentence1", "sentence2", "label"), "01")
     return folder
+
+
+def test_the_medium_scale_is_the_papers_recipe_on_a_deep_small_encoder():
+    settings = tasks.task_settings("mnli", experiments.SCALES["medium"])
+    assert (settings.max_rows, settings.epochs, settings.batch_size, settings.as_published) == (50_000, 3, 32, True)
+    assert (settings.tau, settings.tau_p, settings.alpha) == (0.9, 0.95, 0.5) and "L12" in settings.model
 
 
 def test_every_experiment_runs_and_they_share_their_runs(tmp_path, command, published, encoders):

@@ -14,7 +14,7 @@ from unshortcut.studies.paper import tasks
 from unshortcut.tasks import task_of
 
 Experiment = Literal["table1", "table2", "table3", "sensitivity", "size"]
-Scale = Literal["paper", "small"]
+Scale = Literal["paper", "medium", "small"]
 
 
 def compare(
@@ -64,7 +64,9 @@ def compare(
     if task == "planted" and challenge is not None:
         raise InputError("`task='planted'` makes its own challenge sets. Leave `challenge` out.")
     if source and (task or dev is not None or challenge is not None):
-        raise InputError("With `source`, each source is the challenge in turn. Leave out `task`, `dev` and `challenge`.")
+        raise InputError(
+            "With `source`, each source is the challenge in turn. Leave out `task`, `dev` and `challenge`."
+        )
     with log.reporting(quiet=options.quiet, redact=options.redact):
         from unshortcut.studies import planted, runner, sources, study
         from unshortcut.studies.paper import downloads, experiments
@@ -115,7 +117,8 @@ def reproduce(
     Args:
         experiment: The main table, the ablations, ANLI transfer, the sweep, or the sample-size study.
         out: The study's folder. Experiments that share it share their runs.
-        scale: paper is BERT-base, all rows and 5 seeds. small is BERT-tiny, 20,000 rows and one seed.
+        scale: paper is BERT-base, all rows and 5 seeds. With one seed, medium is a 12-layer MiniLM on 50,000 rows,
+            and small is BERT-tiny on 20,000.
         seeds: How many seeds. Default: by the scale.
         data_dir: Where the tasks' files are. Default: downloaded to the cache.
         shard: I/N makes every Nth run, from the Ith on, for jobs that share `out`.

@@ -17,7 +17,6 @@ from unshortcut.methods.baselines.losses import ProductOfExperts
 from unshortcut.methods.bias import Bias
 from unshortcut.methods.ci_snlu.add import ProductOfFeatures
 from unshortcut.methods.job import Job
-from unshortcut.methods.weight_averaging import average_weights, can_average
 from unshortcut.models.words import embedded
 from unshortcut.records import Notes
 from unshortcut.tasks import task_of
@@ -46,8 +45,8 @@ class Auto(Method):
         result = MethodResult(self._notes(treatment), cues=[*options.avoid, *plan.edited_cues(rows)], plan=plan)
         offsets = treatment.offsets
         if not settings.retrospection and (offsets is None or not settings.anneal):
-            yield (stage := Stage(treatment))
-            return average_weights(job, result) if stage.is_plain(rows) and self._averages(job) else result
+            yield Stage(treatment)
+            return result
         # Annealing and retrospection change the offsets during training, so an objective has to hold them.
         logits = np.zeros((len(treatment.examples), len(rows.classes))) if offsets is None else offsets
         kind = ProductOfFeatures if settings.retrospection else ProductOfExperts
@@ -73,10 +72,6 @@ class Auto(Method):
     def check(self, train: Examples) -> None:
         super().check(train)
         self._options(train)
-
-    def _averages(self, job: Job) -> bool:
-        """A repair starts from a model that has the shortcut, so there is nothing to go back to."""
-        return can_average(job) and not self.keeps_head
 
     def _options(self, train: Examples) -> PlanOptions:
         return PlanOptions.read(self.settings.avoid, self.settings.keep, train, self.settings.seed)

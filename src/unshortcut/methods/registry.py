@@ -16,6 +16,7 @@ METHODS = {
     "group-dro": "baselines.groups:GroupDro",
     "jtt": "baselines.groups:Jtt",
     "dfr": "baselines.groups:Dfr",
+    "wise-ft": "baselines.wise_ft:WiseFt",
     "weak-learner": "baselines.weak_learner:WEAK_LEARNER",
     "ltgr": "baselines.ltgr:LTGR",
     "bias-experts": "baselines.weak_learner:BIAS_EXPERTS",

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from unshortcut.config import TINY_MODEL
+from unshortcut.config import MEDIUM_MODEL, TINY_MODEL
 from unshortcut.data import ParsedTable
 from unshortcut.runs.inputs import assemble
 from unshortcut.settings import RunSettings
@@ -15,9 +15,10 @@ from unshortcut.studies.runner import Benchmark, PlannedRun, PlannedTable, plan
 
 SCALES: dict[str, dict[str, object]] = {
     "paper": {},
+    "medium": {"model": MEDIUM_MODEL, "max_rows": 50_000},  # the smallest size that the paper reports
     "small": {"model": TINY_MODEL, "max_rows": 20_000, "gradient_steps": 2},
 }
-SEEDS = {"paper": 5, "small": 1}
+SEEDS = {"paper": 5, "medium": 1, "small": 1}
 
 _COMBINED = [f"{source}-{loss}" for source in ("known", "shallow") for loss in ("reweight", "poe", "conf-reg")]
 _MAIN = ["plain", *_COMBINED, "weak-learner", "ltgr", "ci-snlu"]
@@ -63,7 +64,7 @@ def comparisons(
             shared = benchmark(settings)
             for setting, values in _SWEEPS.items():
                 held = {"tau_p": _SMALL_TAU_P} if scale == "small" and setting != "tau_p" else {}
-                x = {f"{setting} {value:g}": value for value in values[scale]}
+                x = {f"{setting} {value:g}": value for value in values.get(scale, values["small"])}
                 swept = {label: runs(shared, "ci-snlu", **held, **{setting: value}) for label, value in x.items()}
                 title = setting + (f" (tau_p {_SMALL_TAU_P})" if held else "")
                 yield PlannedTable(title, shared, {"plain": runs(shared, "plain")} | swept, _HANS, x)
