@@ -17,14 +17,12 @@ REPEATS = 3
 
 
 def run(options: Any) -> list[list[list[str]]]:
-    root, train = Path(__file__).parents[1], table_file(options.mnli, "train")
+    train = table_file(options.mnli, "train")
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        subprocess.run(["git", "-C", root, "archive", "-o", folder / "old.zip", options.commit, "src"], check=True)
-        shutil.unpack_archive(folder / "old.zip", folder)
-        sources = {options.commit: folder / "src", "this version": root / "src"}
+        sources = both_versions(options.commit, folder)
         repeats = range(max(1, round(REPEATS * options.scale)))
-        turns = [[_audit(source, train, folder / "out") for source in sources.values()] for _ in repeats]
+        turns = [[timed(source, folder / "out", "audit", train) for source in sources.values()] for _ in repeats]
     old_seconds, old = median(turn[0][0] for turn in turns), turns[0][0][1]
     table = [["code", "seconds", "times as fast", "shortcuts", "also found before", "largest gap in a view's accuracy"]]
     for at, name in enumerate(sources):
@@ -36,11 +34,19 @@ def run(options: Any) -> list[list[list[str]]]:
     return [table]
 
 
-def _audit(source: Path, table: Path, out: Path) -> tuple[float, dict[str, Any]]:
-    command = [sys.executable, "-m", "unshortcut", "audit", table, "--out", out]
+def both_versions(commit: str, folder: Path) -> dict[str, Path]:
+    """The source folders of a commit, which is unpacked into `folder`, and of this version."""
+    root = Path(__file__).parents[1]
+    subprocess.run(["git", "-C", root, "archive", "-o", folder / "old.zip", commit, "src"], check=True)
+    shutil.unpack_archive(folder / "old.zip", folder)
+    return {commit: folder / "src", "this version": root / "src"}
+
+
+def timed(source: Path, out: Path, verb: str, *arguments: object) -> tuple[float, dict[str, Any]]:
+    command = [sys.executable, "-m", "unshortcut", verb, *arguments, "--out", out]
     started = time.perf_counter()
     subprocess.run(command, env=os.environ | {"PYTHONPATH": str(source)}, capture_output=True, check=True)
-    seconds, result = time.perf_counter() - started, json.loads((out / "audit.json").read_text())
+    seconds, result = time.perf_counter() - started, json.loads((out / f"{verb}.json").read_text())
     shutil.rmtree(out)
     return seconds, result
 

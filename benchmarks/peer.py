@@ -6,7 +6,7 @@ from typing import Any
 import torch
 import transformers
 
-from benchmarks.common import BATCH, LENGTH
+from benchmarks.common import BATCH, LENGTH, LORA
 from unshortcut.data import Examples
 
 
@@ -27,10 +27,19 @@ def classifier(name: str, classes: int) -> tuple[Any, Any]:
     return model, transformers.AutoTokenizer.from_pretrained(name)
 
 
+def with_lora(model: Any, rank: int) -> Any:
+    import peft
+
+    model.config.use_cache = False
+    options = peft.LoraConfig(task_type="SEQ_CLS", r=rank, lora_alpha=2 * rank, target_modules="all-linear")
+    return peft.get_peft_model(model, options)
+
+
 def trainer(name: str, rows: Examples, seed: int = 0, **arguments: Any) -> Any:
     """Dynamic padding; everything else is `Trainer`'s default unless given."""
     transformers.set_seed(seed)
     model, tokenizer = classifier(name, len(rows.classes))
+    model = with_lora(model, LORA[name]) if name in LORA else model
     options = transformers.TrainingArguments(
         tempfile.gettempdir(),
         per_device_train_batch_size=BATCH,

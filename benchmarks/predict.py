@@ -1,5 +1,6 @@
-"""`predict` against `transformers.pipeline` and ONNX Runtime, all batched, in fp32 and once the model is loaded."""
+"""`predict` against `transformers.pipeline`, ONNX Runtime and OpenVINO, all batched, once the model is loaded."""
 
+import os
 import tempfile
 from typing import Any
 
@@ -26,7 +27,8 @@ def run(options: Any) -> list[list[list[str]]]:
             for part in (model, tokenizer):
                 part.save_pretrained(folder)
             alone(_export, folder)
-            contenders = {"pipeline": _pipeline, "ONNX Runtime": _onnx_runtime, "unshortcut": _ours}
+            contenders = {"pipeline": _pipeline, "ONNX Runtime": _onnx_runtime, "OpenVINO": _openvino}
+            contenders["unshortcut"] = _ours
             found = alternate({name: (function, folder, parts) for name, function in contenders.items()})
         ours = found["unshortcut"]
         for name, own in found.items():
@@ -57,22 +59,36 @@ def _export(turns: Turns, folder: str) -> None:
 
 
 def _onnx_runtime(turns: Turns, folder: str, parts: list[list[tuple[str, str]]]) -> dict[str, Any]:
-    """With all of its graph optimisations, and batches sorted by length."""
+    """With all of its graph optimisations."""
     import onnxruntime
-    import torch
+
+    settings = onnxruntime.SessionOptions()
+    settings.intra_op_num_threads = os.cpu_count()
+    session = onnxruntime.InferenceSession(f"{folder}/model.onnx", settings)
+    return _sorted_by_length(turns, folder, parts, lambda batch: session.run(None, batch)[0])
+
+
+def _openvino(turns: Turns, folder: str, parts: list[list[tuple[str, str]]]) -> dict[str, Any]:
+    """On every core, and in the precision that it picks: bf16 where the CPU has it."""
+    import openvino
+
+    settings = {"INFERENCE_NUM_THREADS": os.cpu_count(), "ENABLE_HYPER_THREADING": True}
+    compiled = openvino.Core().compile_model(f"{folder}/model.onnx", "CPU", settings)
+    return _sorted_by_length(turns, folder, parts, lambda batch: compiled(batch)[0])
+
+
+def _sorted_by_length(turns: Turns, folder: str, parts: list[list[tuple[str, str]]], logits: Any) -> dict[str, Any]:
     from scipy.special import softmax
     from transformers import AutoTokenizer
 
-    settings, tokenizer = onnxruntime.SessionOptions(), AutoTokenizer.from_pretrained(folder)
-    settings.intra_op_num_threads = torch.get_num_threads()
-    session = onnxruntime.InferenceSession(f"{folder}/model.onnx", settings)
+    tokenizer = AutoTokenizer.from_pretrained(folder)
 
     def classify(part: list[tuple[str, str]]) -> list[float]:
         encoded, top = tokenizer(*map(list, zip(*part, strict=True)), truncation=True), np.zeros(len(part))
         order = np.argsort([len(ids) for ids in encoded["input_ids"]])
         for rows in (order[start : start + BATCH] for start in range(0, len(part), BATCH)):
             batch = tokenizer.pad({key: [own[at] for at in rows] for key, own in encoded.items()}, return_tensors="np")
-            top[rows] = softmax(session.run(None, dict(batch))[0], axis=1).max(1)
+            top[rows] = softmax(logits(dict(batch)), axis=1).max(1)
         return top.tolist()
 
     return _timed(turns, parts, classify)

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.common import BATCH, LENGTH, MODELS, Turns, alternate, mnli
+from benchmarks.common import BATCH, LENGTH, LORA, MODELS, Turns, alternate, mnli
 from unshortcut.data import Examples
 
 STEPS = {"tiny": (40, 100, 10), "minilm": (4, 16, 2), "base": (1, 5, 1)}  # to warm up, to time, in a turn
-STEPS |= {"deberta": (2, 10, 2), "modernbert": (1, 5, 1), "distilroberta": (2, 8, 2)}
+STEPS |= {"deberta": (2, 10, 2), "modernbert": (1, 5, 1), "distilroberta": (2, 8, 2), "smollm": (1, 5, 1)}
 WHOLE_RUN = 100_000  # rows
 
 
@@ -54,7 +54,7 @@ def run(options: Any) -> list[list[list[str]]]:
         ratios = ((debiased + tokenising) / (3 * WHOLE_RUN / rate + tokenising) for rate in (rates["default"], tuned))
         whole.append([key, f"{(debiased + tokenising) / 60:.0f} min", *(f"{ratio:.2f}" for ratio in ratios)])
         (options.out / f"profile-{key}.txt").write_text(ours["profile"])
-        if key in ("deberta", "modernbert"):  # `_flops` does not count their products
+        if key in ("deberta", "modernbert", "smollm"):  # `_flops` does not count their products
             continue
         achieved = ours["flops"] / ours["seconds"] / 1e9
         share.append([key, f"{peak:.0f}", f"{achieved:.0f}", f"{achieved / peak:.0%}", f"{ours['in_products']:.0%}"])
@@ -120,7 +120,7 @@ def _ours(turns: Turns, model: str, rows: Examples, warm: int, turn: int, folder
     from unshortcut.config import HardwareConfig, TrainConfig
     from unshortcut.edits.treatment import Treatment
     from unshortcut.models.hardware import Hardware
-    from unshortcut.models.loading import load_encoder
+    from unshortcut.models.loading import for_training, load_encoder
     from unshortcut.models.tokens import tokenize
     from unshortcut.training import Stage
     from unshortcut.training.loop import Loop
@@ -128,7 +128,7 @@ def _ours(turns: Turns, model: str, rows: Examples, warm: int, turn: int, folder
 
     keep_freed_memory()  # as the command does
     hardware = Hardware.choose(HardwareConfig())
-    classifier = load_encoder(model, rows.classes, hardware, 0)
+    classifier = for_training(load_encoder(model, rows.classes, hardware, 0), TrainConfig(lora=LORA.get(model)))
     classifier.tokenizer.model_max_length = LENGTH
     tokens = tokenize(classifier.tokenizer, rows.texts, rows.pairs)
     batches = np.arange(len(rows)).reshape(-1, BATCH)

@@ -166,6 +166,18 @@ def test_an_adapter_folder_loads_as_peft_runs_it(tmp_path, encoders, quick, kind
     assert body and all(weight.allclose(merged[name], atol=1e-6) for name, weight in body.items())
 
 
+def test_an_adapter_beside_its_base_model_is_applied_once(tmp_path, classifier):
+    import peft
+
+    base, options = classifier(), peft.LoraConfig(task_type="SEQ_CLS", init_lora_weights=False)
+    adapted = peft.get_peft_model(AutoModelForSequenceClassification.from_pretrained(base), options)
+    adapted.peft_config["default"].base_model_name_or_path = "a folder that is gone"
+    adapted.save_pretrained(both := shutil.copytree(base, tmp_path / "both"), save_embedding_layers=False)
+    adapted.merge_and_unload().save_pretrained(merged := shutil.copytree(base, tmp_path / "merged"))
+    torch.testing.assert_close(probabilities(both), probabilities(merged), atol=1e-5, rtol=0)
+    assert not probabilities(merged).allclose(probabilities(base), atol=1e-4)
+
+
 def test_an_adapter_with_no_head_or_with_pickled_weights_is_refused(tmp_path, encoders):
     import peft
 

@@ -179,7 +179,7 @@ def position_limit(model: Any) -> int:
 
 def load_config(name: str) -> Any:
     adapter = AdapterFolder.find(source := sources.locate(name))
-    if adapter and not (adapter.path / "config.json").is_file():
+    if adapter and adapter.base and not (adapter.path / "config.json").is_file():
         config = load_config(adapter.base)
     else:
         with _loading(name):
@@ -208,12 +208,12 @@ def load_bare(name: str) -> tuple[Any, Any]:
 
 def _tokenizer_source(name: str) -> str:
     adapter = AdapterFolder.find(source := sources.locate(name))
-    return sources.locate(adapter.base) if adapter and sources.lacks_vocabulary(source) else source
+    return sources.locate(adapter.base) if adapter and adapter.base and sources.lacks_vocabulary(source) else source
 
 
 def _load_adapted(name: str, adapter: AdapterFolder, config: Any, options: HardwareConfig) -> tuple[Any, list[str]]:
-    own = load_config(name)
-    model, untrained = _load_model(adapter.base, own, options)
+    with adapter.base_model() as base:
+        model, untrained = _load_model(base, load_config(name), options)
     with _loading(name):
         weights = adapter.merged_into(model).state_dict()
         model = AutoModelForSequenceClassification.from_config(config, dtype=torch.float32)

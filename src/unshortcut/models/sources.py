@@ -46,7 +46,7 @@ def model_fingerprint(name: str) -> str:
     if name in _on_hub or name in _cached:
         return _on_hub.get(name) or Path(source).name
     adapter = AdapterFolder.find(source)
-    digest = xxhash.xxh3_128(model_fingerprint(adapter.base).encode() if adapter else b"")
+    digest = xxhash.xxh3_128(model_fingerprint(adapter.base).encode() if adapter and adapter.base else b"")
     for path in sorted({path for pattern in _MODEL_FILES for path in Path(source).glob(pattern)}):
         with path.open("rb") as file:
             hashlib.file_digest(file, lambda: digest)
