@@ -1,6 +1,7 @@
 """`predict` against `transformers.pipeline`, ONNX Runtime and OpenVINO, all batched, once the model is loaded."""
 
 import os
+import sys
 import tempfile
 from typing import Any
 
@@ -70,6 +71,7 @@ def _onnx_runtime(turns: Turns, folder: str, parts: list[list[tuple[str, str]]])
 
 def _openvino(turns: Turns, folder: str, parts: list[list[tuple[str, str]]]) -> dict[str, Any]:
     """On every core, and in the precision that it picks: bf16 where the CPU has it."""
+    sys.modules["openvino_telemetry"] = None  # so that it reports nothing to its makers
     import openvino
 
     settings = {"INFERENCE_NUM_THREADS": os.cpu_count(), "ENABLE_HYPER_THREADING": True}

@@ -84,7 +84,7 @@ def test_bad_input_gets_one_line_and_status_2(command, tmp_path, table, argument
 
 def test_the_demo_says_that_it_is_synthetic_and_finds_fixes_and_verifies(command, tmp_path, monkeypatch):
     monkeypatch.setattr(
-        sys.modules["unshortcut.cli.demo"], "_TABLES", {"train": (100, 0.95), "dev": (20, 0.95), "against": (20, 0.0)}
+        sys.modules["unshortcut.cli.demo"], "_TABLES", {"train": (400, 0.8), "dev": (20, 0.95), "against": (20, 0.0)}
     )
     monkeypatch.chdir(tmp_path)
     (tmp_path / "demo").mkdir()

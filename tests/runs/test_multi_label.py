@@ -140,7 +140,9 @@ def false_alarms(run):
 
 def test_a_repair_keeps_every_label_and_threshold(leaning, tmp_path):
     texts = [row["text"] for row in tickets(500, 7, "acting") + tickets(500, 8)]
-    signed = [row | {"text": row["text"] + " Sent from my phone"} for row in tickets(200, 9)]
+    signed = [
+        row | {"text": row["text"] + " Sent from my phone" * ("plot" not in row["labels"])} for row in tickets(200, 9)
+    ]
     new = unshortcut.repair(leaning, texts, out=tmp_path, avoid="phone", lr=3e-3, challenge=signed)
     assert false_alarms(leaning) > 0.6 and false_alarms(new) < 0.1
     (before, thresholds), (after, kept) = (stock_probabilities(run, tickets(200, 3)) for run in (leaning, new))

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from itertools import cycle
 
 import numpy as np
 import pytest
@@ -13,7 +14,9 @@ from tests.models.test_fast_path import DEBERTA
 from tests.runs.test_multi_label import tickets
 from unshortcut.methods import registry
 
-OTHERS = ["deberta", "modernbert", "multi-label", "more steps"]
+# Each source and each objective once. test_methods.py has all their combinations, on the CPU.
+METHODS = [*registry.METHODS, *map("-".join, zip(registry.SOURCES, cycle(registry.OBJECTIVES)))]
+OTHERS = ["deberta", "modernbert", "multi-label", "more steps", "decoder with LoRA"]
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +36,7 @@ def runs(tmp_path_factory, encoders, leaning):
         "cache": False,
     }
     plan = {}
-    for method in registry.names():
+    for method in METHODS:
         plan[method] = shared | {"method": method, "bias_model": model, "gradient_steps": 1}
         if method.startswith(("known", "auto")):
             plan[method]["avoid"] = ["overlap"]
@@ -44,6 +47,7 @@ def runs(tmp_path_factory, encoders, leaning):
     plain = shared | {"method": "plain"}
     changes = [{"model": encoders("deberta-v2", **DEBERTA | NO_DROPOUT)}, {"model": encoders("modernbert")}]
     changes += [{"table": tickets(100), "dev": tickets(50, 1)}, {"batch_size": 15}]
+    changes += [{"model": encoders("llama", num_key_value_heads=2, num_hidden_layers=1), "lora": 2}]
     plan |= {name: plain | own for name, own in zip(OTHERS, changes, strict=True)}
     plan["repair"] = {"model": str(leaning), "table": reviews(60), "avoid": "list:identity", "epochs": 1}
     (folder / "plan.json").write_text(
@@ -56,7 +60,7 @@ def runs(tmp_path_factory, encoders, leaning):
     return plan, json.loads(done.stdout)
 
 
-@pytest.mark.parametrize("name", [*registry.names(), *OTHERS])
+@pytest.mark.parametrize("name", [*METHODS, *OTHERS])
 def test_a_run_gives_the_losses_that_it_gives_on_the_cpu(runs, tmp_path, name):
     plan, found = runs
     record = unshortcut.train(**plan[name], out=tmp_path, device="cpu").record

@@ -98,7 +98,7 @@ def with_label_sets(
 def rarest_labels(sets: Flags) -> Indices:
     """Of each row, to sample and split by."""
     sizes = sets.sum(0)
-    return np.where(sets.any(1), np.where(sets, sizes, len(sets) + 1).argmin(1), sizes.argmax())
+    return np.asarray(np.where(sets.any(1), np.where(sets, sizes, len(sets) + 1).argmin(1), sizes.argmax()))
 
 
 def _from_columns(table: Table, line: int, record: Record, columns: list[str], has_no: bool) -> LabelSet:
