@@ -36,9 +36,11 @@ def read_sets(data: Path) -> dict[str, Examples]:
 
 
 def scores(model: object, sets: dict[str, Examples]) -> dict[str, list[float]]:
-    loaded = Model(model, precision="fp32")
+    loaded = Model(model)
     return {
-        name: [row["probabilities"][LABEL] for row in loaded.predict(list(examples.texts), quiet=True)]
+        name: [
+            row["probabilities"][LABEL] for row in loaded.predict(list(examples.texts), precision="fp32", quiet=True)
+        ]
         for name, examples in sets.items()
     }
 

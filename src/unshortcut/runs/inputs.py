@@ -140,7 +140,8 @@ def assemble(table: ParsedTable, others: Mapping[str, ParsedTable], settings: Ru
         class_map = labels.match(examples, train.classes, dev_map if name == "dev" else label_map)
         sets[name] = EvalSet(examples, class_map, slices[name])
         log.warning(*checks.leak_warnings(train, examples))
-    log.warning(*checks.label_warnings(train))
+    if not train.has_model_labels:
+        log.warning(*checks.label_warnings(train))
     return Inputs(train, sets, {"train": table.skipped, "dev": ()} | {name: others[name].skipped for name in others})
 
 
