@@ -39,8 +39,12 @@ def candidates(rows: list[dict[str, str]], *, either_sign: bool) -> dict[str, fl
 def suspicions(words: list[str], rows: list[dict[str, str]], source: str | None = None) -> list[float]:
     examples = read_labelled(rows, TableConfig(), "the rows", extra=[source] if source else []).examples
     survey = Survey(Audit(examples, len(examples)), embed=embedded, source=source)
-    assessors, cues = Assessors(survey), map(Phrase, words)
-    return [assessors.assess(Suspect(cue, "text", cue.rows(survey.examples))).suspicion for cue in cues]
+    assessors, suspects = (
+        Assessors(survey),
+        [Suspect(cue, "text", cue.rows(survey.examples)) for cue in map(Phrase, words)],
+    )
+    # scikit-learn makes a word of "didn", and the audit does not. It then has nothing to say.
+    return [assessors.assess(suspect).suspicion if len(suspect.rows) else 0.0 for suspect in suspects]
 
 
 def main() -> None:

@@ -14,7 +14,7 @@ from unshortcut.discovery.assessors.base import Assessor, Evidence, Suspect
 UNSUPPORTED, SUPPORTED = "words of like meaning do not point this way", "words of like meaning agree"
 _MOST_SUSPICION = 0.6  # a word may mean something in this field that the encoder does not know
 _SUPPORT = 1.0  # standard deviations
-_MOST_WORDS, _FEWEST_WORDS, _FEWEST_ROWS = 3000, 200, 5
+_COMMON_WORDS, _RARE_WORDS, _FEWEST_WORDS, _FEWEST_ROWS = 3000, 1000, 200, 5
 _NEIGHBOURS = 10
 _LEAST_CORRELATION = 0.15  # with less, the encoder knows nothing of this task or language
 
@@ -38,14 +38,18 @@ class Meaning(Assessor):
         view = self.survey.text_views[0]
         counts = view.matrix.sum(0)
         chosen = [at for at, one in enumerate(view.features) if one.key.isalpha() and counts[at] >= _FEWEST_ROWS]
-        names = [view.features[at].key for at in chosen[:_MOST_WORDS]]
-        if len(names) < _FEWEST_WORDS or (vectors := self.survey.embed(names)) is None:
+        if len(chosen) < _FEWEST_WORDS:
             return {}
-        hits = linear.label_hits(view.matrix[:, chosen[:_MOST_WORDS]], self.examples).toarray()
+        hits = linear.label_hits(view.matrix[:, chosen], self.examples).toarray()
         sizes = np.array(list(self.examples.class_counts().values()))
-        shares, having = (sizes + 0.5) / (len(self.examples) + 1), counts[chosen[:_MOST_WORDS], None]
+        shares, having = (sizes + 0.5) / (len(self.examples) + 1), counts[chosen, None]
         ratios = np.log((hits + 2 * shares) / shares) - np.log((having - hits + 2 * (1 - shares)) / (1 - shares))
-        ratios -= ratios.mean(0)
+        # A suspect may be rare, so the rarer words that point most clearly to a class are judged too.
+        rare = _COMMON_WORDS + np.argsort(-ratios[_COMMON_WORDS:].max(1), kind="stable")[:_RARE_WORDS]
+        judged = np.r_[np.arange(min(len(chosen), _COMMON_WORDS)), rare]
+        names, ratios = [view.features[chosen[at]].key for at in judged], ratios[judged] - ratios[judged].mean(0)
+        if (vectors := self.survey.embed(names)) is None:
+            return {}
         predicted = _standardised(
             _standardised(_by_direction(vectors, ratios)) + _standardised(_by_neighbours(vectors, ratios))
         )
