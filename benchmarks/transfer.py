@@ -93,7 +93,7 @@ def tabulated(data: Path, out: Path) -> Cells:
         [
             "training table",
             "seeds",
-            "`auto` treats",
+            "auto treats",
             "fine-tuned share",
             "AUROC on",
             "plain",
