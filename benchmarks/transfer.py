@@ -85,7 +85,7 @@ def treated(cell: Cell, data: Path) -> list[str]:
     """What `auto` would do to these rows. With nothing, it is plain training."""
     examples = read_labelled(tables(cell, data)[0], TableConfig(), "the rows").examples
     plan = make_plan(examples, PlanOptions(embed=embedded))
-    return [step.cue for step in (*plan.edits, *plan.offsets)] or ["nothing"]
+    return sorted({step.cue for step in (*plan.edits, *plan.offsets)}) or ["nothing"]
 
 
 def tabulated(data: Path, out: Path) -> Cells:
