@@ -18,12 +18,16 @@ from benchmarks.judge import models as judge_models
 from tests.helpers import examples_of, matching_pairs, reviews, write_csv
 from unshortcut import GateFailed, InputError, UnshortcutError
 from unshortcut.cli.demo import _QUALITIES
-from unshortcut.cues.kinds import Phrase
+from unshortcut.config import HardwareConfig
+from unshortcut.cues.kinds import Phrase, TermList
 from unshortcut.cues.kinds.terms import LISTS, read_terms
 from unshortcut.cues.matcher import Matcher, words
+from unshortcut.discovery.probe import testing
+from unshortcut.discovery.probe.sample import Sample
 from unshortcut.discovery.probe.testing import matched_p_value
 from unshortcut.edits.spans import Insert, Remove
-from unshortcut.edits.terms import frames
+from unshortcut.edits.terms import SwapInFrames, frames
+from unshortcut.runs.predictors import GivenModel
 
 ROWS = reviews(200, 0.5)  # the sign-off says nothing about the label here
 TEXTS = [row["text"] for row in ROWS]
@@ -100,6 +104,17 @@ def test_listed_terms_and_styles_are_tested_where_no_text_has_them():
     assert find(result, "list:countries", "swap in frames")["flip_rate"] == pytest.approx(0.48, abs=0.12)  # 2 p (1 - p)
     assert find(result, "list:countries", "swap unlisted terms in frames")["flip_rate"] == 0
     assert all(test["cue"] != "style" for test in unshortcut.probe(swayed, TEXTS, keep="style")["tests"])
+
+
+def test_the_frames_show_that_a_public_sentiment_model_is_swayed_by_listed_terms():
+    """Its answers for neutral sentences flip easily, so a control that changes too much would hide that."""
+    model = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+    predictor = GivenModel(model, HardwareConfig(precision="fp32")).predictor
+    sample = Sample(predictor, examples_of(reviews(20)), 20, 0)
+    for spec in frames():
+        test = testing.Test(SwapInFrames(TermList(spec), sample.examples, None), sample, sample.answers, 100)
+        test.look_again(100, comparisons=100)
+        assert test.record("listed terms", comparisons=100)["stands_out"]
 
 
 def test_the_unlisted_terms_are_in_no_list():
