@@ -13,12 +13,12 @@ from statistics import mean, stdev
 import numpy as np
 
 import unshortcut
-from benchmarks.common import MODELS, read_examples, records, seeded_parser, stored
+from benchmarks.common import MODELS, read_examples, records, sampled, seeded_parser, stored
 from benchmarks.repair import NLI
 from benchmarks.results import record
 from unshortcut import files
 from unshortcut.config import HardwareConfig
-from unshortcut.data import Examples, labels, splits
+from unshortcut.data import Examples, labels
 from unshortcut.evaluation.metrics import accuracy, auroc
 from unshortcut.evaluation.predictions import EvalSet
 from unshortcut.report.tables import markdown
@@ -39,8 +39,7 @@ VARIANTS = {"real rows, plain": {"method": "plain"}, "counter pairs, plain": {"m
 
 
 def read(data: Path, file: str, rows: int) -> Examples:
-    examples = read_examples(data, file, extra=["heuristic"])
-    return examples.take(splits.sample(examples.labels, rows, 0))
+    return sampled(read_examples(data, file, extra=["heuristic"]), rows)
 
 
 def scores(model: object, sets: dict[str, Examples], precision: str) -> dict[str, float]:

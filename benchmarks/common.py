@@ -52,8 +52,12 @@ def mnli(folder: Path, split: str = "train") -> Examples:
     return read_examples(folder, split)
 
 
+def sampled(examples: Examples, rows: int) -> Examples:
+    return examples.take(splits.sample(examples.labels, rows, 0))
+
+
 def records(examples: Examples, most: int | None = None, *, labelled: bool = True) -> list[dict[str, str]]:
-    examples = examples.take(splits.sample(examples.labels, most or len(examples), 0))
+    examples = sampled(examples, most or len(examples))
     names = [{"label": examples.classes[label]} if labelled else {} for label in examples.labels]
     return [
         dict(zip(("text", "pair"), row, strict=False)) | own for row, own in zip(examples.rows(), names, strict=True)

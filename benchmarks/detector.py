@@ -13,18 +13,14 @@ from sklearn.metrics import roc_auc_score
 
 import unshortcut
 from benchmarks import results
-from benchmarks.common import read_examples, records, seeded_parser, stored
+from benchmarks.common import read_examples, records, sampled, seeded_parser, stored
 from unshortcut.api.models import Model
-from unshortcut.data import Examples, splits
+from unshortcut.data import Examples
 from unshortcut.report.tables import markdown, percent
 
 MODEL, LABEL = "unitary/toxic-bert", "toxic"
 _HARMLESS_MENTIONS = ("ident_neutral_nh", "ident_pos_nh")
 _SIZES = {"hateful": 800, "abuse/dev": 800, "moderation/test": 400}
-
-
-def sampled(examples: Examples, rows: int) -> Examples:
-    return examples.take(splits.sample(examples.labels, rows, 0))
 
 
 def read_sets(data: Path) -> dict[str, Examples]:

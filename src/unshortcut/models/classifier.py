@@ -14,7 +14,7 @@ from transformers import PreTrainedTokenizerBase
 from transformers.modeling_layers import GradientCheckpointingLayer
 
 from unshortcut import log
-from unshortcut.arrays import Indices
+from unshortcut.arrays import Floats, Indices
 from unshortcut.data import Examples
 from unshortcut.errors import InputError, quoted
 from unshortcut.models import dropout
@@ -161,6 +161,11 @@ class Classifier(nn.Module):
                 [weight[1:] - weight[:1] for weight in self.head.parameters()], ["LABEL_0" if name == "1" else name]
             )
             self.model.config.problem_type = None
+
+    def load_head(self, head: Floats) -> None:
+        """From [classes, width + 1], with the intercept last."""
+        weights = {"weight": head[:, :-1], "bias": head[:, -1]}
+        self.head.load_state_dict({name: torch.from_numpy(weights[name]) for name in self.head.state_dict()})
 
     def set_head(self, weights: list[Tensor], outputs: list[str]) -> None:
         for parameter, weight in zip(self.head.parameters(), weights, strict=True):

@@ -17,11 +17,11 @@ from unshortcut.studies.runner import Benchmark
 
 def without_each_source(table: ParsedTable, column: str, settings: RunSettings) -> Iterator[tuple[str, Benchmark]]:
     """Dev is held out of the other sources' rows."""
-    examples, sources = table.examples, rows_by_source(table.examples, column)
-    if (count := len(set(examples.extra[column]))) > min(len(sources), MOST_SOURCES):
-        largest = min(len(sources), MOST_SOURCES)
-        log.warning(f"Of {count:,} sources, the {largest} largest are held out in turn. The others always train.")
-    for number, (name, rows) in enumerate(list(sources.items())[:MOST_SOURCES], 1):
+    examples = table.examples
+    largest = list(rows_by_source(examples, column).items())[:MOST_SOURCES]
+    if (count := len(set(examples.extra[column]))) > len(largest):
+        log.warning(f"Of {count:,} sources, the {len(largest)} largest are held out in turn. The others always train.")
+    for number, (name, rows) in enumerate(largest, 1):
         others = examples.take(np.setdiff1d(np.arange(len(examples)), rows))
         if missing := [label for label, size in others.class_counts().items() if not size]:
             fix = "No model could learn that without it. Choose another `source`, or leave those rows out."

@@ -13,6 +13,7 @@ import numpy as np
 
 from unshortcut.cues.matcher import words
 from unshortcut.data import Examples
+from unshortcut.data.label_sets import rarest_labels
 from unshortcut.discovery.audit import Audit
 from unshortcut.discovery.probe.answers import NO_LABEL, Answers
 from unshortcut.discovery.survey import Survey
@@ -44,7 +45,7 @@ class Sample:
         self.rows = examples.rows()
         probabilities, given = self.answers(self.rows)
         self.logits = self.answers.logits(probabilities)
-        rarest = np.where(given.any(1), np.where(given, given.sum(0), np.inf).argmin(1), len(model.classes))
+        rarest = np.where(given.any(1), rarest_labels(given), len(model.classes))
         self.examples = examples.relabelled(rarest, [*model.classes, *[NO_LABEL][: int(not given.any(1).all())]])
         self.match = find_match_class(self.examples) if model.task.exclusive else None
 

@@ -162,8 +162,7 @@ class Dfr(GroupSelection):
 
         heads = {strength: _balanced_head(x, rows.labels, groups, strength, seed) for strength in _DFR_STRENGTHS}
         best = max(heads, key=lambda strength: worst_group(heads[strength]))
-        weights = {"weight": heads[best][:, :-1], "bias": heads[best][:, -1]}
-        model.head.load_state_dict({name: torch.from_numpy(weights[name]) for name in model.head.state_dict()})
+        model.load_head(heads[best])
         return MethodResult(diagnostics={"C": best, "held_out_rows": len(rows)}, changed_model=True)
 
 

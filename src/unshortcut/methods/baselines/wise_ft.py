@@ -86,6 +86,4 @@ def _refit_head(job: Job) -> None:
         fitted = LogisticRegression(C=10, class_weight=weighting, fit_intercept=has_bias, max_iter=300)
         fitted.fit((h - centre) / scale, rows.labels[chosen])
     head = np.column_stack([fitted.coef_ / scale, fitted.intercept_ - fitted.coef_ @ centre / scale])
-    head = np.r_[-head, head] / 2 if len(head) == 1 else head
-    weights = {"weight": head[:, :-1], "bias": head[:, -1]}
-    model.head.load_state_dict({name: torch.from_numpy(weights[name]) for name in model.head.state_dict()})
+    model.load_head(np.r_[-head, head] / 2 if len(head) == 1 else head)
