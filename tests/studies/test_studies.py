@@ -36,6 +36,14 @@ def test_each_source_is_held_out_in_turn(tmp_path, command, quick):
         unshortcut.compare([row | {"site": row["label"]} for row in rows], source="site", out=tmp_path / "other")
 
 
+def test_the_source_column_is_found_as_the_audit_finds_it(tmp_path, quick):
+    rows = [row | {"site": "ab"[at % 2]} for at, row in enumerate(reviews(100))]
+    compare = functools.partial(unshortcut.compare, rows, out=tmp_path, methods="plain", dry_run=True, **quick)
+    assert compare(source="Site")["tables"] == []
+    with pytest.raises(InputError, match=r"has no other column 'sight'.*site"):
+        compare(source="sight")
+
+
 def test_a_study_makes_only_what_is_new(tmp_path, table, quick):
     (source := tmp_path / "mine.py").write_text(
         "from unshortcut.extend import Objective\nclass Mine(Objective):\n    pass\n"

@@ -27,7 +27,7 @@ from unshortcut.data import (
 )
 from unshortcut.data.sources import is_path
 from unshortcut.data.table import SPLIT_NAMES, TRAIN_SPLITS
-from unshortcut.errors import InputError, quoted, suggestion
+from unshortcut.errors import InputError
 from unshortcut.evaluation.predictions import EvalSet
 from unshortcut.records import AuditResult
 from unshortcut.report.results import Inspection, Shortcuts
@@ -146,15 +146,13 @@ def audit(
 
 def _survey(found: "Audit", settings: AuditSettings) -> tuple["Survey", list[str]]:
     """With the evidence from outside the labels, and a list that says what of that is lacking."""
+    from unshortcut.discovery.sources import source_column
     from unshortcut.discovery.survey import Survey
 
     examples, source, lacks = found.examples, None, []
     if settings.source:
         task_of(examples).require_classes(examples.name, "`source`", "Leave it out.")
-        source = examples.find_extra(settings.source)
-        if source is None:
-            fix = suggestion(settings.source, examples.extra)
-            raise InputError(f"{examples.name} has no other column {quoted(settings.source)} (`source`). {fix}")
+        source = source_column(examples, settings.source)
 
     def embed(words: Sequence[str]) -> Floats | None:
         vectors = None if settings.word_model == "none" else embed_words(words, settings.word_model)

@@ -8,13 +8,21 @@ from unshortcut.cues import linear
 from unshortcut.cues.views import presence
 from unshortcut.data import Examples, splits
 from unshortcut.discovery.survey import Survey
-from unshortcut.errors import InputError, quoted
+from unshortcut.errors import InputError, quoted, suggestion
 from unshortcut.evaluation import metrics
 from unshortcut.records import SourceScores, SourceSummary
 from unshortcut.tasks import Predictions
 
 MOST_SOURCES = 12  # the largest
 _FEWEST_ROWS = 20
+
+
+def source_column(examples: Examples, name: str) -> str:
+    """The column that the setting `source` means."""
+    if (column := examples.find_extra(name)) is None:
+        fix = suggestion(name, examples.other_columns)
+        raise InputError(f"{examples.name} has no other column {quoted(name)} (`source`). {fix}")
+    return column
 
 
 def rows_by_source(examples: Examples, column: str) -> dict[str, Indices]:

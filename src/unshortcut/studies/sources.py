@@ -7,7 +7,7 @@ import numpy as np
 
 from unshortcut import log
 from unshortcut.data import ParsedTable
-from unshortcut.discovery.sources import MOST_SOURCES, rows_by_source
+from unshortcut.discovery.sources import MOST_SOURCES, rows_by_source, source_column
 from unshortcut.errors import InputError, listed, quoted
 from unshortcut.records import NEW_SOURCE
 from unshortcut.runs.inputs import assemble
@@ -15,9 +15,9 @@ from unshortcut.settings import RunSettings
 from unshortcut.studies.runner import Benchmark
 
 
-def without_each_source(table: ParsedTable, column: str, settings: RunSettings) -> Iterator[tuple[str, Benchmark]]:
+def without_each_source(table: ParsedTable, source: str, settings: RunSettings) -> Iterator[tuple[str, Benchmark]]:
     """Dev is held out of the other sources' rows."""
-    examples = table.examples
+    examples, column = table.examples, source_column(table.examples, source)
     largest = list(rows_by_source(examples, column).items())[:MOST_SOURCES]
     if (count := len(set(examples.extra[column]))) > len(largest):
         log.warning(f"Of {count:,} sources, the {len(largest)} largest are held out in turn. The others always train.")
