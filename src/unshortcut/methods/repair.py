@@ -7,10 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from torch import Tensor
 
-from unshortcut.arrays import Indices
+from unshortcut.arrays import Floats, Indices
 from unshortcut.cues.cue import Cue
-from unshortcut.cues.kinds import TermList, parse_cues
-from unshortcut.cues.matcher import Matcher
+from unshortcut.cues.kinds import parse_cues
 from unshortcut.data import Examples
 from unshortcut.discovery import assessors
 from unshortcut.discovery.audit import Audit
@@ -18,6 +17,7 @@ from unshortcut.discovery.survey import Survey
 from unshortcut.edits.base import Edit
 from unshortcut.edits.pairs.make import describe_made, make_counter_pairs
 from unshortcut.edits.registry import edits_against
+from unshortcut.edits.terms import SwapTerms
 from unshortcut.edits.treatment import Finding, Treatment
 from unshortcut.errors import InputError, quoted
 from unshortcut.methods.base import Method, MethodResult, Stages
@@ -25,6 +25,7 @@ from unshortcut.methods.job import Job
 from unshortcut.training import Loss, Stage, Step
 
 _GAP_WEIGHT = 0.3
+_MOST_SWAYED = 0.15  # of the answers, by putting a typical term into a text. With more, having any term is the cue
 _WORK = 3.2e12  # weights x tokens for an epoch: about five minutes on two CPU cores
 
 
@@ -48,7 +49,7 @@ class Consistency(Loss):
 class Repair(Method):
     """Its rows carry the model's own probabilities as `targets`, which keeps the rest of its behaviour."""
 
-    version = 2
+    version = 3
 
     def stages(self, job: Job) -> Stages:
         train, draw = job.rows, random.Random(job.settings.seed)
@@ -63,11 +64,11 @@ class Repair(Method):
             findings.append(describe_made(made, pairing))
         trained, copies = np.arange(len(rows)), np.full(len(rows), -1)
         if copying:
-            first, second = _copied(train.take(order[: size // 3]), copying, draw, job)
+            first, second, found = _copied(train.take(order[: size // 3]), copying, draw, job)
             trained = np.arange(len(rows) + len(first))
             copies = np.r_[copies, len(trained) + np.arange(len(second)), np.full(len(second), -1)]
             rows = rows.concat(first).concat(second)
-            findings.append(Finding("copies", [cue.spec for cue in (*cues, *stand_ins)], rows=len(first)))
+            findings += [Finding("copies", [cue.spec for cue in (*cues, *stand_ins)], rows=len(first)), *found]
         # Dropout's noise would drown the gap, and the word table is frozen so that the repair reaches other words.
         treatment = Treatment(rows, findings=tuple(findings))
         yield Stage(treatment, Consistency(copies), "layers", rows=trained, dropout=False)
@@ -109,12 +110,15 @@ def _affordable_rows(job: Job) -> int:
     return int(_WORK / weights / job.tokens.lengths.mean())
 
 
-def _copied(rows: Examples, edits: Sequence[Edit], draw: random.Random, job: Job) -> tuple[Examples, Examples]:
+def _copied(
+    rows: Examples, edits: Sequence[Edit], draw: random.Random, job: Job
+) -> tuple[Examples, Examples, list[Finding]]:
     """Two copies of each row, with one target."""
-    lists = Matcher([term for edit in edits if isinstance(edit.cue, TermList) for term in edit.cue.terms])
-    if lists.phrases and rows.pairs is None:  # a term sways a model most where little else is said
+    swaps = [edit for edit in edits if isinstance(edit, SwapTerms)]
+    if swaps and rows.pairs is None:  # a term sways a model most where little else is said
         fragments = rows.with_rows([(_fragment(text, draw),) for text in rows.texts], range(len(rows)))
-        rows = rows.concat(replace(fragments, targets=_probabilities("fragments", fragments, job)))
+        answers = job.model.task.probabilities(_logits("fragments", fragments, job), job.model.classes)
+        rows = rows.concat(replace(fragments, targets=answers))
     by_cue = [[edit for edit in edits if edit.cue == cue] for cue in dict.fromkeys(edit.cue for edit in edits)]
     made = []
     for at, row in enumerate(rows.rows()):
@@ -125,12 +129,34 @@ def _copied(rows: Examples, edits: Sequence[Edit], draw: random.Random, job: Job
         raise InputError(f"No row of {rows.name} has a term to swap. Add some, or check `avoid`.")
     origins, *texts = zip(*made, strict=True)
     first, second = (replace(rows.with_rows(own, origins), edits=["copy"] * len(own)) for own in texts)
-    # Where a text had a listed term, the model's answer for it is already swayed. Its mean over swaps is less so.
-    originals, targets = rows.take(np.array(origins)).rows(), np.array(first.targets)
-    if (swayed := np.flatnonzero([any(map(lists.spans, row)) for row in originals])).size:
-        others = [_probabilities("swaps", copy.take(swayed), job) for copy in (first, second)]
-        targets[swayed] = np.mean([targets[swayed], *others], axis=0)
-    return replace(first, targets=targets), replace(second, targets=targets)
+    targets, findings = _with_typical_terms(rows.take(np.array(origins)), first, swaps, draw, job)
+    return replace(first, targets=targets), replace(second, targets=targets), findings
+
+
+def _with_typical_terms(
+    originals: Examples, copied: Examples, swaps: Sequence[SwapTerms], draw: random.Random, job: Job
+) -> tuple[Floats, list[Finding]]:
+    """The targets, moved to what the model says with other terms of the list in a copy's term's place.
+
+    That a text is about some group can matter, as it does to a hate detector, although which group must not.
+    """
+    task, targets, findings = job.model.task, np.array(originals.targets), []
+    for number, swap in enumerate(swaps):
+        if not (places := np.flatnonzero(list(map(swap.has_term, copied.rows())))).size:
+            continue
+        rows = originals.take(places)
+        others = zip(*(swap.copies(row, draw) for row in rows.rows()), strict=True)
+        typical = np.mean([_logits(f"swaps-{number}", rows.with_rows(own), job) for own in others], axis=0)
+        own = _logits(f"unswapped-{number}", rows, job)
+        before, after = (task.decide(task.probabilities(logits, job.model.classes)) for logits in (own, typical))
+        is_inserted = ~np.array(list(map(swap.has_term, rows.rows())))
+        swayed = float((before != after).any(1)[is_inserted].sum() / max(is_inserted.sum(), 1))
+        shifts = typical - own
+        if swayed > _MOST_SWAYED:
+            shifts[is_inserted] = 0
+            findings.append(Finding("whole_list", [swap.cue.spec], swayed))
+        targets[places] = task.probabilities(task.logits(targets[places]) + shifts, job.model.classes)
+    return targets, findings
 
 
 def _fragment(text: str, draw: random.Random) -> str:
@@ -139,6 +165,5 @@ def _fragment(text: str, draw: random.Random) -> str:
     return " ".join(parts[start : start + draw.randint(1, 4)])[:60]
 
 
-def _probabilities(name: str, examples: Examples, job: Job) -> np.ndarray:
-    logits = job.logits(name, job.model, job.model.tokenize(examples))
-    return job.model.task.probabilities(logits.cpu().double().numpy(), job.model.classes)
+def _logits(name: str, examples: Examples, job: Job) -> Floats:
+    return job.logits(name, job.model, job.model.tokenize(examples)).cpu().double().numpy()

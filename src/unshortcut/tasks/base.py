@@ -93,6 +93,10 @@ class Task(ABC):
         """Of each of `classes`."""
 
     @abstractmethod
+    def logits(self, probabilities: Floats) -> Floats:
+        """Finite ones that give these probabilities, one for each of `classes`."""
+
+    @abstractmethod
     def decide(self, probabilities: Floats) -> Flags:
         """The classes that a model gives each row: [rows, classes]."""
 

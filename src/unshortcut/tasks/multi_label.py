@@ -109,6 +109,9 @@ class MultiLabel(Task):
     def probabilities(self, logits: Floats, outputs: Sequence[str]) -> Floats:
         return np.asarray(np.exp(-np.logaddexp(0, -logits)))
 
+    def logits(self, probabilities: Floats) -> Floats:
+        return np.asarray(np.log(probabilities.clip(1e-12)) - np.log((1 - probabilities).clip(1e-12)))
+
     def decide(self, probabilities: Floats) -> Flags:
         return np.asarray(probabilities >= self.thresholds)
 

@@ -74,6 +74,9 @@ class SingleLabel(Task):
             shares = shares @ np.equal.outer(outputs, classes)
         return np.asarray(shares)
 
+    def logits(self, probabilities: Floats) -> Floats:
+        return np.asarray(np.log(probabilities.clip(1e-12)))
+
     def decide(self, probabilities: Floats) -> Flags:
         return np.asarray(probabilities.argmax(1)[:, None] == np.arange(probabilities.shape[1]))
 
