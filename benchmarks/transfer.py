@@ -34,6 +34,7 @@ class Cell(NamedTuple):
 
 
 CELLS = {"stormfront": Cell("stormfront", 4000), "sms": Cell("spam", 2500, "sms")}
+CELLS |= {"spamassassin": Cell("spam", 2500, "spamassassin")}
 CELLS |= {name: Cell("abuse", 3000, name) for name in ("davidson", "olid")}
 CELLS |= {name: Cell("reviews", 2000, name) for name in ("airline", "books", "dvd", "electronics", "kitchen")}
 
@@ -81,6 +82,13 @@ def answered(cell: Cell, data: Path, folder: Path, seed: int) -> dict[str, float
     return {name: unshortcut.evaluate(out, rows, quiet=True)[0]["auroc"] for name, rows in sets.items()}
 
 
+def with_auto(cell: Cell, data: Path, folder: Path, model: str, seed: int) -> dict[str, float]:
+    train, sets, _ = tables(cell, data)
+    if not (folder / "run.json").exists():
+        unshortcut.train(train, challenge=sets, model=MODELS[model], seed=seed, out=folder, **_SETTINGS)
+    return {name: unshortcut.Run(folder).record["metrics"][name]["auroc"] for name in sets}
+
+
 def treated(cell: Cell, data: Path) -> list[str]:
     """What `auto` would do to these rows. With nothing, it is plain training."""
     examples = read_labelled(tables(cell, data)[0], TableConfig(), "the rows").examples
@@ -88,29 +96,23 @@ def treated(cell: Cell, data: Path) -> list[str]:
     return sorted({step.cue for step in (*plan.edits, *plan.offsets)}) or ["nothing"]
 
 
-def tabulated(data: Path, out: Path) -> Cells:
-    cells = [
-        [
-            "training table",
-            "seeds",
-            "auto treats",
-            "fine-tuned share",
-            "AUROC on",
-            "plain",
-            "wise-ft",
-            "then 200 answers",
-        ]
-    ]
+def tabulated(out: Path) -> Cells:
+    cells = [["training table", "seeds", "auto treats", "AUROC on", "plain", "auto", "wise-ft", "then 200 answers"]]
     for name, cell in CELLS.items():
-        runs = [json.loads(path.read_text()) for path in sorted(out.glob(f"{name}-seed?.json"))]
-        taught = [json.loads(path.read_text()) for path in sorted(out.glob(f"{name}-seed?-answers.json"))]
-        title = [cell.table + (f" without {name}" if cell.held_out else ""), str(len(runs))]
-        title.append(", ".join(stored(out / f"{name}-plan.json", treated, cell, data)) if runs else "")
-        title.append(", ".join(f"{run['share'] or 1:g}" for run in runs))
-        for at, key in enumerate(runs[0]["sets"] if runs else ()):
-            scores = [percent(mean(run["sets"][key][side] for run in runs)) for side in (0, 1)]
-            more = percent(mean(own[key] for own in taught)) if taught and key in taught[0] else ""
-            cells.append([*([""] * len(title) if at else title), key, *scores, more])
+        runs, by_auto, taught = (
+            [json.loads(path.read_text()) for path in sorted(out.glob(f"{name}-seed?{kind}.json"))]
+            for kind in ("", "-auto", "-answers")
+        )
+        if not runs:
+            continue
+        cues = json.loads((out / f"{name}-plan.json").read_text())
+        title = [cell.table + (f" without {name}" if cell.held_out else ""), str(len(runs)), ", ".join(cues)]
+        for at, key in enumerate(runs[0]["sets"]):
+            plain, averaged = (percent(mean(run["sets"][key][side] for run in runs)) for side in (0, 1))
+            auto, more = (
+                percent(mean(run[key] for run in own)) if own and key in own[0] else "" for own in (by_auto, taught)
+            )
+            cells.append([*([""] * len(title) if at else title), key, plain, auto, averaged, more])
     return cells
 
 
@@ -124,10 +126,14 @@ def main() -> None:
     for seed in range(options.seeds):
         for name in options.cells.split(","):
             cell, folder = CELLS[name], out / f"{name}-seed{seed}"
+            cues = stored(out / f"{name}-plan.json", treated, cell, data)
             found = stored(folder.with_suffix(".json"), trained, cell, data, folder, options.model, seed)
+            if cues != ["nothing"]:
+                auto = out / f"{folder.name}-auto"
+                stored(auto.with_suffix(".json"), with_auto, cell, data, auto, options.model, seed)
             if list(found["sets"].values())[1][0] < 0.9 and not options.no_answers:
                 stored(out / f"{folder.name}-answers.json", answered, cell, data, folder, seed)
-            print(markdown(cells := tabulated(data, out)), flush=True)
+            print(markdown(cells := tabulated(out)), flush=True)
             command = f'make transfer DATA=data OPTIONS="--model {options.model} --seeds {options.seeds}"'
             results.record(f"transfer-{options.model}", cells, command)
 

@@ -102,6 +102,8 @@ GROUPS = {
         ),
         Cell("german", "tweet_sentiment_german/train", "tweet_sentiment_german/dev", ("tweet_sentiment_german/test",)),
         Cell("cad", "cad/sentiment_train", "cad/sentiment_dev", ("cad/sentiment_test",)),
+        Cell("sst2", "sst2/train_sentences", "sst2/dev"),
+        Cell("spam", "spam/train", "spam/dev"),  # length and style are real signal here
     ],
     "qqp": [
         Cell(

@@ -7,7 +7,7 @@ so it can move to another row without making either row's label wrong.
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache
-from itertools import product
+from itertools import pairwise, product
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +25,7 @@ _SIGNIFICANCE = 0.01  # the chance that an add-on fails a test (binomial, with a
 _TOLERATED = 0.05  # with any one word
 _TOLERATED_IN_PAIR = 0.25  # with itself, in the other text of a pair
 _ALWAYS = 0.98  # a neighbouring word that is there this often is part of the phrase
+_SENTENCE_ENDS = (".", "!", "?")
 _UNMARKED = 0.05  # with a smaller share of rows that have no add-on, those rows are no evidence
 
 
@@ -112,17 +113,24 @@ def _trimmed(found: list[AddOn], unmarked: list[list[str]]) -> list[AddOn]:
 
 
 def _fits_anywhere(phrase: list[str], texts: list[list[str]]) -> bool:
-    """Whether the phrase's neighbours are like any other words of its texts, so that no grammar holds it in place."""
+    """Whether the phrase's neighbours are like any other words of its texts, so that no grammar holds it in place.
+
+    Where it opens a sentence, the next word must be like those that open sentences.
+    """
     occurrences, size = _occurrences(phrase, texts), len(phrase)
     inner = [(text, at) for text, at in occurrences if all(map(_has_word, (text[:at], text[at + size :])))]
+    opening = [(text, at) for text, at in inner if text[at - 1] in _SENTENCE_ENDS]
+    within = [(text, at) for text, at in inner if text[at - 1] not in _SENTENCE_ENDS]
     usual: dict[str, float] = defaultdict(float)
-    for text, at in inner:
+    for text, at in within:
         for word in text[:at] + text[at + size :]:
-            usual[word] += 1 / (len(text) - size) / len(occurrences)
-    for offset in (-1, size):
-        near = Counter(text[at + offset] for text, at in inner)
-        seen, expected = np.array(list(near.values())), np.array([usual[word] for word in near])
-        if _exceeds_chance(seen, len(occurrences), expected, _TOLERATED):
+            usual[word] += 1 / (len(text) - size)
+    openers = Counter(word for text in texts for last, word in pairwise([".", *text]) if last in _SENTENCE_ENDS)
+    del openers[phrase[0]]
+    before, after = Counter(text[at - 1] for text, at in within), Counter(text[at + size] for text, at in inner)
+    for near, share in ((before, 0), (after, len(opening) / max(openers.total(), 1))):
+        expected = np.array([usual[word] + share * openers[word] for word in near]) / len(occurrences)
+        if _exceeds_chance(np.array(list(near.values())), len(occurrences), expected, _TOLERATED):
             return False
     return True
 

@@ -20,10 +20,12 @@ from unshortcut.discovery import thresholds
 from unshortcut.discovery.add_ons import AddOn, find_add_ons
 from unshortcut.discovery.assessors import Assessors, Suspect, stand_ins
 from unshortcut.discovery.audit import Audit, Shortcut
+from unshortcut.discovery.pair_cost import cost_of_counter_pairs
 from unshortcut.discovery.plan import RARE_WORD_SCALE, Plan, PlannedEdit, PlannedOffset, edit_rows, single_words
 from unshortcut.discovery.summary import worth_avoiding
 from unshortcut.discovery.survey import Embed, Survey
 from unshortcut.discovery.unasked import find_unasked
+from unshortcut.edits.base import Edit
 from unshortcut.edits.pairs.rewrites import NEGATIONS
 from unshortcut.edits.pairs.table import find_match_class
 from unshortcut.edits.registry import edits_against, kinds_against
@@ -234,16 +236,30 @@ class _Planner:
         if self.options.layers < thresholds.FEWEST_LAYERS:
             self.findings.append(Finding("small_encoder"))
             return []
-        fewest = thresholds.FEWEST_ROWS_FOR_ORDER
-        if Overlap() in against and len(self.examples) < fewest and Overlap() not in self.avoid:
-            self.findings.append(Finding("few_rows", rows=fewest, suggested=(Overlap().spec,)))
+        if Overlap() in against and Overlap() not in self.avoid and (why := self._why_not_reorder()):
+            self.findings.append(why)
             del against[Overlap()]
-        edits = [edit for edit in edits_against(list(against), self.examples, "training") if not edit.keeps_label]
-        self.undo += [spec for edit in edits for spec in against[edit.cue]]
+        # These gain on sets that are made as they are, and cost accuracy on others.
+        named = {cue.spec for cue in self.avoid} | {Overlap().spec}
+        if unnamed := [cue for cue, specs in against.items() if named.isdisjoint(specs)]:
+            self.findings.append(Finding("only_if_named", suggested=tuple(against[cue][0] for cue in unnamed)))
+        edits = self._pair_edits([cue for cue in against if cue not in unnamed])
+        self.undo += [edit.cue.spec for edit in edits if edit.cue == Overlap()]
         return [PlannedEdit(edit.name, edit.cue.spec) for edit in edits]
 
+    def _pair_edits(self, cues: Sequence[Cue]) -> list[Edit]:
+        return [edit for edit in edits_against(cues, self.examples, "training") if not edit.keeps_label]
+
+    def _why_not_reorder(self) -> Finding | None:
+        if len(self.examples) < (fewest := thresholds.FEWEST_ROWS_FOR_ORDER):
+            return Finding("few_rows", rows=fewest, suggested=(Overlap().spec,))
+        cost = cost_of_counter_pairs(self.examples, self._pair_edits([Overlap()]))
+        if cost > thresholds.MOST_COST:
+            return Finding("costly_pairs", explained=cost, suggested=(Overlap().spec,))
+        return None
+
     def _countered(self) -> dict[Cue, list[str]]:
-        """The cues that need counter pairs, each with the values of `keep` that would spare it."""
+        """The cues that counter pairs could treat, each with its names."""
         survey, keep, least = self.survey, self.options.keep, thresholds.WORTH_COUNTERING
         overlap = survey.explained_by_overlap
         against: dict[Cue, list[str]] = {}

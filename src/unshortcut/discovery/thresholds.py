@@ -23,6 +23,7 @@ WORTH_OFFSETTING = 0.10  # below this, an offset costs more on dev than the shor
 # Of what an encoder can learn from counter pairs.
 FEWEST_LAYERS = 4  # a shallower one does not learn to compare word order, and made rows only cost it accuracy
 FEWEST_ROWS_FOR_ORDER = 5000  # a shorter run ends before it learns word order
+MOST_COST = 0.03  # in accuracy on held-out real rows. With more, word order does not decide a match in this table
 
 # Of a word that takes a named one's place.
 EXCLUSIVE = 0.1  # two words exclude each other if they co-occur at this share of the rate that their labels predict

@@ -1,10 +1,11 @@
-"""The phrases of single texts that `auto` treats although nobody named them."""
+"""The cues of single texts that `auto` treats although nobody named them."""
 
 from collections.abc import Sequence
 
-from scipy import stats
+from scipy import sparse, stats
 
 from unshortcut.cues.cue import Cue
+from unshortcut.cues.kinds import Length, Words
 from unshortcut.cues.views import presence
 from unshortcut.discovery import thresholds
 from unshortcut.discovery.assessors import Assessors, stand_ins
@@ -20,6 +21,24 @@ _MOST_PHRASES = 10
 
 def find_unasked(survey: Survey, embed: Embed | None) -> tuple[list[Cue], list[Finding]]:
     """Those on which the evidence agrees, if they matter, and if the task can be learned without them."""
+    cues, findings = _phrases(survey, embed)
+    return (cues, findings) if findings else _length(survey)  # a phrase makes its texts longer
+
+
+def _length(survey: Survey) -> tuple[list[Cue], list[Finding]]:
+    """A length can't be taken out, so the words must explain enough beyond it. Style is left: "!" has a meaning."""
+
+    def explained_by(*cues: Cue) -> float:
+        matrices = [survey.audit.view(cue).matrix for cue in (*survey.keep, *cues)]
+        return survey.explained(sparse.hstack(matrices, format="csr")) if matrices else 0.0
+
+    by_length = explained_by(Length())
+    if (explained := by_length - explained_by()) < thresholds.WORTH_ACTING_UNASKED:
+        return [], []
+    return _if_learnable([Length()], explained, explained_by(Length(), *Words.audited(survey.examples)) - by_length)
+
+
+def _phrases(survey: Survey, embed: Embed | None) -> tuple[list[Cue], list[Finding]]:
     examples = survey.examples
     least = thresholds.WORTH_ASSESSING * stats.entropy(list(examples.class_counts().values()), base=2)
     phrases = [one for one in survey.audit.shortcuts if one.is_phrase and survey.is_open(one)][:_MOST_PHRASES]
@@ -33,7 +52,11 @@ def find_unasked(survey: Survey, embed: Embed | None) -> tuple[list[Cue], list[F
     for edit in Remove.against(list(dict.fromkeys([*cues, *stand_ins(survey, cues)])), examples):
         bare = edit(bare)
     without = Survey(Audit(bare))
-    left, specs = without.explained(without.text_views[0].matrix), [cue.spec for cue in cues]
+    return _if_learnable(cues, explained, without.explained(without.text_views[0].matrix))
+
+
+def _if_learnable(cues: list[Cue], explained: float, left: float) -> tuple[list[Cue], list[Finding]]:
+    specs = [cue.spec for cue in cues]
     if left < thresholds.LEARNABLE:
         return [], [Finding("only_signal", specs, max(left, 0))]
     return cues, [Finding("unasked", specs, explained), Finding("learnable", explained=left)]

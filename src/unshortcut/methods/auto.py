@@ -29,7 +29,7 @@ _MOST_GROUP_VALUES = 20
 class Auto(Method):
     about: str = "ours: treats the cues that an audit finds"
 
-    version = 3
+    version = 4
 
     def stages(self, job: Job) -> Stages:
         rows, settings, model = job.rows, job.settings, job.model

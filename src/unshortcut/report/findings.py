@@ -61,6 +61,10 @@ _FINDINGS: dict[FindingKind, str] = {
     "small_encoder": "It makes no counter pairs, since an encoder this small can't learn from them.",
     "few_rows": "It makes no counter pairs against word overlap, since a model seldom learns word order from fewer "
     "than {rows:,} rows. To treat overlap anyway, add `avoid={suggested}`",
+    "costly_pairs": "It makes no counter pairs against word overlap: many real matches differ in word order, so such "
+    "pairs cost {share} of the accuracy on held-out rows. To treat overlap anyway, add `avoid={suggested}`",
+    "only_if_named": "It makes no counter pairs against what one text says alone, since they can cost accuracy on "
+    "other sources. To make them, add `avoid={suggested}`",
     "undo": "If those cues are what the label means, undo that with `keep={suggested}`",
 }
 
