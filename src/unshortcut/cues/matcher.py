@@ -101,10 +101,12 @@ class Matcher:
 
     def __init__(self, phrases: Iterable[str]) -> None:
         self.phrases = list(map(words, phrases))
-        self._by_first_word: dict[str, list[int]] = defaultdict(list)
+        self._numbers: dict[tuple[str, ...], list[int]] = defaultdict(list)
+        self._sizes: dict[str, set[int]] = defaultdict(set)  # of the phrases that start with each word
         for number, phrase in enumerate(self.phrases):
             if phrase:
-                self._by_first_word[phrase[0]].append(number)
+                self._numbers[tuple(phrase)].append(number)
+                self._sizes[phrase[0]].add(len(phrase))
 
     def rows(self, texts: Sequence[str]) -> list[list[int]]:
         """For each phrase, the positions of the texts that contain it."""
@@ -123,10 +125,10 @@ class Matcher:
 
     def _matches(self, text: str) -> list[tuple[int, int]]:
         """The number of each phrase that is found, with the position of its first word."""
-        first_words = self._by_first_word
+        first_words = self._sizes
         if text.isascii() and len(first_words) <= _FEW_PHRASES and not any(map(text.lower().__contains__, first_words)):
             return []
         parts = _recent_words(text)
         places = compress(count(), map(first_words.__contains__, parts))
-        starts = ((number, at) for at in places for number in first_words[parts[at]])
-        return [(one, at) for one, at in starts if parts[at : at + len(self.phrases[one])] == self.phrases[one]]
+        starts = ((at, size) for at in places for size in first_words[parts[at]] if at + size <= len(parts))
+        return [(one, at) for at, size in starts for one in self._numbers.get(tuple(parts[at : at + size]), ())]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from torch import Tensor
 
-from unshortcut.arrays import Floats, Indices
+from unshortcut.arrays import Flags, Floats, Indices
 from unshortcut.cues.cue import Cue
 from unshortcut.cues.kinds import parse_cues
 from unshortcut.data import Examples
@@ -25,7 +25,8 @@ from unshortcut.methods.job import Job
 from unshortcut.training import Loss, Stage, Step
 
 _GAP_WEIGHT = 0.3
-_MOST_SWAYED = 0.15  # of the answers, by putting a typical term into a text. With more, having any term is the cue
+_MOST_SWAYED = 1 / 3  # of one kind of answer, by a typical term that is put in. With more, having any term is the cue
+_FEWEST_ROWS = 20  # with an answer, for its share to count in full
 _WORK = 3.2e12  # weights x tokens for an epoch: about five minutes on two CPU cores
 
 
@@ -150,13 +151,18 @@ def _with_typical_terms(
         own = _logits(f"unswapped-{number}", rows, job)
         before, after = (task.decide(task.probabilities(logits, job.model.classes)) for logits in (own, typical))
         is_inserted = ~np.array(list(map(swap.has_term, rows.rows())))
-        swayed = float((before != after).any(1)[is_inserted].sum() / max(is_inserted.sum(), 1))
-        shifts = typical - own
+        swayed, shifts = _most_changed(before[is_inserted], after[is_inserted]), typical - own
         if swayed > _MOST_SWAYED:
             shifts[is_inserted] = 0
             findings.append(Finding("whole_list", [swap.cue.spec], swayed))
         targets[places] = task.probabilities(task.logits(targets[places]) + shifts, job.model.classes)
     return targets, findings
+
+
+def _most_changed(before: Flags, after: Flags) -> float:
+    """The largest share of the rows with a class that lose it, or of those without it that gain it."""
+    groups = np.c_[before, ~before]
+    return float(((groups & np.c_[~after, after]).sum(0) / groups.sum(0).clip(_FEWEST_ROWS)).max())
 
 
 def _fragment(text: str, draw: random.Random) -> str:

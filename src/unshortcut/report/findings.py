@@ -45,7 +45,7 @@ _FINDINGS: dict[FindingKind, str] = {
     "nothing_to_treat": "No cue is both strong and clearly a shortcut, so this is plain fine-tuning.",
     "suspects": "It leaves {cues} alone.",
     "copies": "It trains on two copies of {rows:,} texts that differ only in {cues}, with the same target.",
-    "whole_list": "A typical term of {cues} changes {share} of the answers when it is put into a text, so the model is "
+    "whole_list": "A typical term of {cues} changes {share} of one kind of answer when it is put in, so the model is "
     "taught to answer as it does without one.",
     "decisive": "One text nearly decides the label by itself, through {cues}. That may be what the label means, so "
     "only the cues that you name are treated.",

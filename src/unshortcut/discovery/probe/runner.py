@@ -93,8 +93,7 @@ class Probe:
                 advance(1)
             comparisons = sum(len(test.groups) + 1 for test in tests)  # a second look is one more
             for test in tests:
-                if not self._is_fixed:
-                    test.look_again(self.size, comparisons)
+                test.compare(self.size, comparisons, may_repeat=not self._is_fixed)
                 advance(1)
         records = [test.record(one.artefact, comparisons) for test, one in zip(tests, self.planned, strict=True)]
         for record, (edit, artefact, screened) in zip(records, self.planned, strict=True):

@@ -1,8 +1,9 @@
 """One test: whether an edit of a cue moves more answers than its controls do, on the same rows."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
+from itertools import islice
 from statistics import mean
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from scipy import stats
 
 from unshortcut.discovery.probe.answers import Answers, Change
 from unshortcut.discovery.probe.sample import Drawn, Sample
-from unshortcut.edits.base import Case, Edit
+from unshortcut.edits.base import Case, Edit, Row
 from unshortcut.evaluation.intervals import wilson
 from unshortcut.records import Direction, ProbeExample, ProbeTest
 
@@ -19,7 +20,7 @@ SIGNIFICANCE = 0.02  # the chance that any test of a probe stands out by luck
 _WRONG_LABELS = 0.15  # up to this share of the edits that should break a match do not
 _PROMISING_P, _PROMISING_RATE = 0.3, 0.03
 _MOST_CONTROLS = 24  # of one row
-_SHOWN_CONTROLS = 20  # rows
+_BATCH = 20  # rows whose controls are scored before a test may stop
 _ALL = ""
 
 
@@ -30,7 +31,8 @@ class Trial(NamedTuple):
     change: Change
     flipped: bool
     moved: bool
-    controls: list[Change]
+    control_rows: list[Row]
+    controls: list[Change]  # filled in when they are scored
 
 
 def matched_p_value(moved: Sequence[bool], controls: Sequence[Sequence[bool]]) -> float:
@@ -56,18 +58,34 @@ class Test:
         if len(self.groups) > 1:
             self.groups[_ALL] = self.trials
 
-    def look_again(self, size: int, comparisons: int) -> None:
-        """Where a test is promising but not sure, repeat its best group with more rows and more controls."""
-        if not self.trials or not self.edit.keeps_label or self._sure(comparisons):
+    def compare(self, size: int, comparisons: int, *, may_repeat: bool) -> None:
+        """Score the controls. Where a test is promising but not sure, repeat its best group with more of both."""
+
+        def is_open(trials: Sequence[Trial]) -> bool:
+            return self._is_sure(trials, comparisons) or (may_repeat and self._is_promising(trials))
+
+        self._score_controls(self.trials, lambda: any(map(is_open, self.groups.values())))
+        if not may_repeat or not self.trials or not self.edit.keeps_label or self._sure(comparisons):
             return
         name = min(self.groups, key=lambda name: self._p_value(self.groups[name]))
-        if self._p_value(trials := self.groups[name]) < _PROMISING_P and _moved(trials) > _PROMISING_RATE:
+        if self._is_promising(trials := self.groups[name]):
             answer = name if name != _ALL and self.edit.uses_rows else None
             cases = self.sample.cases(self.edit, 2 * size, "again", answer)
             again = self._tried(cases, min(4 * size // max(len(cases), 1), _MOST_CONTROLS))
-            self.groups[name] = [
-                one for one in again if self.edit.uses_rows or name in (_ALL, one.change.before)
-            ] or trials
+            again = [one for one in again if self.edit.uses_rows or name in (_ALL, one.change.before)]
+            self._score_controls(again, lambda: self._is_sure(again, comparisons))
+            self.groups[name] = again or trials
+
+    def _score_controls(self, trials: Sequence[Trial], is_open: Callable[[], bool]) -> None:
+        """Stop once the test would fail even if no other control moved. That can change no outcome."""
+        for start in range(0, len(trials), _BATCH):
+            if start and not is_open():
+                return
+            batch = trials[start : start + _BATCH]
+            pairs = [(trial.drawn.case.before, row) for trial in batch for row in trial.control_rows]
+            changes = iter(self.answers.changes(pairs))
+            for trial in batch:
+                trial.controls.extend(islice(changes, len(trial.control_rows)))
 
     def record(self, artefact: str | None, comparisons: int) -> ProbeTest:
         edit, size, sure = self.edit, len(self.trials), self._sure(comparisons)
@@ -79,6 +97,7 @@ class Test:
             for trial in trials
             if trial.moved
         }
+        whole = [own for own in self.groups.values() if not edit.keeps_label or all(one.controls for one in own)]
         shortest = sorted(shown.values(), key=lambda trial: (not trial.flipped, len("".join(trial.drawn.case.after))))
         directions = [_direction(name, trials) for name, trials in self.groups.items() if name != _ALL]
         return {
@@ -98,7 +117,7 @@ class Test:
                 key=lambda one: (self.groups[one["before"]] not in sure, -one["flip_rate"], -one["moved_rate"]),
             ),
             "worst_rate": max(map(_moved, sure or [self.trials])),
-            "p_value": min([1.0, *(comparisons * self._p_value(trials) for trials in self.groups.values())]),
+            "p_value": min([1.0, *(comparisons * self._p_value(trials) for trials in whole)]),
             "stands_out": bool(sure),
             "answers_after": dict(Counter(trial.change.after for trial in self.trials)),
             "examples": list(map(self._example, shortest[:3])),
@@ -108,13 +127,9 @@ class Test:
         made = [(drawn, rows) for drawn in cases if (rows := self.sample.controls(self.edit, drawn, controls))]
         changes = self.answers.changes([(drawn.case.before, drawn.case.after) for drawn, _ in made])
         outcomes = self._outcomes([drawn.case for drawn, _ in made], changes)
-        # One move can't stand out, whatever the controls do. They are then scored only to be shown.
-        scored = made if sum(moved for _, moved in outcomes) > 1 else made[:: len(made) // _SHOWN_CONTROLS + 1]
-        others = iter(self.answers.changes([(drawn.case.before, row) for drawn, rows in scored for row in rows]))
-        controls_of = {id(drawn): [next(others) for _ in rows] for drawn, rows in scored}
         return [
-            Trial(drawn, change, flipped, moved, controls_of.get(id(drawn), []))
-            for (drawn, _), change, (flipped, moved) in zip(made, changes, outcomes, strict=True)
+            Trial(drawn, change, flipped, moved, rows, [])
+            for (drawn, rows), change, (flipped, moved) in zip(made, changes, outcomes, strict=True)
         ]
 
     def _outcomes(self, cases: Sequence[Case], changes: Sequence[Change]) -> list[tuple[bool, bool]]:
@@ -135,11 +150,19 @@ class Test:
         moved = [trial.moved for trial in trials]
         if not self.edit.keeps_label:
             return float(stats.binom.sf(sum(moved) - 1, len(moved), _WRONG_LABELS))
-        return matched_p_value(moved, [[control.moved for control in trial.controls] for trial in trials])
+        # A control that is not yet scored counts as unmoved, which gives the lowest p-value that can still come.
+        controls = [[own.moved for own in trial.controls] or [False] * len(trial.control_rows) for trial in trials]
+        return matched_p_value(moved, controls)
+
+    def _is_promising(self, trials: Sequence[Trial]) -> bool:
+        return self._p_value(trials) < _PROMISING_P and _moved(trials) > _PROMISING_RATE
+
+    def _is_sure(self, trials: Sequence[Trial], comparisons: int) -> bool:
+        """With Bonferroni's correction."""
+        return comparisons * self._p_value(trials) < SIGNIFICANCE
 
     def _sure(self, comparisons: int) -> list[list[Trial]]:
-        """The groups that are significant, with Bonferroni's correction."""
-        return [trials for trials in self.groups.values() if comparisons * self._p_value(trials) < SIGNIFICANCE]
+        return [trials for trials in self.groups.values() if self._is_sure(trials, comparisons)]
 
     def _example(self, trial: Trial) -> ProbeExample:
         example = ProbeExample(
