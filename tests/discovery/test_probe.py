@@ -4,6 +4,7 @@ import itertools
 import json
 import random
 import shlex
+import zlib
 
 import numpy as np
 import pytest
@@ -294,3 +295,21 @@ def test_a_word_that_triggers_a_detector_is_named_with_a_command_that_runs(comma
     assert status == 0 and "But inserting" in printed, printed
     status, printed, _ = command(*shlex.split(printed.splitlines()[-1])[1:-2], "--test-rows", 30)
     assert status == 0 and "The model relies on" in printed
+
+
+def test_stopping_a_settled_test_saves_rows_and_changes_no_finding(monkeypatch):
+    asked = []
+
+    def noisy(texts):
+        asked.extend(texts)
+        return ["ab"[("phone" in text) != (zlib.crc32(text.encode()) % 10 == 0)] for text in texts]
+
+    def probed():
+        asked.clear()
+        tests = unshortcut.probe(noisy, [row["text"] for row in reviews(200)], test_rows=60)["tests"]
+        return {test["name"]: test["stands_out"] and test for test in tests}, len(asked)
+
+    stopped, fewer = probed()
+    monkeypatch.setattr(testing, "_BATCH", 10**6)
+    whole, rows = probed()
+    assert stopped == whole and any(whole.values()) and fewer < 0.95 * rows

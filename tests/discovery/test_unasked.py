@@ -9,8 +9,13 @@ import pytest
 import unshortcut
 from tests.helpers import examples_of, reviews
 from unshortcut import InputError
+from unshortcut.cues.kinds import Phrase
+from unshortcut.discovery.assessors import Assessors, Suspect
+from unshortcut.discovery.assessors.independence import INDEPENDENT
 from unshortcut.discovery.assessors.meaning import _by_direction
+from unshortcut.discovery.audit import Audit
 from unshortcut.discovery.planner import PlanOptions, make_plan
+from unshortcut.discovery.survey import Survey
 
 DRAW = random.Random(0)
 WORDS = {
@@ -45,6 +50,37 @@ def embed(words):
 def test_a_free_word_is_treated_only_if_words_of_like_meaning_do_not_support_it(word, encoder, treated):
     plan = make_plan(examples_of(soup(word)), PlanOptions(embed=encoder))
     assert [step.cue for step in plan.edits] == [word] * treated
+
+
+@pytest.mark.parametrize(("follows", "treated"), [([""], True), (["is", "was"], False)])
+def test_a_word_that_opens_any_sentence_is_free_unless_grammar_holds_it(follows, treated):
+    table, draw = soup(""), random.Random(2)
+    for at, row in enumerate(table):
+        parts, has_word = row["text"].split(), draw.random() < (0.7, 0.03)[at % 2]
+        sentences = [f"{draw.choice(['we', 'it', 'you'])} {' '.join(own)}." for own in (parts[:5], parts[5:])]
+        sentences.insert(draw.randrange(2), f"frankly {draw.choice(follows)}".strip() * has_word)
+        row["text"] = " ".join(sentences).strip()
+    rows = examples_of(table)
+    evidence = Assessors(Survey(Audit(rows))).assess(Suspect(cue := Phrase("frankly"), "text", cue.rows(rows))).evidence
+    assert (INDEPENDENT in evidence) == treated
+
+
+def lengthened(says_more):
+    """Most good rows are long. With `says_more`, their other words tell the label too."""
+    draw, table = random.Random(3), soup("")
+    for at, row in enumerate(table):
+        more = draw.sample(WORDS["plain"], 12 * (draw.random() < (0.85, 0.15)[at % 2]))
+        row["text"] = " ".join([*(row["text"].split() if says_more else draw.sample(WORDS["plain"], 10)), *more])
+    return table
+
+
+def test_a_length_is_offset_unasked_unless_it_is_the_only_signal_or_kept():
+    treated = unshortcut.treat(table := lengthened(says_more=True)).to_pandas()
+    odds = np.diff(np.stack(treated["logit_offsets"]))[:, 0]
+    assert odds[treated["text"].str.len() > 130].mean() == pytest.approx(np.log(0.85 / 0.15), abs=0.3)
+    assert not make_plan(rows := examples_of(table), PlanOptions.read([], ["length"], rows)).offsets
+    alone = make_plan(examples_of(lengthened(says_more=False)), PlanOptions())
+    assert not alone.offsets and "only_signal" in [finding.kind for finding in alone.findings]
 
 
 def test_a_sign_off_is_treated_unasked_and_keep_undoes_that():

@@ -11,6 +11,7 @@ import unshortcut
 from tests.helpers import examples_of, matching_pairs, pairs, same_weights
 from unshortcut import InputError
 from unshortcut.cues.kinds import Overlap, Phrase, Words
+from unshortcut.data import splits
 from unshortcut.discovery import thresholds
 from unshortcut.discovery.planner import PlanOptions, make_plan
 from unshortcut.edits.pairs import rewrites
@@ -116,6 +117,28 @@ def test_auto_makes_them_unless_overlap_is_kept_or_the_encoder_is_small(monkeypa
     assert "overlap" in next(each.suggested for each in found.findings if each.kind == "undo")
     for wishes in (PlanOptions(keep=[Overlap()]), PlanOptions(layers=2)):
         assert len(treat(ROWS, wishes).examples) == len(ROWS)
+
+
+def test_a_table_whose_matches_are_in_any_order_gets_none(monkeypatch):
+    monkeypatch.setattr(thresholds, "FEWEST_ROWS_FOR_ORDER", len(ROWS))
+    draw, texts = random.Random(0), [text.split() for text in ROWS.pairs]
+    for parts in texts:
+        first, second = draw.sample(range(len(parts)), 2)
+        parts[first], parts[second] = parts[second], parts[first]
+    rows = ROWS.with_texts(1, list(map(" ".join, texts)))
+    found = treat(rows, PlanOptions())
+    assert len(found.examples) == len(rows) and "costly_pairs" in [finding.kind for finding in found.findings]
+    assert len(treat(rows, PlanOptions(avoid=[Overlap()])).examples) > len(rows)
+
+
+def test_fever_gets_made_claims_only_when_their_cue_is_named(public):
+    rows = examples_of(public("data/fever/train.jsonl.gz"))
+    rows = rows.take(splits.sample(rows.labels, 3000, 0))
+    unasked = make_plan(rows, PlanOptions())
+    (hint,) = (finding.suggested for finding in unasked.findings if finding.kind == "only_if_named")
+    named = make_plan(rows, PlanOptions.read(hint, [], rows))
+    assert {"substitution", "negation"} & {step.edit for step in unasked.counter_pairs} == set()
+    assert "negation" in {step.edit for step in named.counter_pairs}
 
 
 def test_a_small_table_gets_them_only_when_overlap_is_named():

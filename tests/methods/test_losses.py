@@ -69,6 +69,22 @@ def test_learned_mixin():
     assert objective(step()).item() == pytest.approx(-log(6 / 7) + 0.03 * entropy, rel=1e-5)
 
 
+def test_each_of_several_labels_is_a_question_with_its_own_b():
+    """The row has the first label and not the second. p = (3/4, 1/2), b = (4/5, 2/5), and the teacher says 0.9."""
+    rows = examples_of([{"text": "row", "label": own} for own in (["a"], ["a", "b"])]).take(np.array([0]))
+    teacher = {"load": lambda: None, "train": lambda *_: None, "logits": lambda *_: tensor([[0.9, 0.9]]).logit()}
+    job = SimpleNamespace(settings=RunSettings(), rows=rows, labels=tensor([0]), tokens=None, width=2, **teacher)
+    reweight, distilled, mixin = (
+        kind(job, Bias(tensor([[0.8, 0.4]]).logit())) for kind in (Reweight, ConfidenceRegularisation, LearnedMixin)
+    )
+    assert reweight.weights(tensor([0]), 0.0).item() == pytest.approx(0.3)
+    assert reweight(step()).item() == pytest.approx(-(0.2 * log(3 / 4) + 0.4 * log(1 / 2)) / 0.6, rel=1e-5)
+    assert distilled(step()).item() == pytest.approx((DISTILLED + log(2)) / 2, rel=1e-5)
+    mixin.gate.load_state_dict({"weight": torch.zeros(1, 2), "bias": tensor([1.0]).expm1().log()})  # trust 1
+    entropies = -sum(share * log(share) for share in (0.8, 0.2, 0.4, 0.6))
+    assert mixin(step()).item() == pytest.approx((-log(12 / 13) - log(0.6) + 0.03 * entropies) / 2, rel=1e-5)
+
+
 def test_annealing_lowers_the_power_of_b():
     odds = 3 * 4**0.8
     assert build(ProductOfExperts, anneal=True)(step(1.0)).item() == pytest.approx(-log(odds / (odds + 1)), rel=1e-5)

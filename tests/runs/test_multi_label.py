@@ -162,15 +162,23 @@ def test_a_repair_takes_tables_of_one_label(leaning, tmp_path):
     assert new.metrics["table 1"]["detection"] == direct and new.record["verdict"]["outcome"] == "better"
 
 
+def pull(model):
+    signed, bare = ([{"text": f"a film and this{end}"}] for end in (". Sent from my phone", ""))
+    return logit(stock_probabilities(model, signed + bare)[0][:, 2]) @ [1, -1]
+
+
+@pytest.mark.parametrize("method", ["known-reweight", "weak-poe"])
+def test_other_sources_take_it_over_too(leaning, tmp_path, settings, method):
+    options = {"avoid": "phone"} if method.startswith("known") else {"bias_model": settings["model"]}
+    run = unshortcut.train(unspoken(900), out=tmp_path, method=method, **settings | options)
+    assert pull(run) < pull(leaning) / 2
+
+
 @pytest.mark.parametrize("method", ["ci-snlu", "shallow-poe"])
 def test_a_bias_model_takes_over_the_signature(leaning, tmp_path, settings, method):
     options = {"shallow_rows": 300, "shallow_epochs": 10, "as_published": True}
     options |= {"tau_p_share": 1.0, "tau": 0.5, "keep_bias_model": True} if method == "ci-snlu" else {}
     run = unshortcut.train(unspoken(900), out=tmp_path, method=method, **settings | options)
-
-    def pull(model):
-        signed, bare = ([{"text": f"a film and this{end}"}] for end in (". Sent from my phone", ""))
-        return logit(stock_probabilities(model, signed + bare)[0][:, 2]) @ [1, -1]
 
     assert pull(run) < pull(leaning) / 2
     if method == "ci-snlu":
@@ -183,7 +191,7 @@ def test_a_bias_model_takes_over_the_signature(leaning, tmp_path, settings, meth
 def test_what_has_no_multi_label_form_says_so(trained, run, settings, tmp_path):
     rows, out = tickets(100), tmp_path / "out"
     for call in (
-        lambda: unshortcut.train(rows, out=out, method="shallow-conf-reg", **settings),
+        lambda: unshortcut.train(rows, out=out, method="ltgr", **settings),
         lambda: unshortcut.train(rows, out=out, method="ci-snlu", calibrate=True, **settings),
         lambda: unshortcut.train(rows, out=out, class_weight="balanced", **settings),
         lambda: unshortcut.compare(rows, out=out, **settings),

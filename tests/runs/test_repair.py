@@ -1,17 +1,26 @@
 """Find, fix and verify, on a small model that has learned a sign-off."""
 
 import json
+import random
 import shlex
 import shutil
+from dataclasses import replace
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 import transformers
+from scipy.special import softmax
 
 import unshortcut
-from tests.helpers import matching_pairs, reviews, weights, write_csv
+from tests.helpers import examples_of, matching_pairs, reviews, weights, write_csv
 from unshortcut import GateFailed, InputError, UnshortcutError
-from unshortcut.methods.repair import Consistency
+from unshortcut.cues.kinds import parse_cues
+from unshortcut.cues.matcher import words
+from unshortcut.edits.terms import SwapTerms
+from unshortcut.methods.repair import Consistency, _copied
+from unshortcut.tasks import SingleLabel
 from unshortcut.training import Step
 
 AGAINST = reviews(300, 0.0, 1)
@@ -218,3 +227,23 @@ def test_the_printed_repair_runs_whatever_the_tables_labels(command, tmp_path, o
     words = shlex.split(printed.splitlines()[-1])
     assert words[:2] == ["unshortcut", "repair"] and {"phone", "laptop"} & set(words)
     assert command(*words[1:-1], tmp_path / "run", "--epochs", 1)[0] == 0
+
+
+@pytest.mark.parametrize(("pushes", "expected"), [((1, 1, 1, 1, 1, 7), -1), ((6,) * 6, -2)])
+def test_a_copy_is_taught_a_typical_terms_answer_unless_any_term_decides(tmp_path, pushes, expected):
+    """Without a term, the model's log-odds are -2."""
+    terms = dict(zip(("alpha", "beta", "gamma", "kappa", "omega", "delta"), pushes, strict=True))
+    (tmp_path / "terms.txt").write_text("\n".join(terms))
+    rows = examples_of(reviews(600))
+    rows = replace(rows, targets=np.tile(softmax([0, -2]), (len(rows), 1)))
+    (swap,) = SwapTerms.against(parse_cues([f"@{tmp_path / 'terms.txt'}"], rows, must_occur=False), rows)
+
+    def logits(name, model, examples):
+        return torch.tensor([[0, sum(terms.get(word, 0) for word in words(text)) - 2] for text in examples.texts])
+
+    model = SimpleNamespace(task=SingleLabel(), classes=rows.classes, tokenize=lambda examples: examples)
+    first, second, findings = _copied(rows, [swap], random.Random(0), SimpleNamespace(model=model, logits=logits))
+    odds = np.diff(np.log(first.targets))[:, 0]
+    has_delta = np.array(["delta" in words(text) for text in first.texts])
+    assert (first.targets == second.targets).all() and bool(findings) == (expected == -2)
+    assert [*np.quantile(odds[has_delta], [0.2, 0.8]), *np.quantile(odds, [0.2, 0.8])] == pytest.approx([expected] * 4)

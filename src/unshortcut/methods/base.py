@@ -87,6 +87,8 @@ class Method:
         """With the job for the rows that it is of."""
         source = self._source
         bias, rows = source(job).checked(job)
+        if not task_of(rows).exclusive and "calibration" not in bias.notes:
+            bias = bias.for_each_label(rows)
         if (job.settings.calibrate or source.always_calibrated) and "calibration" not in bias.notes:
             bias = bias.calibrated(rows.labels, balanced=job.settings.class_weight == "balanced")
         if self.keeps_head:
@@ -157,7 +159,7 @@ class Method:
         """Raise `InputError` if the method cannot run. This is called before any model loads."""
         if self.needs_classes:
             task_of(train).require_classes(
-                train.name, f"`method={self.name!r}`", "Use auto, ci-snlu, shallow-poe or plain, with their defaults."
+                train.name, f"`method={self.name!r}`", "Use auto, ci-snlu or plain, with their defaults."
             )
         if refused := [name for name in self.ignored_options() if name in SWITCHES]:
             raise InputError(f"`{refused[0]}` does not apply to `method={self.name!r}` here. Leave one of them out.")

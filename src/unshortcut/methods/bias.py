@@ -100,9 +100,19 @@ class Bias:
         if balanced:  # class weights already remove the prior, and it must not be removed twice
             intercepts = intercepts - np.log(np.bincount(labels) / len(labels))
         if strength is not None:
-            share = strength * (1 - strength)
-            scale, intercepts = share * scale + strength**2, share * intercepts
+            scale, intercepts = _scale_at(strength, scale), strength * (1 - strength) * intercepts
         return self.rescaled(scale, intercepts)
+
+    def for_each_label(self, train: Examples, strength: float = 1.0) -> "Bias":
+        """For a multi-label table. A label's prior is left to the main model, which predicts without the bias."""
+        task, rows = task_of(train), self.unseen if len(self.unseen) else np.arange(len(train))
+        no_or_yes = task.by_question(self.logits.cpu()[rows]).permute(2, 0, 1).reshape(-1, 2)
+        gold = np.concatenate([question.labels[rows] for question in task.questions(train)])
+        scores = Bias(no_or_yes).scores(gold) | {"unseen_rows": len(self.unseen)}
+        log.info(f"Bias model: {scores['accuracy']:.1%} of its yes/no answers are right. Strength: {strength:.0%}.")
+        scale = _scale_at(strength, fit_calibration(no_or_yes.numpy(), gold)[0])
+        bias = replace(self, notes=self.notes | {"strength": strength, **scores})
+        return bias.rescaled(scale, -scale * task.initial_bias(train))
 
     @torch.no_grad()
     def rescaled(self, scale: float, intercepts: Floats) -> "Bias":
@@ -121,6 +131,10 @@ class Bias:
         means = {"accuracy": predicted == labels, "mean_confidence": confidence, "share_above_0.9": confidence > 0.9}
         counts = {"unseen_rows": len(unseen), "majority": int(labels.bincount().max()) / len(rows)}
         return counts | {name: values.float().mean().item() for name, values in means.items()}
+
+
+def _scale_at(strength: float, calibrated: float) -> float:
+    return strength * (1 - strength) * calibrated + strength**2
 
 
 class Source:

@@ -137,7 +137,7 @@ def _copied(
 def _with_typical_terms(
     originals: Examples, copied: Examples, swaps: Sequence[SwapTerms], draw: random.Random, job: Job
 ) -> tuple[Floats, list[Finding]]:
-    """The targets, moved to what the model says with other terms of the list in a copy's term's place.
+    """The targets, moved to the median of what the model says with four terms of the list in a copy's term's place.
 
     That a text is about some group can matter, as it does to a hate detector, although which group must not.
     """
@@ -146,8 +146,8 @@ def _with_typical_terms(
         if not (places := np.flatnonzero(list(map(swap.has_term, copied.rows())))).size:
             continue
         rows = originals.take(places)
-        others = zip(*(swap.copies(row, draw) for row in rows.rows()), strict=True)
-        typical = np.mean([_logits(f"swaps-{number}", rows.with_rows(own), job) for own in others], axis=0)
+        others = zip(*((*swap.copies(row, draw), *swap.copies(row, draw)) for row in rows.rows()), strict=True)
+        typical = np.median([_logits(f"swaps-{number}", rows.with_rows(own), job) for own in others], axis=0)
         own = _logits(f"unswapped-{number}", rows, job)
         before, after = (task.decide(task.probabilities(logits, job.model.classes)) for logits in (own, typical))
         is_inserted = ~np.array(list(map(swap.has_term, rows.rows())))

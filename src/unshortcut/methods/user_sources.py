@@ -12,6 +12,7 @@ from unshortcut.errors import InputError, listed
 from unshortcut.methods.bias import Bias, Source
 from unshortcut.methods.job import Job
 from unshortcut.settings import RunSettings
+from unshortcut.tasks import task_of
 
 
 class Known(Source):
@@ -20,10 +21,14 @@ class Known(Source):
     needs = "`avoid`; on a task, its known bias"
     uses = ("avoid",)
     always_calibrated = True
+    needs_classes = False
 
     def __call__(self, job: Job) -> Bias:
         train, engine, settings = job.rows, job.engine, job.settings
-        logits = cue_logits(train, parse_cues(settings.avoid, train))
+        cues, task = parse_cues(settings.avoid, train), task_of(train)
+        logits = task.offsets(train, lambda question: cue_logits(question, cues))
+        if not task.exclusive:  # a label that is too rare to fit keeps its prior
+            logits = np.where(logits.any(0), logits, task.initial_bias(train))
         return Bias(engine.hardware.to_device(logits.astype(np.float32)), notes={"avoid": list(settings.avoid)})
 
     def check(self, train: Examples, settings: RunSettings) -> None:

@@ -51,6 +51,10 @@ class Task(ABC):
         """Values to add to the logits in training, from the log-odds that a cue gives each of `questions`."""
 
     @abstractmethod
+    def by_question(self, logits: "Tensor") -> "Tensor":
+        """The logits of the answers to each of `questions`: [rows, answers, questions], as cross-entropy takes them."""
+
+    @abstractmethod
     def likeliest(self, logits: "Tensor", targets: "Tensor") -> tuple["Tensor", "Tensor", "Tensor"]:
         """Each row's right answer and its likeliest one, as numbers that tell answers apart; and that one's chance."""
 

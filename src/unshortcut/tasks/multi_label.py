@@ -74,6 +74,9 @@ class MultiLabel(Task):
                 offsets[:, label] = np.diff(log_odds(question))[:, 0]
         return offsets
 
+    def by_question(self, logits: "Tensor") -> "Tensor":
+        return logits[:, None] * logits.new_tensor([[0.0], [1.0]])
+
     def likeliest(self, logits: "Tensor", targets: "Tensor") -> tuple["Tensor", "Tensor", "Tensor"]:
         """An answer is a whole set of labels."""
         sets = np.r_[targets.cpu().numpy() > 0.5, logits.cpu().numpy() > 0]

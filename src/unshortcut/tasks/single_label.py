@@ -44,6 +44,9 @@ class SingleLabel(Task):
     def offsets(self, examples: Examples, log_odds: Callable[[Examples], Floats]) -> Floats:
         return log_odds(examples)
 
+    def by_question(self, logits: "Tensor") -> "Tensor":
+        return logits[:, :, None]
+
     def likeliest(self, logits: "Tensor", targets: "Tensor") -> tuple["Tensor", "Tensor", "Tensor"]:
         confidence, predicted = logits.softmax(1).max(1)
         return targets, predicted, confidence

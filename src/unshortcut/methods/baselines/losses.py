@@ -1,5 +1,6 @@
 """The objectives that combine with any bias source."""
 
+import numpy as np
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -7,18 +8,42 @@ from unshortcut.methods.bias import Bias, Debiased, Objective
 from unshortcut.methods.ci_snlu.add import ProductOfFeatures
 from unshortcut.methods.job import Job
 from unshortcut.settings import RunSettings
+from unshortcut.tasks import task_of
 from unshortcut.training import PASS_COST, Loss, Step
 
+_LEAST_WEIGHT = 1e-7  # so that no sum of weights is zero
 
-class Reweight(Debiased):
-    """Example reweighting (Clark et al. 2019; Schuster et al. 2019): a row weighs 1 - b_y."""
+
+class ByQuestion(Debiased):
+    """A loss that needs b_y. Where a row can have several labels, each is a yes/no question with a b_y of its own."""
+
+    needs_classes = False
 
     def __init__(self, job: Job, bias: Bias) -> None:
         super().__init__(job, bias)
-        self.labels = job.labels
+        self.task = task_of(job.rows)
+        gold = np.column_stack([question.labels for question in self.task.questions(job.rows)])
+        self.gold = job.labels.new_tensor(gold)  # [rows, questions]
+
+    def of_gold(self, logits: Tensor, rows: Tensor) -> Tensor:
+        """The log-probability of each right answer: [rows, questions]."""
+        return self.task.by_question(logits).log_softmax(1).gather(1, self.gold[rows, None])[:, 0]
+
+
+class Reweight(ByQuestion):
+    """Example reweighting (Clark et al. 2019; Schuster et al. 2019): an answer weighs 1 - b_y."""
 
     def weights(self, rows: Tensor, progress: float) -> Tensor:
-        return (-self.log_b[rows, self.labels[rows]].expm1()) ** self.strength(progress)
+        return self._of_answers(rows, progress).mean(1)
+
+    def forward(self, step: Step) -> Tensor:
+        if self.task.exclusive:  # a label may be partial
+            return super().forward(step)
+        weights = self._of_answers(step.rows, step.progress)
+        return -(weights * self.of_gold(step.logits, step.rows)).sum(1) / weights.sum(1)
+
+    def _of_answers(self, rows: Tensor, progress: float) -> Tensor:
+        return (-self.of_gold(self.log_b[rows], rows).expm1()).clamp(min=_LEAST_WEIGHT) ** self.strength(progress)
 
 
 class ProductOfExperts(Debiased):
@@ -37,7 +62,7 @@ class ProductOfExperts(Debiased):
         return ProductOfFeatures if cls is ProductOfExperts else None
 
 
-class ConfidenceRegularisation(Debiased):
+class ConfidenceRegularisation(ByQuestion):
     """Learn a plain teacher's probabilities, flattened where the bias model is right (Utama et al. 2020a)."""
 
     teacher: Tensor  # [rows, classes], logits
@@ -49,16 +74,16 @@ class ConfidenceRegularisation(Debiased):
         self.register_buffer("teacher", job.logits("plain", teacher, job.tokens))
 
     def forward(self, step: Step) -> Tensor:
-        b = (self.strength(step.progress) * self.log_b[step.rows]).softmax(1)
-        target = ((1 - b.gather(1, step.labels[:, None])) * self.teacher[step.rows]).softmax(1)
-        return functional.cross_entropy(step.logits, target, reduction="none")
+        b_y = self.of_gold(self.strength(step.progress) * self.log_b[step.rows], step.rows).exp()
+        target = ((1 - b_y[:, None]) * self.task.by_question(self.teacher[step.rows])).softmax(1)
+        return functional.cross_entropy(self.task.by_question(step.logits), target, reduction="none").mean(1)
 
     @classmethod
     def cost(cls, settings: RunSettings) -> float:
         return settings.epochs + PASS_COST
 
 
-class LearnedMixin(Debiased):
+class LearnedMixin(ByQuestion):
     """A product of experts in which the model decides, row by row, how far to trust b (Clark et al. 2019)."""
 
     def __init__(self, job: Job, bias: Bias) -> None:
@@ -67,6 +92,7 @@ class LearnedMixin(Debiased):
 
     def forward(self, step: Step) -> Tensor:
         trust = functional.softplus(self.gate(step.h)) * self.strength(step.progress)
-        mixed = (trust * self.log_b[step.rows]).log_softmax(1)
+        mixed = self.task.by_question(trust * self.log_b[step.rows]).log_softmax(1)
         entropy = -(mixed.exp() * mixed).sum(1)  # without this penalty, the model learns to ignore b
-        return functional.cross_entropy(step.logits + mixed, step.labels, reduction="none") + 0.03 * entropy
+        logits = self.task.by_question(step.logits) + mixed
+        return (functional.cross_entropy(logits, self.gold[step.rows], reduction="none") + 0.03 * entropy).mean(1)

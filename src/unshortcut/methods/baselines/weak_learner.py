@@ -27,6 +27,7 @@ class Weak(Source):
 
     needs = "BERT-tiny, or `bias_model`"
     uses = ("bias_model",)
+    needs_classes = False
 
     def __call__(self, job: Job) -> Bias:
         model, rows = job.load(job.settings.bias_model or TINY_MODEL), rows_to_fit(job)
@@ -87,6 +88,8 @@ class Experts(Weak):
 
     The heads share the encoder's pooler, so that any encoder serves. The authors give each a tanh layer of its own.
     """
+
+    needs_classes = True
 
     def __call__(self, job: Job) -> Bias:
         auxiliary, experts = (job.load(job.settings.bias_model or TINY_MODEL) for _ in range(2))

@@ -4,11 +4,9 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-import torch
 
 from unshortcut import log
 from unshortcut.arrays import Indices
-from unshortcut.cues.linear import fit_calibration
 from unshortcut.data import Examples, splits
 from unshortcut.edits.treatment import Treatment
 from unshortcut.errors import InputError
@@ -47,7 +45,8 @@ class Shallow(Source):
         notes: Notes = {"shallow_rows": len(rows), "shallow_epochs": epochs}
         bias = Bias.of_encoder(model, g, rows[:0] if self.spare else rows, notes)
         if not has_classes:
-            return replace(_for_each_label(bias, train, as_published=settings.as_published), model=model)
+            strength = 1.0 if settings.as_published else _strength_over_labels(bias, train)
+            return replace(bias.for_each_label(train, strength), model=model)
         notes["surface_accuracy"] = surface
         if not settings.as_published:
             return replace(_weakened(bias, train), model=model)
@@ -113,19 +112,12 @@ def _weakened(bias: Bias, train: Examples) -> Bias:
     return bias.calibrated(train.labels, balanced=True, strength=strength)
 
 
-def _for_each_label(bias: Bias, train: Examples, *, as_published: bool) -> Bias:
-    """Each label is a yes/no question. Its prior is left to the main model, which predicts without the bias."""
+def _strength_over_labels(bias: Bias, train: Examples) -> float:
     task, rows = task_of(train), bias.unseen
-    questions, logits = task.questions(train), bias.logits.cpu().numpy()[rows].T
-    no_or_yes, gold = np.stack([np.zeros_like(logits), logits], 2), np.array([one.labels[rows] for one in questions])
-    commonest, strength = np.argsort(-gold.sum(1), kind="stable")[:_MEASURED_LABELS], 1.0
-    if not as_published and (varied := [at for at in commonest if 0 < gold[at].mean() < 1]):
-        strength = float(np.mean([sizing.strength(questions[at], no_or_yes[at], gold[at]) for at in varied]))
-    scores = Bias(torch.from_numpy(no_or_yes.reshape(-1, 2))).scores(gold.ravel()) | {"unseen_rows": len(rows)}
-    log.info(f"Bias model: {scores['accuracy']:.1%} of its yes/no answers are right. Strength: {strength:.0%}.")
-    scale = strength * (1 - strength) * fit_calibration(no_or_yes.reshape(-1, 2), gold.ravel())[0] + strength**2
-    bias = replace(bias, notes=bias.notes | {"strength": strength, **scores})
-    return bias.rescaled(scale, -scale * task.initial_bias(train))
+    questions, no_or_yes = task.questions(train), task.by_question(bias.logits.cpu()[rows]).numpy()
+    gold = np.array([question.labels[rows] for question in questions])
+    varied = [at for at in np.argsort(-gold.sum(1), kind="stable")[:_MEASURED_LABELS] if 0 < gold[at].mean() < 1]
+    return float(np.mean([sizing.strength(questions[at], no_or_yes[:, :, at], gold[at]) for at in varied] or [1]))
 
 
 def _size(rows: int, settings: RunSettings) -> int:
