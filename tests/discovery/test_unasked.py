@@ -9,7 +9,7 @@ import pytest
 import unshortcut
 from tests.helpers import examples_of, reviews
 from unshortcut import InputError
-from unshortcut.cues.kinds import Phrase
+from unshortcut.cues.kinds import Length, Phrase
 from unshortcut.discovery.assessors import Assessors, Suspect
 from unshortcut.discovery.assessors.independence import INDEPENDENT
 from unshortcut.discovery.assessors.meaning import _by_direction
@@ -78,7 +78,7 @@ def test_a_length_is_offset_unasked_unless_it_is_the_only_signal_or_kept():
     treated = unshortcut.treat(table := lengthened(says_more=True)).to_pandas()
     odds = np.diff(np.stack(treated["logit_offsets"]))[:, 0]
     assert odds[treated["text"].str.len() > 130].mean() == pytest.approx(np.log(0.85 / 0.15), abs=0.3)
-    assert not make_plan(rows := examples_of(table), PlanOptions.read([], ["length"], rows)).offsets
+    assert not make_plan(examples_of(table), PlanOptions(keep=[Length()])).offsets
     alone = make_plan(examples_of(lengthened(says_more=False)), PlanOptions())
     assert not alone.offsets and "only_signal" in [finding.kind for finding in alone.findings]
 

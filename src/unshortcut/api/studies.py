@@ -8,7 +8,7 @@ from unshortcut.api.settings import PathLike, given_settings, output_folder, wit
 from unshortcut.data import Examples, TableLike
 from unshortcut.errors import InputError, quoted, suggestion
 from unshortcut.report.results import StudyTables
-from unshortcut.runs.inputs import extra_columns, read_inputs, read_labelled
+from unshortcut.runs.inputs import read_inputs, read_training_table
 from unshortcut.settings import RunSettings
 from unshortcut.studies.paper import tasks
 from unshortcut.tasks import task_of
@@ -80,8 +80,7 @@ def compare(
             tables = downloads.read_task(paper_task, data_dir, options)
             benchmarks = {paper_task: experiments.task_benchmark(paper_task, tables, options)}
         elif source:
-            parsed = read_labelled(table, options, "the training table", extra=[source, *extra_columns(options)])
-            _require_classes(parsed.examples)
+            _require_classes((parsed := read_training_table(table, options, source)).examples)
             benchmarks = dict(sources.without_each_source(parsed, source, options))
         else:
             _require_classes((inputs := read_inputs(table, dev, challenge, options)).train)

@@ -58,18 +58,21 @@ def read_inputs(
     settings: RunSettings,
     answers: TableLike | None = None,
 ) -> Inputs:
-    extra = extra_columns(settings)
-    train = read_labelled(table, settings, "the training table", extra=extra)
-    checks.check_targets(examples := train.examples)
-    if settings.class_weight != "none":
-        task_of(examples).require_classes(
-            examples.name, "`class_weight`", "Leave it out: each label gets its own threshold."
-        )
+    examples = (train := read_training_table(table, settings)).examples
     if dev is not None and settings.dev_share != RunConfig.dev_share:
         log.warning("`dev_share` has no effect with `dev`.")
     like = task_of(examples).expected(examples.columns, examples.classes, strict=False)
     others = read_scored(dev, challenge, like, settings)
     return assemble_with_answers(train, others, read_answers(answers, like, settings), settings)
+
+
+def read_training_table(table: TableLike, settings: RunSettings, *more_columns: str) -> ParsedTable:
+    train = read_labelled(table, settings, "the training table", extra=[*more_columns, *extra_columns(settings)])
+    checks.check_targets(examples := train.examples)
+    if settings.class_weight != "none":
+        fix = "Leave it out: each label gets its own threshold."
+        task_of(examples).require_classes(examples.name, "`class_weight`", fix)
+    return train
 
 
 def read_scored(dev: TableLike, challenge: TableLike, like: Expected, settings: RunSettings) -> dict[str, ParsedTable]:
