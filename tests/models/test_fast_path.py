@@ -80,6 +80,13 @@ def test_prepacked_weights_give_the_stock_logits(encoders, activation):
     theirs = classifier.model(**classifier.tokenizer(*texts, padding=True, return_tensors="pt")).logits
     assert tokens.lengths.sum() > CPU.pass_tokens / 4
     torch.testing.assert_close(classifier.logits(tokens), theirs, atol=1e-5, rtol=1e-4)
+    classifier.architecture.layers[0].ffn_out.weight.data *= 3  # as training may
+    moved = classifier.model(**classifier.tokenizer(*texts, padding=True, return_tensors="pt")).logits
+    assert not torch.allclose(moved, theirs, atol=1e-4)
+    torch.testing.assert_close(classifier.logits(tokens), moved, atol=1e-5, rtol=1e-4)
+    for rows in (np.arange(2), np.arange(len(tokens))):
+        found = classifier.only_to_score().logits(tokens.take(rows))
+        torch.testing.assert_close(found, moved[rows], atol=1e-5, rtol=1e-4)
 
 
 @given(st.lists(st.integers(1, 300), min_size=1, max_size=40), st.integers(0, 200))

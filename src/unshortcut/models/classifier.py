@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import Any, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -47,6 +47,8 @@ class Classifier(nn.Module):
         self.packing: Packing | None = None
         self.adapters: Adapters | None = None
         self.had_one_logit = False  # it is trained with two, and saved with one again
+        self._is_fixed = False
+        self._kept: Architecture | None = None
         if self.is_tuned:
             self._choose_fast_path(trial)
 
@@ -92,10 +94,8 @@ class Classifier(nn.Module):
     @torch.no_grad()
     def logits(self, tokens: Tokens, title: str | None = None, precision: str | None = None) -> Tensor:
         logits = torch.zeros(len(tokens), len(self.classes), device=self.hardware.device)
-        precision, prepacked = precision or self.hardware.scoring_precision, None
-        is_large = tokens.lengths.sum() > self.hardware.pass_tokens / 4
-        if self.architecture and precision == "fp32" and is_large and not self.adapters:
-            prepacked = for_inference(self.architecture)
+        precision = precision or self.hardware.scoring_precision
+        prepacked = self._prepacked(tokens) if precision == "fp32" else None
         for rows in self.batches(tokens, title):
             if prepacked:
                 found = self.head(encode(prepacked, tokens, rows, self.hardware, training=False))
@@ -106,6 +106,19 @@ class Classifier(nn.Module):
                     found = self.stock.logits(tokens, rows).float()
             logits[self.hardware.to_device(rows)] = found
         return self.hardware.all_reduce(logits)
+
+    def only_to_score(self) -> Self:
+        """Its weights will not change again, so they are laid out for inference only once."""
+        self._is_fixed = True
+        return self
+
+    def _prepacked(self, tokens: Tokens) -> Architecture | None:
+        if not self.architecture or self.adapters:
+            return None
+        if self._is_fixed:
+            self._kept = self._kept or for_inference(self.architecture)
+            return self._kept
+        return for_inference(self.architecture) if tokens.lengths.sum() > self.hardware.pass_tokens / 4 else None
 
     def tokenize(self, examples: Examples) -> Tokens:
         known = _tokenized.setdefault(examples, {})

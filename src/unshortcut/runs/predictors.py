@@ -82,8 +82,10 @@ class GivenModel:
         hardware = Hardware.choose(self.hardware)
         if not self.stored:
             model, tokenizer = cast(tuple[object, None], self.in_memory)
-            return ModelPredictor(loading.adopt(self.name, model, tokenizer, hardware, self._activation()))
-        model = loading.load_trained(self.stored.name, hardware)
+            return ModelPredictor(
+                loading.adopt(self.name, model, tokenizer, hardware, self._activation()).only_to_score()
+            )
+        model = loading.load_trained(self.stored.name, hardware).only_to_score()
         if not (self.with_bias and self.record):
             return ModelPredictor(model)
         bias_model = loading.load_trained(str(Path(self.stored.name).with_name("bias_model")), hardware)
