@@ -6,12 +6,12 @@ from hypothesis import strategies as st
 
 from tests.helpers import NO_DROPOUT, examples_of, pairs
 from unshortcut.config import TINY_MODEL
-from unshortcut.models import packed
+from unshortcut.models import packed, prepacked
 from unshortcut.models.bins import pack, split_by_length
 from unshortcut.models.dropout import dropout
 from unshortcut.models.hardware import Hardware
 from unshortcut.models.loading import load_encoder
-from unshortcut.models.onednn import for_inference
+from unshortcut.models.prepacked import for_inference
 from unshortcut.models.tokens import tokenize
 
 CPU = Hardware(torch.device("cpu"))
@@ -72,11 +72,13 @@ def test_a_fast_path_that_is_wrong_only_in_half_precision_is_not_taken(encoders,
 
 
 @pytest.mark.parametrize("activation", ["gelu", "gelu_new"])
-def test_prepacked_weights_give_the_stock_logits(encoders, activation):
+@pytest.mark.parametrize("is_intel", [False, True])
+def test_prepacked_weights_give_the_stock_logits(encoders, monkeypatch, activation, is_intel):
+    monkeypatch.setattr(prepacked, "_is_intel", lambda: is_intel)
     classifier, tokens, texts = loaded(encoders(hidden_size=384, hidden_act=activation, initializer_range=0.03))
     with torch.no_grad():
         if not for_inference(classifier.architecture):
-            pytest.skip("needs oneDNN on x86")
+            pytest.skip("needs oneDNN and MKL on x86")
     theirs = classifier.model(**classifier.tokenizer(*texts, padding=True, return_tensors="pt")).logits
     assert tokens.lengths.sum() > CPU.pass_tokens / 4
     torch.testing.assert_close(classifier.logits(tokens), theirs, atol=1e-5, rtol=1e-4)
@@ -87,6 +89,19 @@ def test_prepacked_weights_give_the_stock_logits(encoders, activation):
     for rows in (np.arange(2), np.arange(len(tokens))):
         found = classifier.only_to_score().logits(tokens.take(rows))
         torch.testing.assert_close(found, moved[rows], atol=1e-5, rtol=1e-4)
+
+
+@pytest.mark.skipif(not torch.backends.mkl.is_available(), reason="needs MKL")
+@pytest.mark.parametrize("threads", [1, 3])
+@torch.no_grad()
+def test_one_layout_serves_any_number_of_tokens_and_threads(threads):
+    product, before = prepacked._with_mkl(linear := torch.nn.Linear(384, 400), False), torch.get_num_threads()
+    torch.set_num_threads(threads)
+    try:
+        for x in (torch.randn(size, 384) for size in (1, 2, 17, 255, 2048, 5001)):
+            torch.testing.assert_close(product(x), linear(x), atol=1e-5, rtol=1e-4)
+    finally:
+        torch.set_num_threads(before)
 
 
 @given(st.lists(st.integers(1, 300), min_size=1, max_size=40), st.integers(0, 200))

@@ -21,8 +21,8 @@ from unshortcut.models import dropout
 from unshortcut.models.block_mask import PACKINGS, Layout, Packing
 from unshortcut.models.hardware import Hardware
 from unshortcut.models.lora import Adapters
-from unshortcut.models.onednn import for_inference
 from unshortcut.models.packed import Architecture, architecture_of, encode
+from unshortcut.models.prepacked import for_inference
 from unshortcut.models.stock import StockForward
 from unshortcut.models.tokens import Tokens, tokenize
 from unshortcut.tasks import Task, task_of_model

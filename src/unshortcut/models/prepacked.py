@@ -1,0 +1,60 @@
+"""Inference in fp32 on x86 CPUs on weights that are laid out once for the matrix products."""
+
+import platform
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from unshortcut.models.packed import Architecture, Function, Layer
+
+_NARROWEST = 384  # a narrower model gains nothing
+_USUAL_TOKENS = 2048
+
+
+def for_inference(architecture: Architecture) -> Architecture | None:
+    """A copy that holds the weights as they are now. None where it would not be faster, or torch lacks the kernels."""
+    table = architecture.embeddings.word_embeddings.weight
+    if not table.is_cpu or table.shape[1] < _NARROWEST or platform.machine().lower() not in ("x86_64", "amd64"):
+        return None
+    try:
+        layers = [_prepacked(layer, _with_mkl if _is_intel() else _with_onednn) for layer in architecture.layers]
+        trial = torch.linspace(-3, 3, table.shape[1] * 7).view(7, -1)
+        ours, stock = (own.activation(own.ffn_in(trial)) for own in (layers[0], architecture.layers[0]))
+    except (AttributeError, RuntimeError):
+        return None
+    return replace(architecture, layers=layers) if (ours - stock).norm() <= 1e-4 * stock.norm() else None
+
+
+def _is_intel() -> bool:
+    """MKL is about a tenth faster than oneDNN on Intel's CPUs, and much slower on others."""
+    about = getattr(torch.cpu, "get_capabilities", dict)()
+    return torch.backends.mkl.is_available() and "Intel" in about.get("cpu_name", "")  # type: ignore[no-untyped-call]
+
+
+def _prepacked(layer: Layer, product: Callable[[Any, bool], Function]) -> Layer:
+    trial = torch.linspace(-3, 3, 13)
+    is_gelu = torch.equal(layer.activation(trial), functional.gelu(trial))  # then the product applies it, in place
+    linear = {name: part for name, part in vars(layer).items() if isinstance(part, nn.Linear)}
+    parts: Any = {name: product(part, is_gelu and name == "ffn_in") for name, part in linear.items()}
+    return replace(layer, **parts, activation=(lambda x: x) if is_gelu else layer.activation)
+
+
+def _with_onednn(linear: Any, then_gelu: bool) -> Function:
+    kernels, (then, approximation) = torch.ops.mkldnn, ("gelu", "none") if then_gelu else ("none", "")
+    weight = kernels._reorder_linear_weight(linear.weight, _USUAL_TOKENS)
+    return lambda x: kernels._linear_pointwise(x, weight, linear.bias, then, [], approximation)
+
+
+def _with_mkl(linear: Any, then_gelu: bool) -> Function:
+    """A weight's layout serves any number of tokens, and torch uses it only if it is told that number."""
+    weight = torch.ops.mkl._mkl_reorder_linear_weight(linear.weight, _USUAL_TOKENS)
+
+    def product(x: Tensor) -> Tensor:
+        found: Tensor = torch.ops.mkl._mkl_linear(x, weight, linear.weight, linear.bias, x[..., 0].numel())
+        return torch.ops.aten.gelu_(found) if then_gelu else found
+
+    return product
