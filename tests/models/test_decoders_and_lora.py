@@ -134,3 +134,21 @@ def test_a_decoder_is_repaired_with_lora(tmp_path, encoders):
     assert after < before / 2
     configs = [json.loads((run.path / "model" / "config.json").read_text()) for run in (old, new)]
     assert configs[0] == configs[1]
+
+
+@pytest.mark.parametrize(("kind", "config"), [("llama", LLAMA), ("bert", {})])
+def test_adapters_give_the_gradients_of_pefts_own_forward(encoders, kind, config):
+    model = loading.load_encoder(encoders(kind, **config), "ab", CPU, 0)
+    model.add_adapters(4)
+    trained = [weight for weight in model.parameters() if weight.requires_grad]
+    for weight in trained:
+        torch.nn.init.normal_(weight, std=0.1)
+
+    def gradients():
+        h = model(tokens.tokenize(model.tokenizer, TEXTS, None), np.arange(5))
+        return torch.autograd.grad(model.head(h).square().sum(), trained)
+
+    ours = gradients()
+    for layer in (layer for layer in model.modules() if hasattr(layer, "lora_A")):
+        del layer.forward
+    torch.testing.assert_close(ours, gradients(), atol=1e-5, rtol=1e-4)

@@ -27,6 +27,8 @@ class Adapters:
         transposed = any(isinstance(layer, Conv1D) for layer in layers.values())
         config = LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=list(layers), fan_in_fan_out=transposed)
         self._body, self._tuner = body, LoraModel(body, config, "default")
+        for adapted in map(body.get_submodule, layers):
+            vars(adapted)["forward"] = partial(_with_adapter, adapted)
         for name, weight in body.named_parameters():
             weight.requires_grad_(weight.requires_grad or "pooler" in name)
         self.trained = {name for name, weight in model.named_parameters() if weight.requires_grad}
@@ -42,6 +44,14 @@ class Adapters:
             del layer.forward
         self._tuner.merge_and_unload()
         self._body.requires_grad_()
+
+
+def _with_adapter(layer: Any, x: Tensor) -> Tensor:
+    """As peft's forward, but the adapter's product is scaled while it is narrow, and added as it is written."""
+    flat = x.flatten(0, -2)
+    y: Tensor = layer.base_layer(flat)
+    narrow = layer.lora_A["default"](flat) * layer.scaling["default"]
+    return y.addmm_(narrow.to(y.dtype), layer.lora_B["default"].weight.T.to(y.dtype)).unflatten(0, x.shape[:-1])
 
 
 def _fits(layer: nn.Linear | Conv1D, half: torch.dtype) -> bool:
