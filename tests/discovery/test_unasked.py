@@ -13,6 +13,7 @@ from unshortcut.cues.kinds import Length, Phrase
 from unshortcut.discovery.assessors import Assessors, Suspect
 from unshortcut.discovery.assessors.independence import INDEPENDENT
 from unshortcut.discovery.assessors.meaning import _by_direction
+from unshortcut.discovery.assessors.sources import _chance_of_failing
 from unshortcut.discovery.audit import Audit
 from unshortcut.discovery.planner import PlanOptions, make_plan
 from unshortcut.discovery.survey import Survey
@@ -120,6 +121,15 @@ def test_a_real_encoder_suspects_a_planted_word_more_than_meaningful_ones(public
 
 def test_an_audit_without_the_encoder_says_what_it_lacks(tmp_path):
     assert unshortcut.audit(soup("frankly"), word_model=str(tmp_path))["lacks"] == ["what words mean"]
+
+
+def test_a_few_rows_of_another_source_are_weak_evidence():
+    def chance(both, having):
+        return _chance_of_failing(np.array([89, both]), np.array([98, having]), np.array([0.5, 0.5]), 0)
+
+    holds = 1 / (1 + (89.5 / 9.5) ** -0.5)
+    assert chance(0, 0) == 0.5 and chance(1, 1) == pytest.approx(0.5 / (0.5 + holds))
+    assert chance(45, 50) < 0.01 and chance(25, 50) > 0.99
 
 
 def test_sources_show_the_cue_that_holds_in_one():

@@ -4,12 +4,14 @@ from functools import cached_property
 
 import numpy as np
 from scipy import stats
+from scipy.special import expit, logit
 
-from unshortcut.arrays import Indices
+from unshortcut.arrays import Floats, Indices
 from unshortcut.discovery.assessors.base import Assessor, Evidence, Suspect
 from unshortcut.discovery.sources import rows_by_source
 
-_FAILS, _ABSENT = 0.7, 0.4  # a product's own words occur in one source too, and are its meaning
+_MOST = 0.7  # suspicion. A product's own words occur in one source too, and are its meaning
+_TELLS_SOURCES = Evidence("only tells the sources apart", _MOST)
 _FEWEST_ROWS = 10
 _SIGNIFICANCE = 0.05
 
@@ -24,15 +26,24 @@ class Sources(Assessor):
             return None
         has_label = self.examples.has_label(self.label_of(suspect.rows))
         has_cue = np.isin(np.arange(len(self.examples)), suspect.rows)
-        tested = [rows for rows in self._sources if min(has_cue[rows].sum(), (~has_cue[rows]).sum()) >= _FEWEST_ROWS]
-        holding = 0
-        for rows in tested:
-            both, having = (has_label & has_cue)[rows].sum(), has_cue[rows].sum()
-            holding += stats.hypergeom.sf(both - 1, len(rows), has_label[rows].sum(), having) < _SIGNIFICANCE
-        if not holding:
-            return Evidence("only tells the sources apart", _FAILS)
-        if len(tested) == 1:
-            return Evidence("varies in one source only", _ABSENT)
-        if holding == 1:
-            return Evidence("holds in one source only", _FAILS)
-        return Evidence(f"holds in {holding} of {len(tested)} sources", _FAILS * (1 - holding / len(tested)) / 2, False)
+        flags = np.array([has_label & has_cue, has_cue, has_label, np.ones_like(has_cue)])
+        both, having, labelled, sizes = np.column_stack([flags[:, rows].sum(1) for rows in self._sources])
+        if not (tested := np.minimum(having, sizes - having) >= _FEWEST_ROWS).any():
+            is_whole_source = (having >= _FEWEST_ROWS).any()
+            return _TELLS_SOURCES if is_whole_source else None
+        p_values = np.where(tested, stats.hypergeom.sf(both - 1, sizes, labelled, having), 1)
+        if not (holding := (p_values < _SIGNIFICANCE).sum()):
+            return _TELLS_SOURCES
+        fails = _chance_of_failing(both, having, (labelled + 0.5) / (sizes + 1), int(p_values.argmin()))
+        if holding > 1:
+            return Evidence(f"holds in {holding} of {tested.sum()} sources", _MOST * fails / 2, False)
+        if fails < 0.5:
+            return Evidence("points the same way in other sources", _MOST * fails, False)
+        return Evidence(f"{'holds' if tested.sum() > 1 else 'varies'} in one source only", _MOST * fails)
+
+
+def _chance_of_failing(both: Indices, having: Indices, rates: Floats, own: int) -> float:
+    """That outside its own source a cue says nothing, and does not keep half of its log-odds. With no rows, a half."""
+    effect = logit((both[own] + rates[own]) / (having[own] + 1)) - logit(rates[own])
+    fails, holds = (stats.binom.logpmf(both, having, p) for p in (rates, expit(logit(rates) + effect / 2)))
+    return float(expit(np.delete(fails - holds, own).sum()))
