@@ -114,7 +114,7 @@ def test_the_frames_show_that_a_public_sentiment_model_is_swayed_by_listed_terms
     sample = Sample(predictor, examples_of(reviews(20)), 20, 0)
     for spec in frames():
         test = testing.Test(SwapInFrames(TermList(spec), sample.examples, None), sample, sample.answers, 100)
-        test.look_again(100, comparisons=100)
+        test.compare(100, comparisons=100, may_repeat=True)
         assert test.record("listed terms", comparisons=100)["stands_out"]
 
 

@@ -29,8 +29,8 @@ _FINDINGS: dict[FindingKind, str] = {
     "Dev may fall, since it has those cues too.",
     "only_signal": "It leaves {cues}, although they look like artefacts: "
     "the other words explain only {share} of the label.",
-    "averaged": "It moves the weights {share} of the way back to the pretrained ones, and fits the head again.",
-    "not_averaged": "It keeps the fine-tuned weights: moving them towards the pretrained ones costs too much on dev.",
+    "averaged": "It moves the weights {share} of the way back to those that it started from.",
+    "not_averaged": "It keeps the fine-tuned weights: moving them back costs too much on dev.",
     "several_labels": "Where rows can have several labels, only the cues that you name are treated.",
     "unrelated_texts": "Word overlap says nothing about the label, so one text may decide it. Only the cues that you "
     "name are treated.",
