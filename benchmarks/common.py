@@ -19,6 +19,7 @@ MODELS = {"tiny": TINY_MODEL, "minilm": "cross-encoder/ms-marco-MiniLM-L6-v2", "
 MODELS |= {"deberta": "cross-encoder/nli-deberta-v3-xsmall", "modernbert": "answerdotai/ModernBERT-base"}
 MODELS |= {"nli": "cross-encoder/nli-MiniLM2-L6-H768", "distilroberta": "distilbert/distilroberta-base"}
 MODELS |= {"sentences": WORD_MODEL, "smollm": "HuggingFaceTB/SmolLM2-135M-Instruct"}
+MODELS |= {"all-distilroberta": "sentence-transformers/all-distilroberta-v1", "e5-small": "intfloat/e5-small-v2"}
 LORA = {MODELS["smollm"]: 8}  # the rank, for the models that are trained so
 BATCH = 32
 LENGTH = 128

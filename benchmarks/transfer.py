@@ -1,11 +1,13 @@
 """What a model is worth on another source when no cue is named, and what 200 answers from that source add.
 
-python -m benchmarks.transfer --data FOLDER [--seeds 2] [--cells stormfront,sms] [--model distilroberta]
+python -m benchmarks.transfer --data FOLDER [--seeds 2] [--cells stormfront,sms] [--models sentences,distilroberta]
 
 It resumes, and tabulates every run that `--out` holds. "own source" is a set that played no part in the run.
+Only all-MiniLM-L6 is also given answers.
 """
 
 import json
+from itertools import product
 from pathlib import Path
 from statistics import mean
 from typing import NamedTuple
@@ -37,6 +39,7 @@ CELLS = {"stormfront": Cell("stormfront", 4000), "sms": Cell("spam", 2500, "sms"
 CELLS |= {"spamassassin": Cell("spam", 2500, "spamassassin")}
 CELLS |= {name: Cell("abuse", 3000, name) for name in ("davidson", "olid")}
 CELLS |= {name: Cell("reviews", 2000, name) for name in ("airline", "books", "dvd", "electronics", "kitchen")}
+_MAIN_MODEL = "sentences"
 
 
 def tables(cell: Cell, data: Path) -> tuple[Rows, dict[str, Rows], Rows]:
@@ -70,7 +73,7 @@ def trained(cell: Cell, data: Path, folder: Path, model: str, seed: int) -> dict
         unshortcut.train(train, method="wise-ft", challenge=sets, baseline=True, **options)
     record = unshortcut.Run(folder).record
     scores = {name: [record[side][name]["auroc"] for side in ("baseline_metrics", "metrics")] for name in sets}
-    return {"sets": scores, "share": record["diagnostics"].get("weight_share")}
+    return {"sets": scores, "share": record["diagnostics"].get("weight_share"), "seconds": record["seconds"]}
 
 
 def answered(cell: Cell, data: Path, folder: Path, seed: int) -> dict[str, float]:
@@ -98,7 +101,7 @@ def treated(cell: Cell, data: Path) -> list[str]:
 
 def tabulated(out: Path) -> Cells:
     cells = [["training table", "seeds", "auto treats", "AUROC on", "plain", "auto", "wise-ft", "then 200 answers"]]
-    for name, cell in CELLS.items():
+    for name in CELLS:
         runs, by_auto, taught = (
             [json.loads(path.read_text()) for path in sorted(out.glob(f"{name}-seed?{kind}.json"))]
             for kind in ("", "-auto", "-answers")
@@ -106,7 +109,7 @@ def tabulated(out: Path) -> Cells:
         if not runs:
             continue
         cues = json.loads((out / f"{name}-plan.json").read_text())
-        title = [cell.table + (f" without {name}" if cell.held_out else ""), str(len(runs)), ", ".join(cues)]
+        title = [_title(name), str(len(runs)), ", ".join(cues)]
         for at, key in enumerate(runs[0]["sets"]):
             plain, averaged = (percent(mean(run["sets"][key][side] for run in runs)) for side in (0, 1))
             auto, more = (
@@ -116,26 +119,51 @@ def tabulated(out: Path) -> Cells:
     return cells
 
 
+def by_encoder(out: Path, names: list[str], models: list[str]) -> Cells:
+    """For the first seed: plain's AUROC, and what weight averaging adds."""
+    cells, minutes = [["training table", "AUROC on", *(MODELS[name].split("/")[1] for name in models)]], []
+    for name in names:
+        runs = [json.loads((out / model / f"{name}-seed0.json").read_text()) for model in models]
+        minutes.append([run["seconds"] / 60 for run in runs])
+        for at, key in enumerate(runs[0]["sets"]):
+            scores = [run["sets"][key] for run in runs]
+            shown = [f"{percent(plain)} ({100 * (averaged - plain):+.1f})" for plain, averaged in scores]
+            cells.append(["" if at else _title(name), key, *shown])
+    return [*cells, ["minutes a run", "", *(f"{mean(own):.1f}" for own in zip(*minutes, strict=True))]]
+
+
+def _title(name: str) -> str:
+    return CELLS[name].table + (f" without {name}" if CELLS[name].held_out else "")
+
+
+def run_cell(name: str, data: Path, out: Path, model: str, seed: int) -> None:
+    cell, folder = CELLS[name], out / f"{name}-seed{seed}"
+    found = stored(folder.with_suffix(".json"), trained, cell, data, folder, model, seed)
+    if stored(out / f"{name}-plan.json", treated, cell, data) != ["nothing"]:
+        auto = out / f"{folder.name}-auto"
+        stored(auto.with_suffix(".json"), with_auto, cell, data, auto, model, seed)
+    if list(found["sets"].values())[1][0] < 0.9 and model == _MAIN_MODEL:
+        stored(out / f"{folder.name}-answers.json", answered, cell, data, folder, seed)
+
+
 def main() -> None:
     parser = seeded_parser(__doc__, "build/transfer")
     parser.add_argument("--cells", default=",".join(CELLS))
-    parser.add_argument("--model", default="sentences", choices=list(MODELS))
-    parser.add_argument("--no-answers", action="store_true")
+    parser.add_argument("--models", default=_MAIN_MODEL, help="with several, the table compares them")
     options = parser.parse_args()
-    data, out = options.data, options.out / options.model
-    for seed in range(options.seeds):
-        for name in options.cells.split(","):
-            cell, folder = CELLS[name], out / f"{name}-seed{seed}"
-            cues = stored(out / f"{name}-plan.json", treated, cell, data)
-            found = stored(folder.with_suffix(".json"), trained, cell, data, folder, options.model, seed)
-            if cues != ["nothing"]:
-                auto = out / f"{folder.name}-auto"
-                stored(auto.with_suffix(".json"), with_auto, cell, data, auto, options.model, seed)
-            if list(found["sets"].values())[1][0] < 0.9 and not options.no_answers:
-                stored(out / f"{folder.name}-answers.json", answered, cell, data, folder, seed)
-            print(markdown(cells := tabulated(out)), flush=True)
-            command = f'make transfer DATA=data OPTIONS="--model {options.model} --seeds {options.seeds}"'
-            results.record(f"transfer-{options.model}", cells, command)
+    names, models, out = options.cells.split(","), options.models.split(","), options.out
+    for seed, name, model in product(range(options.seeds), names, models):
+        run_cell(name, options.data, out / model, model, seed)
+    if len(models) > 1:
+        table, cells, flags = (
+            "encoders",
+            by_encoder(out, names, models),
+            f"--seeds 1 --models {options.models} --cells {options.cells}",
+        )
+    else:
+        table, cells, flags = models[0], tabulated(out / models[0]), f"--seeds {options.seeds}"
+    print(markdown(cells))
+    results.record(f"transfer-{table}", cells, f'make transfer DATA=data OPTIONS="{flags}"')
 
 
 if __name__ == "__main__":
