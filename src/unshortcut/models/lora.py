@@ -51,7 +51,8 @@ def _with_adapter(layer: Any, x: Tensor) -> Tensor:
     flat = x.flatten(0, -2)
     y: Tensor = layer.base_layer(flat)
     narrow = layer.lora_A["default"](flat) * layer.scaling["default"]
-    return y.addmm_(narrow.to(y.dtype), layer.lora_B["default"].weight.T.to(y.dtype)).unflatten(0, x.shape[:-1])
+    y.addmm_(narrow.to(y.dtype), layer.lora_B["default"].weight.T.to(y.dtype))
+    return y.view(*x.shape[:-1], -1)
 
 
 def _fits(layer: nn.Linear | Conv1D, half: torch.dtype) -> bool:

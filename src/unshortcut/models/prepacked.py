@@ -31,8 +31,8 @@ def for_inference(architecture: Architecture) -> Architecture | None:
 
 def _is_intel() -> bool:
     """MKL is about a tenth faster than oneDNN on Intel's CPUs, and much slower on others."""
-    about = getattr(torch.cpu, "get_capabilities", dict)()
-    return torch.backends.mkl.is_available() and "Intel" in about.get("cpu_name", "")  # type: ignore[no-untyped-call]
+    about: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
+    return torch.backends.mkl.is_available() and "Intel" in about.get("cpu_name", "")
 
 
 def _prepacked(layer: Layer, product: Callable[[Any, bool], Function]) -> Layer:

@@ -98,7 +98,7 @@ def _logistic_regression(h: Floats, labels: Indices, job: Job) -> Floats:
     """Its weights, with the intercept last. Two classes have one row of them."""
     has_bias = job.model.head.bias is not None
     if len(set(labels)) == 1:  # a label that every row has, or none
-        return np.r_[np.zeros(h.shape[1]), np.log(2 * len(h)) * (2 * labels[0] - 1)][None]
+        return np.append(np.zeros(h.shape[1]), np.log(2 * len(h)) * (2 * labels[0] - 1)).reshape(1, -1)
     centre, scale = h.mean(0) * has_bias, np.sqrt(h.var(0).sum())
     weighting = "balanced" if job.settings.class_weight == "balanced" else None
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
