@@ -193,6 +193,7 @@ class ReviewConfig(Config):
 
     rows: int = setting(200, "How many random rows to label.", within="[20, inf)")
     seed: int = setting(0, "Seeds the sample.", within="[0, 4294967295]")
+    positive: str | None = setting(None, "Of a multi-label model: the one label to review.")
 
 
 @dataclass(frozen=True, kw_only=True)

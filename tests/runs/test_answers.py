@@ -56,6 +56,13 @@ def test_no_answer_both_trains_and_measures():
     assert {trained.count(row["text"]) for row in TRAFFIC[:40] if row["text"] not in measured} == {3}
 
 
+def test_answers_in_other_words_are_mapped(tmp_path, leaning):
+    answers = [row | {"label": {"positive": "up", "negative": "down"}[row["label"]]} for row in TRAFFIC[:200]]
+    label_map = {"up": "positive", "down": "negative"}
+    run = unshortcut.repair(leaning, list(TRUTH), answers=answers, label_map=label_map, out=tmp_path, lr=3e-3)
+    assert run.record["verdict"]["outcome"] == "better"
+
+
 def test_an_answer_that_is_no_class_is_refused_and_nothing_is_written(tmp_path, leaning):
     with pytest.raises(InputError, match="answers 'maybe'"):
         unshortcut.review(leaning, list(TRUTH), ask=lambda texts: ["maybe"] * len(texts), out=tmp_path / "review")

@@ -14,6 +14,8 @@ from sklearn import metrics
 import unshortcut
 from tests.helpers import reviews, write_csv
 from unshortcut import InputError
+from unshortcut.runs.inputs import read_inputs
+from unshortcut.settings import RunSettings
 
 WORDS = ("acting", "ending", "plot")
 FILLER = ["the", "was", "and", "a", "it", "film", "this"]
@@ -160,6 +162,31 @@ def test_a_repair_takes_tables_of_one_label(leaning, tmp_path):
     assert new.record["classes"] == list(WORDS) and list(new.metrics["dev"]["classes"]) == ["plot"]
     direct = unshortcut.evaluate(new, moved, positive="plot", label_map={"story": "plot"})[0]["detection"]
     assert new.metrics["table 1"]["detection"] == direct and new.record["verdict"]["outcome"] == "better"
+
+
+def test_answers_about_one_label_repair_it_and_leave_the_others(leaning, tmp_path):
+    texts = [row["text"] for row in tickets(400, 7, "acting")]
+
+    def ask(texts):
+        return ["plot" if "plot" in text else "not plot" for text in texts]
+
+    with pytest.raises(InputError, match=r"is multi-label. Name one of .* with `positive`"):
+        unshortcut.review(leaning, texts, ask=ask, out=tmp_path / "review")
+    review = unshortcut.review(leaning, texts, ask=ask, positive="plot", out=tmp_path / "review")
+    assert review["classes"] == ["not plot", "plot"] and 0.5 < review["agreement"] < 0.9
+    answers = tmp_path / "review" / "answers.csv"
+    new = unshortcut.repair(leaning, texts, answers=answers, positive="plot", lr=3e-3, out=tmp_path / "run")
+    assert (new.record["verdict"]["set"], new.record["verdict"]["outcome"]) == ("answers", "better")
+    (before, thresholds), (after, _) = (stock_probabilities(run, tickets(200, 3)) for run in (leaning, new))
+    assert ((before > thresholds) == (after > thresholds))[:, :2].mean() > 0.95
+
+
+def test_answers_are_trained_on_by_the_names_of_their_labels():
+    answers = [row | {"labels": [name for name in row["labels"] if name != "acting"]} for row in tickets(60, 1)]
+    train = read_inputs(tickets(100), None, None, RunSettings(), answers).train
+    wanted = {row["text"]: row["labels"] for row in answers}
+    taught = np.flatnonzero(train.origin >= 100)
+    assert len(taught) > 80 and all(train.label_of(at) == wanted[train.texts[at]] for at in taught)
 
 
 def pull(model):

@@ -10,6 +10,7 @@ from unshortcut.api.settings import ModelLike, PathLike, read_settings, result_f
 from unshortcut.config import HardwareConfig, ProbeConfig
 from unshortcut.data import Examples, TableLike, labels, writing
 from unshortcut.errors import InputError, listed, quoted
+from unshortcut.evaluation.detection import Detector, Positive
 from unshortcut.evaluation.predictions import Predictor
 from unshortcut.records import ProbeTest, Review
 from unshortcut.runs.inputs import read_texts
@@ -55,17 +56,17 @@ def review(
         distinct = np.array(list({row: at for at, row in enumerate(examples.rows())}.values()))
         sample = examples.take(np.random.default_rng(options.seed).permutation(distinct)[: options.rows])
         classes_of(given.predictor, sample)
-        given.predictor.task.require_classes(given.name, "`review`", "Label a table yourself, and use `evaluate`.")
+        reviewed = _with_one_answer(given, options.positive)
         cues = [] if judge else _suspect_cues(given, examples, options.seed)
         rows = [{"line": int(line), "texts": list(row)} for line, row in zip(sample.lines, sample.rows(), strict=True)]
         record: Review = {
-            "format": 1, "model": given.name, "table": examples.name, "classes": list(given.predictor.classes),
+            "format": 1, "model": given.name, "table": examples.name, "classes": list(reviewed.classes),
             "rows": rows,
             "cues": cues, "asked": judge.name if judge else None, "agreement": None,
         }  # fmt: skip
         answers = _in_classes(judge, sample, record["classes"]) if judge else []
         if answers:
-            record["agreement"] = float(np.mean(np.array(answers) == _answers(given.predictor, sample)))
+            record["agreement"] = float(np.mean(np.array(answers) == _answers(reviewed, sample)))
 
         from unshortcut.report.review import answer_rows, review_page
 
@@ -77,6 +78,18 @@ def review(
                 files.write_text(staging / written, review_page(record))
         log.info(f"Wrote {outputs.folder / written}.")
         return record
+
+
+def _with_one_answer(model: GivenModel, positive: str | None) -> Predictor:
+    """A key gives one class, so a multi-label model is reviewed on one of its labels."""
+    predictor = model.predictor
+    if predictor.task.exclusive:
+        if positive:
+            raise InputError(f"`positive` is for a multi-label model, and {model.name} gives one class. Leave it out.")
+        return predictor
+    if not positive:
+        raise InputError(f"{model.name} is multi-label. Name one of {listed(predictor.classes)} with `positive`.")
+    return Detector(predictor, Positive.named(positive, predictor.classes), alone=True)
 
 
 def _suspect_cues(model: GivenModel, examples: Examples, seed: int) -> list[ProbeTest]:

@@ -16,7 +16,7 @@ from unshortcut.data.reading import Skipped
 from unshortcut.data.sources import is_path
 from unshortcut.data.table import TEST_SPLITS, TRAIN_SPLITS
 from unshortcut.errors import InputError, quoted
-from unshortcut.evaluation.predictions import EvalSet
+from unshortcut.evaluation.predictions import EvalSet, Predictor
 from unshortcut.evaluation.slices import find_slices
 from unshortcut.records import ShortcutList
 from unshortcut.settings import RunSettings
@@ -91,20 +91,22 @@ def read_answers(source: TableLike | None, like: Expected, settings: RunSettings
 
 
 def assemble_with_answers(
-    table: ParsedTable, others: Mapping[str, ParsedTable], answers: Examples | None, settings: RunSettings
+    table: ParsedTable,
+    others: Mapping[str, ParsedTable],
+    answers: Examples | None,
+    settings: RunSettings,
+    repaired: Predictor | None = None,
 ) -> Inputs:
     """Half of the answers are trained on, and the others are the set "answers". No text is on both sides."""
     if answers is None:
         return assemble(table, others, settings)
     train = table.examples
-    task_of(train).require_classes(train.name, "`answers`", "Add those rows to the table.")
     class_map = labels.match(answers, train.classes, settings.label_map)
     if any(ours[1:] for ours in class_map) or "answers" in others or len(answers) < _FEWEST_ANSWERS:
         needed = (
             f"{_FEWEST_ANSWERS} rows or more, each with one of the model's classes, and no challenge set of that name"
         )
         raise InputError(f"{answers.name}: `answers` needs {needed}.")
-    answers = answers.relabelled(np.ravel(class_map)[answers.labels], train.classes)
     taught, measured = splits.hold_out(answers, 0.5, 0)
     answered = {tuple(text.lstrip("'") for text in row) for row in answers.rows()}  # a CSV guards formulas with '
     unanswered = [tuple(text.lstrip("'") for text in row) not in answered for row in train.rows()]
@@ -113,10 +115,20 @@ def assemble_with_answers(
     kept = table._replace(examples=train.take(np.flatnonzero(unanswered)))
     inputs = assemble(kept, {**others, "answers": ParsedTable(measured)}, settings)
     log.info(f"Of the answers, {len(taught):,} are trained on, and {len(measured):,} measure the result.")
-    targets = None if train.targets is None else np.eye(len(train.classes))[taught.labels]
-    extra = {name: taught.extra.get(name, [""] * len(taught)) for name in train.extra}
-    taught = replace(taught, targets=targets, extra=extra, origin=taught.origin + train.table_rows)
+    taught = _as_rows_of(train, taught, class_map, repaired)
     return replace(inputs, train=inputs.train.concat(taught.take(np.tile(np.arange(len(taught)), _ANSWER_REPEATS))))
+
+
+def _as_rows_of(train: Examples, answers: Examples, class_map: labels.ClassMap, repaired: Predictor | None) -> Examples:
+    """Of several labels, one that the answers never mention keeps a repaired model's own score, and is else absent."""
+    task, scores = task_of(train), np.zeros((len(answers), len(train.classes)))
+    if repaired and not repaired.task.exclusive:
+        task, scores = repaired.task, repaired.predict_proba(answers)
+    rows, answered = task.taught(answers, scores, class_map, corrected=False), np.ravel(class_map)
+    scores[:, answered] = np.column_stack([rows.has_label(label) for label in answered])
+    extra = {name: rows.extra.get(name, [""] * len(rows)) for name in train.extra}
+    targets = None if train.targets is None else scores
+    return replace(rows, classes=train.classes, targets=targets, extra=extra, origin=rows.origin + train.table_rows)
 
 
 def assemble(table: ParsedTable, others: Mapping[str, ParsedTable], settings: RunSettings) -> Inputs:

@@ -92,7 +92,12 @@ def _tables(
     like, positive = old.task.expected(table.examples.columns, table.examples.classes, strict=False), None
     if settings.positive and not old.task.exclusive:
         like, positive = like._replace(multi_label=None), Positive.named(settings.positive, old.classes).name
-    tables = {"train": table} | read_scored(dev, challenge, like, settings)
+    tables, answered = (
+        {"train": table} | read_scored(dev, challenge, like, settings),
+        read_answers(answers, like, settings),
+    )
+    if positive and answered:
+        answered = as_one_label(answered, positive, settings.label_map)
     for name, (examples, skipped) in tables.items():
         if positive and examples.classes:
             tables[name] = ParsedTable(as_one_label(examples, positive, settings.label_map), skipped)
@@ -101,7 +106,7 @@ def _tables(
         raise InputError(f"{examples.name} has one class per row, and the model gives several labels. {fix}")
     if examples.classes:
         check_same_task(examples, old)
-    return tables.pop("train"), tables, read_answers(answers, like, settings)
+    return tables.pop("train"), tables, answered
 
 
 def repairable_cues(model: Predictor, examples: Examples, specs: Sequence[str]) -> tuple[str, ...]:
@@ -153,13 +158,13 @@ def _prepared(
         labelled = replace(labelled, targets=None)
     settings = replace(settings, avoid=avoid, max_rows=None)
     scored = {labels.key(label) for other in others.values() for label in other.examples.classes}
+    scored |= set(map(labels.key, answers.classes if answers else ()))
     label_map = {theirs: ours for theirs, ours in (settings.label_map or {}).items() if labels.key(theirs) in scored}
     inputs = assemble_with_answers(
-        ParsedTable(labelled, table.skipped), others, answers, replace(settings, label_map=label_map)
+        ParsedTable(labelled, table.skipped), others, answers, replace(settings, label_map=label_map), old
     )
-    if (
-        answers and inputs.train.has_model_labels and not avoid
-    ):  # its own answers to like texts would undo the real ones
+    # Its own answers to like texts would undo the real ones.
+    if answers and inputs.train.has_model_labels and not avoid:
         inputs = replace(inputs, train=inputs.train.take(np.flatnonzero(inputs.train.origin >= labelled.table_rows)))
     method = find_method(settings.method, settings).for_repair(_usable_spare(spare, class_map, old.classes))
     method.check(inputs.train)
