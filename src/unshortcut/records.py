@@ -258,6 +258,7 @@ class EpochRecord(TypedDict, total=False):
     loss: float
     dev: Scores
     retrospection: dict[str, float]
+    gradients: dict[str, float]
     worst_group: float
 
 

@@ -46,6 +46,8 @@ def test_options_combine_with_a_method(tmp_path, quick):
     run = unshortcut.train(ROWS, out=tmp_path, method="weak-poe", **quick, **options)
     assert run.record["bias"]["unseen_rows"] == 7 and "calibration" in run.record["bias"]
     assert run.record["epochs"][1]["retrospection"]["rows_updated"] > 0
+    gradients = run.record["epochs"][1]["gradients"]
+    assert gradients["change"] > 0 and gradients["right_after"] < gradients["right_before"] < gradients["wrong_after"]
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from unshortcut.config import MethodOptions
 from unshortcut.methods.ci_snlu.counter_pairs import nearest_partners
+from unshortcut.methods.ci_snlu.gradients import gradient_effect
 from unshortcut.methods.ci_snlu.retrospection import retrospect, update_g
 
 
@@ -73,6 +74,15 @@ def test_equal_to_a_double_loop_where_bounds_skip_or_take_whole_tiles(noise, clu
 def test_each_condition_is_needed(change, pairs):
     rows = {"h": [[1.0, 0], [1, 0.1]], "labels": [0, 1], "predicted": [0, 0], "confident": [True, True]} | change
     assert update_g(torch.zeros(2, 2), *map(torch.tensor, rows.values()), tau=0.9, alpha=1).tolist() == [pairs] * 2
+
+
+def test_the_effect_on_the_gradients_by_hand():
+    """With two classes, a gradient's norm is the chance of the wrong one times √2."""
+    wrong_before, wrong_after = torch.tensor([0.2, 0.6, 0.5]), torch.tensor([0.1, 0.9, 0.5])
+    before, after = (torch.stack([1 - own, own], 1).log() for own in (wrong_before, wrong_after))
+    found = gradient_effect(lambda logits: -logits.log_softmax(1)[:, 0], before, after, wrong_before <= 0.5)
+    chances = {"right_before": 0.2, "right_after": 0.1, "wrong_before": 0.6, "wrong_after": 0.9}
+    assert found == pytest.approx({"change": 0.4 / 1.3} | {name: p * 2**0.5 for name, p in chances.items()}, abs=1e-6)
 
 
 H = torch.tensor([[4.0, 0], [4, 1], [8, -1], [0, 4]])

@@ -10,6 +10,7 @@ from torch import Tensor
 from unshortcut import log
 from unshortcut.methods.bias import Bias, Debiased, Objective
 from unshortcut.methods.ci_snlu.counter_pairs import rank_pairs
+from unshortcut.methods.ci_snlu.gradients import gradient_effect
 from unshortcut.methods.ci_snlu.retrospection import retrospect
 from unshortcut.methods.job import Job
 from unshortcut.models import Classifier
@@ -43,11 +44,11 @@ class Add(Debiased):
             log.warning("Retrospection runs between epochs, so with `epochs=1` it never does. Give 2 or more.")
 
     def forward(self, step: Step) -> Tensor:
-        logits = step.logits + self.strength(step.progress) * self.bias_logits(step)
+        logits = step.logits + self.strength(step.progress) * self.bias_logits(step.rows, step.head.weight)
         return step.cross_entropy(logits)
 
-    def bias_logits(self, step: Step) -> Tensor:
-        return self.g[step.rows] @ step.head.weight.T + self.offset[step.rows]
+    def bias_logits(self, rows: Tensor | slice, weight: Tensor) -> Tensor:
+        return self.g[rows] @ weight.T + self.offset[rows]
 
     @torch.no_grad()
     def before_epoch(self, epoch: int, model: Classifier) -> Notes:
@@ -57,23 +58,30 @@ class Add(Debiased):
             model.head.weight.copy_(self.bias_weight)
             if model.head.bias is not None:
                 model.head.bias.copy_(torch.from_numpy(task.initial_bias(self.examples)))
-        if epoch == 0 or not self.settings.retrospection:
-            return {}
+        return self._retrospect(model) if epoch and self.settings.retrospection else {}
+
+    def _retrospect(self, model: Classifier) -> Notes:
+        task = task_of(self.examples)
         h = model.features(model.tokenize(self.examples), "Retrospection: reading the rows")
         labels = model.hardware.to_device(task.targets(self.examples))
         logits = model.head(h)
         if self.examples.excluded is not None:  # under a partial label, any class but the excluded one is right
             excluded, predicted = model.hardware.to_device(self.examples.excluded), logits.argmax(1)
             labels = labels.where((excluded < 0) | (predicted == excluded), predicted)
+        before = logits + self.bias_logits(slice(None), model.head.weight)
         result = retrospect(self.g, h, logits, labels, self.settings, model.hardware, task)
+        after = logits + self.bias_logits(slice(None), model.head.weight)
+        right, likeliest, _ = task.likeliest(logits, labels)
+        gradients = gradient_effect(lambda own: task.loss(own, labels), before, after, right == likeliest)
         log.info(
             "Retrospection: {confident:,} rows confident (above {tau_p:.3f}), {confident_wrong:,} of them wrong; "
             "{pairs:,} counter pairs; {rows_updated:,} rows updated.".format(**result.counts)
         )
+        log.info(f"That changes the training gradients by {gradients['change']:.1%}.")
         if result.advice:
             log.warning(f"Retrospection found no counter pair and changed nothing: {result.advice}")
         self.found["pairs"] = result.candidates or self.found.get("pairs", [])
-        return {"retrospection": result.counts}
+        return {"retrospection": result.counts, "gradients": gradients}
 
     def after_training(self, model: Classifier) -> Notes:
         """The paper argues that ADD makes h and g independent, but does not show it. So measure how far they are."""
@@ -101,10 +109,9 @@ class ProductOfFeatures(Add):
 
     uses = ("anneal", "counter_pairs")
 
-    def bias_logits(self, step: Step) -> Tensor:
-        if self.bias_weight is None:  # it has no head of its own, so the main one reads what was added
-            return super().bias_logits(step)
-        return self.g[step.rows] @ self.bias_weight.T + self.offset[step.rows]
+    def bias_logits(self, rows: Tensor | slice, weight: Tensor) -> Tensor:
+        # With no head of its own, the main one reads what was added.
+        return super().bias_logits(rows, weight if self.bias_weight is None else self.bias_weight)
 
 
 def cka_within_classes(first: np.ndarray, second: np.ndarray, labels: np.ndarray) -> float | None:
