@@ -71,7 +71,8 @@ def main() -> None:
     for name, cells in groups.items():
         rows = [row for cell in cells for row in tables.rows(cell, runs[cell.name])]
         print(f"## {name}", markdown([tables.HEADER, *rows]), "", sep="\n\n")
-        results.record(f"natural-{name}", [tables.HEADER, *rows], f'make natural DATA=data OPTIONS="--groups {name}"')
+        command = f'make natural DATA=data OPTIONS="--groups {name} --seeds {options.seeds}"'
+        results.record(f"natural-{name}", [tables.HEADER, *rows], command)
 
 
 if __name__ == "__main__":
