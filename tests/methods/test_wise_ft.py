@@ -22,13 +22,18 @@ def at_any_cost(monkeypatch):
 
 @pytest.mark.parametrize(
     ("rows", "options"),
-    [(ROWS, {}), (ROWS, {"lora": 4}), (tickets(400), {"epochs": 4, "lr": 3e-3, "batch_size": 16})],
+    [
+        (ROWS, {}),
+        (ROWS, {"lora": 4, "epochs": 4, "lr": 1e-2}),
+        (tickets(400), {"epochs": 4, "lr": 3e-3, "batch_size": 16}),
+    ],
     ids=["classes", "lora", "multi-label"],
 )
 def test_the_body_lies_halfway_and_the_baseline_is_the_plain_model(tmp_path, at_any_cost, quick, rows, options):
     plain = unshortcut.train(rows, out=tmp_path / "plain", method="plain", **quick | options)
     run = unshortcut.train(rows, out=tmp_path / "run", method="wise-ft", baseline=True, **quick | options)
     assert run.record["diagnostics"]["weight_share"] == 0.5 and run.metrics["dev"]["auroc"] > 0.8
+    assert run.metrics["dev"]["accuracy"] > 0.8
     ours, trained = weights(run), weights(plain)
     for name, pretrained in transformers.AutoModel.from_pretrained(quick["model"]).named_parameters():
         torch.testing.assert_close(ours[f"bert.{name}"], (pretrained.data + trained[f"bert.{name}"]) / 2)
