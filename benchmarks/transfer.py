@@ -155,13 +155,11 @@ def main() -> None:
     for seed, name, model in product(range(options.seeds), names, models):
         run_cell(name, options.data, out / model, model, seed)
     if len(models) > 1:
-        table, cells, flags = (
-            "encoders",
-            by_encoder(out, names, models),
-            f"--seeds 1 --models {options.models} --cells {options.cells}",
-        )
+        table, cells = "encoders", by_encoder(out, names, models)
+        flags = f"--seeds 1 --models {options.models} --cells {options.cells}"
     else:
-        table, cells, flags = models[0], tabulated(out / models[0]), f"--seeds {options.seeds}"
+        table, cells = models[0], tabulated(out / models[0])
+        flags = f"--seeds {options.seeds}"
     print(markdown(cells))
     results.record(f"transfer-{table}", cells, f'make transfer DATA=data OPTIONS="{flags}"')
 

@@ -92,10 +92,8 @@ def _tables(
     like, positive = old.task.expected(table.examples.columns, table.examples.classes, strict=False), None
     if settings.positive and not old.task.exclusive:
         like, positive = like._replace(multi_label=None), Positive.named(settings.positive, old.classes).name
-    tables, answered = (
-        {"train": table} | read_scored(dev, challenge, like, settings),
-        read_answers(answers, like, settings),
-    )
+    tables = {"train": table} | read_scored(dev, challenge, like, settings)
+    answered = read_answers(answers, like, settings)
     if positive and answered:
         answered = as_one_label(answered, positive, settings.label_map)
     for name, (examples, skipped) in tables.items():
