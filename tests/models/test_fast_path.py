@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tests.helpers import NO_DROPOUT, examples_of, pairs
 from unshortcut.config import TINY_MODEL
-from unshortcut.models import packed, prepacked
+from unshortcut.models import attention, packed, prepacked
 from unshortcut.models.bins import pack, split_by_length
 from unshortcut.models.dropout import dropout
 from unshortcut.models.hardware import Hardware
@@ -32,11 +32,14 @@ def gradients(classifier, logits):
 
 
 @pytest.mark.parametrize("kind", ["bert", "roberta", "xlm-roberta", "camembert", "distilbert", TINY_MODEL])
-@pytest.mark.parametrize("training", [False, True])
-def test_forward_and_backward_equal_stock_transformers(encoders, monkeypatch, kind, training):
+@pytest.mark.parametrize(("training", "unused"), [(False, "by_row"), (True, "by_row"), (True, "in_bins")])
+def test_forward_and_backward_equal_stock_transformers(encoders, monkeypatch, kind, training, unused):
     classifier, tokens, texts = loaded(kind if "/" in kind else encoders(kind))
     assert classifier.path == "fast"
-    monkeypatch.setattr(packed, "dropout", lambda x, share: x)  # in training, this keeps our own attention in use
+    for module in (packed, attention):  # in training, this keeps our own attention in use
+        monkeypatch.setattr(module, "dropout", lambda x, share: x)
+    monkeypatch.setattr(packed, "_ROW_WORK", np.inf if unused == "by_row" else 0)
+    monkeypatch.delattr(attention, unused)
     ours = classifier.head(packed.encode(classifier.architecture, tokens, np.arange(len(tokens)), CPU, training))
     theirs = classifier.model(**classifier.tokenizer(*texts, padding=True, return_tensors="pt")).logits
     torch.testing.assert_close(ours, theirs, atol=1e-5, rtol=1e-4)
@@ -133,8 +136,11 @@ def test_other_architectures_fall_back_to_the_stock_pass(encoders, kind, config)
     torch.testing.assert_close(classifier.logits(tokens), theirs, atol=1e-4, rtol=1e-4)
 
 
-@pytest.mark.parametrize(("kind", "config"), [("bert", {}), ("deberta-v2", DEBERTA)])
-def test_dropout_disturbs_h_as_much_as_stock_dropout(encoders, kind, config):
+@pytest.mark.parametrize(
+    ("kind", "config", "row_work"), [("bert", {}, np.inf), ("bert", {}, 0), ("deberta-v2", DEBERTA, np.inf)]
+)
+def test_dropout_disturbs_h_as_much_as_stock_dropout(encoders, monkeypatch, kind, config, row_work):
+    monkeypatch.setattr(packed, "_ROW_WORK", row_work)
     classifier, tokens, _ = loaded(encoders(kind, **config))
     rows = np.arange(len(tokens))
     with torch.no_grad():

@@ -7,16 +7,17 @@ import numpy as np
 from unshortcut.arrays import Indices
 from unshortcut.models.tokens import Tokens
 
+Places = tuple[Indices, int, int]  # each row's start in a [bins, width] grid, and that shape
+
 
 def width_multiple(width: int, training: bool) -> int:
     """A CPU compiles a kernel for each new shape, and for a narrow model that costs more than some padding."""
     return 1 if not training else 32 if width <= 256 else 16 if width <= 512 else 8
 
 
-def lay_out(tokens: Tokens, rows: Indices, multiple: int, padding_id: int | None = None) -> tuple[Indices, Indices]:
+def lay_out(tokens: Tokens, rows: Indices, places: Places, padding_id: int | None = None) -> tuple[Indices, Indices]:
     """Token ids, segments, positions and owning rows as one [4, bins, length] array, and each row's start."""
-    lengths = tokens.lengths[rows]
-    starts, bins, length = pack(lengths, multiple)
+    lengths, (starts, bins, length) = tokens.lengths[rows], places
     source, positions = tokens.token_indices(rows)
     target = np.repeat(starts, lengths) + positions
     ids = tokens.ids[source]
@@ -32,8 +33,13 @@ def lay_out(tokens: Tokens, rows: Indices, multiple: int, padding_id: int | None
     return grid.reshape(4, bins, length), starts
 
 
-def pack(lengths: Indices, multiple: int) -> tuple[Indices, int, int]:
-    """Lay rows end to end in bins of equal width. Returns each row's start in the [bins, width] grid, and its shape.
+def end_to_end(lengths: Indices) -> Places:
+    """One bin, with the rows in their order."""
+    return np.cumsum(lengths) - lengths, 1, int(lengths.sum())
+
+
+def pack(lengths: Indices, multiple: int) -> Places:
+    """Lay rows end to end in bins of equal width.
 
     The width is a multiple of `multiple`: the narrowest that wastes little, since attention costs its square.
     """
@@ -46,7 +52,7 @@ def pack(lengths: Indices, multiple: int) -> tuple[Indices, int, int]:
     return min(layouts, key=lambda layout: layout[1] * layout[2])
 
 
-def _best_fit(lengths: Indices, width: int) -> tuple[Indices, int, int]:
+def _best_fit(lengths: Indices, width: int) -> Places:
     """Longest row first, each into the fullest bin that has room for it."""
     starts = np.empty(len(lengths), np.int64)
     sizes = lengths.tolist()

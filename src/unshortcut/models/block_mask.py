@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from unshortcut.arrays import Indices
-from unshortcut.models.bins import lay_out, width_multiple
+from unshortcut.models.bins import lay_out, pack, width_multiple
 from unshortcut.models.hardware import Hardware
 from unshortcut.models.tokens import Tokens
 
@@ -22,7 +22,7 @@ class Layout:
 
     def __init__(self, body: Any, tokens: Tokens, rows: Indices, hardware: Hardware) -> None:
         multiple = max(width_multiple(body.config.hidden_size, body.training), hardware.length_multiple)
-        grid, starts = lay_out(tokens, rows, multiple)
+        grid, starts = lay_out(tokens, rows, pack(tokens.lengths[rows], multiple))
         self.longest = int(tokens.lengths[rows].max())
         self.ids, _, self.positions, owners = hardware.to_device(grid)
         self.together = owners[:, :, None] == owners[:, None, :]  # [bins, length, length]

@@ -12,15 +12,18 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from unshortcut.arrays import Indices
-from unshortcut.models.bins import lay_out, width_multiple
+from unshortcut.models import attention
+from unshortcut.models.bins import end_to_end, lay_out, pack, width_multiple
 from unshortcut.models.dropout import dropout
 from unshortcut.models.hardware import Hardware
 from unshortcut.models.tokens import Tokens
 
 Function = Callable[[Tensor], Tensor]
+Attention = Callable[[Tensor, Tensor, Tensor, float], Tensor]  # of the query, key, value and dropout rate
+
+_ROW_WORK = 6000  # a row's tokens times the width, for each thread, from which it pays for calls of its own
 
 
 @dataclass(frozen=True)
@@ -83,47 +86,66 @@ def architecture_of(model: Any) -> Architecture | None:
 
 def encode(architecture: Architecture, tokens: Tokens, rows: Indices, hardware: Hardware, training: bool) -> Tensor:
     """h for the rows: [rows, width]."""
-    multiple = max(
-        width_multiple(architecture.embeddings.word_embeddings.embedding_dim, training), hardware.length_multiple
-    )
-    grid, firsts = lay_out(tokens, rows, multiple, architecture.padding_id)
-    ids, segments, positions, owners = hardware.to_device(grid)  # each [bins, length]
+    width, lengths = architecture.embeddings.word_embeddings.embedding_dim, tokens.lengths[rows]
+    is_cpu_fp32 = hardware.device.type == "cpu" and not torch.is_autocast_enabled("cpu")
+    if training and is_cpu_fp32 and width * lengths.mean() >= _ROW_WORK * torch.get_num_threads():
+        grid, firsts = lay_out(tokens, rows, end_to_end(lengths), architecture.padding_id)
+        x = _embed(architecture.embeddings, hardware.to_device(grid), training)[0]
+        first, context = _without_bins(architecture, x, lengths.tolist(), hardware.to_device(firsts))
+    else:
+        multiple = max(width_multiple(width, training), hardware.length_multiple)
+        grid, firsts = lay_out(tokens, rows, pack(lengths, multiple), architecture.padding_id)
+        slots = [hardware.to_device(part) for part in _slots(firsts, grid.shape[2], min(multiple, 8))]
+        x = _embed(architecture.embeddings, placed := hardware.to_device(grid), training)
+        first, context = _with_bins(architecture, x, placed[3], slots, training)
+    return architecture.pool(_feed_forward(architecture.layers[-1], first, context, training))
 
-    table = architecture.embeddings
+
+def _embed(table: Any, grid: Tensor, training: bool) -> Tensor:
+    ids, segments, positions, _ = grid  # each [bins, length]
     x = table.word_embeddings(ids) + table.position_embeddings(positions)
     if hasattr(table, "token_type_embeddings"):
         x = x + table.token_type_embeddings(segments)
     kind = x.device.type
     dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else x.dtype
-    x = dropout(table.LayerNorm(x).to(dtype), table.dropout.p if training else 0)
+    return dropout(table.LayerNorm(x).to(dtype), table.dropout.p if training else 0)
 
+
+def _with_bins(
+    architecture: Architecture, x: Tensor, owners: Tensor, slots: list[Tensor], training: bool
+) -> tuple[Tensor, Tensor]:
+    """Each row's first token as it enters the last layer, and what it attends to there."""
+    *layers, last = architecture.layers
     apart = owners[:, None, :, None] != owners[:, None, None, :]  # [bins, 1, length, length]
-    mask = torch.zeros_like(apart, dtype=dtype).masked_fill_(apart, -torch.inf)
-    for layer in architecture.layers[:-1]:
-        x = _feed_forward(layer, x, _attend(layer, architecture.heads, x, x, mask, training), training)
+    mask = torch.zeros_like(apart, dtype=x.dtype).masked_fill_(apart, -torch.inf)
+    for layer in layers:
+        context = _attend(layer, architecture.heads, x, x, partial(attention.in_bins, mask), training)
+        x = _feed_forward(layer, x, context, training)
 
     # In the last layer, a bin's queries are the first tokens of its rows. Spare slots repeat its first token.
-    queries, row_slots = (hardware.to_device(part) for part in _slots(firsts, grid.shape[2], min(multiple, 8)))
-    bins = torch.arange(len(x), device=x.device)[:, None]
+    queries, row_slots = slots
     first = x.gather(1, queries[:, :, None].expand(-1, -1, x.shape[2]))  # [bins, slots, width]
-    context = _attend(architecture.layers[-1], architecture.heads, first, x, mask[bins, 0, queries][:, None], training)
-    first, context = (part.flatten(0, 1).index_select(0, row_slots) for part in (first, context))
-    return architecture.pool(_feed_forward(architecture.layers[-1], first, context, training))
+    mask = mask[torch.arange(len(x), device=x.device)[:, None], 0, queries][:, None]
+    context = _attend(last, architecture.heads, first, x, partial(attention.in_bins, mask), training)
+    return first.flatten(0, 1).index_select(0, row_slots), context.flatten(0, 1).index_select(0, row_slots)
 
 
-def _attend(layer: Layer, heads: int, queries: Tensor, x: Tensor, mask: Tensor, training: bool) -> Tensor:
+def _without_bins(architecture: Architecture, x: Tensor, lengths: list[int], firsts: Tensor) -> tuple[Tensor, Tensor]:
+    """The same from [tokens, width], in training. No place is spare, and no score is computed only to be masked."""
+    *layers, last = architecture.layers
+    for layer in layers:
+        context = _attend(layer, architecture.heads, x, x, partial(attention.by_row, lengths, lengths), True)
+        x = _feed_forward(layer, x, context, True)
+    first, one_each = x.index_select(0, firsts), [1] * len(lengths)
+    return first, _attend(last, architecture.heads, first, x, partial(attention.by_row, one_each, lengths), True)
+
+
+def _attend(layer: Layer, heads: int, queries: Tensor, x: Tensor, way: Attention, training: bool) -> Tensor:
     query, key, value = (
-        projected.unflatten(2, (heads, -1)).transpose(1, 2)  # [bins, heads, length, width / heads]
+        projected.unflatten(-1, (heads, -1)).transpose(-3, -2)  # [..., heads, length, width / heads]
         for projected in (layer.query(queries), layer.key(x), layer.value(x))
     )
-    rate = layer.attention_dropout if training else 0
-    context: Tensor
-    if rate and x.device.type == "cpu":  # the CPU's fused kernel has no dropout
-        scores = torch.add(mask, query @ key.transpose(2, 3), alpha=query.shape[3] ** -0.5)
-        context = dropout(scores.softmax(3), rate) @ value
-    else:
-        context = functional.scaled_dot_product_attention(query, key, value, mask, rate)
-    return context.transpose(1, 2).flatten(2)
+    return way(query, key, value, layer.attention_dropout if training else 0).transpose(-3, -2).flatten(-2)
 
 
 def _feed_forward(layer: Layer, x: Tensor, context: Tensor, training: bool) -> Tensor:
