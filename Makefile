@@ -6,7 +6,7 @@ INSTALL = $(BIN)/python -m pip install --quiet --no-compile --constraint constra
 # Python compiles what it imports, once. That is quicker than compiling everything at install time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint install-check gpu-check benchmarks robustness natural transfer repairs detector decoder ci-snlu
+.PHONY: demo test lint install-check gpu-check benchmarks robustness natural transfer repairs detector decoder ci-snlu medium
 
 demo: $(VENV)/.product
 	$(BIN)/unshortcut demo
@@ -50,6 +50,12 @@ transfer detector decoder: $(VENV)/.product
 # make ci-snlu DATA=folder [OPTIONS="--seeds 1"]
 ci-snlu: $(VENV)/.product
 	$(BIN)/python -m benchmarks.ci_snlu --data "$(DATA)" $(OPTIONS)
+
+# make medium DATA=folder [OPTIONS="--shard 2/4"]
+medium: $(VENV)/.product
+	$(BIN)/python -m benchmarks.medium --data "$(DATA)"
+	$(BIN)/unshortcut reproduce mnli --scale medium --data-dir "$(DATA)" --out build/medium $(OPTIONS)
+	$(BIN)/python -m benchmarks.medium --data "$(DATA)"
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

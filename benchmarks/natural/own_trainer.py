@@ -20,7 +20,7 @@ from unshortcut.integrations import Trainer
 from unshortcut.report.tables import markdown, percent
 from unshortcut.runs.predictors import GivenModel
 from unshortcut.studies import runner
-from unshortcut.studies.study import read_predictions
+from unshortcut.studies.summary import read_predictions
 from unshortcut.tasks import Predictions
 
 

@@ -12,7 +12,7 @@ from unshortcut.evaluation.slices import worst_accuracy
 from unshortcut.report.study import format_interval
 from unshortcut.report.tables import percent
 from unshortcut.studies.runner import PlannedRun
-from unshortcut.studies.study import read_predictions
+from unshortcut.studies.summary import read_predictions
 
 Runs = dict[str, list[PlannedRun]]  # by label, one for each seed
 HEADER = ["cell", "set", "method", "seeds", "accuracy", "vs plain", "AUROC", "vs plain", "F1", "worst group", "seconds"]

@@ -16,9 +16,12 @@ _MARKED = re.compile(r"(<!-- results: (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 def record(name: str, cells: Cells, command: str) -> None:
     """Keep a table, with what made it."""
+    write(name, made_by(command), cells)
+
+
+def made_by(command: str) -> dict[str, object]:
     commit = subprocess.run(["git", "rev-parse", "--short", "HEAD"], capture_output=True, text=True, cwd=FOLDER).stdout
-    made = {"format": 1, "command": command, "hardware": _processor(), "commit": commit.strip()}
-    write(name, made, cells)
+    return {"format": 1, "command": command, "hardware": _processor(), "commit": commit.strip()}
 
 
 def write(name: str, made: dict[str, object], cells: Cells) -> None:

@@ -10,7 +10,7 @@ from unshortcut.evaluation.metrics import Metric, accuracy, auroc, balanced_accu
 from unshortcut.report.study import format_interval
 from unshortcut.report.tables import Cells, percent
 from unshortcut.studies.runner import PlannedRun
-from unshortcut.studies.study import (
+from unshortcut.studies.summary import (
     LEAST_GAP,
     PRIOR_CORRECTED,
     BySeed,

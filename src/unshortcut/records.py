@@ -297,6 +297,11 @@ class Spread(TypedDict):
     by_seed: list[float]
 
 
+class GroupSummary(TypedDict):
+    accuracy: Spread
+    auroc: Spread | None
+
+
 class SetSummary(TypedDict, total=False):
     score: Spread
     accuracy: Spread
@@ -306,6 +311,8 @@ class SetSummary(TypedDict, total=False):
     outcome: Outcome  # of the verdict against plain
     only_shift: bool
     paper: float | None  # in percent
+    threshold_alone: Spread  # plain's score with the thresholds that suit the set best
+    slices: dict[str, dict[str, GroupSummary]]  # by `slice` and group
 
 
 class PlantedSummary(TypedDict):

@@ -6,13 +6,21 @@ import re
 import threading
 from dataclasses import replace
 
+import numpy as np
 import pytest
+from sklearn.metrics import roc_auc_score
 
 import unshortcut
+from benchmarks import medium
 from tests.helpers import as_flags, pairs, reviews, write_csv
 from unshortcut import InputError
 from unshortcut.config import PAPER_MODEL, TINY_MODEL
+from unshortcut.evaluation.metrics import accuracy
+from unshortcut.evaluation.thresholds import score_with_best_threshold
+from unshortcut.report.study import tables_of
+from unshortcut.runs.folder import RunFolder
 from unshortcut.studies.paper import downloads, experiments, tasks
+from unshortcut.studies.summary import summarise
 
 
 def made(folder):
@@ -74,6 +82,28 @@ def test_a_study_makes_only_what_is_new(tmp_path, table, quick):
         f"compare.{ending}" for ending in ("md", "tex", "csv", "json", "png")
     }
     assert len(list(csv.DictReader((tmp_path / "compare.csv").read_text().splitlines()))) == 4
+
+
+def test_a_study_scores_each_slice_and_what_a_threshold_gives_plain(tmp_path, quick):
+    hard = [row | {"shop": ("<i>north", "south")[at % 3 > 0]} for at, row in enumerate(reviews(90, 0.5, 1))]
+    hard += [row | {"shop": "west"} for row in reviews(20, 0.5, 2) if row["label"] == "positive"]
+    given = {"challenge": {"hard": hard}, "slice": "shop", "methods": "plain", "seeds": 1, **quick}
+    (plain,) = unshortcut.compare(reviews(200), out=tmp_path, **given)["tables"][0]["methods"]
+    run, scores = unshortcut.Run(tmp_path / plain["runs"][0]), plain["sets"]["hard"]
+    for shop in ("<i>north", "south"):
+        rows, found = [row for row in hard if row["shop"] == shop], scores["slices"]["shop"][shop]
+        gold = np.array([row["label"] == "positive" for row in rows])
+        shares = np.array([row["probabilities"]["positive"] for row in run.predict([row["text"] for row in rows])])
+        assert found["accuracy"]["mean"] == pytest.approx(np.mean((shares > 0.5) == gold))
+        assert found["auroc"]["mean"] == pytest.approx(roc_auc_score(gold, shares), abs=0.005)
+    assert scores["slices"]["shop"]["west"]["auroc"] is None and "threshold_alone" not in plain["sets"]["dev"]
+    alone = score_with_best_threshold(RunFolder(run.path).read_predictions()["hard"], accuracy)
+    assert scores["threshold_alone"]["by_seed"] == [alone]
+    page = (tmp_path / "report.html").read_text()
+    assert "hard by shop" in page and "best threshold" in page and "<i>north" not in page
+
+    unshortcut.compare(reviews(200), out=tmp_path / "private", redact=True, **given)
+    assert not [path for path in (tmp_path / "private").glob("*.*") if b"north" in path.read_bytes()]
 
 
 def test_the_planted_task_measures_recovery(tmp_path, quick):
@@ -146,6 +176,7 @@ def test_every_experiment_runs_and_they_share_their_runs(tmp_path, command, publ
         ("table1", 28, 28),
         ("table2", 5, 3),
         ("table3", 3, 0),
+        ("mnli", 4, 1),
         ("sensitivity", 8, 6),
         ("size", 12, 12),
     ):
@@ -167,6 +198,19 @@ def test_every_experiment_runs_and_they_share_their_runs(tmp_path, command, publ
     )
     hans = unshortcut.Run(tmp_path / mnli["plain"]["runs"][0]).metrics["HANS"]
     assert "accuracy_summed" in hans and len(hans["slices"]["heuristic"]["groups"]["subsequence"]["classes"]) == 2
+
+
+def test_kept_runs_give_the_same_table_in_another_folder(tmp_path, published, encoders):
+    given = {"model": encoders(), "epochs": 1, "shallow_epochs": 1, "shallow_rows": 6}
+    for shard in ("1/4", "2/4"):
+        study = unshortcut.reproduce("mnli", seeds=1, data_dir=published, out=tmp_path / "a", shard=shard, **given)
+    for out in (tmp_path / "a", tmp_path / "b"):
+        (planned,) = experiments.comparisons("mnli", "paper", [0], published, out, given)
+        medium.exchange(planned, tmp_path / "kept")
+    ours, theirs = summarise(planned, tmp_path / "b"), study["tables"][0]
+    assert [row["method"] for row in ours["methods"]] == ["plain", "ci-snlu", "ci-snlu +bias"]
+    assert tables_of(ours) == tables_of(theirs)
+    assert not [path for path in (tmp_path / "kept").iterdir() if str(published).encode() in path.read_bytes()]
 
 
 def test_the_papers_rate_goes_with_its_encoder():

@@ -13,7 +13,7 @@ from unshortcut.settings import RunSettings
 from unshortcut.studies.paper import tasks
 from unshortcut.tasks import task_of
 
-Experiment = Literal["table1", "table2", "table3", "sensitivity", "size"]
+Experiment = Literal["mnli", "table1", "table2", "table3", "sensitivity", "size"]
 Scale = Literal["paper", "medium", "small"]
 
 
@@ -114,7 +114,8 @@ def reproduce(
     """Run one of the CI-sNLU paper's experiments.
 
     Args:
-        experiment: The main table, the ablations, ANLI transfer, the sweep, or the sample-size study.
+        experiment: The main claims in four runs on MNLI, the main table, the ablations, ANLI transfer, the sweep,
+            or the sample-size study.
         out: The study's folder. Experiments that share it share their runs.
         scale: paper is BERT-base, all rows and 5 seeds. With one seed, medium is a 12-layer MiniLM on 50,000 rows,
             and small is BERT-tiny on 20,000.

@@ -1,6 +1,7 @@
 """A study's results as tables and notes."""
 
 from collections.abc import Callable
+from itertools import chain
 from statistics import mean
 
 from unshortcut.log import duration, points, printable
@@ -48,10 +49,10 @@ def _on_new_source(row: MethodSummary) -> Spread | None:
 
 
 def tables_of(table: StudyTable) -> list[Cells]:
-    """A table for every two sets, so that each fits a page."""
+    """A table for every two sets, so that each fits a page; then one for each slice."""
     methods = [row for row in table["methods"] if row["sets"]]
     if any("planted" in row for row in methods):
-        return [_planted([row for row in methods if "planted" in row])]
+        return [_planted([row for row in methods if "planted" in row]), *_by_slice(methods)]
     found = []
     for start in range(0, len(table["sets"]), 2):
         columns = [column for name in table["sets"][start : start + 2] for column in _set_columns(name, table, methods)]
@@ -61,7 +62,18 @@ def tables_of(table: StudyTable) -> list[Cells]:
             columns.append(("time", _time))
         rows = [[row["method"], *(cell(row) for _, cell in columns)] for row in methods]
         found.append([["method", *(heading for heading, _ in columns)], *(row for row in rows if any(row[1:]))])
-    return found
+    return found + _by_slice(methods)
+
+
+def _by_slice(methods: list[MethodSummary]) -> list[Cells]:
+    found: dict[str, dict[str, Cells]] = {}
+    for row in methods:
+        for name, scores in row["sets"].items():
+            for title, groups in scores.get("slices", {}).items():
+                for group, own in groups.items():
+                    cells = [group, row["method"], _spread(own["accuracy"]), _spread(own["auroc"])]
+                    found.setdefault(f"{name} by {title}", {}).setdefault(group, []).append(cells)
+    return [[[title, "method", "accuracy", "AUROC"], *chain(*groups.values())] for title, groups in found.items()]
 
 
 def caption(table: StudyTable) -> str:
@@ -80,6 +92,8 @@ def notes(study: Study) -> list[str]:
         found.append("* This time leaves out work that came from the cache or a checkpoint.")
     if any(_only_accuracy_moved(scores) for row in rows for scores in row["sets"].values()):
         found.append("† The score rose but AUROC did not clearly rise: this may be only a shift of threshold.")
+    if any("threshold_alone" in scores for row in rows if "planted" not in row for scores in row["sets"].values()):
+        found.append("'best threshold' is plain's score when each half of the set takes the other half's best one.")
     if any(scores.get("paper") is not None for row in rows for scores in row["sets"].values()):
         found.append("'paper' is the CI-sNLU paper's figure, for BERT-base on the full data; it was not measured here.")
     if any("planted" in row for row in rows):
@@ -135,6 +149,7 @@ def _set_columns(
     columns: list[tuple[str, Callable[[SetSummary], str]]] = [
         (name + (" F1" if table["score"] == "F1" else ""), lambda scores: _spread(scores["score"])),
         ("vs plain", _difference),
+        ("best threshold", lambda scores: _spread(scores["threshold_alone"]) if "threshold_alone" in scores else ""),
         *([("accuracy", lambda scores: _spread(scores["accuracy"]))] if table["score"] == "F1" else []),
         ("AUROC", lambda scores: _spread(scores["auroc"])),
         ("paper", lambda scores: "" if scores.get("paper") is None else f"{scores['paper']:.1f}"),

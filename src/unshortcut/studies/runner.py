@@ -53,6 +53,7 @@ class PlannedTable(NamedTuple):
     runs: dict[str, list[PlannedRun]]  # by the label of their row
     sets: Sequence[str] | None = None  # to show. Default: all
     x: dict[str, float] | None = None  # for a sweep: each label's place on the axis
+    has_paper_figures: bool = False
 
 
 def choose_methods(methods: str | Sequence[object], *, with_oracle: bool) -> list[object]:

@@ -24,6 +24,7 @@ _COMBINED = [f"{source}-{loss}" for source in ("known", "shallow") for loss in (
 _MAIN = ["plain", *_COMBINED, "weak-learner", "ltgr", "ci-snlu"]
 _ABLATIONS = ["plain", "ci-snlu", "ci-snlu-no-retrospection", "ci-snlu-poe", "ci-snlu-poe-no-retrospection"]
 _THREE = ["plain", "shallow-poe", "ci-snlu"]
+_CLAIMS = ["plain", "ci-snlu", "auto", "ci-snlu-no-retrospection"]
 _HANS = ["dev", "HANS"]
 _SIZES = (50_000, 150_000, 250_000, 350_000)
 _SWEEPS: dict[str, dict[str, tuple[float, ...]]] = {  # by setting and scale
@@ -68,9 +69,12 @@ def comparisons(
                 swept = {label: runs(shared, "ci-snlu", **held, **{setting: value}) for label, value in x.items()}
                 title = setting + (f" (tau_p {_SMALL_TAU_P})" if held else "")
                 yield PlannedTable(title, shared, {"plain": runs(shared, "plain")} | swept, _HANS, x)
+        elif experiment == "mnli":
+            shared = benchmark(settings)
+            yield PlannedTable(task, shared, {name: runs(shared, name) for name in _CLAIMS}, has_paper_figures=True)
         else:
             shared, anli = benchmark(settings), [name for name in tables if name.startswith("ANLI")]
             by_table = {"table2": (_ABLATIONS, _HANS), "table3": (_THREE, anli)}
             methods, sets = by_table.get(experiment, (_MAIN, [name for name in tables if name not in anli]))
             planned = {name: runs(shared, name) for name in methods if (name, task, "dev") in FIGURES}
-            yield PlannedTable(task, shared, planned, sets)
+            yield PlannedTable(task, shared, planned, sets, has_paper_figures=True)
