@@ -46,6 +46,15 @@ def test_forward_and_backward_equal_stock_transformers(encoders, monkeypatch, ki
     torch.testing.assert_close(gradients(classifier, ours), gradients(classifier, theirs), atol=1e-5, rtol=1e-3)
 
 
+@pytest.mark.parametrize("kind", ["roberta", "distilbert", TINY_MODEL])
+def test_scoring_equals_stock_transformers_without_the_last_layers_keys_and_values(encoders, kind):
+    classifier, tokens, texts = loaded(kind if "/" in kind else encoders(kind))
+    theirs = classifier.model(**classifier.tokenizer(*texts, padding=True, return_tensors="pt")).logits
+    last = classifier.architecture.layers[-1]
+    last.key.forward = last.value.forward = None
+    torch.testing.assert_close(classifier.logits(tokens), theirs, atol=1e-5, rtol=1e-4)
+
+
 @pytest.mark.parametrize(
     ("kind", "config", "path"),
     [
@@ -75,15 +84,15 @@ def test_a_fast_path_that_is_wrong_only_in_half_precision_is_not_taken(encoders,
 
 
 @pytest.mark.parametrize("activation", ["gelu", "gelu_new"])
-@pytest.mark.parametrize("is_intel", [False, True])
-def test_prepacked_weights_give_the_stock_logits(encoders, monkeypatch, activation, is_intel):
-    monkeypatch.setattr(prepacked, "_is_intel", lambda: is_intel)
+@pytest.mark.parametrize("product", [prepacked._with_mkl, prepacked._with_onednn, prepacked._transposed])
+def test_prepacked_weights_give_the_stock_logits(encoders, monkeypatch, activation, product):
+    monkeypatch.setattr(prepacked, "_fastest_product", lambda: product)
     classifier, tokens, texts = loaded(encoders(hidden_size=384, hidden_act=activation, initializer_range=0.03))
     with torch.no_grad():
         if not for_inference(classifier.architecture):
             pytest.skip("needs oneDNN and MKL on x86")
     theirs = classifier.model(**classifier.tokenizer(*texts, padding=True, return_tensors="pt")).logits
-    assert tokens.lengths.sum() > CPU.pass_tokens / 4
+    assert tokens.lengths.sum() > prepacked.FEWEST_TOKENS
     torch.testing.assert_close(classifier.logits(tokens), theirs, atol=1e-5, rtol=1e-4)
     classifier.architecture.layers[0].ffn_out.weight.data *= 3  # as training may
     moved = classifier.model(**classifier.tokenizer(*texts, padding=True, return_tensors="pt")).logits

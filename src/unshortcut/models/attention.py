@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from unshortcut.models.dropout import dropout
@@ -15,6 +15,18 @@ def in_bins(mask: Tensor, query: Tensor, key: Tensor, value: Tensor, rate: float
         scores = torch.add(mask, query @ key.transpose(2, 3), alpha=query.shape[3] ** -0.5)
         return dropout(scores.softmax(3), rate) @ value
     return functional.scaled_dot_product_attention(query, key, value, mask, rate)
+
+
+def with_few_queries(mask: Tensor, query: Tensor, x: Tensor, key: nn.Linear, value: nn.Linear) -> Tensor:
+    """The same without dropout, and without any token's key or value: their weights are applied once for each query.
+
+    The query and the result are [bins, queries, heads, width / heads]. The key's bias cancels in the softmax.
+    """
+    heads, size = query.shape[2:]
+    sought = torch.einsum("bqhd,hdw->bqhw", query * size**-0.5, key.weight.view(heads, size, -1))
+    shares = (torch.einsum("bqhw,blw->bqhl", sought, x) + mask.transpose(1, 2)).softmax(3)
+    mixed = torch.einsum("bqhl,blw->bqhw", shares, x)
+    return torch.einsum("bqhw,hdw->bqhd", mixed, value.weight.view(heads, size, -1)) + value.bias.view(heads, size)
 
 
 def by_row(

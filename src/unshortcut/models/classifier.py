@@ -22,7 +22,7 @@ from unshortcut.models.block_mask import PACKINGS, Layout, Packing
 from unshortcut.models.hardware import Hardware
 from unshortcut.models.lora import Adapters
 from unshortcut.models.packed import Architecture, architecture_of, encode
-from unshortcut.models.prepacked import for_inference
+from unshortcut.models.prepacked import FEWEST_TOKENS, for_inference
 from unshortcut.models.stock import StockForward
 from unshortcut.models.tokens import Tokens, tokenize
 from unshortcut.tasks import Task, task_of_model
@@ -118,7 +118,7 @@ class Classifier(nn.Module):
         if self._is_fixed:
             self._kept = self._kept or for_inference(self.architecture)
             return self._kept
-        return for_inference(self.architecture) if tokens.lengths.sum() > self.hardware.pass_tokens / 4 else None
+        return for_inference(self.architecture) if tokens.lengths.sum() > FEWEST_TOKENS else None
 
     def tokenize(self, examples: Examples) -> Tokens:
         known = _tokenized.setdefault(examples, {})
@@ -191,10 +191,11 @@ class Classifier(nn.Module):
         """This process's share of the rows, in batches of similar length, with dropout off."""
         self.eval()
         hardware = self.hardware
+        most = hardware.pass_tokens(self.model.get_input_embeddings().weight.shape[1])
         order = np.argsort(-tokens.lengths, kind="stable")[hardware.rank :: hardware.processes]
         with log.progress(title, len(order)) as advance:
             while len(order):
-                rows, order = np.split(order, [max(1, hardware.pass_tokens // max(tokens.lengths[order[0]], 1))])
+                rows, order = np.split(order, [max(1, most // max(tokens.lengths[order[0]], 1))])
                 yield from (rows[group] for group in self.stock.groups(tokens, rows))
                 advance(len(rows))
 
@@ -217,7 +218,9 @@ class Classifier(nn.Module):
         ours, stock = self(trial, rows), self.stock.features(trial, rows)
         lowest = next(own for own in self.model.base_model.parameters() if own.ndim == 1)
         gradients = [torch.autograd.grad(h.square().sum(), lowest)[0] for h in (ours, stock)]  # through every layer
-        same = all((mine - theirs).norm() <= 1e-3 * theirs.norm() for mine, theirs in ((ours, stock), gradients))
+        with torch.no_grad():
+            compared = (ours, stock), gradients, (self(trial, rows), stock)  # scoring takes a shorter way
+        same = all((mine - theirs).norm() <= 1e-3 * theirs.norm() for mine, theirs in compared)
         if not same or precision == "fp32":
             return same
         with torch.no_grad():

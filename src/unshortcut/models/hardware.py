@@ -65,10 +65,11 @@ class Hardware:
         """Accelerators keep a plan or a graph for each shape, so their batches come in few lengths."""
         return 1 if self.device.type == "cpu" else 32
 
-    @property
-    def pass_tokens(self) -> int:
+    def pass_tokens(self, width: int) -> int:
         """In a batch without gradients. On a CPU it should stay in the cache; a GPU wants to be filled."""
-        return 2048 if self.device.type == "cpu" else max(2**14 // self.accumulation, 512)
+        if self.device.type == "cpu":
+            return 1024 if width > 512 and self.precision == "fp32" else 2048
+        return max(2**14 // self.accumulation, 512)
 
     @contextmanager
     def autocast(self, precision: str) -> Iterator[None]:

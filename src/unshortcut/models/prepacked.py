@@ -11,8 +11,11 @@ from torch.nn import functional
 
 from unshortcut.models.packed import Architecture, Function, Layer
 
+FEWEST_TOKENS = 512  # that pay for the copy
 _NARROWEST = 384  # a narrower model gains nothing
 _USUAL_TOKENS = 2048
+
+Product = Callable[[Any, bool], Function]  # of a linear layer, and whether GELU follows it
 
 
 def for_inference(architecture: Architecture) -> Architecture | None:
@@ -21,7 +24,9 @@ def for_inference(architecture: Architecture) -> Architecture | None:
     if not table.is_cpu or table.shape[1] < _NARROWEST or platform.machine().lower() not in ("x86_64", "amd64"):
         return None
     try:
-        layers = [_prepacked(layer, _with_mkl if _is_intel() else _with_onednn) for layer in architecture.layers]
+        layers = [_prepacked(layer, _fastest_product()) for layer in architecture.layers]
+        last = architecture.layers[-1]  # `attention.with_few_queries` reads these two weights itself
+        layers[-1] = replace(layers[-1], key=last.key, value=last.value)
         trial = torch.linspace(-3, 3, table.shape[1] * 7).view(7, -1)
         ours, stock = (own.activation(own.ffn_in(trial)) for own in (layers[0], architecture.layers[0]))
     except (AttributeError, RuntimeError):
@@ -29,18 +34,30 @@ def for_inference(architecture: Architecture) -> Architecture | None:
     return replace(architecture, layers=layers) if (ours - stock).norm() <= 1e-4 * stock.norm() else None
 
 
-def _is_intel() -> bool:
-    """MKL is about a tenth faster than oneDNN on Intel's CPUs, and much slower on others."""
+def _fastest_product() -> Product:
+    """MKL uses AVX-512 only on Intel's CPUs. With AVX2 alone, it is faster than oneDNN everywhere."""
     about: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
-    return torch.backends.mkl.is_available() and "Intel" in about.get("cpu_name", "")
+    if not torch.backends.mkl.is_available():
+        return _with_onednn
+    return _with_mkl if "Intel" in about.get("cpu_name", "") else _with_onednn if about.get("avx512_f") else _transposed
 
 
-def _prepacked(layer: Layer, product: Callable[[Any, bool], Function]) -> Layer:
+def _prepacked(layer: Layer, product: Product) -> Layer:
     trial = torch.linspace(-3, 3, 13)
     is_gelu = torch.equal(layer.activation(trial), functional.gelu(trial))  # then the product applies it, in place
     linear = {name: part for name, part in vars(layer).items() if isinstance(part, nn.Linear)}
     parts: Any = {name: product(part, is_gelu and name == "ffn_in") for name, part in linear.items()}
     return replace(layer, **parts, activation=(lambda x: x) if is_gelu else layer.activation)
+
+
+def _transposed(linear: Any, then_gelu: bool) -> Function:
+    weight = linear.weight.T.contiguous().T
+
+    def product(x: Tensor) -> Tensor:
+        found = functional.linear(x, weight, linear.bias)
+        return torch.ops.aten.gelu_(found) if then_gelu else found
+
+    return product
 
 
 def _with_onednn(linear: Any, then_gelu: bool) -> Function:
