@@ -51,7 +51,8 @@ def _with_adapter(layer: Any, x: Tensor) -> Tensor:
     flat = x.flatten(0, -2)
     y: Tensor = layer.base_layer(flat)
     narrow = layer.lora_A["default"](flat) * layer.scaling["default"]
-    y.addmm_(narrow.to(y.dtype), layer.lora_B["default"].weight.T.to(y.dtype))
+    widening = layer.lora_B["default"].weight.T.contiguous()  # its gradient takes half the time in this layout
+    y.addmm_(narrow.to(y.dtype), widening.to(y.dtype))
     return y.view(*x.shape[:-1], -1)
 
 
