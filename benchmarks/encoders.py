@@ -15,7 +15,7 @@ import numpy as np
 import unshortcut
 from benchmarks.common import LENGTH, MODELS, read_examples, records, seeded_parser, stored
 from benchmarks.results import record
-from unshortcut.cli import keep_freed_memory
+from unshortcut.cli import tune_memory
 from unshortcut.report.tables import markdown
 
 TASKS = {
@@ -45,7 +45,7 @@ def measure(data: Path, task: str, model: str, rows: int, seed: int) -> dict[str
 def main() -> None:
     options = seeded_parser(__doc__, "build/encoders").parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
-    keep_freed_memory()  # as the command does
+    tune_memory()  # as the command does
     table = []
     for task, (model, rows) in product(TASKS, RUNS):
         paths = (options.out / f"{task}-{model}-{rows}-seed{seed}.json" for seed in range(options.seeds))

@@ -11,8 +11,8 @@ import numpy as np
 from benchmarks.common import BATCH, LENGTH, LORA, MODELS, Turns, alternate, mnli
 from unshortcut.data import Examples
 
-STEPS = {"tiny": (40, 100, 10), "minilm": (4, 16, 2), "base": (1, 5, 1)}  # to warm up, to time, in a turn
-STEPS |= {"deberta": (2, 10, 2), "modernbert": (1, 5, 1), "distilroberta": (2, 8, 2), "smollm": (1, 5, 1)}
+STEPS = {"tiny": (40, 100, 10), "minilm": (4, 16, 2), "base": (2, 5, 1)}  # to warm up, to time, in a turn
+STEPS |= {"deberta": (2, 10, 2), "modernbert": (2, 5, 1), "distilroberta": (2, 8, 2), "smollm": (2, 5, 1)}
 WHOLE_RUN = 100_000  # rows
 
 
@@ -21,6 +21,7 @@ def run(options: Any) -> list[list[list[str]]]:
     speed = [["encoder", "contender", "rows/s", "unshortcut is", "peak MB"]]
     whole = [["encoder", "ci-snlu", "of default's plain run", "of tuned's plain run"]]
     share = [["encoder", "matrix peak, GFLOP/s", "achieved, GFLOP/s", "share", "time in matrix products"]]
+    share[0].append("times tuned, at the peak")
     for key in options.models.split(","):
         warm, timed, turn = STEPS[key]
         timed = max(1, round(timed * options.scale))
@@ -54,10 +55,11 @@ def run(options: Any) -> list[list[list[str]]]:
         ratios = ((debiased + tokenising) / (3 * WHOLE_RUN / rate + tokenising) for rate in (rates["default"], tuned))
         whole.append([key, f"{(debiased + tokenising) / 60:.0f} min", *(f"{ratio:.2f}" for ratio in ratios)])
         (options.out / f"profile-{key}.txt").write_text(ours["profile"])
-        if key in ("deberta", "modernbert", "smollm"):  # `_flops` does not count their products
+        if key == "deberta":  # `_flops` does not count the products of its relative positions
             continue
         achieved = ours["flops"] / ours["seconds"] / 1e9
         share.append([key, f"{peak:.0f}", f"{achieved:.0f}", f"{achieved / peak:.0%}", f"{ours['in_products']:.0%}"])
+        share[-1].append(f"{rates['unshortcut'] / tuned * peak / achieved:.2f}")
     return [speed, whole, share]
 
 
@@ -116,7 +118,7 @@ def _ours(turns: Turns, model: str, rows: Examples, warm: int, turn: int, folder
     import torch
 
     from benchmarks.common import peak_megabytes
-    from unshortcut.cli import keep_freed_memory
+    from unshortcut.cli import tune_memory
     from unshortcut.config import HardwareConfig, TrainConfig
     from unshortcut.edits.treatment import Treatment
     from unshortcut.models.hardware import Hardware
@@ -126,7 +128,7 @@ def _ours(turns: Turns, model: str, rows: Examples, warm: int, turn: int, folder
     from unshortcut.training.loop import Loop
     from unshortcut.training.storage import Checkpoints
 
-    keep_freed_memory()  # as the command does
+    tune_memory()  # as the command does
     hardware = Hardware.choose(HardwareConfig())
     classifier = for_training(load_encoder(model, rows.classes, hardware, 0), TrainConfig(lora=LORA.get(model)))
     classifier.tokenizer.model_max_length = LENGTH
@@ -158,7 +160,7 @@ def _ours(turns: Turns, model: str, rows: Examples, warm: int, turn: int, folder
     saves = (3 * WHOLE_RUN * turns.seconds / batches[warm:].size / 300 + 7) * saving
     return {
         "training_peak": peak,
-        "flops": _flops(classifier.model.config, tokens.lengths[batches[warm:].ravel()]),
+        "flops": _flops(classifier, tokens.lengths[batches[warm:].ravel()]),
         "in_products": products / sum(event.self_cpu_time_total for event in events),
         "profile": events.table(sort_by="self_cpu_time_total", row_limit=15),
         "pass_rate": len(tokens) / _seconds(lambda: classifier.features(tokens)),
@@ -192,9 +194,16 @@ def _search_seconds(width: int, hardware: Any) -> float:
     return _seconds(lambda: update_g(torch.zeros_like(h), h, labels, predicted, confident, tau=0.9, alpha=0.5))
 
 
-def _flops(config: Any, lengths: np.ndarray) -> float:
-    """Of the products that the fast path needs for a BERT of this size, forward and backward, for real tokens only."""
+def _flops(classifier: Any, lengths: np.ndarray) -> float:
+    """Of the products that the fast path needs, forward and backward, for real tokens only."""
+    import torch
+
+    config = classifier.model.config
     width, layers = config.hidden_size, config.num_hidden_layers
+    if not classifier.architecture:  # every token passes through every layer. A frozen weight needs no gradient
+        weights = [own.weight for own in classifier.model.base_model.modules() if isinstance(own, torch.nn.Linear)]
+        linear = sum(weight.numel() * (6 if weight.requires_grad else 4) for weight in weights)
+        return float(linear * lengths.sum() + 12 * layers * width * np.square(lengths).sum())
     layer = 4 * width**2 + 2 * width * config.intermediate_size
     full = (layers - 1) * (layer * lengths.sum() + 2 * width * np.square(lengths).sum())
     last = (2 * width**2 + 2 * width) * lengths.sum() + (layer - width**2) * len(lengths)

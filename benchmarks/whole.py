@@ -36,9 +36,9 @@ def _trainer(turns: Turns, model: str, train: Examples, dev: Examples) -> None:
 
 def _auto(turns: Turns, model: str, train: Examples, dev: Examples) -> dict[str, int]:
     import unshortcut.runs.train
-    from unshortcut.cli import keep_freed_memory
+    from unshortcut.cli import tune_memory
 
-    keep_freed_memory()  # as the command does
+    tune_memory()  # as the command does
     with tempfile.TemporaryDirectory() as out:
         turns()
         # Overlap is named so that even a small table gets counter pairs.

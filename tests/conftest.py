@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.helpers import QUICK, build_encoder, reviews, write_csv
+from unshortcut.cli import main, tune_memory
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -14,6 +15,7 @@ settings.load_profile("seeded")
 # One thread is quickest for models this small, and child processes must round as this one does.
 os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["TOKENIZERS_PARALLELISM"] = "false"
+tune_memory()
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -68,7 +70,6 @@ def leaning(tmp_path_factory, encoders):
 @pytest.fixture
 def command(capsys):
     """Runs the command in this process. Gives its status, output and messages."""
-    from unshortcut.cli import main
 
     def call(*arguments):
         capsys.readouterr()

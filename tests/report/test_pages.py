@@ -18,7 +18,7 @@ def folder(tmp_path_factory, quick):
     out = tmp_path_factory.mktemp("pages")
     rows = [
         {
-            TEXT: f"<b>{row['text']}</b> <img src=y> Peru {'w' * 90}",
+            TEXT: f"<b>{row['text']}</b> <img src=y> Peru {'w' * 101}",
             SITE: LABELS[row["label"]],
             "label": LABELS[row["label"]],
         }

@@ -1,6 +1,7 @@
 """The `unshortcut` command: a thin layer over the Python API."""
 
 import ctypes
+import gc
 import io
 import os
 import platform
@@ -44,14 +45,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 def run() -> None:
     """The program. It owns its process, so it may change what a library call must leave alone."""
-    keep_freed_memory()
+    tune_memory()
     with signals.interruptible([signal.SIGTERM]):  # Ctrl-C is left as the shell set it
         main()
 
 
-def keep_freed_memory() -> None:
-    """glibc hands large blocks back at once, so every step would fault the same pages in again."""
-    if platform.libc_ver()[0] == "glibc":
+def tune_memory() -> None:
+    gc.set_threshold(50_000)  # each full collection walks every object of torch and transformers
+    if platform.libc_ver()[0] == "glibc":  # it hands large blocks back at once, and each step would fault them in again
         trim_threshold, mmap_threshold = -1, -3
         libc = ctypes.CDLL("libc.so.6")
         libc.mallopt(trim_threshold, 2**31 - 1)

@@ -34,5 +34,5 @@ def by_row(
 ) -> Tensor:
     """Each is [heads, tokens, width / heads]. `queries` and `keys` say how many of them each row has."""
     scaled = query * query.shape[2] ** -0.5
-    rows = zip(scaled.split(queries, 1), key.mT.split(keys, 2), value.split(keys, 1), strict=True)  # type: ignore[no-untyped-call]
+    rows = zip(scaled.split(queries, 1), key.mT.split(keys, 2), value.split(keys, 1), strict=True)
     return torch.cat([dropout(q.bmm(k).softmax(2), rate).bmm(v) for q, k, v in rows], 1)

@@ -40,6 +40,7 @@ class Answers:
     def __init__(self, model: Predictor, usual: Examples) -> None:
         self.model, self._usual = model, usual
         self._known: dict[Row, tuple[Floats, Flags]] = {}
+        self._spread: Floats | None = None  # of each class's logit over the usual rows
 
     def __call__(self, rows: Sequence[Row]) -> tuple[Floats, Flags]:
         """Their probabilities, and the classes that they are given."""
@@ -48,7 +49,7 @@ class Answers:
             with log.reporting(quiet=True, nested=True):
                 probabilities = self.model.predict_proba(examples)
             if form != (list(self.model.classes), self.model.task):  # a function names its classes as it goes
-                self._known.clear()
+                self._known, self._spread = {}, None
             given = self.model.decide(examples, probabilities)
             self._known.update(zip(new, zip(probabilities, given, strict=True), strict=True))
         return np.array([self._known[row][0] for row in rows]), np.array([self._known[row][1] for row in rows])
@@ -66,8 +67,12 @@ class Answers:
         if not edited:
             return []
         size, rows = len(edited), [pair[at] for at in (0, 1) for pair in edited]
-        before, after, usual = np.split(self([*rows, *self._usual.rows()])[0], [size, 2 * size])
-        shifts, spread = self.logits(after) - self.logits(before), self.logits(usual).std(0)
+        probabilities = self(rows)[0]
+        if (spread := self._spread) is None:
+            probabilities, usual = np.split(self([*rows, *self._usual.rows()])[0], [2 * size])
+            spread = self._spread = self.logits(usual).std(0)
+        before, after = np.split(probabilities, 2)
+        shifts = self.logits(after) - self.logits(before)
         far = np.maximum(spread / 2, _LEAST_SPREAD) if self._is_one_score else np.maximum(spread, 1)
         sizes = np.maximum(np.abs(shifts) / far, np.abs(after - before) / _FAR)
         labels, changes = self.labels(rows), []
