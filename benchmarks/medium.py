@@ -61,7 +61,8 @@ def exchange(planned: PlannedTable, kept: Path) -> None:
 def record_tables(planned: PlannedTable, out: Path, kept: Path) -> None:
     main, first, second, heuristics = tables_of(summarise(planned, out))
     others = [left + right[1:] for left, right in zip(first, second, strict=True)]
-    tables = {"medium": main, "medium-others": others, "medium-heuristics": heuristics}
+    untimed = [row[:-1] for row in main]  # the runs are from different machines
+    tables = {"medium": untimed, "medium-others": others, "medium-heuristics": heuristics}
     if (run := planned.runs["ci-snlu"][0]).is_done:
         epochs = run.folder.read()["epochs"][1:]
         tables["medium-retrospection"] = [retrospection.HEADER[2:], *map(retrospection.measures, epochs)]
