@@ -17,7 +17,7 @@ from unshortcut import log
 from unshortcut.arrays import Floats, Indices
 from unshortcut.data import Examples
 from unshortcut.errors import InputError, quoted
-from unshortcut.models import dropout
+from unshortcut.models import dropout, threads
 from unshortcut.models.block_mask import PACKINGS, Layout, Packing
 from unshortcut.models.hardware import Hardware
 from unshortcut.models.lora import Adapters
@@ -28,6 +28,7 @@ from unshortcut.models.tokens import Tokens, tokenize
 from unshortcut.tasks import Task, task_of_model
 
 _TRIAL_ROWS = (["A first row, longer than the rest.", "Two", "The third."], ["And its pair", "too", "It ends here!"])
+_FEWEST_DIVIDED = 2048  # tokens; with fewer batches, half of the threads would often be idle
 
 # Examples are immutable, so all the models and runs that use them can share their tokens.
 _tokenized: WeakKeyDictionary[Examples, dict[object, Tokens]] = WeakKeyDictionary()
@@ -87,25 +88,35 @@ class Classifier(nn.Module):
     def features(self, tokens: Tokens, title: str | None = None, precision: str | None = None) -> Tensor:
         """h of every row, without dropout. The processes share the work, and each gets the whole."""
         h = torch.zeros(len(tokens), self.head.in_features, device=self.hardware.device)
-        for rows in self.batches(tokens, title):
-            h[self.hardware.to_device(rows)] = self(tokens, rows, precision or self.hardware.precision)
+        for rows, found in self._features_by_batch(tokens, title, precision or self.hardware.precision):
+            h[self.hardware.to_device(rows)] = found
         return self.hardware.all_reduce(h)
 
     @torch.no_grad()
     def logits(self, tokens: Tokens, title: str | None = None, precision: str | None = None) -> Tensor:
         logits = torch.zeros(len(tokens), len(self.classes), device=self.hardware.device)
         precision = precision or self.hardware.scoring_precision
-        prepacked = self._prepacked(tokens) if precision == "fp32" else None
-        for rows in self.batches(tokens, title):
-            if prepacked:
-                found = self.head(encode(prepacked, tokens, rows, self.hardware, training=False))
-            elif self.stock.head_name:
-                found = self.head(self(tokens, rows, precision))
-            else:  # a model that has no h
+        if self.stock.head_name:
+            for rows, h in self._features_by_batch(tokens, title, precision):
+                logits[self.hardware.to_device(rows)] = self.head(h)
+        else:  # a model that has no h
+            for rows in self.batches(tokens, title):
                 with self.hardware.autocast(precision):
-                    found = self.stock.logits(tokens, rows).float()
-            logits[self.hardware.to_device(rows)] = found
+                    logits[self.hardware.to_device(rows)] = self.stock.logits(tokens, rows).float()
         return self.hardware.all_reduce(logits)
+
+    def _features_by_batch(self, tokens: Tokens, title: str | None, precision: str) -> Iterator[tuple[Indices, Tensor]]:
+        if not (prepacked := self._prepacked(tokens) if precision == "fp32" else None):
+            yield from ((rows, self(tokens, rows, precision)) for rows in self.batches(tokens, title))
+            return
+        is_divided = threads.can_divide() and tokens.lengths.sum() > _FEWEST_DIVIDED
+        batches = list(self.batches(tokens, None, at_once=2 if is_divided else 1))
+        features = partial(encode, prepacked, tokens, hardware=self.hardware, training=False)
+        found = threads.two_at_a_time(features, batches) if is_divided else map(features, batches)
+        with log.progress(title, sum(map(len, batches))) as advance:
+            for rows in batches:
+                yield rows, next(found)
+                advance(len(rows))
 
     def only_to_score(self) -> Self:
         """Its weights will not change again, so they are laid out for inference only once."""
@@ -187,11 +198,11 @@ class Classifier(nn.Module):
         self.model.config.id2label = dict(enumerate(outputs))
         self.model.config.label2id = {name: at for at, name in enumerate(outputs)}
 
-    def batches(self, tokens: Tokens, title: str | None) -> Iterator[Indices]:
+    def batches(self, tokens: Tokens, title: str | None, at_once: int = 1) -> Iterator[Indices]:
         """This process's share of the rows, in batches of similar length, with dropout off."""
         self.eval()
         hardware = self.hardware
-        most = hardware.pass_tokens(self.model.get_input_embeddings().weight.shape[1])
+        most = hardware.pass_tokens(self.model.get_input_embeddings().weight.shape[1]) // at_once
         order = np.argsort(-tokens.lengths, kind="stable")[hardware.rank :: hardware.processes]
         with log.progress(title, len(order)) as advance:
             while len(order):

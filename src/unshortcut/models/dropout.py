@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import lru_cache, partial
 
 import torch
@@ -10,15 +11,29 @@ from torch.nn import functional
 
 _POOL = 2**23  # draws
 
+_generator: ContextVar[torch.Generator | None] = ContextVar("generator", default=None)
+
 
 def dropout(x: Tensor, rate: float) -> Tensor:
     """On a CPU, a fresh mask costs as much as a matrix product. So take a random window on one long run of draws."""
     if rate == 0:
         return x
-    if x.device.type != "cpu" or x.numel() > _POOL // 2:
+    if x.device.type != "cpu":
         return functional.dropout(x, rate)
-    start = int(torch.randint(_POOL - x.numel(), ()))
+    if x.numel() > _POOL // 2:
+        return x * torch.empty_like(x).bernoulli_(1 - rate, generator=_generator.get()).div_(1 - rate)
+    start = int(torch.randint(_POOL - x.numel(), (), generator=_generator.get()))
     return x * _draws(rate, x.dtype)[start : start + x.numel()].view(x.shape)
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """This thread draws from a generator of its own."""
+    before = _generator.set(torch.Generator().manual_seed(seed))
+    try:
+        yield
+    finally:
+        _generator.reset(before)
 
 
 @lru_cache(maxsize=4)

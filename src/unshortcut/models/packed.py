@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from unshortcut.arrays import Indices
-from unshortcut.models import attention
+from unshortcut.models import attention, threads
 from unshortcut.models.bins import end_to_end, lay_out, pack, width_multiple
 from unshortcut.models.dropout import dropout
 from unshortcut.models.hardware import Hardware
@@ -49,6 +49,10 @@ class Architecture:
     heads: int
     pool: Function  # from the first token's last state to h
     padding_id: int | None = None  # RoBERTa counts positions from here, and skips padding tokens
+
+    def layer_weights(self) -> list[nn.Parameter]:
+        modules = (part for layer in self.layers for part in vars(layer).values() if isinstance(part, nn.Module))
+        return list(nn.ModuleList(modules).parameters())
 
 
 # The path of each of `Layer`'s fields in a layer of BERT, and in one of DistilBERT.
@@ -89,15 +93,12 @@ def encode(architecture: Architecture, tokens: Tokens, rows: Indices, hardware: 
     width, lengths = architecture.embeddings.word_embeddings.embedding_dim, tokens.lengths[rows]
     is_cpu_fp32 = hardware.device.type == "cpu" and not torch.is_autocast_enabled("cpu")
     if training and is_cpu_fp32 and width * lengths.mean() >= _ROW_WORK * torch.get_num_threads():
-        grid, firsts = lay_out(tokens, rows, end_to_end(lengths), architecture.padding_id)
-        x = _embed(architecture.embeddings, hardware.to_device(grid), training)[0]
-        first, context = _without_bins(architecture, x, lengths.tolist(), hardware.to_device(firsts))
-    else:
-        multiple = max(width_multiple(width, training), hardware.length_multiple)
-        grid, firsts = lay_out(tokens, rows, pack(lengths, multiple), architecture.padding_id)
-        slots = [hardware.to_device(part) for part in _slots(firsts, grid.shape[2], min(multiple, 8))]
-        x = _embed(architecture.embeddings, placed := hardware.to_device(grid), training)
-        first, context = _with_bins(architecture, x, placed[3], slots, training)
+        return architecture.pool(_without_bins(architecture, tokens, rows, hardware))
+    multiple = max(width_multiple(width, training), hardware.length_multiple)
+    grid, firsts = lay_out(tokens, rows, pack(lengths, multiple), architecture.padding_id)
+    slots = [hardware.to_device(part) for part in _slots(firsts, grid.shape[2], min(multiple, 8))]
+    x = _embed(architecture.embeddings, placed := hardware.to_device(grid), training)
+    first, context = _with_bins(architecture, x, placed[3], slots, training)
     return architecture.pool(_feed_forward(architecture.layers[-1], first, context, training))
 
 
@@ -135,14 +136,27 @@ def _with_bins(
     return first.flatten(0, 1).index_select(0, row_slots), context.flatten(0, 1).index_select(0, row_slots)
 
 
-def _without_bins(architecture: Architecture, x: Tensor, lengths: list[int], firsts: Tensor) -> tuple[Tensor, Tensor]:
-    """The same from [tokens, width], in training. No place is spare, and no score is computed only to be masked."""
+def _without_bins(architecture: Architecture, tokens: Tokens, rows: Indices, hardware: Hardware) -> Tensor:
+    """Each row's first token's last state, in training. No place is spare, and no score is computed to be masked."""
+    lengths = tokens.lengths[rows]
+    order = np.concatenate(halves := threads.halves(lengths))
+    grid, _ = lay_out(tokens, rows[order], end_to_end(lengths[order]), architecture.padding_id)
+    x = _embed(architecture.embeddings, hardware.to_device(grid), True)[0]
+    parts = x.split([int(lengths[half].sum()) for half in halves])
+    jobs = [partial(_by_row, architecture, part, lengths[half]) for part, half in zip(parts, halves, strict=True)]
+    return threads.concatenated(jobs, [*parts, *architecture.layer_weights()])[np.argsort(order)]
+
+
+def _by_row(architecture: Architecture, x: Tensor, row_lengths: Indices) -> Tensor:
+    """From [tokens, width]."""
     *layers, last = architecture.layers
+    lengths = row_lengths.tolist()
     for layer in layers:
         context = _attend(layer, architecture.heads, x, x, partial(attention.by_row, lengths, lengths), True)
         x = _feed_forward(layer, x, context, True)
-    first, one_each = x.index_select(0, firsts), [1] * len(lengths)
-    return first, _attend(last, architecture.heads, first, x, partial(attention.by_row, one_each, lengths), True)
+    first, one_each = x.index_select(0, torch.from_numpy(row_lengths.cumsum() - row_lengths)), [1] * len(lengths)
+    context = _attend(last, architecture.heads, first, x, partial(attention.by_row, one_each, lengths), True)
+    return _feed_forward(last, first, context, True)
 
 
 def _attend(layer: Layer, heads: int, queries: Tensor, x: Tensor, way: Attention, training: bool) -> Tensor:
