@@ -20,8 +20,7 @@ def run(options: Any) -> list[list[list[str]]]:
     rows = mnli(options.mnli)
     speed = [["encoder", "contender", "rows/s", "unshortcut is", "peak MB"]]
     whole = [["encoder", "ci-snlu", "of default's plain run", "of tuned's plain run"]]
-    share = [["encoder", "matrix peak, GFLOP/s", "achieved, GFLOP/s", "share", "time in matrix products"]]
-    share[0].append("times tuned, at the peak")
+    share = [["encoder", "matrix peak, GFLOP/s", "achieved", "share", "time in products", "times tuned, at the peak"]]
     for key in options.models.split(","):
         warm, timed, turn = STEPS[key]
         timed = max(1, round(timed * options.scale))
@@ -58,8 +57,8 @@ def run(options: Any) -> list[list[list[str]]]:
         if key == "deberta":  # `_flops` does not count the products of its relative positions
             continue
         achieved = ours["flops"] / ours["seconds"] / 1e9
-        share.append([key, f"{peak:.0f}", f"{achieved:.0f}", f"{achieved / peak:.0%}", f"{ours['in_products']:.0%}"])
-        share[-1].append(f"{rates['unshortcut'] / tuned * peak / achieved:.2f}")
+        at_peak, shares = rates["unshortcut"] / tuned * peak / achieved, (achieved / peak, ours["in_products"])
+        share.append([key, f"{peak:.0f}", f"{achieved:.0f}", *(f"{own:.0%}" for own in shares), f"{at_peak:.2f}"])
     return [speed, whole, share]
 
 
@@ -146,9 +145,12 @@ def _ours(turns: Turns, model: str, rows: Examples, warm: int, turn: int, folder
                     _wait()
                     turns()
             peak = peak_megabytes()
+            threads = torch.get_num_threads()
+            torch.set_num_threads(1)  # the profiler does not see the workers that each take half of a batch
             with torch.profiler.profile() as profile:
                 for batch in batches[-turn:]:
                     loop._step(batch)
+            torch.set_num_threads(threads)
         saving = _seconds(loop._save)
     events = profile.key_averages()
     products = sum(

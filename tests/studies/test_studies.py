@@ -106,6 +106,17 @@ def test_a_study_scores_each_slice_and_what_a_threshold_gives_plain(tmp_path, qu
     assert not [path for path in (tmp_path / "private").glob("*.*") if b"north" in path.read_bytes()]
 
 
+def test_a_study_shows_the_worst_groups_of_a_large_slice(tmp_path, quick):
+    hard = [row | {"shop": f"shop {at % 15}"} for at, row in enumerate(reviews(150, 0.5, 1))]
+    given = {"challenge": {"hard": hard}, "slice": "shop", "methods": "plain", "seeds": 1, **quick}
+    (table,) = unshortcut.compare(reviews(200), out=tmp_path, **given)["tables"]
+    groups = table["methods"][0]["sets"]["hard"]["slices"]["shop"]
+    header, *shown = tables_of(table)[-1]
+    accuracies = {name: own["accuracy"]["mean"] for name, own in groups.items()}
+    assert header[0] == "hard by shop: the worst 12 of 15 groups" and len(set(accuracies.values())) > 1
+    assert [accuracies[row[0]] for row in shown] == sorted(accuracies.values())[:12]
+
+
 def test_the_planted_task_measures_recovery(tmp_path, quick):
     rows = [{"text": row["text"].rpartition(" Sent")[0], "label": row["label"]} for row in reviews(900)]
     study = unshortcut.compare(

@@ -107,16 +107,14 @@ class Classifier(nn.Module):
 
     def _features_by_batch(self, tokens: Tokens, title: str | None, precision: str) -> Iterator[tuple[Indices, Tensor]]:
         if not (prepacked := self._prepacked(tokens) if precision == "fp32" else None):
-            yield from ((rows, self(tokens, rows, precision)) for rows in self.batches(tokens, title))
-            return
-        is_divided = threads.can_divide() and tokens.lengths.sum() > _FEWEST_DIVIDED
-        batches = list(self.batches(tokens, None, at_once=2 if is_divided else 1))
-        features = partial(encode, prepacked, tokens, hardware=self.hardware, training=False)
-        found = threads.two_at_a_time(features, batches) if is_divided else map(features, batches)
-        with log.progress(title, sum(map(len, batches))) as advance:
-            for rows in batches:
-                yield rows, next(found)
-                advance(len(rows))
+            return ((rows, self(tokens, rows, precision)) for rows in self.batches(tokens, title))
+
+        def with_features(rows: Indices) -> tuple[Indices, Tensor]:
+            return rows, encode(prepacked, tokens, rows, self.hardware, training=False)
+
+        if threads.can_divide() and tokens.lengths.sum() > _FEWEST_DIVIDED:
+            return threads.two_at_a_time(with_features, self.batches(tokens, title, at_once=2))
+        return map(with_features, self.batches(tokens, title))
 
     def only_to_score(self) -> Self:
         """Its weights will not change again, so they are laid out for inference only once."""
@@ -199,7 +197,8 @@ class Classifier(nn.Module):
         self.model.config.label2id = {name: at for at, name in enumerate(outputs)}
 
     def batches(self, tokens: Tokens, title: str | None, at_once: int = 1) -> Iterator[Indices]:
-        """This process's share of the rows, in batches of similar length, with dropout off."""
+        """This process's share of the rows, in batches of similar length, with dropout off. They are smaller if
+        several are computed `at_once`."""
         self.eval()
         hardware = self.hardware
         most = hardware.pass_tokens(self.model.get_input_embeddings().weight.shape[1]) // at_once
@@ -229,8 +228,10 @@ class Classifier(nn.Module):
         ours, stock = self(trial, rows), self.stock.features(trial, rows)
         lowest = next(own for own in self.model.base_model.parameters() if own.ndim == 1)
         gradients = [torch.autograd.grad(h.square().sum(), lowest)[0] for h in (ours, stock)]  # through every layer
-        with torch.no_grad():
-            compared = (ours, stock), gradients, (self(trial, rows), stock)  # scoring takes a shorter way
+        compared = [[ours, stock], gradients]
+        if self.architecture and ours.is_cpu:  # there, scoring takes a shorter way
+            with torch.no_grad():
+                compared.append([self(trial, rows), stock])
         same = all((mine - theirs).norm() <= 1e-3 * theirs.norm() for mine, theirs in compared)
         if not same or precision == "fp32":
             return same

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 from torch.nn import functional
 
 from unshortcut.models.packed import Architecture, Function, Layer
@@ -24,9 +24,9 @@ def for_inference(architecture: Architecture) -> Architecture | None:
     if not table.is_cpu or table.shape[1] < _NARROWEST or platform.machine().lower() not in ("x86_64", "amd64"):
         return None
     try:
-        layers = [_prepacked(layer, _fastest_product()) for layer in architecture.layers]
-        last = architecture.layers[-1]  # `attention.with_few_queries` reads these two weights itself
-        layers[-1] = replace(layers[-1], key=last.key, value=last.value)
+        product, (*lower, last) = _fastest_product(), architecture.layers
+        layers = [_prepacked(layer, product) for layer in lower]
+        layers.append(_prepacked(last, product, unchanged=("key", "value")))  # `with_few_queries` reads their weights
         trial = torch.linspace(-3, 3, table.shape[1] * 7).view(7, -1)
         ours, stock = (own.activation(own.ffn_in(trial)) for own in (layers[0], architecture.layers[0]))
     except (AttributeError, RuntimeError):
@@ -35,29 +35,24 @@ def for_inference(architecture: Architecture) -> Architecture | None:
 
 
 def _fastest_product() -> Product:
-    """MKL uses AVX-512 only on Intel's CPUs. With AVX2 alone, it is faster than oneDNN everywhere."""
+    """MKL uses AVX-512 only on Intel's CPUs. On an AMD CPU with AVX2 alone, it was a little faster than oneDNN."""
     about: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
     if not torch.backends.mkl.is_available():
         return _with_onednn
     return _with_mkl if "Intel" in about.get("cpu_name", "") else _with_onednn if about.get("avx512_f") else _transposed
 
 
-def _prepacked(layer: Layer, product: Product) -> Layer:
+def _prepacked(layer: Layer, product: Product, unchanged: tuple[str, ...] = ()) -> Layer:
     trial = torch.linspace(-3, 3, 13)
     is_gelu = torch.equal(layer.activation(trial), functional.gelu(trial))  # then the product applies it, in place
-    linear = {name: part for name, part in vars(layer).items() if isinstance(part, nn.Linear)}
+    linear = {name: part for name, part in vars(layer).items() if isinstance(part, nn.Linear) and name not in unchanged}
     parts: Any = {name: product(part, is_gelu and name == "ffn_in") for name, part in linear.items()}
     return replace(layer, **parts, activation=(lambda x: x) if is_gelu else layer.activation)
 
 
 def _transposed(linear: Any, then_gelu: bool) -> Function:
     weight = linear.weight.T.contiguous().T
-
-    def product(x: Tensor) -> Tensor:
-        found = functional.linear(x, weight, linear.bias)
-        return torch.ops.aten.gelu_(found) if then_gelu else found
-
-    return product
+    return _followed(lambda x: functional.linear(x, weight, linear.bias), then_gelu)
 
 
 def _with_onednn(linear: Any, then_gelu: bool) -> Function:
@@ -69,9 +64,9 @@ def _with_onednn(linear: Any, then_gelu: bool) -> Function:
 def _with_mkl(linear: Any, then_gelu: bool) -> Function:
     """A weight's layout serves any number of tokens, and torch uses it only if it is told that number."""
     weight = torch.ops.mkl._mkl_reorder_linear_weight(linear.weight, _USUAL_TOKENS)
+    kernel = torch.ops.mkl._mkl_linear
+    return _followed(lambda x: kernel(x, weight, linear.weight, linear.bias, x[..., 0].numel()), then_gelu)
 
-    def product(x: Tensor) -> Tensor:
-        found: Tensor = torch.ops.mkl._mkl_linear(x, weight, linear.weight, linear.bias, x[..., 0].numel())
-        return torch.ops.aten.gelu_(found) if then_gelu else found
 
-    return product
+def _followed(product: Function, by_gelu: bool) -> Function:
+    return (lambda x: torch.ops.aten.gelu_(product(x))) if by_gelu else product

@@ -1,8 +1,9 @@
 """Two batches at once on a CPU, each on half of the threads. Threads that share one wait after every operation."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from threading import Barrier
 from typing import Any, TypeVar
@@ -18,6 +19,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _LARGEST_HALF = 0.55  # of the tokens; beyond it, the wait for that half undoes the gain
+_QUEUED = 4  # items; enough to keep both workers busy, and few to wait for after an error or Ctrl-C
 
 
 def can_divide() -> bool:
@@ -32,7 +34,13 @@ def two_at_a_time(function: Callable[[Item], Result], items: Iterable[Item]) -> 
         with torch.set_grad_enabled(with_gradients):
             return function(item)
 
-    return _workers(torch.get_num_threads(), os.getpid()).map(call, items)
+    workers = _workers(torch.get_num_threads(), os.getpid())
+    queued: deque[Future[Result]] = deque()
+    for item in items:
+        queued.append(workers.submit(call, item))
+        if len(queued) == _QUEUED:
+            yield queued.popleft().result()
+    yield from (future.result() for future in queued)
 
 
 def halves(lengths: Indices) -> list[Indices]:
@@ -74,14 +82,14 @@ class _Joined(torch.autograd.Function):
         given = gradient.split([len(part) for part in parts])
 
         def gradients(at: int) -> Sequence[Tensor | None]:
-            return torch.autograd.grad(
-                parts[at], context.inputs, given[at], is_kept, torch.is_grad_enabled(), allow_unused=True
-            )
+            options = {"retain_graph": is_kept, "create_graph": torch.is_grad_enabled(), "allow_unused": True}
+            return tuple(torch.autograd.grad(parts[at], context.inputs, given[at], **options))
 
-        pairs = zip(*two_at_a_time(gradients, range(2)), strict=True)
-        return None, *(
-            second if first is None else first if second is None else first + second for first, second in pairs
-        )
+        return None, *map(_sum, *two_at_a_time(gradients, range(2)))
+
+
+def _sum(first: Tensor | None, second: Tensor | None) -> Tensor | None:
+    return second if first is None else first if second is None else first + second
 
 
 @cache

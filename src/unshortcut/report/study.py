@@ -1,16 +1,26 @@
 """A study's results as tables and notes."""
 
 from collections.abc import Callable
-from itertools import chain
 from statistics import mean
 
 from unshortcut.log import duration, points, printable
-from unshortcut.records import NEW_SOURCE, Interval, MethodSummary, Notes, SetSummary, Spread, Study, StudyTable
+from unshortcut.records import (
+    NEW_SOURCE,
+    GroupSummary,
+    Interval,
+    MethodSummary,
+    Notes,
+    SetSummary,
+    Spread,
+    Study,
+    StudyTable,
+)
 from unshortcut.report.tables import Cells, percent, plain
 
 _OUTCOMES = {"better": "Better than plain", "worse": "Worse than plain", "cannot tell": "Cannot tell"}
 _OUTCOMES["no clear difference"] = "No clear difference"
 _FEW_SEEDS = "With fewer than three seeds, a difference holds for these models only, not for the methods."
+_MOST_GROUPS = 12  # of a slice in a table; the JSON has them all
 
 
 def for_terminal(study: Study) -> str:
@@ -66,14 +76,27 @@ def tables_of(table: StudyTable) -> list[Cells]:
 
 
 def _by_slice(methods: list[MethodSummary]) -> list[Cells]:
-    found: dict[str, dict[str, Cells]] = {}
+    found: dict[str, dict[str, dict[str, GroupSummary]]] = {}
     for row in methods:
         for name, scores in row["sets"].items():
             for title, groups in scores.get("slices", {}).items():
                 for group, own in groups.items():
-                    cells = [group, row["method"], _spread(own["accuracy"]), _spread(own["auroc"])]
-                    found.setdefault(f"{name} by {title}", {}).setdefault(group, []).append(cells)
-    return [[[title, "method", "accuracy", "AUROC"], *chain(*groups.values())] for title, groups in found.items()]
+                    found.setdefault(f"{name} by {title}", {}).setdefault(group, {})[row["method"]] = own
+    return [_groups(title, groups) for title, groups in found.items()]
+
+
+def _groups(title: str, groups: dict[str, dict[str, GroupSummary]]) -> Cells:
+    """From the scores by group and method. Of many groups, those where some method does worst."""
+    shown = list(groups)
+    if len(shown) > _MOST_GROUPS:
+        shown.sort(key=lambda group: min(own["accuracy"]["mean"] for own in groups[group].values()))
+        title, shown = f"{title}: the worst {_MOST_GROUPS} of {len(shown)} groups", shown[:_MOST_GROUPS]
+    rows = (
+        [group, method, _spread(own["accuracy"]), _spread(own["auroc"])]
+        for group in shown
+        for method, own in groups[group].items()
+    )
+    return [[title, "method", "accuracy", "AUROC"], *rows]
 
 
 def caption(table: StudyTable) -> str:

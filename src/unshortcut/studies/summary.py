@@ -5,8 +5,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import mean, stdev
 
-import numpy as np
-
 from unshortcut.arrays import Indices
 from unshortcut.evaluation import metrics
 from unshortcut.evaluation.metrics import Metric, measure
@@ -107,9 +105,8 @@ def _by_group(seeds: list[Predictions], groups: Mapping[str, Indices]) -> dict[s
     found = {}
     for name, rows in groups.items():
         if len(rows):
-            weights = np.bincount(rows, minlength=len(seeds[0].gold))[None].astype(float)
-            kinds = (metrics.accuracy, metrics.auroc)
-            accuracy, auroc = ([float(kind(seed, weights)[0]) for seed in seeds] for kind in kinds)
+            members, kinds = [seed.take(rows) for seed in seeds], (metrics.accuracy, metrics.auroc)
+            accuracy, auroc = ([measure(kind, seed) for seed in members] for kind in kinds)
             found[name] = GroupSummary(accuracy=_spread(accuracy), auroc=_spread_if_known(auroc))
     return found
 

@@ -145,6 +145,7 @@ class MultiLabelPredictions(Predictions):
     thresholds: Floats  # [the model's classes]
 
     exclusive = False
+    _row_fields = (*Predictions._row_fields, "label_sets")
 
     @cached_property
     def by_label(self) -> list[Predictions]:

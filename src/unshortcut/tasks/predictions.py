@@ -31,6 +31,7 @@ class Predictions:
     has_scores: bool = field(default=True, kw_only=True)  # False for a model that gives labels alone
 
     exclusive: ClassVar = True  # as in `Task`
+    _row_fields: ClassVar[tuple[str, ...]] = ("probabilities", "labels", "groups", "decisions")
 
     @cached_property
     def targets(self) -> list[tuple[int, ...]]:
@@ -71,6 +72,11 @@ class Predictions:
     def chance(self) -> float:
         """The balanced accuracy of guessing."""
         return 1 / len(np.unique(self.gold))
+
+    def take(self, rows: Indices) -> Self:
+        """The predictions for these rows alone."""
+        by_row = {name: getattr(self, name) for name in self._row_fields}
+        return replace(self, **{name: values[rows] for name, values in by_row.items() if values is not None})
 
     def mistakes(self, names: Sequence[str]) -> Iterator[Mistake]:
         """For each wrong row: its position, its label, the prediction among `names`, and its label's probability."""

@@ -38,7 +38,8 @@ class TimeEstimate:
         self._rows += rows
         if self.work and (elapsed := time.monotonic() - self._started) > 3:
             seconds, self.work = self.work * elapsed / self._rows, 0
-            log.info(f"At {self._rows / elapsed:,.0f} rows a second, the run takes about {log.duration(seconds)}.")
+            pace = f"At {self._rows / elapsed:,.0f} rows a second"
+            log.info(f"{pace}, the run takes about {log.duration(seconds)} from its first step to its last.")
             if self.advises and hardware.device.type == "cpu" and seconds > 120:
                 log.info(
                     "To go faster on a CPU: fewer rows (`max_rows`), a shorter `max_length`, or a smaller `model` "

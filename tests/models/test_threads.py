@@ -1,0 +1,113 @@
+import threading
+import time
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import unshortcut
+from tests.helpers import NO_DROPOUT, pairs
+from tests.models.test_fast_path import gradients, loaded
+from unshortcut.models import attention, classifier, packed, threads
+from unshortcut.models.dropout import dropout
+
+
+@pytest.fixture(autouse=True, scope="module")
+def two_threads():
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(before)
+
+
+@pytest.fixture
+def callers(monkeypatch):
+    """The threads that compute attention. Even a small model trains without bins."""
+    found = set()
+
+    def noting(way):
+        return lambda *given: found.add(threading.current_thread()) or way(*given)
+
+    monkeypatch.setattr(packed, "_ROW_WORK", 0)
+    for name in ("by_row", "in_bins"):
+        monkeypatch.setattr(attention, name, noting(getattr(attention, name)))
+    return found
+
+
+def stock_logits(model, texts):
+    return model.model(**model.tokenizer(*texts, padding=True, return_tensors="pt")).logits
+
+
+@pytest.mark.parametrize("kind", ["bert", "roberta"])
+def test_two_halves_give_the_logits_and_gradients_of_stock_transformers(encoders, callers, kind):
+    model, tokens, texts = loaded(encoders(kind, **NO_DROPOUT))
+    callers.clear()
+    ours, theirs = model.head(model.train()(tokens, np.arange(len(tokens)))), stock_logits(model, texts)
+    assert callers and threading.current_thread() not in callers
+    torch.testing.assert_close(ours, theirs, atol=1e-5, rtol=1e-4)
+    torch.testing.assert_close(gradients(model, ours), gradients(model, theirs), atol=1e-5, rtol=1e-3)
+
+
+def test_scoring_two_batches_at_once_gives_the_stock_logits(encoders, callers):
+    model, tokens, texts = loaded(encoders(hidden_size=384, initializer_range=0.03))
+    with torch.no_grad():
+        if not classifier.for_inference(model.architecture):
+            pytest.skip("needs oneDNN and MKL on x86")
+    rows = np.tile(np.arange(len(tokens)), 12)
+    callers.clear()
+    ours = model.logits(tokens.take(rows))
+    assert callers and threading.current_thread() not in callers
+    torch.testing.assert_close(ours, stock_logits(model, texts)[rows], atol=1e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize("options", [{}, {"lora": 2}])
+def test_training_in_halves_repeats_exactly(tmp_path, quick, callers, options):
+    settings = quick | options | {"method": "plain", "epochs": 1, "precision": "fp32"}
+    runs = [unshortcut.train(pairs(120), out=tmp_path / name, **settings) for name in "ab"]
+    first, second = ((run.path / "model" / "model.safetensors").read_bytes() for run in runs)
+    assert first == second and callers - {threading.current_thread()}
+
+
+@pytest.mark.parametrize("size", [1000, 2**22 + 1])  # the larger is not cut from the stored draws
+def test_each_half_has_its_own_dropout_whichever_starts_first(size):
+    def masks(delays):
+        torch.manual_seed(0)
+        jobs = [lambda delay=delay: time.sleep(delay) or dropout(torch.ones(1, size), 0.5) for delay in delays]
+        return threads.concatenated(jobs, [])
+
+    first, second = masks([0, 0.1]), masks([0.1, 0])
+    assert first.equal(second) and (first[0] == first[1]).float().mean() == pytest.approx(0.5, abs=0.06)
+
+
+def test_a_loss_can_differentiate_twice():
+    def joined(weight, x):
+        return threads.concatenated([lambda: (x[:2] @ weight).sin(), lambda: (x[2:] @ weight).exp()], [weight, x])
+
+    random = torch.Generator().manual_seed(0)
+    inputs = [torch.randn(size, 2, dtype=torch.float64, generator=random, requires_grad=True) for size in (2, 3)]
+    assert torch.autograd.gradcheck(joined, inputs) and torch.autograd.gradgradcheck(joined, inputs)
+
+
+def test_workers_have_half_of_the_threads_and_the_callers_gradient_mode():
+    with torch.no_grad():
+        found = list(threads.two_at_a_time(lambda at: (at, torch.get_num_threads(), torch.is_grad_enabled()), range(9)))
+    assert found == [(at, 1, False) for at in range(9)] and torch.get_num_threads() == 2
+
+
+def test_an_error_leaves_the_remaining_work_undone():
+    items = iter(range(1000))
+    with pytest.raises(ZeroDivisionError):
+        list(threads.two_at_a_time(lambda at: 1 / at, items))
+    assert next(items) < 10
+
+
+@given(st.lists(st.integers(1, 300), min_size=1, max_size=40))
+def test_halves_have_every_row_and_about_as_many_tokens(lengths):
+    halves = threads.halves(lengths := np.array(lengths))
+    assert sorted(np.concatenate(halves)) == list(range(len(lengths)))
+    if len(halves) == 2:
+        assert max(lengths[half].sum() for half in halves) <= 0.55 * lengths.sum()
+    else:
+        assert lengths.max() > 0.1 * lengths.sum()
