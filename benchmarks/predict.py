@@ -3,6 +3,8 @@
 import os
 import sys
 import tempfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,8 @@ from benchmarks.common import BATCH, LENGTH, MODELS, Turns, alone, alternate, mn
 
 ROWS = {"tiny": 6000, "minilm": 1200, "base": 256, "nli": 600, "deberta": 400, "modernbert": 200, "distilroberta": 600}
 TURNS = 2
+
+Parts = list[list[tuple[str, str]]]  # the pairs of each turn
 
 
 def run(options: Any) -> list[list[list[str]]]:
@@ -28,9 +32,11 @@ def run(options: Any) -> list[list[list[str]]]:
             for part in (model, tokenizer):
                 part.save_pretrained(folder)
             alone(_export, folder)
-            contenders = {"pipeline": _pipeline, "ONNX Runtime": _onnx_runtime, "OpenVINO": _openvino}
-            contenders["unshortcut"] = _ours
-            found = alternate({name: (function, folder, parts) for name, function in contenders.items()})
+            contenders = {"pipeline": (_pipeline, folder, parts)}
+            for name, runtime in (("ONNX Runtime", _onnx_runtime), ("OpenVINO", _openvino)):
+                contenders[name] = runtime, folder, parts, 1
+                contenders[f"{name}, two batches at once"] = runtime, folder, parts, 2
+            found = alternate(contenders | {"unshortcut": (_ours, folder, parts)})
         ours = found["unshortcut"]
         for name, own in found.items():
             rate, ratio = size * TURNS / own["seconds"], own["seconds"] / ours["seconds"]
@@ -39,7 +45,7 @@ def run(options: Any) -> list[list[list[str]]]:
     return [table]
 
 
-def _pipeline(turns: Turns, folder: str, parts: list[list[tuple[str, str]]]) -> dict[str, Any]:
+def _pipeline(turns: Turns, folder: str, parts: Parts) -> dict[str, Any]:
     from transformers import pipeline
 
     classify = pipeline("text-classification", folder, truncation=True, batch_size=BATCH)
@@ -59,44 +65,52 @@ def _export(turns: Turns, folder: str) -> None:
     torch.onnx.export(model.eval(), (), f"{folder}/model.onnx", kwargs=sample, dynamic_shapes=shapes, dynamo=True)
 
 
-def _onnx_runtime(turns: Turns, folder: str, parts: list[list[tuple[str, str]]]) -> dict[str, Any]:
+def _onnx_runtime(turns: Turns, folder: str, parts: Parts, at_once: int) -> dict[str, Any]:
     """With all of its graph optimisations."""
     import onnxruntime
 
     settings = onnxruntime.SessionOptions()
-    settings.intra_op_num_threads = os.cpu_count()
+    settings.intra_op_num_threads = max(1, (os.cpu_count() or 1) // at_once)
     session = onnxruntime.InferenceSession(f"{folder}/model.onnx", settings)
-    return _sorted_by_length(turns, folder, parts, lambda batch: session.run(None, batch)[0])
+    return _sorted_by_length(turns, folder, parts, at_once, lambda batch: session.run(None, batch)[0])
 
 
-def _openvino(turns: Turns, folder: str, parts: list[list[tuple[str, str]]]) -> dict[str, Any]:
+def _openvino(turns: Turns, folder: str, parts: Parts, at_once: int) -> dict[str, Any]:
     """On every core, and in the precision that it picks: bf16 where the CPU has it."""
     sys.modules["openvino_telemetry"] = None  # so that it reports nothing to its makers
     import openvino
 
-    settings = {"INFERENCE_NUM_THREADS": os.cpu_count(), "ENABLE_HYPER_THREADING": True}
+    settings = {"INFERENCE_NUM_THREADS": os.cpu_count(), "ENABLE_HYPER_THREADING": True, "NUM_STREAMS": at_once}
     compiled = openvino.Core().compile_model(f"{folder}/model.onnx", "CPU", settings)
-    return _sorted_by_length(turns, folder, parts, lambda batch: compiled(batch)[0])
+    own = threading.local()
+
+    def logits(batch: dict[str, np.ndarray]) -> np.ndarray:
+        if not hasattr(own, "request"):
+            own.request = compiled.create_infer_request()
+        return own.request.infer(batch)[0]
+
+    return _sorted_by_length(turns, folder, parts, at_once, logits)
 
 
-def _sorted_by_length(turns: Turns, folder: str, parts: list[list[tuple[str, str]]], logits: Any) -> dict[str, Any]:
+def _sorted_by_length(turns: Turns, folder: str, parts: Parts, at_once: int, logits: Any) -> dict[str, Any]:
     from scipy.special import softmax
     from transformers import AutoTokenizer
 
-    tokenizer = AutoTokenizer.from_pretrained(folder)
+    tokenizer, workers, size = AutoTokenizer.from_pretrained(folder), ThreadPoolExecutor(at_once), BATCH // at_once
 
     def classify(part: list[tuple[str, str]]) -> list[float]:
         encoded, top = tokenizer(*map(list, zip(*part, strict=True)), truncation=True), np.zeros(len(part))
-        order = np.argsort([len(ids) for ids in encoded["input_ids"]])
-        for rows in (order[start : start + BATCH] for start in range(0, len(part), BATCH)):
-            batch = tokenizer.pad({key: [own[at] for at in rows] for key, own in encoded.items()}, return_tensors="np")
-            top[rows] = softmax(logits(dict(batch)), axis=1).max(1)
+        order = np.argsort([-len(ids) for ids in encoded["input_ids"]])
+        batches = [order[start : start + size] for start in range(0, len(part), size)]
+        unpadded = ({key: [own[at] for at in rows] for key, own in encoded.items()} for rows in batches)
+        inputs = (dict(tokenizer.pad(batch, return_tensors="np")) for batch in unpadded)
+        top[order] = softmax(np.concatenate(list(workers.map(logits, inputs))), axis=1).max(1)
         return top.tolist()
 
     return _timed(turns, parts, classify)
 
 
-def _ours(turns: Turns, folder: str, parts: list[list[tuple[str, str]]]) -> dict[str, Any]:
+def _ours(turns: Turns, folder: str, parts: Parts) -> dict[str, Any]:
     from unshortcut.api.models import Model
 
     model = Model(folder)
@@ -105,7 +119,7 @@ def _ours(turns: Turns, folder: str, parts: list[list[tuple[str, str]]]) -> dict
     )
 
 
-def _timed(turns: Turns, parts: list[list[tuple[str, str]]], classify: Any) -> dict[str, Any]:
+def _timed(turns: Turns, parts: Parts, classify: Any) -> dict[str, Any]:
     classify(parts[0][:4])
     turns()
     top = []
