@@ -13,7 +13,7 @@ from pathlib import Path
 
 from safetensors.numpy import load_file, save_file
 
-from benchmarks import results, retrospection
+from benchmarks import results
 from unshortcut import files
 from unshortcut.evaluation.predictions import Predictor
 from unshortcut.report.study import tables_of
@@ -63,9 +63,6 @@ def record_tables(planned: PlannedTable, out: Path, kept: Path) -> None:
     others = [left + right[1:] for left, right in zip(first, second, strict=True)]
     untimed = [row[:-1] for row in main]  # the runs are from different machines
     tables = {"medium": untimed, "medium-others": others, "medium-heuristics": heuristics}
-    if (run := planned.runs["ci-snlu"][0]).is_done:
-        epochs = run.folder.read()["epochs"][1:]
-        tables["medium-retrospection"] = [retrospection.HEADER[2:], *map(retrospection.measures, epochs)]
     stems = [kept / run.folder.path.name for (run,) in planned.runs.values() if run.is_done]
     sources = [json.loads(stem.with_suffix(".json").read_text())["made"] for stem in stems]
     made = {key: " and ".join(dict.fromkeys(source[key] for source in sources)) for key in ("hardware", "commit")}

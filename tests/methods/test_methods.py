@@ -41,6 +41,13 @@ def test_settings_for_a_stage_that_the_method_lacks_get_a_warning(plain, run):
     assert not any("no effect" in text for text in run.record["warnings"])
 
 
+def test_with_no_counter_pair_ci_snlu_is_its_ablation_without_retrospection(tmp_path, quick):
+    settings = quick | {"tau_p_share": None, "tau_p": 0.9999, "as_published": True}
+    methods = ("ci-snlu", "ci-snlu-no-retrospection")
+    whole, ablation = (unshortcut.train(ROWS, out=tmp_path / name, method=name, **settings) for name in methods)
+    assert whole.record["epochs"][1]["retrospection"]["pairs"] == 0 and same_weights(whole, ablation)
+
+
 def test_options_combine_with_a_method(tmp_path, quick):
     options = {"bias_model": quick["model"], "calibrate": True, "anneal": True, "retrospection": True}
     run = unshortcut.train(ROWS, out=tmp_path, method="weak-poe", **quick, **options)
