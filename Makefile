@@ -6,7 +6,7 @@ INSTALL = $(BIN)/python -m pip install --quiet --no-compile --constraint constra
 # Python compiles what it imports, once. That is quicker than compiling everything at install time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint install-check gpu-check benchmarks robustness natural transfer repairs detector decoder ci-snlu medium
+.PHONY: demo test lint install-check gpu-check benchmarks robustness natural transfer repairs detector decoder medium
 
 demo: $(VENV)/.product
 	$(BIN)/unshortcut demo
@@ -46,10 +46,6 @@ repairs: $(VENV)/.product
 # make transfer|detector|decoder DATA=folder [OPTIONS="--seeds 1"]
 transfer detector decoder: $(VENV)/.product
 	$(BIN)/python -m benchmarks.$@ --data "$(DATA)" $(OPTIONS)
-
-# make ci-snlu DATA=folder [OPTIONS="--seeds 1"]
-ci-snlu: $(VENV)/.product
-	$(BIN)/python -m benchmarks.ci_snlu --data "$(DATA)" $(OPTIONS)
 
 # make medium DATA=folder [OPTIONS="--shard 2/4"]
 medium: $(VENV)/.product
