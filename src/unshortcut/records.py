@@ -298,6 +298,7 @@ class Spread(TypedDict):
 
 
 class GroupSummary(TypedDict):
+    rows: int
     accuracy: Spread
     auroc: Spread | None
 
@@ -309,6 +310,7 @@ class SetSummary(TypedDict, total=False):
     difference: Interval  # from plain
     auroc_difference: Interval
     outcome: Outcome  # of the verdict against plain
+    reason: str  # for it, where the difference alone does not decide
     only_shift: bool
     paper: float | None  # in percent
     threshold_alone: Spread  # plain's score with the thresholds that suit the set best

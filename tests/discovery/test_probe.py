@@ -313,3 +313,24 @@ def test_stopping_a_settled_test_saves_rows_and_changes_no_finding(monkeypatch):
     monkeypatch.setattr(testing, "_BATCH", 10**6)
     whole, rows = probed()
     assert stopped == whole and any(whole.values()) and fewer < 0.95 * rows
+
+
+def test_a_repeated_test_stops_early_only_on_much_stronger_evidence():
+    def repeated(share):
+        """The word gives "yes" to that share of the texts, and nothing else does."""
+
+        def model(texts):
+            return ["yes" if "zebra" in text and zlib.crc32(text.encode()) % 100 < share else "no" for text in texts]
+
+        sample = Sample(GivenModel(model, HardwareConfig()).predictor, examples_of(reviews(400)), 100, 0)
+        test = testing.Test(Insert.against([Phrase("zebra")], sample.examples)[0], sample, sample.answers, 20)
+        test.compare(100, comparisons=10**6, may_repeat=True)
+        record = test.record(None, comparisons=10**6)
+        (found,) = record["directions"]
+        return found["rows"], round(found["rows"] * found["moved_rate"]), record["p_value"]
+
+    # With two controls that never move, each moved row has a chance of a third.
+    rows, moved, p_value = repeated(60)
+    assert rows == 50 and p_value == pytest.approx(10**6 * 20 / 3**moved) and p_value < testing.SIGNIFICANCE
+    rows, moved, p_value = repeated(14)
+    assert rows == 200 and p_value == pytest.approx(10**6 / 3**moved) and p_value < testing.SIGNIFICANCE

@@ -22,6 +22,7 @@ from unshortcut.edits.registry import edits_against
 from unshortcut.edits.treatment import Treatment
 from unshortcut.report.findings import describe
 from unshortcut.training import Step
+from unshortcut.training.engine import TimeEstimate
 from unshortcut.training.optimizer import Optimizer
 
 ROWS = examples_of(matching_pairs(300))
@@ -157,6 +158,20 @@ def test_a_run_saves_its_made_rows(tmp_path, quick, method):
     assert Counter(row["edit"] for row in rows if row["epoch"] == 1) == run.record["made_rows"]
     assert {row["label"] for row in rows} == {"entailment", "not entailment"}
     assert "Made and edited rows" in (tmp_path / "report.html").read_text()
+
+
+def test_the_estimate_of_time_counts_the_rows_that_auto_makes(tmp_path, quick, encoders, monkeypatch):
+    quick = quick | {"model": encoders(num_hidden_layers=6), "epochs": 1}
+
+    def left(**settings):
+        """The estimated work, less the rows that were trained on."""
+        steps = []
+        monkeypatch.setattr(TimeEstimate, "step", lambda self, rows, _: steps.append((self.work, rows)))
+        unshortcut.train(matching_pairs(40), out=tmp_path / settings["method"], **quick | settings)
+        return steps[0][0] - sum(rows for _, rows in steps), len(steps)
+
+    (plain, fewer), (auto, more) = left(method="plain"), left(method="auto", avoid="overlap")
+    assert more > fewer and auto == pytest.approx(plain)
 
 
 def test_a_table_without_a_match_class_is_refused(tmp_path):

@@ -25,6 +25,10 @@ def loaded(name, hardware=CPU):
     return classifier, tokenize(classifier.tokenizer, texts, seconds), (texts, seconds)
 
 
+def stock_logits(classifier, texts):
+    return classifier.model(**classifier.tokenizer(*texts, padding=True, return_tensors="pt")).logits
+
+
 def gradients(classifier, logits):
     classifier.zero_grad()
     torch.nn.functional.cross_entropy(logits, torch.arange(len(logits)) % 3).backward()
@@ -41,7 +45,7 @@ def test_forward_and_backward_equal_stock_transformers(encoders, monkeypatch, ki
     monkeypatch.setattr(packed, "_ROW_WORK", np.inf if unused == "by_row" else 0)
     monkeypatch.delattr(attention, unused)
     ours = classifier.head(packed.encode(classifier.architecture, tokens, np.arange(len(tokens)), CPU, training))
-    theirs = classifier.model(**classifier.tokenizer(*texts, padding=True, return_tensors="pt")).logits
+    theirs = stock_logits(classifier, texts)
     torch.testing.assert_close(ours, theirs, atol=1e-5, rtol=1e-4)
     torch.testing.assert_close(gradients(classifier, ours), gradients(classifier, theirs), atol=1e-5, rtol=1e-3)
 
@@ -49,7 +53,7 @@ def test_forward_and_backward_equal_stock_transformers(encoders, monkeypatch, ki
 @pytest.mark.parametrize("kind", ["roberta", "distilbert", TINY_MODEL])
 def test_scoring_equals_stock_transformers_without_the_last_layers_keys_and_values(encoders, kind):
     classifier, tokens, texts = loaded(kind if "/" in kind else encoders(kind))
-    theirs = classifier.model(**classifier.tokenizer(*texts, padding=True, return_tensors="pt")).logits
+    theirs = stock_logits(classifier, texts)
     last = classifier.architecture.layers[-1]
     last.key.forward = last.value.forward = None
     torch.testing.assert_close(classifier.logits(tokens), theirs, atol=1e-5, rtol=1e-4)
@@ -70,7 +74,7 @@ def test_training_through_the_stock_modules_equals_one_padded_batch(encoders, mo
     classifier, tokens, texts = loaded(encoders(kind, **config))
     assert classifier.train().path == path
     ours = classifier.head(classifier(tokens, np.arange(len(tokens))))
-    theirs = classifier.model(**classifier.tokenizer(*texts, padding=True, return_tensors="pt")).logits
+    theirs = stock_logits(classifier, texts)
     torch.testing.assert_close(ours, theirs, atol=1e-5, rtol=1e-4)
     torch.testing.assert_close(gradients(classifier, ours), gradients(classifier, theirs), atol=1e-5, rtol=1e-3)
 
@@ -91,11 +95,11 @@ def test_prepacked_weights_give_the_stock_logits(encoders, monkeypatch, activati
     with torch.no_grad():
         if not for_inference(classifier.architecture):
             pytest.skip("needs oneDNN and MKL on x86")
-    theirs = classifier.model(**classifier.tokenizer(*texts, padding=True, return_tensors="pt")).logits
+    theirs = stock_logits(classifier, texts)
     assert tokens.lengths.sum() > prepacked.FEWEST_TOKENS
     torch.testing.assert_close(classifier.logits(tokens), theirs, atol=1e-5, rtol=1e-4)
     classifier.architecture.layers[0].ffn_out.weight.data *= 3  # as training may
-    moved = classifier.model(**classifier.tokenizer(*texts, padding=True, return_tensors="pt")).logits
+    moved = stock_logits(classifier, texts)
     assert not torch.allclose(moved, theirs, atol=1e-4)
     torch.testing.assert_close(classifier.logits(tokens), moved, atol=1e-5, rtol=1e-4)
     for rows in (np.arange(2), np.arange(len(tokens))):
@@ -141,7 +145,7 @@ def test_bf16_is_within_its_rounding():
 def test_other_architectures_fall_back_to_the_stock_pass(encoders, kind, config):
     classifier, tokens, texts = loaded(encoders(kind, **config))
     assert classifier.path == "stock"
-    theirs = classifier.model(**classifier.tokenizer(*texts, padding=True, return_tensors="pt")).logits
+    theirs = stock_logits(classifier, texts)
     torch.testing.assert_close(classifier.logits(tokens), theirs, atol=1e-4, rtol=1e-4)
 
 

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import unshortcut
-from tests.helpers import NO_DROPOUT, pairs
-from tests.models.test_fast_path import gradients, loaded
+from tests.helpers import NO_DROPOUT, pairs, same_weights
+from tests.models.test_fast_path import gradients, loaded, stock_logits
 from unshortcut.models import attention, classifier, packed, threads
 from unshortcut.models.dropout import dropout
 
@@ -34,10 +34,6 @@ def callers(monkeypatch):
     for name in ("by_row", "in_bins"):
         monkeypatch.setattr(attention, name, noting(getattr(attention, name)))
     return found
-
-
-def stock_logits(model, texts):
-    return model.model(**model.tokenizer(*texts, padding=True, return_tensors="pt")).logits
 
 
 @pytest.mark.parametrize("kind", ["bert", "roberta"])
@@ -65,9 +61,8 @@ def test_scoring_two_batches_at_once_gives_the_stock_logits(encoders, callers):
 @pytest.mark.parametrize("options", [{}, {"lora": 2}])
 def test_training_in_halves_repeats_exactly(tmp_path, quick, callers, options):
     settings = quick | options | {"method": "plain", "epochs": 1, "precision": "fp32"}
-    runs = [unshortcut.train(pairs(120), out=tmp_path / name, **settings) for name in "ab"]
-    first, second = ((run.path / "model" / "model.safetensors").read_bytes() for run in runs)
-    assert first == second and callers - {threading.current_thread()}
+    first, second = (unshortcut.train(pairs(120), out=tmp_path / name, **settings).path for name in "ab")
+    assert same_weights(first, second) and callers - {threading.current_thread()}
 
 
 @pytest.mark.parametrize("size", [1000, 2**22 + 1])  # the larger is not cut from the stored draws

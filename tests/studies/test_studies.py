@@ -17,7 +17,7 @@ from unshortcut import InputError
 from unshortcut.config import PAPER_MODEL, TINY_MODEL
 from unshortcut.evaluation.metrics import accuracy
 from unshortcut.evaluation.thresholds import score_with_best_threshold
-from unshortcut.report.study import tables_of
+from unshortcut.report.study import findings, tables_of
 from unshortcut.runs.folder import RunFolder
 from unshortcut.studies.paper import downloads, experiments, tasks
 from unshortcut.studies.summary import summarise
@@ -108,13 +108,23 @@ def test_a_study_scores_each_slice_and_what_a_threshold_gives_plain(tmp_path, qu
 
 def test_a_study_shows_the_worst_groups_of_a_large_slice(tmp_path, quick):
     hard = [row | {"shop": f"shop {at % 15}"} for at, row in enumerate(reviews(150, 0.5, 1))]
+    text = reviews(1, 0.5, 2)[0]["text"]
+    hard += [{"text": text, "label": label, "shop": label} for label in ("positive", "negative")]  # one is wrong
     given = {"challenge": {"hard": hard}, "slice": "shop", "methods": "plain", "seeds": 1, **quick}
     (table,) = unshortcut.compare(reviews(200), out=tmp_path, **given)["tables"]
     groups = table["methods"][0]["sets"]["hard"]["slices"]["shop"]
     header, *shown = tables_of(table)[-1]
-    accuracies = {name: own["accuracy"]["mean"] for name, own in groups.items()}
-    assert header[0] == "hard by shop: the worst 12 of 15 groups" and len(set(accuracies.values())) > 1
-    assert [accuracies[row[0]] for row in shown] == sorted(accuracies.values())[:12]
+    accuracies = {name: own["accuracy"]["mean"] for name, own in groups.items() if own["rows"] > 1}
+    assert header[0] == "hard by shop: the worst 12 of 17 groups" and len(set(accuracies.values())) > 1
+    assert [accuracies.get(row[0]) for row in shown] == sorted(accuracies.values())[:12]
+
+
+def test_a_gain_that_is_called_worse_comes_with_the_reason():
+    scores = {"outcome": "worse", "reason": "AUROC fell", "difference": {"mean": 0.032}}
+    row = {"method": "ci-snlu", "runs": ["run"], "seeds": [0], "sets": {"hard": scores}}
+    assert (
+        findings({"sets": ["hard"], "methods": [row]})[0] == "Worse than plain on 'hard': ci-snlu (+3.2; AUROC fell)."
+    )
 
 
 def test_the_planted_task_measures_recovery(tmp_path, quick):

@@ -42,6 +42,7 @@ class Auto(Method):
         plan = Plan.from_json(planned() if settings.redact else job.engine.remembered("plan", planned))
         # Retrospection keeps a vector for each row, so one draw of the edits serves all epochs.
         treatment = plan.apply(rows, settings.seed, 1 if settings.retrospection else settings.epochs)
+        job.engine.estimate.add(settings.epochs * (len(treatment.examples) - len(rows)))
         result = MethodResult(self._notes(treatment), cues=[*options.avoid, *plan.edited_cues(rows)], plan=plan)
         offsets = treatment.offsets
         if not settings.retrospection and (offsets is None or not settings.anneal):

@@ -5,7 +5,7 @@ Rows are packed end to end instead of padded, and the last layer is computed for
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from operator import attrgetter
 from typing import Any
 
@@ -50,6 +50,7 @@ class Architecture:
     pool: Function  # from the first token's last state to h
     padding_id: int | None = None  # RoBERTa counts positions from here, and skips padding tokens
 
+    @cached_property
     def layer_weights(self) -> list[nn.Parameter]:
         modules = (part for layer in self.layers for part in vars(layer).values() if isinstance(part, nn.Module))
         return list(nn.ModuleList(modules).parameters())
@@ -144,7 +145,7 @@ def _without_bins(architecture: Architecture, tokens: Tokens, rows: Indices, har
     x = _embed(architecture.embeddings, hardware.to_device(grid), True)[0]
     parts = x.split([int(lengths[half].sum()) for half in halves])
     jobs = [partial(_by_row, architecture, part, lengths[half]) for part, half in zip(parts, halves, strict=True)]
-    return threads.concatenated(jobs, [*parts, *architecture.layer_weights()])[np.argsort(order)]
+    return threads.concatenated(jobs, [*parts, *architecture.layer_weights])[np.argsort(order)]
 
 
 def _by_row(architecture: Architecture, x: Tensor, row_lengths: Indices) -> Tensor:
@@ -154,7 +155,7 @@ def _by_row(architecture: Architecture, x: Tensor, row_lengths: Indices) -> Tens
     for layer in layers:
         context = _attend(layer, architecture.heads, x, x, partial(attention.by_row, lengths, lengths), True)
         x = _feed_forward(layer, x, context, True)
-    first, one_each = x.index_select(0, torch.from_numpy(row_lengths.cumsum() - row_lengths)), [1] * len(lengths)
+    first, one_each = x.index_select(0, torch.from_numpy(end_to_end(row_lengths)[0])), [1] * len(lengths)
     context = _attend(last, architecture.heads, first, x, partial(attention.by_row, one_each, lengths), True)
     return _feed_forward(last, first, context, True)
 

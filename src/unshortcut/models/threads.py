@@ -45,11 +45,13 @@ def two_at_a_time(function: Callable[[Item], Result], items: Iterable[Item]) -> 
 
 def halves(lengths: Indices) -> list[Indices]:
     """The rows in two groups with about as many tokens, or in one if the rows or the threads can't be halved."""
+    if not can_divide():
+        return [np.arange(len(lengths))]
     sides, totals = np.zeros_like(lengths), [0, 0]
     for row in np.argsort(-lengths, kind="stable"):
         sides[row] = side = int(totals[1] < totals[0])
         totals[side] += lengths[row]
-    if not can_divide() or max(totals) > _LARGEST_HALF * sum(totals):
+    if max(totals) > _LARGEST_HALF * sum(totals):
         return [np.arange(len(lengths))]
     return [np.flatnonzero(sides == side) for side in (0, 1)]
 
@@ -59,12 +61,12 @@ def concatenated(jobs: Sequence[Callable[[], Tensor]], inputs: Iterable[Tensor])
     if len(jobs) == 1:
         return jobs[0]()
 
-    def run(job: Callable[[], Tensor], seed: int) -> Tensor:
+    def run(seeded_job: tuple[int, Callable[[], Tensor]]) -> Tensor:
+        seed, job = seeded_job
         with dropout.seeded(seed):  # draws from one generator would depend on which thread came first
             return job()
 
-    seeds = torch.randint(2**62, (2,)).tolist()
-    results = list(two_at_a_time(lambda at: run(jobs[at], seeds[at]), range(2)))
+    results = list(two_at_a_time(run, zip(torch.randint(2**62, (2,)).tolist(), jobs, strict=True)))
     return _Joined.apply(results, *(own for own in inputs if own.requires_grad))  # type: ignore[no-any-return, no-untyped-call]
 
 

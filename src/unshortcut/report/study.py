@@ -15,12 +15,11 @@ from unshortcut.records import (
     Study,
     StudyTable,
 )
-from unshortcut.report.tables import Cells, percent, plain
+from unshortcut.report.tables import Cells, percent, plain, worst_groups
 
 _OUTCOMES = {"better": "Better than plain", "worse": "Worse than plain", "cannot tell": "Cannot tell"}
 _OUTCOMES["no clear difference"] = "No clear difference"
 _FEW_SEEDS = "With fewer than three seeds, a difference holds for these models only, not for the methods."
-_MOST_GROUPS = 12  # of a slice in a table; the JSON has them all
 
 
 def for_terminal(study: Study) -> str:
@@ -87,10 +86,11 @@ def _by_slice(methods: list[MethodSummary]) -> list[Cells]:
 
 def _groups(title: str, groups: dict[str, dict[str, GroupSummary]]) -> Cells:
     """From the scores by group and method. Of many groups, those where some method does worst."""
-    shown = list(groups)
-    if len(shown) > _MOST_GROUPS:
-        shown.sort(key=lambda group: min(own["accuracy"]["mean"] for own in groups[group].values()))
-        title, shown = f"{title}: the worst {_MOST_GROUPS} of {len(shown)} groups", shown[:_MOST_GROUPS]
+    lowest = {
+        group: min((own["rows"], own["accuracy"]["mean"]) for own in by_method.values())
+        for group, by_method in groups.items()
+    }
+    title, shown = worst_groups(title, lowest)
     rows = (
         [group, method, _spread(own["accuracy"]), _spread(own["auroc"])]
         for group in shown
@@ -137,8 +137,9 @@ def findings(table: StudyTable) -> list[str]:
     for row in sorted(compared, key=lambda row: -row["sets"][name]["difference"]["mean"]):
         scores = row["sets"][name]
         mark = "†" if _only_accuracy_moved(scores) else ""
+        why = f"; {scores['reason']}" if scores["outcome"] == "worse" and scores.get("reason") else ""
         groups.setdefault(_OUTCOMES[scores["outcome"]], []).append(
-            f"{row['method']} ({points(scores['difference']['mean'])}{mark})"
+            f"{row['method']} ({points(scores['difference']['mean'])}{mark}{why})"
         )
     if not groups:
         return ["There is no method yet to compare with plain."]

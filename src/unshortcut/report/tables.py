@@ -6,9 +6,12 @@ from collections.abc import Mapping, Sequence
 from rich.cells import cell_len
 
 from unshortcut import log
+from unshortcut.evaluation.metrics import FEW_ROWS
 from unshortcut.records import Alarms, Scores
 
 Cells = list[list[str]]
+
+_MOST_GROUPS = 12  # of a slice in a table; the JSON has them all
 
 
 def percent(share: float | None) -> str:
@@ -43,18 +46,25 @@ def scores_table(metrics: Mapping[str, Scores], most_classes: int = 12) -> Cells
     return cells
 
 
-def slices_table(metrics: Mapping[str, Scores], baseline: Mapping[str, Scores] | None = None, most: int = 12) -> Cells:
+def worst_groups(title: str, groups: Mapping[str, tuple[int, float]]) -> tuple[str, list[str]]:
+    """From each group's rows and accuracy: the groups to show, and a title that says so if they are not all."""
+    if len(groups) <= _MOST_GROUPS:
+        return title, list(groups)
+    ranked = sorted(groups, key=lambda group: (groups[group][0] < FEW_ROWS, groups[group][1]))
+    return f"{title}: the worst {_MOST_GROUPS} of {len(groups)} groups", ranked[:_MOST_GROUPS]
+
+
+def slices_table(metrics: Mapping[str, Scores], baseline: Mapping[str, Scores] | None = None) -> Cells:
     """Each slicing's groups (the worst, where there are many); with the classes of those that are few."""
     cells = [["slice", "rows", "error rate", *(["baseline's"] if baseline else []), "false pos.", "false neg."]]
     for name, scores in metrics.items():
         for by, sliced in ({} if scores.get("agreement") else scores.get("slices", {})).items():
-            groups = [group for group, own in sliced["groups"].items() if own["rows"]]
+            filled = {key: (own["rows"], own["accuracy"] or 0) for key, own in sliced["groups"].items() if own["rows"]}
+            title, groups = worst_groups(f"{name}, {by}", filled)
             if positive := sliced.get("positive"):
                 cells[0][-2:] = f"false pos. ({positive[:20]})", "false neg."
-            if len(groups) > most:
-                cells.append([f"{name}, {by}: the worst {most} of {len(groups)} groups", *[""] * (len(cells[0]) - 1)])
-                errors = {group: sliced["groups"][group]["error_rate"] or 0 for group in groups}
-                groups = sorted(groups, key=lambda group: (group != sliced["worst"], -errors[group]))[:most]
+            if len(groups) < len(filled):
+                cells.append([title, *[""] * (len(cells[0]) - 1)])
             for group in groups:
                 found = [own[name]["slices"][by]["groups"][group] for own in (metrics, baseline) if own]
                 worst = " (worst)" if group == sliced["worst"] and by != "difficulty" else ""
@@ -63,7 +73,7 @@ def slices_table(metrics: Mapping[str, Scores], baseline: Mapping[str, Scores] |
                 cells.append(
                     [title, f"{found[0]['rows']:,}", *map(percent, (*(own["error_rate"] for own in found), *kinds))]
                 )
-                if len(groups) * len(scores["classes"]) <= most and not sliced.get("positive"):
+                if len(groups) * len(scores["classes"]) <= _MOST_GROUPS and not sliced.get("positive"):
                     for label, own in found[0]["classes"].items():
                         rates = (percent(each["classes"][label]["error_rate"]) for each in found)
                         cells.append([f"  {label}", f"{own['rows']:,}", *rates, "", ""])

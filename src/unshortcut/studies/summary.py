@@ -95,7 +95,7 @@ def _scores(name: str, own: BySeed, plain: BySeed, metric: Metric) -> SetSummary
         judged, dev = (Both(*([runs[seed][key] for seed in seeds] for runs in (own, plain))) for key in (name, "dev"))
         comparison = Comparison(judged, None if name == "dev" else dev, metric)
         scores["difference"] = comparison.gain
-        scores["outcome"], _, scores["only_shift"] = comparison.ruling()
+        scores["outcome"], scores["reason"], scores["only_shift"] = comparison.ruling()
         if comparison.auroc_gain:
             scores["auroc_difference"] = comparison.auroc_gain
     return scores
@@ -107,7 +107,7 @@ def _by_group(seeds: list[Predictions], groups: Mapping[str, Indices]) -> dict[s
         if len(rows):
             members, kinds = [seed.take(rows) for seed in seeds], (metrics.accuracy, metrics.auroc)
             accuracy, auroc = ([measure(kind, seed) for seed in members] for kind in kinds)
-            found[name] = GroupSummary(accuracy=_spread(accuracy), auroc=_spread_if_known(auroc))
+            found[name] = GroupSummary(rows=len(rows), accuracy=_spread(accuracy), auroc=_spread_if_known(auroc))
     return found
 
 

@@ -31,6 +31,11 @@ class TimeEstimate:
     _started: float | None = None
     _rows: int = 0
 
+    def add(self, rows: int) -> None:
+        """Work that was not known when the run began."""
+        if self.work:
+            self.work += rows
+
     def step(self, rows: int, hardware: Hardware) -> None:
         if self._started is None:  # the first step also warms the kernels up
             self._started = time.monotonic()

@@ -91,7 +91,7 @@ class Probe:
                     Test(edit, self.sample, answers, self.size if artefact else max(self.size // 2, FEWEST_ROWS))
                 )
                 advance(1)
-            comparisons = sum(len(test.groups) + 1 for test in tests)  # a second look is one more
+            comparisons = sum(test.comparisons for test in tests)
             for test in tests:
                 test.compare(self.size, comparisons, may_repeat=not self._is_fixed)
                 advance(1)

@@ -2,8 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from functools import reduce
-from itertools import islice
+from functools import partial, reduce
+from itertools import islice, pairwise
 from statistics import mean
 from typing import NamedTuple
 
@@ -21,6 +21,9 @@ _WRONG_LABELS = 0.15  # up to this share of the edits that should break a match 
 _PROMISING_P, _PROMISING_RATE = 0.3, 0.03
 _MOST_CONTROLS = 24  # of one row
 _BATCH = 20  # rows whose controls are scored before a test may stop
+_EARLY_LOOKS = (0.25, 0.5)  # shares of a repeated test's rows, after which it stops if it is sure
+_FEWEST_EARLY = 20  # rows
+_EARLY_WEIGHT = 0.05  # of such a look's significance level, against that of a look at all the rows
 _ALL = ""
 
 
@@ -57,8 +60,14 @@ class Test:
             self.groups[sample.answer(trial.drawn.row) if is_own_row else trial.change.before].append(trial)
         if len(self.groups) > 1:
             self.groups[_ALL] = self.trials
+        self._cut_short: Sequence[Trial] | None = None  # the group that an early look is judged on
 
-    def compare(self, size: int, comparisons: int, *, may_repeat: bool) -> None:
+    @property
+    def comparisons(self) -> float:
+        """Its weight in Bonferroni's correction: one for each group, one for a repeat, and its early looks."""
+        return len(self.groups) + 1 + _EARLY_WEIGHT * len(_EARLY_LOOKS)
+
+    def compare(self, size: int, comparisons: float, *, may_repeat: bool) -> None:
         """Score the controls. Where a test is promising but not sure, repeat its best group with more of both."""
 
         def is_open(trials: Sequence[Trial]) -> bool:
@@ -69,12 +78,23 @@ class Test:
             return
         name = min(self.groups, key=lambda name: self._p_value(self.groups[name]))
         if self._is_promising(trials := self.groups[name]):
-            answer = name if name != _ALL and self.edit.uses_rows else None
-            cases = self.sample.cases(self.edit, 2 * size, "again", answer)
-            again = self._tried(cases, min(4 * size // max(len(cases), 1), _MOST_CONTROLS))
-            again = [one for one in again if self.edit.uses_rows or name in (_ALL, one.change.before)]
-            self._score_controls(again, lambda: self._is_sure(again, comparisons))
-            self.groups[name] = again or trials
+            self.groups[name] = self._repeated(name, size, comparisons) or trials
+
+    def _repeated(self, name: str, size: int, comparisons: float) -> list[Trial]:
+        answer = name if name != _ALL and self.edit.uses_rows else None
+        cases = self.sample.cases(self.edit, 2 * size, "again", answer)
+        controls = min(4 * size // max(len(cases), 1), _MOST_CONTROLS)
+        early = [end for share in _EARLY_LOOKS if (end := int(share * len(cases))) >= _FEWEST_EARLY]
+        again: list[Trial] = []
+        is_sure = partial(self._is_sure, again, comparisons)
+        for start, end in pairwise([0, *early, len(cases)]):
+            tried = self._tried(cases[start:end], controls)
+            again += [one for one in tried if self.edit.uses_rows or name in (_ALL, one.change.before)]
+            self._cut_short = again if end < len(cases) else None
+            self._score_controls([one for one in again if not one.controls], is_sure)
+            if is_sure():
+                break
+        return again
 
     def _score_controls(self, trials: Sequence[Trial], is_open: Callable[[], bool]) -> None:
         """Stop once the test would fail even if no other control moved. That can change no outcome."""
@@ -87,7 +107,7 @@ class Test:
             for trial in batch:
                 trial.controls.extend(islice(changes, len(trial.control_rows)))
 
-    def record(self, artefact: str | None, comparisons: int) -> ProbeTest:
+    def record(self, artefact: str | None, comparisons: float) -> ProbeTest:
         edit, size, sure = self.edit, len(self.trials), self._sure(comparisons)
         flips = sum(trial.flipped for trial in self.trials)
         controls = [trial.controls[0].flipped for trial in self.trials if trial.controls]
@@ -152,16 +172,16 @@ class Test:
             return float(stats.binom.sf(sum(moved) - 1, len(moved), _WRONG_LABELS))
         # A control that is not yet scored counts as unmoved, which gives the lowest p-value that can still come.
         controls = [[own.moved for own in trial.controls] or [False] * len(trial.control_rows) for trial in trials]
-        return matched_p_value(moved, controls)
+        return matched_p_value(moved, controls) / (_EARLY_WEIGHT if trials is self._cut_short else 1)
 
     def _is_promising(self, trials: Sequence[Trial]) -> bool:
         return self._p_value(trials) < _PROMISING_P and _moved(trials) > _PROMISING_RATE
 
-    def _is_sure(self, trials: Sequence[Trial], comparisons: int) -> bool:
+    def _is_sure(self, trials: Sequence[Trial], comparisons: float) -> bool:
         """With Bonferroni's correction."""
         return comparisons * self._p_value(trials) < SIGNIFICANCE
 
-    def _sure(self, comparisons: int) -> list[list[Trial]]:
+    def _sure(self, comparisons: float) -> list[list[Trial]]:
         return [trials for trials in self.groups.values() if self._is_sure(trials, comparisons)]
 
     def _example(self, trial: Trial) -> ProbeExample:
