@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -16,6 +17,10 @@ settings.load_profile("seeded")
 os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["TOKENIZERS_PARALLELISM"] = "false"
 tune_memory()
+
+
+def pytest_collection_finish():
+    gc.freeze()  # what the libraries made on import stays, so no collection need walk it
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -13,7 +13,9 @@ def test_help_inspect_and_bad_input_import_no_torch(table, tmp_path):
     script = f"""
 import sys
 from unshortcut.cli import main
-main(["--help"]); main(["train", "--help"]); main(["inspect", {str(table)!r}])
+main(["--help"]); main(["train", "--help"])
+assert not {{"scipy.stats", "scipy.optimize", "scipy.sparse"}} & set(sys.modules)
+main(["inspect", {str(table)!r}])
 try:
     main(["train", {str(table)!r}, "--label", "absent", "--out", {str(tmp_path / "run")!r}])
 except SystemExit as stop:

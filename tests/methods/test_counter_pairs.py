@@ -168,7 +168,7 @@ def test_the_estimate_of_time_counts_the_rows_that_auto_makes(tmp_path, quick, e
         steps = []
         monkeypatch.setattr(TimeEstimate, "step", lambda self, rows, _: steps.append((self.work, rows)))
         unshortcut.train(matching_pairs(40), out=tmp_path / settings["method"], **quick | settings)
-        return steps[0][0] - sum(rows for _, rows in steps), len(steps)
+        return steps[0][0] - sum(rows for _, rows in steps), steps[0][0]
 
     (plain, fewer), (auto, more) = left(method="plain"), left(method="auto", avoid="overlap")
     assert more > fewer and auto == pytest.approx(plain)

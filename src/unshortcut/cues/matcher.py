@@ -52,8 +52,9 @@ def words(text: str) -> list[str]:
     return found
 
 
+@lru_cache(maxsize=256)
 def located_words(text: str, start: int = 0, end: int | None = None) -> list[Word]:
-    """Of the text, or of a part of it."""
+    """Of the text, or of a part of it. An edit and its controls ask for the same ones."""
     part = text[start:end]
     offsets = (_offsets(part) + start).tolist()
     return [Word(key, text[at:to], at, to) for key, (at, to) in zip(words(part), offsets, strict=True)]

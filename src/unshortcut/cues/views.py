@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from unshortcut.arrays import Indices
 from unshortcut.data import Examples
@@ -45,7 +45,7 @@ def presence(rows_by_feature: Sequence[Sequence[int] | Indices], size: int) -> M
     """The matrix of `size` rows in which each feature is on the rows that it lists."""
     rows = np.concatenate(rows_by_feature).astype(np.int32)
     starts = np.cumsum([0, *map(len, rows_by_feature)], dtype=np.int32)
-    return sparse.csc_array((np.ones(len(rows), np.float32), rows, starts), (size, len(rows_by_feature))).tocsr()
+    return scipy.sparse.csc_array((np.ones(len(rows), np.float32), rows, starts), (size, len(rows_by_feature))).tocsr()
 
 
 def measured_view(examples: Examples, measure: Callable[[Examples], Measurements]) -> View:
@@ -65,7 +65,7 @@ def measured_view(examples: Examples, measure: Callable[[Examples], Measurements
 
     def indicate(found: Measurements, size: int) -> Matrix:
         columns = np.array([test(found[source], cut) for source, test, cut in tests], bool).reshape(len(tests), size)
-        return sparse.csr_array(columns.T).astype(np.float32)
+        return scipy.sparse.csr_array(columns.T).astype(np.float32)
 
     return View(features, indicate(measured, len(examples)), lambda table: indicate(measure(table), len(table)))
 
@@ -75,4 +75,6 @@ def indicators(rows: Iterable[Iterable[str]], vocabulary: dict[str, int]) -> Mat
     for items in rows:
         places.extend([vocabulary[item] for item in items if item in vocabulary])
         starts.append(len(places))
-    return sparse.csr_array((np.ones(len(places), np.float32), places, starts), (len(starts) - 1, len(vocabulary)))
+    return scipy.sparse.csr_array(
+        (np.ones(len(places), np.float32), places, starts), (len(starts) - 1, len(vocabulary))
+    )

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 
 import numpy as np
+import scipy
 
 from unshortcut import log
 from unshortcut.arrays import Indices
@@ -76,14 +77,12 @@ def text_ids(texts: Sequence[str], *, exact: bool = False) -> Indices:
 
 
 def _components(texts: list[Indices], groups: list[Indices]) -> Indices:
-    from scipy.sparse import coo_array, csgraph
-
     size = len(texts[0])
     # Nodes: the rows, then the texts of both columns, then the groups.
     ends = np.concatenate([*(ids + size for ids in texts), *(ids + 3 * size for ids in groups)])
     starts = np.tile(np.arange(size), len(texts) + len(groups))
-    graph = coo_array((np.ones(len(ends), bool), (starts, ends)), shape=(4 * size, 4 * size))
-    components = csgraph.connected_components(graph, directed=False)[1][:size]
+    graph = scipy.sparse.coo_array((np.ones(len(ends), bool), (starts, ends)), shape=(4 * size, 4 * size))
+    components = scipy.sparse.csgraph.connected_components(graph, directed=False)[1][:size]
     return np.asarray(np.unique(components, return_inverse=True)[1])
 
 

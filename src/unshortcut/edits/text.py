@@ -4,7 +4,6 @@ import math
 import random
 import re
 from collections.abc import Sequence
-from functools import lru_cache
 
 from unshortcut.cues.matcher import Span, located_words, words
 from unshortcut.cues.spans import Finder
@@ -14,9 +13,6 @@ Pieces = list[tuple[float, str]]  # phrases, each with its relative position in 
 REACH = 500  # characters within which a word is put in or taken out, since a model may never read further
 _NEAR = 200  # characters from a cue, within which its control is made
 _GAP = re.compile(r"(?<=\S)\s")
-
-
-_recently_located = lru_cache(maxsize=256)(located_words)
 
 
 def join(pieces: list[str]) -> str:
@@ -70,7 +66,7 @@ def in_case_of(old: str, new: str) -> str:
 
 def place_for_term(text: str, draw: random.Random) -> int:
     return draw.choice(
-        [0, *(word.end for word in _recently_located(text[:REACH]) if not text[word.end : word.end + 1].strip())]
+        [0, *(word.end for word in located_words(text[:REACH]) if not text[word.end : word.end + 1].strip())]
     )
 
 
@@ -106,7 +102,7 @@ def stretch_outside(text: str, spans: Sequence[Span], draw: random.Random) -> Sp
 def some_words(text: str, size: int, place: str | None, draw: random.Random) -> str:
     """So many words in a row from a text: its first, its last, or any."""
     text = text[-REACH:] if place == "end" else text[:REACH]
-    if not (parts := _recently_located(text)):
+    if not (parts := located_words(text)):
         return ""
     size = min(max(size, 1), len(parts))
     first = {"start": 0, "end": len(parts) - size}.get(place or "", draw.randrange(len(parts) - size + 1))

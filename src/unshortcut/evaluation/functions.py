@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from itertools import compress
 from numbers import Integral, Real
 from typing import Literal, NamedTuple, cast
 
 import numpy as np
-from scipy.special import expit
+import scipy
 
 from unshortcut import log
 from unshortcut.arrays import Flags, Floats
@@ -21,6 +22,7 @@ _BATCH = 64
 _FORMS = "For each text, return a label, a {label: probability} dict, or a row of probabilities."
 _SUM_ERROR = 0.05  # probabilities of classes that exclude each other sum to 1, but for rounding
 Function = Callable[[list[Cell]], Cell]
+_spelling = lru_cache(typed=True)(labels.spelling)  # every answer names the same few classes
 
 
 class Answer(NamedTuple):
@@ -89,7 +91,7 @@ class FunctionPredictor(Predictor):
         answers, names = self._answers(examples), self.classes
         if self._is_one_score:
             values = np.array([next(iter(answer.scores.values())) for answer in answers])
-            shares = expit(values) if self._is_unbounded else values
+            shares = scipy.special.expit(values) if self._is_unbounded else values
             return np.column_stack([1 - shares, shares])
         shares = np.array([[answer.scores.get(name, np.nan) for name in names] for answer in answers])
         missing, shares = np.isnan(shares), np.nan_to_num(shares)
@@ -186,7 +188,7 @@ class FunctionPredictor(Predictor):
             raise InputError(
                 f"{self.name} returned {quoted(scores)} for a text, and not probabilities from 0 to 1. {fix}"
             )
-        return Answer({labels.spelling(name): float(share) for name, share in scores.items()}, form)
+        return Answer({_spelling(name): float(share) for name, share in scores.items()}, form)
 
     def _label(self, answer: Cell) -> str:
         """A whole number is a position among the classes, unless they are numbers themselves."""

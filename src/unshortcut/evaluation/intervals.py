@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import stats
+import scipy  # it loads each part when that is first used, and `--help` uses none
 
 from unshortcut.arrays import Flags, Floats, Indices
 from unshortcut.evaluation.metrics import Metric, measure
@@ -11,11 +11,12 @@ from unshortcut.records import Interval
 from unshortcut.tasks import Predictions
 
 _RESAMPLES = 400
-_AT_ONCE = 50
+_AT_ONCE = 400_000  # row weights
+_FEWEST_AT_ONCE = 50  # resamples, since a metric sorts the rows at each call
 
 
 def wilson(count: int, total: int) -> list[float]:
-    low, high = stats.binomtest(count, total).proportion_ci(method="wilson") if total else (0, 1)
+    low, high = scipy.stats.binomtest(count, total).proportion_ci(method="wilson") if total else (0, 1)
     return [float(low), float(high)]
 
 
@@ -28,9 +29,11 @@ def difference(ours: Sequence[Predictions], theirs: Sequence[Predictions], metri
     by_seed = np.array([measure(metric, first) - measure(metric, second) for first, second in pairs])
     groups = np.unique(ours[0].groups, return_inverse=True)[1]
     size, random, resampled = groups.max() + 1, np.random.default_rng(0), []
-    for _ in range(0 if np.isnan(by_seed).any() else _RESAMPLES // _AT_ONCE):
-        drawn = np.stack([np.bincount(random.integers(size, size=size), minlength=size) for _ in range(_AT_ONCE)])
-        weights = drawn[:, groups].astype(np.float64)
+    most = max(_AT_ONCE // len(groups), _FEWEST_AT_ONCE)
+    for done in range(0, 0 if np.isnan(by_seed).any() else _RESAMPLES, most):
+        count = min(most, _RESAMPLES - done)
+        drawn = random.integers(size, size=(count, size)) + size * np.arange(count)[:, None]
+        weights = np.bincount(drawn.ravel(), minlength=drawn.size).reshape(count, size)[:, groups].astype(np.float64)
         resampled += list(
             np.mean([metric(first, weights) - metric(second, weights) for first, second in pairs], axis=0)
         )
@@ -54,7 +57,7 @@ def _interval(by_seed: Floats, row_variance: float, groups: int) -> Interval:
     if len(by_seed) > 1 and not np.isnan(by_seed).any():
         parts.append((by_seed.var(ddof=1) / len(by_seed), len(by_seed) - 1))
     variance = sum(part for part, _ in parts)
-    margin = stats.t.ppf(0.975, variance**2 / sum(part**2 / freedom for part, freedom in parts)) * variance**0.5
+    margin = scipy.stats.t.ppf(0.975, variance**2 / sum(part**2 / freedom for part, freedom in parts)) * variance**0.5
     mean = float(by_seed.mean())
     low, high = np.clip([mean - margin, mean + margin], -1, 1).tolist()  # two shares differ by no more
     return Interval(mean=mean, low=low, high=high, seeds=len(by_seed))
@@ -62,6 +65,6 @@ def _interval(by_seed: Floats, row_variance: float, groups: int) -> Interval:
 
 def sign(interval: Interval, error: float = 0.025) -> int:
     """1 or -1 where the difference is clearly above or below zero, with this chance of a wrong sign; or else 0."""
-    mean, widened = interval["mean"], stats.norm.isf(error) / stats.norm.isf(0.025)
+    mean, widened = interval["mean"], scipy.stats.norm.isf(error) / scipy.stats.norm.isf(0.025)
     margin = widened * (mean - interval["low"] if mean > 0 else interval["high"] - mean)
     return int(np.sign(mean)) if abs(mean) > margin else 0

@@ -10,7 +10,7 @@ from functools import wraps
 from typing import cast
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy
 
 from unshortcut.arrays import Flags, Floats, Indices
 from unshortcut.data import Examples, labels
@@ -155,7 +155,7 @@ def renumbering_warnings(name: str, predictions: Predictions, *, by_position: bo
         return
     counts = np.zeros((len(predictions.targets), predictions.probabilities.shape[1]))
     np.add.at(counts, (predictions.gold, predictions.answers), 1)
-    best = counts[linear_sum_assignment(counts, maximize=True)].sum() / size
+    best = counts[scipy.optimize.linear_sum_assignment(counts, maximize=True)].sum() / size
     if best - predictions.correct.mean() > 0.25:
         fix = "check the order of `classes`" if by_position else "its numbers may mean something else: see `label_map`"
         yield (

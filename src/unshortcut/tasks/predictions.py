@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
+import scipy
 
 from unshortcut.arrays import Flags, Floats, Indices
 from unshortcut.data.labels import ClassMap
@@ -141,7 +142,5 @@ class Predictions:
 
 def totals(weights: Floats, kinds: Indices, size: int, where: Flags) -> Floats:
     """The weight of the chosen rows of each kind: [samples, size]."""
-    from scipy import sparse  # slow to import, and `--help` does not need it
-
     rows = np.flatnonzero(where)
-    return np.asarray(weights @ sparse.csr_array((np.ones(len(rows)), (rows, kinds[rows])), (len(kinds), size)))
+    return np.asarray(weights @ scipy.sparse.csr_array((np.ones(len(rows)), (rows, kinds[rows])), (len(kinds), size)))

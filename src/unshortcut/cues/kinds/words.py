@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import Self
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from unshortcut.cues.cue import Cue
 from unshortcut.cues.matcher import words
@@ -51,7 +51,7 @@ class Words(Cue):
         common = common[counts[common] >= 2]
         kept = {phrase: at for at, phrase in enumerate(split.spell(codes[common]))}
         starts = np.searchsorted(rows, np.arange(len(examples) + 1)).astype(np.int32)
-        matrix = sparse.csr_array((np.ones(len(rows), np.float32), numbers, starts), (len(examples), len(codes)))
+        matrix = scipy.sparse.csr_array((np.ones(len(rows), np.float32), numbers, starts), (len(examples), len(codes)))
 
         def transform(table: Examples) -> Matrix:
             texts = map(words, table.sides[side])
