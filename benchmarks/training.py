@@ -213,13 +213,16 @@ def _flops(classifier: Any, lengths: np.ndarray) -> float:
 
 
 def _matrix_peak(turns: Turns, count: int) -> dict[str, float]:
-    """GFLOP/s of the best large product in the training precision. It takes turns with the contenders,
-    since on a shared machine the peak itself moves."""
+    """GFLOP/s of the best large product in the training precision, alone or two at once. It takes turns with the
+    contenders, since on a shared machine the peak itself moves."""
     import torch
 
+    from unshortcut.cli import tune_memory
     from unshortcut.config import HardwareConfig
+    from unshortcut.models import threads
     from unshortcut.models.hardware import Hardware
 
+    tune_memory()
     hardware = Hardware.choose(HardwareConfig())
     dtype = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}[hardware.precision]
     shapes = ((2048, 2048, 2048), (1280, 768, 3072), (4096, 1024, 1024))
@@ -227,8 +230,13 @@ def _matrix_peak(turns: Turns, count: int) -> dict[str, float]:
         [torch.randn(size, inner, device=hardware.device).to(dtype) for size in (rows, columns)]
         for rows, inner, columns in shapes
     ]
+    ways = [map, threads.two_at_a_time] if hardware.device.type == "cpu" and threads.can_divide() else [map]
+
+    def twice(way: Any, first: Any, second: Any) -> None:
+        list(way(first.mm, [second.T] * 2))
+
     seconds = []
     for _ in range(count):
         turns()
-        seconds += [[_seconds(partial(torch.mm, first, second.T)) for first, second in factors] for _ in range(5)]
-    return {"gflops": float((2e-9 * np.prod(shapes, axis=1) / np.median(seconds, axis=0)).max())}
+        seconds += [[[_seconds(partial(twice, way, *own)) for own in factors] for way in ways] for _ in range(2)]
+    return {"gflops": float((4e-9 * np.prod(shapes, axis=1) / np.median(seconds, axis=0)).max())}

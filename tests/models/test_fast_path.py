@@ -32,7 +32,7 @@ def stock_logits(classifier, texts):
 def gradients(classifier, logits):
     classifier.zero_grad()
     torch.nn.functional.cross_entropy(logits, torch.arange(len(logits)) % 3).backward()
-    return {name: weight.grad.clone() for name, weight in classifier.named_parameters()}
+    return {name: weight.grad.clone() for name, weight in classifier.named_parameters() if weight.requires_grad}
 
 
 @pytest.mark.parametrize("kind", ["bert", "roberta", "xlm-roberta", "camembert", "distilbert", TINY_MODEL])

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import unshortcut
 from tests.helpers import NO_DROPOUT, pairs, same_weights
 from tests.models.test_fast_path import gradients, loaded, stock_logits
-from unshortcut.models import attention, classifier, packed, threads
+from unshortcut.models import attention, block_mask, classifier, packed, threads
 from unshortcut.models.dropout import dropout
 
 
@@ -44,6 +44,38 @@ def test_two_halves_give_the_logits_and_gradients_of_stock_transformers(encoders
     assert callers and threading.current_thread() not in callers
     torch.testing.assert_close(ours, theirs, atol=1e-5, rtol=1e-4)
     torch.testing.assert_close(gradients(model, ours), gradients(model, theirs), atol=1e-5, rtol=1e-3)
+
+
+@pytest.fixture
+def halved(monkeypatch):
+    """The number of parts of each batch. Even a small decoder trains in halves, however unequal."""
+    counts, concatenated = [], threads.concatenated
+    monkeypatch.setattr(block_mask, "_NARROWEST_HALVED", 0)
+    monkeypatch.setattr(threads, "LARGEST_HALF", np.inf)
+    monkeypatch.setattr(threads, "concatenated", lambda *given: counts.append(len(given[0])) or concatenated(*given))
+    return counts
+
+
+@pytest.mark.parametrize("kind", [kind for kind in block_mask.PACKINGS if kind != "deberta-v2"])
+def test_halves_of_the_bins_give_the_logits_and_gradients_of_stock_transformers(encoders, halved, kind):
+    configs = {"modernbert": {"local_attention": 8}, "gpt2": {"attn_pdrop": 0, "resid_pdrop": 0, "embd_pdrop": 0}}
+    usual = {"num_key_value_heads": 2, "head_dim": 16, "max_position_embeddings": 512}  # so that no row is cut
+    model, tokens, texts = loaded(encoders(kind, **configs.get(kind, usual)))
+    model.add_adapters(2)
+    for name, weight in model.named_parameters():
+        if "lora_B" in name:  # at zero, it would hide the gradients of the other factor
+            torch.nn.init.normal_(weight, std=0.1)
+    ours, theirs = model.head(model.train()(tokens, np.arange(len(tokens)))), stock_logits(model, texts)
+    assert halved[-1] == 2
+    torch.testing.assert_close(ours, theirs, atol=1e-5, rtol=1e-4)
+    torch.testing.assert_close(gradients(model, ours), gradients(model, theirs), atol=1e-5, rtol=1e-3)
+
+
+@pytest.mark.parametrize(("config", "parts"), [({"attn_pdrop": 0}, 2), ({}, 1)])
+def test_a_decoder_with_dropout_repeats_exactly(tmp_path, quick, encoders, halved, config, parts):
+    settings = quick | {"lora": 2, "method": "plain", "epochs": 1, "model": encoders("gpt2", **config)}
+    first, second = (unshortcut.train(pairs(120), out=tmp_path / name, **settings).path for name in "ab")
+    assert same_weights(first, second) and max(halved) == parts
 
 
 def test_scoring_two_batches_at_once_gives_the_stock_logits(encoders, callers):

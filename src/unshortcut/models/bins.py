@@ -38,15 +38,17 @@ def end_to_end(lengths: Indices) -> Places:
     return np.cumsum(lengths) - lengths, 1, int(lengths.sum())
 
 
-def pack(lengths: Indices, multiple: int) -> Places:
+def pack(lengths: Indices, multiple: int, parts: int = 1) -> Places:
     """Lay rows end to end in bins of equal width.
 
     The width is a multiple of `multiple`: the narrowest that wastes little, since attention costs its square.
+    The number of bins is a multiple of `parts`.
     """
     narrowest = -(-int(lengths.max()) // multiple) * multiple
     layouts = []
     for width in range(narrowest, narrowest + 32, multiple):
-        layouts.append(_best_fit(lengths, width))
+        starts, bins, _ = _best_fit(lengths, width)
+        layouts.append((starts, -(-bins // parts) * parts, width))
         if layouts[-1][1] * width <= 1.04 * lengths.sum():
             break
     return min(layouts, key=lambda layout: layout[1] * layout[2])

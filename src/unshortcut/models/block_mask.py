@@ -1,33 +1,56 @@
 """The fast path for DeBERTa, ModernBERT and decoders: their stock modules, on packed rows that a mask keeps apart.
 
-Hooks swap the padded batch for the packed one on its way into the encoder, so no forward pass is written here.
+The packed batch takes the padded one's place on its way into the encoder, so no layer is written here.
 """
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from transformers.modeling_outputs import BaseModelOutputWithPastAndCrossAttentions
 
 from unshortcut.arrays import Indices
-from unshortcut.models.bins import lay_out, pack, width_multiple
+from unshortcut.models import threads
+from unshortcut.models.bins import Places, lay_out, pack, width_multiple
 from unshortcut.models.hardware import Hardware
 from unshortcut.models.tokens import Tokens
+
+_NARROWEST_HALVED = 384  # a narrower model spends its time in Python, which two threads can't share
 
 
 class Layout:
     """Where a batch's tokens are, padded as [rows, longest] and packed as [bins, length]."""
 
-    def __init__(self, body: Any, tokens: Tokens, rows: Indices, hardware: Hardware) -> None:
+    def __init__(self, body: Any, tokens: Tokens, rows: Indices, hardware: Hardware, *, has_adapters: bool) -> None:
+        lengths, self.halves = tokens.lengths[rows], [slice(None)]
+        # Each half has its own gradients. For all the weights, adding those up takes what the halves gain.
+        places = _in_halves(body, lengths, hardware) if has_adapters else None
+        if places:
+            self.halves = [slice(places[1] // 2), slice(places[1] // 2, None)]
         multiple = max(width_multiple(body.config.hidden_size, body.training), hardware.length_multiple)
-        grid, starts = lay_out(tokens, rows, pack(tokens.lengths[rows], multiple))
-        self.longest = int(tokens.lengths[rows].max())
+        grid, starts = lay_out(tokens, rows, places or pack(lengths, multiple))
+        self.longest = int(lengths.max())
         self.ids, _, self.positions, owners = hardware.to_device(grid)
         self.together = owners[:, :, None] == owners[:, None, :]  # [bins, length, length]
         self.from_padded = (owners - 1).clamp(min=0) * self.longest + self.positions  # places in the flattened batch
         self.from_packed = hardware.to_device(np.minimum(starts[:, None] + np.arange(self.longest), grid[0].size - 1))
+
+
+def _in_halves(body: Any, lengths: Indices, hardware: Hardware) -> Places | None:
+    """An even number of bins, if each half of the threads is to train on half of them."""
+    config = body.config
+    if not (body.training and threads.can_divide() and hardware.is_cpu_in_fp32):
+        return None
+    # Dropout within attention draws from the generator that all threads share, so a run would not repeat.
+    has_dropout = any(getattr(config, name, 0) for name in ("attention_dropout", "attn_pdrop"))
+    if has_dropout or PACKINGS[config.model_type] is _deberta or config.hidden_size < _NARROWEST_HALVED:
+        return None
+    _, bins, length = places = pack(lengths, 1, parts=2)
+    return places if bins * length / 2 <= threads.LARGEST_HALF * lengths.sum() else None
 
 
 def _gathered(x: Tensor, places: Tensor) -> Tensor:
@@ -60,32 +83,36 @@ def _deberta(body: Any, layout: Layout) -> Iterator[None]:
         yield
 
 
-@contextmanager
-def _modernbert(body: Any, layout: Layout) -> Iterator[None]:
+def _modernbert(body: Any, layout: Layout) -> AbstractContextManager[None]:
     near = (layout.positions[:, :, None] - layout.positions[:, None, :]).abs() <= body.config.local_attention // 2
     allowed = {"full_attention": layout.together, "sliding_attention": layout.together & near}
     masks = {kind: torch.where(own, 0.0, -torch.inf)[:, None] for kind, own in allowed.items()}
-    inputs = {"input_ids": layout.ids, "position_ids": layout.positions, "attention_mask": masks}
-    with (
-        body.register_forward_pre_hook(lambda _, args, options: (args, options | inputs), with_kwargs=True),
-        body.final_norm.register_forward_hook(lambda _, __, x: _gathered(x, layout.from_packed)),
-    ):
-        yield
+    return _on_bins(body, layout, lambda bins: {kind: mask[bins] for kind, mask in masks.items()})
+
+
+def _decoder(body: Any, layout: Layout) -> AbstractContextManager[None]:
+    """Given no mask, transformers makes a block mask from where the positions start again."""
+    return _on_bins(body, layout, lambda _: None)
 
 
 @contextmanager
-def _decoder(body: Any, layout: Layout) -> Iterator[None]:
-    """Given no mask, transformers makes a block mask from where the positions start again."""
-    inputs = {"position_ids": layout.positions, "attention_mask": None}
+def _on_bins(body: Any, layout: Layout, mask_of: Callable[[slice], object]) -> Iterator[None]:
+    """The body reads the bins, whatever it is given, and answers as for the padded batch."""
+    stock = body.forward
 
-    def unpacked(_: object, __: object, output: Any) -> None:
-        output.last_hidden_state = _gathered(output.last_hidden_state, layout.from_packed)
+    def states(bins: slice) -> Tensor:
+        output: Tensor = stock(layout.ids[bins], position_ids=layout.positions[bins], attention_mask=mask_of(bins))[0]
+        return output
 
-    with (
-        body.register_forward_pre_hook(lambda _, args, options: ((layout.ids,), options | inputs), with_kwargs=True),
-        body.register_forward_hook(unpacked),
-    ):
+    def forward(*_: object, **__: object) -> BaseModelOutputWithPastAndCrossAttentions:
+        packed = threads.concatenated([partial(states, bins) for bins in layout.halves], body.parameters())
+        return BaseModelOutputWithPastAndCrossAttentions(_gathered(packed, layout.from_packed))
+
+    vars(body)["forward"] = forward
+    try:
         yield
+    finally:
+        del body.forward
 
 
 Packing = Callable[[Any, Layout], AbstractContextManager[None]]

@@ -81,7 +81,8 @@ class Classifier(nn.Module):
                 if not self.packing:  # on a GPU, another pass costs more than padding
                     is_split = self.training and self.hardware.device.type == "cpu"
                     return self.stock.features(tokens, rows, by_length=is_split).float()
-                with self.packing(body := self.model.base_model, Layout(body, tokens, rows, self.hardware)):
+                body = self.model.base_model
+                with self.packing(body, Layout(body, tokens, rows, self.hardware, has_adapters=bool(self.adapters))):
                     return self.stock.features(tokens, rows).float()
 
     @torch.no_grad()

@@ -65,6 +65,11 @@ class Hardware:
         """Accelerators keep a plan or a graph for each shape, so their batches come in few lengths."""
         return 1 if self.device.type == "cpu" else 32
 
+    @property
+    def is_cpu_in_fp32(self) -> bool:
+        """At this moment, on this thread."""
+        return self.device.type == "cpu" and not torch.is_autocast_enabled("cpu")
+
     def pass_tokens(self, width: int) -> int:
         """In a batch without gradients. On a CPU it should stay in the cache; a GPU wants to be filled."""
         if self.device.type == "cpu":

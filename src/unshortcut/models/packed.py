@@ -92,8 +92,7 @@ def architecture_of(model: Any) -> Architecture | None:
 def encode(architecture: Architecture, tokens: Tokens, rows: Indices, hardware: Hardware, training: bool) -> Tensor:
     """h for the rows: [rows, width]."""
     width, lengths = architecture.embeddings.word_embeddings.embedding_dim, tokens.lengths[rows]
-    is_cpu_fp32 = hardware.device.type == "cpu" and not torch.is_autocast_enabled("cpu")
-    if training and is_cpu_fp32 and width * lengths.mean() >= _ROW_WORK * torch.get_num_threads():
+    if training and hardware.is_cpu_in_fp32 and width * lengths.mean() >= _ROW_WORK * torch.get_num_threads():
         return architecture.pool(_without_bins(architecture, tokens, rows, hardware))
     multiple = max(width_multiple(width, training), hardware.length_multiple)
     grid, firsts = lay_out(tokens, rows, pack(lengths, multiple), architecture.padding_id)

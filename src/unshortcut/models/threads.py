@@ -18,7 +18,7 @@ from unshortcut.models import dropout
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_LARGEST_HALF = 0.55  # of the tokens; beyond it, the wait for that half undoes the gain
+LARGEST_HALF = 0.55  # of the tokens; beyond it, the wait for that half undoes the gain
 _QUEUED = 4  # items; enough to keep both workers busy, and few to wait for after an error or Ctrl-C
 
 
@@ -51,7 +51,7 @@ def halves(lengths: Indices) -> list[Indices]:
     for row in np.argsort(-lengths, kind="stable"):
         sides[row] = side = int(totals[1] < totals[0])
         totals[side] += lengths[row]
-    if max(totals) > _LARGEST_HALF * sum(totals):
+    if max(totals) > LARGEST_HALF * sum(totals):
         return [np.arange(len(lengths))]
     return [np.flatnonzero(sides == side) for side in (0, 1)]
 
