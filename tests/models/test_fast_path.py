@@ -79,6 +79,14 @@ def test_training_through_the_stock_modules_equals_one_padded_batch(encoders, mo
     torch.testing.assert_close(gradients(classifier, ours), gradients(classifier, theirs), atol=1e-5, rtol=1e-3)
 
 
+def test_the_fast_path_keeps_a_forward_that_another_library_has_wrapped(encoders):
+    classifier, tokens, _ = loaded(encoders("modernbert"))
+    body, calls, stock = classifier.model.base_model, [], classifier.model.base_model.forward
+    body.forward = wrapped = lambda *given, **options: calls.append(1) or stock(*given, **options)
+    classifier.logits(tokens)
+    assert classifier.path == "fast" and calls and body.forward is wrapped
+
+
 def test_a_fast_path_that_is_wrong_only_in_half_precision_is_not_taken(encoders, monkeypatch):
     def encode(*given):
         return packed.encode(*given) * (2 if torch.is_autocast_enabled("cpu") else 1)

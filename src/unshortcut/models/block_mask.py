@@ -98,7 +98,7 @@ def _decoder(body: Any, layout: Layout) -> AbstractContextManager[None]:
 @contextmanager
 def _on_bins(body: Any, layout: Layout, mask_of: Callable[[slice], object]) -> Iterator[None]:
     """The body reads the bins, whatever it is given, and answers as for the padded batch."""
-    stock = body.forward
+    stock, was_wrapped = body.forward, "forward" in vars(body)  # as accelerate does to a user's model
 
     def states(bins: slice) -> Tensor:
         output: Tensor = stock(layout.ids[bins], position_ids=layout.positions[bins], attention_mask=mask_of(bins))[0]
@@ -113,6 +113,8 @@ def _on_bins(body: Any, layout: Layout, mask_of: Callable[[slice], object]) -> I
         yield
     finally:
         del body.forward
+        if was_wrapped:
+            body.forward = stock
 
 
 Packing = Callable[[Any, Layout], AbstractContextManager[None]]
