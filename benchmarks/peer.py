@@ -35,10 +35,12 @@ def with_lora(model: Any, rank: int) -> Any:
     return peft.get_peft_model(model, options)
 
 
-def trainer(name: str, rows: Examples, seed: int = 0, **arguments: Any) -> Any:
+def trainer(name: str, rows: Examples, seed: int = 0, attention: str | None = None, **arguments: Any) -> Any:
     """Dynamic padding; everything else is `Trainer`'s default unless given."""
     transformers.set_seed(seed)
     model, tokenizer = classifier(name, len(rows.classes))
+    if attention:
+        model.set_attn_implementation(attention)
     model = with_lora(model, LORA[name]) if name in LORA else model
     options = transformers.TrainingArguments(
         tempfile.gettempdir(),

@@ -21,7 +21,9 @@ def run(options: Any) -> list[list[list[str]]]:
     from benchmarks import peer
 
     rows = mnli(options.mnli, "dev_matched")
-    table = [["encoder", "contender", "rows/s", "unshortcut is", "peak MB", "largest gap in probability"]]
+    table = [
+        ["encoder", "contender", "rows/s", "unshortcut is", "peak MB", "other answers", "largest gap in probability"]
+    ]
     for key in options.models.split(","):
         size = max(1, round(ROWS[key] * options.scale / TURNS))
         pairs = list(zip(rows.texts, rows.pairs or [], strict=True))
@@ -37,21 +39,26 @@ def run(options: Any) -> list[list[list[str]]]:
                 contenders[name] = runtime, folder, parts, 1
                 contenders[f"{name}, two batches at once"] = runtime, folder, parts, 2
             found = alternate(contenders | {"unshortcut": (_ours, folder, parts)})
-        ours = found["unshortcut"]
+        ours, exact = found["unshortcut"], np.array(found["pipeline"]["probabilities"])
         for name, own in found.items():
             rate, ratio = size * TURNS / own["seconds"], own["seconds"] / ours["seconds"]
-            gap = np.abs(np.subtract(own["top"], ours["top"])).max()
-            table.append([key, name, f"{rate:.1f}", f"{ratio:.2f}x", f"{own['peak']:,.0f}", f"{gap:.0e}"])
+            other = (np.argmax(own["probabilities"], 1) != exact.argmax(1)).sum()
+            against_fp32 = f"{other} of {len(exact):,}", f"{np.abs(own['probabilities'] - exact).max():.0e}"
+            table.append([key, name, f"{rate:.1f}", f"{ratio:.2f}x", f"{own['peak']:,.0f}", *against_fp32])
     return [table]
 
 
 def _pipeline(turns: Turns, folder: str, parts: Parts) -> dict[str, Any]:
     from transformers import pipeline
 
-    classify = pipeline("text-classification", folder, truncation=True, batch_size=BATCH)
-    return _timed(
-        turns, parts, lambda part: [row["score"] for row in classify([{"text": a, "text_pair": b} for a, b in part])]
-    )
+    stock = pipeline("text-classification", folder, truncation=True, batch_size=BATCH, top_k=None)
+
+    def classify(part: list[tuple[str, str]]) -> list[list[float]]:
+        rows = stock([{"text": a, "text_pair": b} for a, b in part])
+        by_label = ({one["label"]: one["score"] for one in row} for row in rows)
+        return [[own[label] for label in stock.model.config.id2label.values()] for own in by_label]
+
+    return _timed(turns, parts, classify)
 
 
 def _export(turns: Turns, folder: str) -> None:
@@ -98,14 +105,13 @@ def _sorted_by_length(turns: Turns, folder: str, parts: Parts, at_once: int, log
 
     tokenizer, workers, size = AutoTokenizer.from_pretrained(folder), ThreadPoolExecutor(at_once), BATCH // at_once
 
-    def classify(part: list[tuple[str, str]]) -> list[float]:
-        encoded, top = tokenizer(*map(list, zip(*part, strict=True)), truncation=True), np.zeros(len(part))
+    def classify(part: list[tuple[str, str]]) -> list[list[float]]:
+        encoded = tokenizer(*map(list, zip(*part, strict=True)), truncation=True)
         order = np.argsort([-len(ids) for ids in encoded["input_ids"]])
         batches = [order[start : start + size] for start in range(0, len(part), size)]
         unpadded = ({key: [own[at] for at in rows] for key, own in encoded.items()} for rows in batches)
         inputs = (dict(tokenizer.pad(batch, return_tensors="np")) for batch in unpadded)
-        top[order] = softmax(np.concatenate(list(workers.map(logits, inputs))), axis=1).max(1)
-        return top.tolist()
+        return softmax(np.concatenate(list(workers.map(logits, inputs))), axis=1)[np.argsort(order)].tolist()
 
     return _timed(turns, parts, classify)
 
@@ -115,15 +121,15 @@ def _ours(turns: Turns, folder: str, parts: Parts) -> dict[str, Any]:
 
     model = Model(folder)
     return _timed(
-        turns, parts, lambda part: [max(row["probabilities"].values()) for row in model.predict(part, quiet=True)]
+        turns, parts, lambda part: [list(row["probabilities"].values()) for row in model.predict(part, quiet=True)]
     )
 
 
 def _timed(turns: Turns, parts: Parts, classify: Any) -> dict[str, Any]:
-    classify(parts[0][:4])
+    classify(parts[-1][-2 * BATCH :])  # to warm up
     turns()
-    top = []
+    probabilities = []
     for part in parts:
-        top += classify(part)
+        probabilities += classify(part)
         turns()
-    return {"top": top}
+    return {"probabilities": probabilities}

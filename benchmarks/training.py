@@ -26,6 +26,7 @@ def run(options: Any) -> list[list[list[str]]]:
         timed = max(1, round(timed * options.scale))
         grouped, shuffled = _same_rows(rows, MODELS[key], warm, timed)
         forms = {"default": (shuffled, {}), "tuned, bf16": (grouped, {"bf16": True, "optim": "adamw_torch_fused"})}
+        forms["tuned, bf16, eager attention"] = grouped, forms["tuned, bf16"][1] | {"attention": "eager"}
         if key == "tiny":  # so narrow a model may gain nothing from bf16
             forms["tuned, fp32"] = grouped, {"optim": "adamw_torch_fused"}
         if not _bf16_is_fast():

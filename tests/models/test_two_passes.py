@@ -8,7 +8,7 @@ import torch
 
 from tests.helpers import examples_of, reviews
 from unshortcut.models import Classifier, Hardware, loading
-from unshortcut.models.predictor import ModelPredictor
+from unshortcut.models.predictor import ModelPredictor, Rounding
 
 HALF = Hardware(torch.device("cpu"), "bf16")
 
@@ -37,7 +37,15 @@ def test_no_answer_changes_although_half_precision_alone_changes_some(leaning, m
         return logits(self, tokens, title, precision)
 
     monkeypatch.setattr(Classifier, "logits", counted)
-    np.testing.assert_array_equal(answers(replace(exact, rounds=True)), expected)
+    np.testing.assert_array_equal(answers(replace(exact, rounding=Rounding())), expected)
+    assert 0 < sum(again) < 0.7 * len(examples)
+
+    quick = replace(exact, rounding=Rounding())
+    answers(quick)
+    again.clear()
+    parts = [examples.take(rows) for rows in np.split(np.arange(len(examples)), 100)]  # as a probe asks
+    found = [quick.decide(part, quick.predict_proba(part)) for part in parts]
+    np.testing.assert_array_equal(np.concatenate(found), expected)
     assert 0 < sum(again) < 0.7 * len(examples)
 
 
@@ -47,4 +55,4 @@ def test_no_answer_changes_although_half_precision_alone_changes_some(leaning, m
 )
 def test_it_is_used_only_where_it_is_quicker(encoders, width, precisions, rounds):
     model = loading.load_encoder(encoders(hidden_size=width), "ab", Hardware(HALF.device, *precisions), 0)
-    assert (ModelPredictor(model).rounds, ModelPredictor(model).for_answers().rounds) == (False, rounds)
+    assert (ModelPredictor(model).rounding, bool(ModelPredictor(model).for_answers().rounding)) == (None, rounds)

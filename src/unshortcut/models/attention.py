@@ -8,13 +8,25 @@ from torch.nn import functional
 
 from unshortcut.models.dropout import dropout
 
+_LONGEST_UNFUSED = 256  # tokens; the scores of longer rows take too much memory
+
+
+def is_faster_unfused(length: int) -> bool:
+    """On a CPU, at this moment. In bf16 the fused kernel takes two to three times as long as separate products."""
+    is_bf16 = torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu") == torch.bfloat16
+    return is_bf16 and length <= _LONGEST_UNFUSED
+
 
 def in_bins(mask: Tensor, query: Tensor, key: Tensor, value: Tensor, rate: float) -> Tensor:
     """Each is [bins, heads, length, width / heads]."""
-    if rate and query.is_cpu:  # the CPU's fused kernel has no dropout
-        scores = torch.add(mask, query @ key.transpose(2, 3), alpha=query.shape[3] ** -0.5)
-        return dropout(scores.softmax(3), rate) @ value
+    if query.is_cpu and (rate or is_faster_unfused(key.shape[2])):  # the CPU's fused kernel has no dropout
+        return unfused(mask, query, key, value, rate)
     return functional.scaled_dot_product_attention(query, key, value, mask, rate)
+
+
+def unfused(mask: Tensor, query: Tensor, key: Tensor, value: Tensor, rate: float, scale: float | None = None) -> Tensor:
+    scores = torch.add(mask, query @ key.mT, alpha=scale or query.shape[3] ** -0.5)
+    return dropout(scores.softmax(3), rate) @ value
 
 
 def with_few_queries(mask: Tensor, query: Tensor, x: Tensor, key: nn.Linear, value: nn.Linear) -> Tensor:

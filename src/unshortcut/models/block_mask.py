@@ -11,15 +11,17 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.modeling_outputs import BaseModelOutputWithPastAndCrossAttentions
 
 from unshortcut.arrays import Indices
-from unshortcut.models import threads
+from unshortcut.models import attention, threads
 from unshortcut.models.bins import Places, lay_out, pack, width_multiple
 from unshortcut.models.hardware import Hardware
 from unshortcut.models.tokens import Tokens
 
 _NARROWEST_HALVED = 384  # a narrower model spends its time in Python, which two threads can't share
+_UNFUSED = "unshortcut_unfused"  # the name of our attention, in transformers' registry
 
 
 class Layout:
@@ -76,10 +78,10 @@ def _deberta(body: Any, layout: Layout) -> Iterator[None]:
         enter = stack.enter_context
         enter(encoder.register_forward_pre_hook(lambda _, x: (_gathered(x[0], layout.from_padded), layout.together)))
         enter(encoder.layer[-1].attention.register_forward_hook(first_tokens))
-        for attention in attentions:
-            enter(attention.register_forward_pre_hook(narrowed, with_kwargs=True))
-            stack.callback(setattr, attention, "pos_ebd_size", full)
-            attention.pos_ebd_size = span
+        for own in attentions:
+            enter(own.register_forward_pre_hook(narrowed, with_kwargs=True))
+            stack.callback(setattr, own, "pos_ebd_size", full)
+            own.pos_ebd_size = span
         yield
 
 
@@ -108,14 +110,28 @@ def _on_bins(body: Any, layout: Layout, mask_of: Callable[[slice], object]) -> I
         packed = threads.concatenated([partial(states, bins) for bins in layout.halves], body.parameters())
         return BaseModelOutputWithPastAndCrossAttentions(_gathered(packed, layout.from_packed))
 
-    vars(body)["forward"] = forward
+    vars(body)["forward"], kernel = forward, body.config._attn_implementation
     try:
+        if kernel == "sdpa" and layout.ids.is_cpu and attention.is_faster_unfused(layout.ids.shape[1]):
+            body.config._attn_implementation = _UNFUSED
         yield
     finally:
+        body.config._attn_implementation = kernel
         del body.forward
         if was_wrapped:
             body.forward = stock
 
+
+def _unfused(_: object, query: Tensor, key: Tensor, value: Tensor, mask: Tensor, **options: Any) -> tuple[Tensor, None]:
+    """In place of transformers' "sdpa". Its "eager" would copy the scores to fp32 and back."""
+    shared_by = query.shape[1] // key.shape[1]  # grouped-query attention has fewer heads for keys and values
+    key, value = (own.bfloat16()[:, :, None].expand(-1, -1, shared_by, -1, -1).flatten(1, 2) for own in (key, value))
+    context = attention.unfused(mask.bfloat16(), query, key, value, options["dropout"], options["scaling"])
+    return context.transpose(1, 2), None
+
+
+AttentionInterface.register(_UNFUSED, _unfused)
+AttentionMaskInterface.register(_UNFUSED, AttentionMaskInterface()["eager"])
 
 Packing = Callable[[Any, Layout], AbstractContextManager[None]]
 PACKINGS: dict[str, Packing] = {"deberta-v2": _deberta, "modernbert": _modernbert}

@@ -22,7 +22,7 @@ from unshortcut.models.block_mask import PACKINGS, Layout, Packing
 from unshortcut.models.hardware import Hardware
 from unshortcut.models.lora import Adapters
 from unshortcut.models.packed import Architecture, architecture_of, encode
-from unshortcut.models.prepacked import FEWEST_TOKENS, for_inference
+from unshortcut.models.prepacked import FEWEST_TOKENS, faster_products, for_inference
 from unshortcut.models.stock import StockForward
 from unshortcut.models.tokens import Tokens, tokenize
 from unshortcut.tasks import Task, task_of_model
@@ -49,7 +49,7 @@ class Classifier(nn.Module):
         self.adapters: Adapters | None = None
         self.had_one_logit = False  # it is trained with two, and saved with one again
         self._is_fixed = False
-        self._kept: Architecture | None = None
+        self._kept: dict[str, Architecture | None] = {}  # by precision
         if self.is_tuned:
             self._choose_fast_path(trial)
 
@@ -107,28 +107,36 @@ class Classifier(nn.Module):
         return self.hardware.all_reduce(logits)
 
     def _features_by_batch(self, tokens: Tokens, title: str | None, precision: str) -> Iterator[tuple[Indices, Tensor]]:
-        if not (prepacked := self._prepacked(tokens) if precision == "fp32" else None):
-            return ((rows, self(tokens, rows, precision)) for rows in self.batches(tokens, title))
+        if not (prepacked := self._prepacked(tokens, precision)):
+            return ((rows, self._with_own_weights(tokens, rows, precision)) for rows in self.batches(tokens, title))
 
         def with_features(rows: Indices) -> tuple[Indices, Tensor]:
-            return rows, encode(prepacked, tokens, rows, self.hardware, training=False)
+            with self.hardware.autocast(precision):
+                return rows, encode(prepacked, tokens, rows, self.hardware, training=False).float()
 
         if threads.can_divide() and tokens.lengths.sum() > _FEWEST_DIVIDED:
             return threads.two_at_a_time(with_features, self.batches(tokens, title, at_once=2))
         return map(with_features, self.batches(tokens, title))
+
+    def _with_own_weights(self, tokens: Tokens, rows: Indices, precision: str) -> Tensor:
+        if precision != "fp32" or not self.is_tuned:
+            return self.forward(tokens, rows, precision)
+        with faster_products(self.hardware.device, self.head.in_features):
+            return self.forward(tokens, rows)
 
     def only_to_score(self) -> Self:
         """Its weights will not change again, so they are laid out for inference only once."""
         self._is_fixed = True
         return self
 
-    def _prepacked(self, tokens: Tokens) -> Architecture | None:
+    def _prepacked(self, tokens: Tokens, precision: str) -> Architecture | None:
         if not self.architecture or self.adapters:
             return None
-        if self._is_fixed:
-            self._kept = self._kept or for_inference(self.architecture)
-            return self._kept
-        return for_inference(self.architecture) if tokens.lengths.sum() > FEWEST_TOKENS else None
+        if not self._is_fixed:
+            return for_inference(self.architecture, precision) if tokens.lengths.sum() > FEWEST_TOKENS else None
+        if precision not in self._kept:
+            self._kept[precision] = for_inference(self.architecture, precision)
+        return self._kept[precision]
 
     def tokenize(self, examples: Examples) -> Tokens:
         known = _tokenized.setdefault(examples, {})
@@ -202,7 +210,7 @@ class Classifier(nn.Module):
         several are computed `at_once`."""
         self.eval()
         hardware = self.hardware
-        most = hardware.pass_tokens(self.model.get_input_embeddings().weight.shape[1]) // at_once
+        most = hardware.pass_tokens(self.model.get_input_embeddings().weight.shape[1], at_once)
         order = np.argsort(-tokens.lengths, kind="stable")[hardware.rank :: hardware.processes]
         with log.progress(title, len(order)) as advance:
             while len(order):

@@ -70,10 +70,10 @@ class Hardware:
         """At this moment, on this thread."""
         return self.device.type == "cpu" and not torch.is_autocast_enabled("cpu")
 
-    def pass_tokens(self, width: int) -> int:
+    def pass_tokens(self, width: int, at_once: int) -> int:
         """In a batch without gradients. On a CPU it should stay in the cache; a GPU wants to be filled."""
         if self.device.type == "cpu":
-            return 1024 if width > 512 and self.precision == "fp32" else 2048
+            return (1024 if width > 512 and (self.precision == "fp32" or at_once > 1) else 2048) // at_once
         return max(2**14 // self.accumulation, 512)
 
     @contextmanager

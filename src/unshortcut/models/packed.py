@@ -127,7 +127,7 @@ def _with_bins(
     queries, row_slots = slots
     first = x.gather(1, queries[:, :, None].expand(-1, -1, x.shape[2]))  # [bins, slots, width]
     mask = mask[torch.arange(len(x), device=x.device)[:, None], 0, queries][:, None]
-    is_cpu_scoring = x.is_cpu and x.dtype == torch.float32 and not (training or torch.is_grad_enabled())
+    is_cpu_scoring = x.is_cpu and not (training or torch.is_grad_enabled())
     if is_cpu_scoring and type(last.key) is nn.Linear and type(last.value) is nn.Linear:
         query = last.query(first).unflatten(2, (architecture.heads, -1))
         context = attention.with_few_queries(mask, query, x, last.key, last.value).flatten(2)

@@ -15,19 +15,34 @@ from unshortcut.models.tokens import Tokens, report_truncation
 from unshortcut.tasks import Task
 
 _NARROWEST = 384  # a narrower model gains nothing from half precision
-_TRIAL_ROWS = 8  # are always scored again, to measure the rounding
+_FIRST_TRIAL = 8  # rows that are scored again to measure the rounding; after those, one row in `_TRIAL_EVERY`
+_TRIAL_EVERY = 128
 _LEAST_MARGIN = 0.25  # in log-odds
 _SAFETY = 8  # times the largest error that was seen in a logit; a margin is a difference of two
+
+
+@dataclass
+class Rounding:
+    """What half precision did to the rows that were scored both ways. A probe asks about a few rows at a time."""
+
+    rows: int = 0
+    error: float = 0.0  # the largest, in a logit
+
+    @property
+    def reach(self) -> float:
+        """The margin within which it may change an answer."""
+        return max(_LEAST_MARGIN, _SAFETY * self.error)
 
 
 @dataclass(frozen=True)
 class ModelPredictor(Predictor):
     model: Classifier
-    rounds: bool = field(default=False, kw_only=True)  # whether it scores in half precision first
+    rounding: Rounding | None = field(default=None, kw_only=True)  # with it, rows are scored in half precision first
 
     def for_answers(self) -> Predictor:
         hardware, width = self.model.hardware, self.model.model.config.get_text_config().hidden_size
-        return replace(self, rounds=hardware.precision != hardware.scoring_precision and width >= _NARROWEST)
+        is_quicker = hardware.precision != hardware.scoring_precision and width >= _NARROWEST
+        return replace(self, rounding=Rounding()) if is_quicker else self
 
     @property
     def classes(self) -> list[str]:
@@ -46,22 +61,23 @@ class ModelPredictor(Predictor):
 
     def logits(self, examples: Examples) -> Tensor:
         tokens, title = self.model.tokenize(examples), f"Scoring {examples.name}"
-        if self.rounds and len(tokens) >= 4 * _TRIAL_ROWS:
-            return self._in_two_passes(tokens, title)
+        if self.rounding and (self.rounding.rows or len(tokens) >= 4 * _FIRST_TRIAL):
+            return self._in_two_passes(tokens, title, self.rounding)
         return self.model.logits(tokens, title)
 
-    def _in_two_passes(self, tokens: Tokens, title: str) -> Tensor:
+    def _in_two_passes(self, tokens: Tokens, title: str, rounding: Rounding) -> Tensor:
         """All rows in half precision; then in fp32, those whose answer its rounding could have changed."""
         logits = self.model.logits(tokens, title, self.model.hardware.precision)
         margins = self.task.margins(logits.nan_to_num().cpu().double().numpy(), self.model.classes)
         margins[~logits.isfinite().all(1).cpu().numpy()] = 0  # fp16 can overflow
-        order, done, reach = np.argsort(margins, kind="stable"), 0, _LEAST_MARGIN
-        while (end := max(_TRIAL_ROWS, int((margins <= reach).sum()))) > done:
+        order, done = np.argsort(margins, kind="stable"), 0
+        trial = max(_FIRST_TRIAL - rounding.rows, len(tokens) // _TRIAL_EVERY)
+        while (end := max(trial, int((margins <= rounding.reach).sum()))) > done:
             rows, done = order[done:end], end
             exact = self.model.logits(tokens.take(rows), precision="fp32")
             places = self.model.hardware.to_device(rows)
             error = (exact - logits[places]).abs().nan_to_num(np.inf).max().item()
-            logits[places], reach = exact, max(reach, _SAFETY * error)
+            logits[places], rounding.rows, rounding.error = exact, rounding.rows + len(rows), max(rounding.error, error)
         return logits
 
     def truncated(self, examples: Examples) -> int:

@@ -51,14 +51,14 @@ class Screened(NamedTuple):
 def screen(found: Sequence[Candidate], sample: Sample) -> list[Screened]:
     """The artefacts, and the other phrases, that move the model most."""
     tried, size = [], len(sample.answers.model.classes)
-    for candidate in found:
-        place = candidate.cue, sample.examples, candidate.side, candidate.pattern
-        removed, inserted = _shifts(Remove(*place), sample), _shifts(Insert(*place), sample)
+    removals, insertions = (_shifts([_edit(kind, one, sample) for one in found], sample) for kind in (Remove, Insert))
+    for candidate, removed, inserted in zip(found, removals, insertions, strict=True):
         tried.append(Screened(candidate, max(_effect(removed), _effect(inserted)), np.resize(inserted.mean(0), size)))
     tried.sort(key=lambda one: -one.effect)
-    for at, one in enumerate(tried[:_COMPARED]):  # which of these are rivals decides a finding, so take more rows
-        edit = Insert(one.candidate.cue, sample.examples, one.candidate.side, one.candidate.pattern)
-        tried[at] = one._replace(push=np.resize(_shifts(edit, sample, 4 * _ROWS).mean(0), size))
+    # Which of the strongest are rivals decides a finding, so they get more rows.
+    strongest = [_edit(Insert, one.candidate, sample) for one in tried[:_COMPARED]]
+    for at, inserted in enumerate(_shifts(strongest, sample, 4 * _ROWS)):
+        tried[at] = tried[at]._replace(push=np.resize(inserted.mean(0), size))
     pushes = np.array([one.push for one in tried])
     artefacts: list[Screened] = []
     others: list[Screened] = []
@@ -109,7 +109,7 @@ def strongest_term(cue: TermList, sample: Sample, suspects: Sequence[str]) -> Ed
         effects = np.array(list(map(_effect, shifts - np.median(shifts, axis=0))))
         finalists += [term for at in np.argsort(-effects, kind="stable")[:2].tolist() for term in groups[at]]
     edits = [InsertOneTerm(cue, sample.examples, term) for term in dict.fromkeys(finalists)]
-    return max(edits, key=lambda edit: _effect(_shifts(edit, sample)))
+    return edits[int(np.argmax(list(map(_effect, _shifts(edits, sample)))))]
 
 
 def why_artefact(one: Screened, insertion: ProbeTest, sample: Sample) -> str | None:
@@ -133,9 +133,15 @@ def why_artefact(one: Screened, insertion: ProbeTest, sample: Sample) -> str | N
     return one.candidate.assessment.with_evidence(*evidence).artefact
 
 
-def _shifts(edit: Edit, sample: Sample, rows: int = _ROWS) -> Floats:
-    changes = sample.answers.changes([case[:2] for _, case in sample.cases(edit, rows, "screening")])
-    return np.array([change.shifts for change in changes]) if changes else np.zeros((1, 1))
+def _edit(kind: type[Remove | Insert], candidate: Candidate, sample: Sample) -> Edit:
+    return kind(candidate.cue, sample.examples, candidate.side, candidate.pattern)
+
+
+def _shifts(edits: Sequence[Edit], sample: Sample, rows: int = _ROWS) -> list[Floats]:
+    """For each edit, [rows, classes]. The model is asked once, since a few rows make a slow batch."""
+    cases = [sample.cases(edit, rows, "screening") for edit in edits]
+    changes = iter(sample.answers.changes([case[:2] for own in cases for _, case in own]))
+    return [np.array([change.shifts for change in islice(changes, len(own))] or [[0.0]]) for own in cases]
 
 
 def _effect(shifts: Floats) -> float:
