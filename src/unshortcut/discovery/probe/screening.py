@@ -141,7 +141,8 @@ def _shifts(edits: Sequence[Edit], sample: Sample, rows: int = _ROWS) -> list[Fl
     """For each edit, [rows, classes]. The model is asked once, since a few rows make a slow batch."""
     cases = [sample.cases(edit, rows, "screening") for edit in edits]
     changes = iter(sample.answers.changes([case[:2] for own in cases for _, case in own]))
-    return [np.array([change.shifts for change in islice(changes, len(own))] or [[0.0]]) for own in cases]
+    shifts = ([change.shifts for change in islice(changes, len(own))] for own in cases)
+    return [np.array(own) if own else np.zeros((1, 1)) for own in shifts]
 
 
 def _effect(shifts: Floats) -> float:
