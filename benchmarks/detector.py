@@ -66,8 +66,10 @@ def main() -> None:
     original = stored(out / "original.json", scores, MODEL, sets)
     recall = float((np.array(original["hateful"]) >= 0.5).mean())
     before, *after = (measures(found, recall, sets) for found in (original, *repaired))
-    cells = [["measure", "before", "after"]]
-    cells += [[name, percent(value), percent(mean(own[name] for own in after))] for name, value in before.items()]
+    cells = [["measure", "before", "after", "by seed"]]
+    for name, value in before.items():
+        seeds = [own[name] for own in after]
+        cells.append([name, percent(value), percent(mean(seeds)), ", ".join(map(percent, seeds))])
     print(markdown(cells))
     results.record("detector", cells, f'make detector DATA=data OPTIONS="--seeds {options.seeds}"')
 
