@@ -69,7 +69,8 @@ def leaning(tmp_path_factory, encoders):
     import unshortcut
 
     out = tmp_path_factory.mktemp("leaning")
-    return unshortcut.train(reviews(1200, 0.95), out=out, method="plain", model=encoders(), lr=3e-3, epochs=3).path
+    settings = {"method": "plain", "lr": 3e-3, "epochs": 3, "precision": "fp32"}  # the same model on every CPU
+    return unshortcut.train(reviews(1200, 0.95), out=out, model=encoders(), **settings).path
 
 
 @pytest.fixture

@@ -25,6 +25,7 @@ from unshortcut.training import Step
 
 AGAINST = reviews(300, 0.0, 1)
 TEXTS = [row["text"] for row in reviews(600, 0.95, 2)]
+LEARNS = {"lr": 3e-3, "epochs": 6, "precision": "fp32"}  # so small a model's flips vary with rounding, as with a seed
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +42,7 @@ def old(tmp_path_factory, leaning):
 
 @pytest.fixture(scope="module")
 def new(tmp_path_factory, old):
-    return unshortcut.repair(old, TEXTS, out=tmp_path_factory.mktemp("new"), lr=3e-3, epochs=6)
+    return unshortcut.repair(old, TEXTS, out=tmp_path_factory.mktemp("new"), **LEARNS)
 
 
 def test_a_repair_with_no_labels_and_no_hints_removes_the_cue_and_keeps_the_classes(old, new):
@@ -79,7 +80,7 @@ def test_a_model_with_one_logit_keeps_it(tmp_path, leaning, encoders, name, meth
         weight.data = weight.data[1:] - weight.data[:1]
     model.config.update({"id2label": {0: name}, "label2id": {name: 0}, "problem_type": None})
     model.save_pretrained(old := shutil.copytree(leaning / "model", tmp_path / "old"))
-    options = {"avoid": "phone", "lr": 3e-3, "epochs": 6} if method == "repair" else {"bias_model": encoders()}
+    options = {"avoid": "phone", **LEARNS} if method == "repair" else {"bias_model": encoders()}
     new = unshortcut.repair(old, TEXTS, out=tmp_path / "new", method=method, **options)
     stock = transformers.pipeline("text-classification", str(new.path / "model"), device="cpu")
     assert stock.model.config.id2label == {0: name} and new.record["repair"]["changed"] < 0.3
