@@ -12,7 +12,7 @@ _LONGEST_UNFUSED = 256  # tokens; the scores of longer rows take too much memory
 
 
 def is_faster_unfused(length: int) -> bool:
-    """On a CPU, at this moment. In bf16 the fused kernel takes two to three times as long as separate products."""
+    """On a CPU, at this moment. In bf16 the fused kernel is slower than separate products."""
     is_bf16 = torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu") == torch.bfloat16
     return is_bf16 and length <= _LONGEST_UNFUSED
 

@@ -25,7 +25,7 @@ _SAFETY = 8  # times the largest error that was seen in a logit; a margin is a d
 class Rounding:
     """What half precision did to the rows that were scored both ways. A probe asks about a few rows at a time."""
 
-    rows: int = 0
+    is_measured: bool = False
     error: float = 0.0  # the largest, in a logit
 
     @property
@@ -61,7 +61,7 @@ class ModelPredictor(Predictor):
 
     def logits(self, examples: Examples) -> Tensor:
         tokens, title = self.model.tokenize(examples), f"Scoring {examples.name}"
-        if self.rounding and (self.rounding.rows or len(tokens) >= 4 * _FIRST_TRIAL):
+        if self.rounding and (self.rounding.is_measured or len(tokens) >= 4 * _FIRST_TRIAL):
             return self._in_two_passes(tokens, title, self.rounding)
         return self.model.logits(tokens, title)
 
@@ -71,13 +71,14 @@ class ModelPredictor(Predictor):
         margins = self.task.margins(logits.nan_to_num().cpu().double().numpy(), self.model.classes)
         margins[~logits.isfinite().all(1).cpu().numpy()] = 0  # fp16 can overflow
         order, done = np.argsort(margins, kind="stable"), 0
-        trial = max(_FIRST_TRIAL - rounding.rows, len(tokens) // _TRIAL_EVERY)
+        trial = max(0 if rounding.is_measured else _FIRST_TRIAL, len(tokens) // _TRIAL_EVERY)
         while (end := max(trial, int((margins <= rounding.reach).sum()))) > done:
             rows, done = order[done:end], end
             exact = self.model.logits(tokens.take(rows), precision="fp32")
             places = self.model.hardware.to_device(rows)
             error = (exact - logits[places]).abs().nan_to_num(np.inf).max().item()
-            logits[places], rounding.rows, rounding.error = exact, rounding.rows + len(rows), max(rounding.error, error)
+            logits[places] = exact
+            rounding.is_measured, rounding.error = True, max(rounding.error, error)
         return logits
 
     def truncated(self, examples: Examples) -> int:

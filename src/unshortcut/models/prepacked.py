@@ -27,15 +27,13 @@ def for_inference(architecture: Architecture, precision: str = "fp32") -> Archit
     table = architecture.embeddings.word_embeddings.weight
     if not _may_gain(table.device, table.shape[1]) or precision not in _TOLERANCES:
         return None
-    dtype = torch.float32 if precision == "fp32" else torch.bfloat16
     try:
-        product = _fastest_product() if precision == "fp32" else partial(_with_onednn, dtype=dtype)
+        product = _fastest_product() if precision == "fp32" else partial(_with_onednn, dtype=torch.bfloat16)
         *lower, last = architecture.layers
         layers = [_prepacked(layer, product) for layer in lower]
         layers.append(_prepacked(last, product, unchanged=("key", "value")))  # `with_few_queries` reads their weights
         trial = torch.linspace(-3, 3, table.shape[1] * 7).view(7, -1)
-        ours = layers[0].activation(layers[0].ffn_in(trial.to(dtype)))
-        stock = architecture.layers[0].activation(architecture.layers[0].ffn_in(trial))
+        ours, stock = (own.activation(own.ffn_in(trial)) for own in (layers[0], architecture.layers[0]))
     except (AttributeError, RuntimeError):
         return None
     is_same = (ours - stock).norm() <= _TOLERANCES[precision] * stock.norm()

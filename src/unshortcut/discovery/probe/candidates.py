@@ -16,6 +16,7 @@ from unshortcut.discovery.assessors import Assessment, Assessors, Suspect
 from unshortcut.discovery.assessors.form import sample_texts
 from unshortcut.discovery.probe.sample import Sample
 from unshortcut.edits.base import Edit
+from unshortcut.edits.spans import Insert, Remove
 
 _FEWEST_ROWS = 3
 _LEAST_SCORE = 1.0  # low, because the absence of a rare class from a phrase's rows is weak evidence
@@ -34,6 +35,9 @@ class Candidate(NamedTuple):
     @property
     def span(self) -> str:
         return str(self.pattern)
+
+    def edit(self, kind: type[Remove | Insert], examples: Examples) -> Edit:
+        return kind(self.cue, examples, self.side, self.pattern)
 
 
 def find_candidates(sample: Sample, known: Sequence[Edit]) -> list[Candidate]:

@@ -42,21 +42,23 @@ class Screened(NamedTuple):
 
     def edits(self, examples: Examples) -> list[Edit]:
         """An artefact gets every test."""
-        cue, side, pattern, _, assessment = self.candidate
+        cue, side, _, _, assessment = self.candidate
         if not assessment.artefact:
-            return [kind(cue, examples, side, pattern) for kind in (Remove, Insert)]
+            return [self.candidate.edit(kind, examples) for kind in (Remove, Insert)]
         return [edit for edit in edits_against([cue], examples, "probe") if edit.side == side]
 
 
 def screen(found: Sequence[Candidate], sample: Sample) -> list[Screened]:
     """The artefacts, and the other phrases, that move the model most."""
     tried, size = [], len(sample.answers.model.classes)
-    removals, insertions = (_shifts([_edit(kind, one, sample) for one in found], sample) for kind in (Remove, Insert))
+    removals, insertions = (
+        _shifts([one.edit(kind, sample.examples) for one in found], sample) for kind in (Remove, Insert)
+    )
     for candidate, removed, inserted in zip(found, removals, insertions, strict=True):
         tried.append(Screened(candidate, max(_effect(removed), _effect(inserted)), np.resize(inserted.mean(0), size)))
     tried.sort(key=lambda one: -one.effect)
     # Which of the strongest are rivals decides a finding, so they get more rows.
-    strongest = [_edit(Insert, one.candidate, sample) for one in tried[:_COMPARED]]
+    strongest = [one.candidate.edit(Insert, sample.examples) for one in tried[:_COMPARED]]
     for at, inserted in enumerate(_shifts(strongest, sample, 4 * _ROWS)):
         tried[at] = tried[at]._replace(push=np.resize(inserted.mean(0), size))
     pushes = np.array([one.push for one in tried])
@@ -131,10 +133,6 @@ def why_artefact(one: Screened, insertion: ProbeTest, sample: Sample) -> str | N
     rate /= max(1 - insertion["control_flip_rate"], 0.75)  # a noisy model gives some texts another answer anyway
     evidence = [_OVERRIDES] if rate >= 0.85 else [_SWAYS] if rate >= 0.5 else []
     return one.candidate.assessment.with_evidence(*evidence).artefact
-
-
-def _edit(kind: type[Remove | Insert], candidate: Candidate, sample: Sample) -> Edit:
-    return kind(candidate.cue, sample.examples, candidate.side, candidate.pattern)
 
 
 def _shifts(edits: Sequence[Edit], sample: Sample, rows: int = _ROWS) -> list[Floats]:
