@@ -10,16 +10,20 @@ from pathlib import Path
 
 from benchmarks import results
 from benchmarks.robustness import tables
-from benchmarks.robustness.cells import GROUPS, TOLD, Cell, benchmark_of
+from benchmarks.robustness.cells import FIRST_TOKEN, GROUPS, POOLER, TOLD, Cell, benchmark_of
 from unshortcut.report.tables import markdown
 from unshortcut.studies import runner
 
 
 def plan(cell: Cell, data: Path, seed: int, out: Path) -> dict[str, runner.PlannedRun]:
     shared = benchmark_of(cell, data, seed)
-    told = {"given": "auto", "avoid": shared.known_cues}
+    variants = {
+        TOLD: {"given": "auto", "avoid": shared.known_cues},
+        FIRST_TOKEN: {"given": "ci-snlu", "features": "cls"},
+        POOLER: {"given": "ci-snlu", "features": "pooler"},
+    }
     return {
-        label: runner.plan(shared, seeds=[seed], out=out, **told if label == TOLD else {"given": label})[0]
+        label: runner.plan(shared, seeds=[seed], out=out, **variants.get(label, {"given": label}))[0]
         for label in cell.methods
     }
 

@@ -15,6 +15,8 @@ from unshortcut.settings import RunSettings
 from unshortcut.studies.runner import Benchmark
 
 TOLD = "auto, told the cue"
+FIRST_TOKEN = "ci-snlu, h from [CLS]"
+POOLER = "ci-snlu, h from the pooler"
 _SCORED_ROWS = 2500  # of dev, in a cell with a planted cue
 
 
@@ -41,6 +43,7 @@ class Cell:
 
 _UNPLANTED = ("plain", "shallow-poe", "ci-snlu", "auto")
 _THREE = ("plain", "ci-snlu", "auto")
+_DEFAULT_ON_MINILM = {"model": "minilm", "seeds": 2, "as_published": False}
 
 GROUPS = {
     # auto's rules and thresholds were chosen on these, and on the training files' audits.
@@ -74,6 +77,11 @@ GROUPS = {
             Cell(task, "nothing", methods=("plain", "shallow-poe", "ci-snlu"), as_published=False)
             for task in ("qqp", "mnli", "fever")
         ),
+    ],
+    # The same two questions with a real encoder, for each choice of h.
+    "features": [
+        Cell("qqp", "word", rows=6000, methods=("plain", "oracle", FIRST_TOKEN, POOLER), **_DEFAULT_ON_MINILM),
+        Cell("mnli", "nothing", methods=("plain", FIRST_TOKEN, POOLER), **_DEFAULT_ON_MINILM),
     ],
     "minilm": [Cell("qqp", "word", rows=6000, model="minilm", methods=("plain", "oracle", "auto"), seeds=1)],
     "large": [

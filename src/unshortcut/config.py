@@ -248,7 +248,7 @@ SWITCHES = (
     "avoid", "keep", "bias_probabilities", "calibrate", "anneal", "retrospection", "counter_pairs", "keep_bias_model",
     "size_shallow", "as_published",
 )  # fmt: skip
-RETROSPECTION_SETTINGS = ("tau", "tau_p", "tau_p_share", "alpha")
+RETROSPECTION_SETTINGS = ("tau", "tau_p", "tau_p_share", "alpha", "confidence_from")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -275,6 +275,10 @@ class MethodOptions(Config):
     shallow_epochs: int = setting(5, "Epochs for the shallow model.", within="[1, inf)")
     size_shallow: bool = setting(False, "Give the shallow model fewer rows if it learns the task or is overconfident.")
     as_published: bool = setting(False, "Use the shallow model as the papers do: not calibrated, and at full strength.")
+    features: Literal["cls", "pooler"] | None = setting(
+        None, "What h is in ci-snlu: the top layer's first token, or the pooler's output. Default: cls if as published."
+    )
+    confidence_from: Literal["h+g", "h"] = setting("h+g", "The features from which retrospection predicts each row.")
     tau: float = setting(0.9, "Counter pairs have a cosine above this.", within="[0, 1]")
     tau_p: float = setting(0.95, "Rows of a counter pair are more confident than this.", within="[0, 1]")
     tau_p_share: float | None = setting(None, "Instead of `tau_p`: the share of confident rows.", within="(0, 1]")

@@ -26,6 +26,12 @@ def started(stored: Notes, now: Notes) -> Notes:
     return {"settings": settings, "data": now["data"] | data, "method_version": version}
 
 
+def implied_settings(stored: Notes) -> Notes:
+    """What an unfinished run has trained with, of the settings that did not exist when it began."""
+    earlier = {"features": "pooler", "confidence_from": "h"}
+    return {name: value for name, value in earlier.items() if name not in stored["settings"]}
+
+
 def method_version(record: RunRecord) -> int:
     """Before runs recorded it, only `auto` had more than one, which it kept among its notes."""
     return record.get("method_version") or int((record["bias"] or {}).get("version", 1))

@@ -63,7 +63,7 @@ class Method:
     @property
     def version(self) -> int:
         """It is raised whenever the same settings would train other weights, so that no stored run is reused."""
-        return self._source.version(self.settings)
+        return self._source.version(self.settings) + self._objective.revision
 
     def stages(self, job: Job) -> Stages:
         """Yield the stages that `job.model` goes through. It has been trained on each when the `yield` returns."""
@@ -71,6 +71,8 @@ class Method:
             objective = self.objective()
             yield Stage(Treatment(job.rows), Loss() if self.objective is Objective else objective)
             return MethodResult(diagnostics=objective.after_training(job.model))
+        if self.objective.reads_first_token(job.settings) and not self.keeps_head:
+            job.model.read_first_token()
         # One draw serves all epochs, since each row has bias features of its own.
         treatment = (
             with_counter_pairs(job.rows, job.settings.seed, 1) if job.settings.counter_pairs else Treatment(job.rows)

@@ -191,6 +191,12 @@ class Objective(Loss):
 
     uses: ClassVar[tuple[str, ...]] = ()  # the options that it reads
     needs_classes = True  # False where it also works with several labels in a row
+    revision: ClassVar = 0  # added to the version of each method that has this objective
+
+    @classmethod
+    def reads_first_token(cls, settings: RunSettings) -> bool:
+        """Whether h is to be the top layer's first token, and not the output of the model's pooler."""
+        return False
 
     def counter_pairs(self) -> Sequence[Notes]:
         """Rows that the model sees as alike although their labels differ, for the report."""

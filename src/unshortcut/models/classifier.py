@@ -1,6 +1,7 @@
 """A `transformers` sequence classifier, split at its last linear layer into the features h and the head."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 from weakref import WeakKeyDictionary
@@ -17,7 +18,7 @@ from unshortcut import log
 from unshortcut.arrays import Floats, Indices
 from unshortcut.data import Examples
 from unshortcut.errors import InputError, quoted
-from unshortcut.models import dropout, threads
+from unshortcut.models import dropout, pooler, threads
 from unshortcut.models.block_mask import PACKINGS, Layout, Packing
 from unshortcut.models.hardware import Hardware
 from unshortcut.models.lora import Adapters
@@ -162,6 +163,24 @@ class Classifier(nn.Module):
         self.adapters = Adapters(self.model, rank, self.hardware.half_type)
         self.architecture = self.architecture and architecture_of(self.model)
 
+    @property
+    def reads_first_token(self) -> bool:
+        return self.stock.h_scale != 1
+
+    @torch.no_grad()
+    def read_first_token(self) -> None:
+        """Until `to_stock`, h is the top layer's first token. A model with no tanh pooler keeps its own h."""
+        dense = pooler.find(self.model)
+        if dense is None or self.reads_first_token:
+            return
+        if pooler.is_linear(dense):  # it was saved so, with the gain undone in its head
+            self.head.weight.mul_(pooler.GAIN)
+        pooler.make_linear(dense)
+        self.stock.h_scale = 1 / pooler.GAIN
+        if self.architecture:
+            pool = self.architecture.pool
+            self.architecture = replace(self.architecture, pool=lambda x: pool(x) / pooler.GAIN)
+
     def checkpoint_gradients(self) -> None:
         """It takes the stock path: the fast one's hooks are gone by the time a layer is computed again."""
         if not (layers := [layer for layer in self.model.modules() if isinstance(layer, GradientCheckpointingLayer)]):
@@ -185,7 +204,10 @@ class Classifier(nn.Module):
         """End the training, and leave the model as it is to be saved."""
         if self.adapters:
             self.adapters.merge()
-            self.adapters, self.architecture = None, self.architecture and architecture_of(self.model)
+            self.adapters = None
+        self.head.weight.mul_(self.stock.h_scale)
+        self.stock.h_scale = 1.0
+        self.architecture = self.architecture and architecture_of(self.model)
         if self.had_one_logit:
             name, self.had_one_logit = self.classes[1], False
             self.set_head(

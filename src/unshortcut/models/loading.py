@@ -15,7 +15,7 @@ from unshortcut import log
 from unshortcut.config import HardwareConfig, TrainConfig
 from unshortcut.data import Examples, labels
 from unshortcut.errors import InputError, UnshortcutError, first_line, listed
-from unshortcut.models import decoders, lora, sources
+from unshortcut.models import decoders, lora, pooler, sources
 from unshortcut.models.adapter_folders import AdapterFolder
 from unshortcut.models.classifier import Classifier
 from unshortcut.models.hardware import Hardware, explaining_memory
@@ -121,6 +121,9 @@ def for_training(classifier: Classifier, config: TrainConfig) -> Classifier:
         classifier.add_adapters(config.lora)
     if config.gradient_checkpointing:
         classifier.checkpoint_gradients()
+    dense = pooler.find(classifier.model)
+    if dense is not None and pooler.is_linear(dense):  # one step on its tiny weights would wreck the model
+        classifier.read_first_token()
     return classifier
 
 

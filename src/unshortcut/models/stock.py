@@ -22,6 +22,7 @@ class StockForward:
     def __init__(self, model: Any, pad_token_id: int | None, hardware: Hardware, trial: Tokens) -> None:
         self.model, self.pad_token_id, self.hardware = model, pad_token_id or 0, hardware
         self.padding: Literal["right", "left"] | None = None
+        self.h_scale = 1.0  # undoes the gain of a linear pooler
         self.head_name, self.is_decoder = self._find_head(trial)
         config = model.config.get_text_config()
         if self.is_decoder:
@@ -49,8 +50,9 @@ class StockForward:
                 if self.is_decoder:
                     seen[-1] = self._last_states(seen[-1], tokens, rows[group])
         if len(groups) == 1 and not by_length:
-            return seen[0]
-        return torch.cat(seen)[self.hardware.to_device(np.argsort(np.concatenate(groups)))]
+            return seen[0] * self.h_scale
+        order = self.hardware.to_device(np.argsort(np.concatenate(groups)))
+        return torch.cat(seen)[order] * self.h_scale
 
     def groups(self, tokens: Tokens, rows: Indices) -> Iterator[Indices]:
         """Split rows into those that can share a batch, as positions in `rows`."""

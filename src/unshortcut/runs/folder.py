@@ -73,8 +73,11 @@ class RunFolder:
                 raise InputError(f"{self.path} holds {model}, which this command reads. Choose another `out`.")
 
     @contextmanager
-    def claimed(self, identity: Identity, overwrite: bool) -> Iterator[None]:
-        """Hold the folder for one run. Saved state is kept if it was made with the same identity."""
+    def claimed(self, identity: Identity, overwrite: bool) -> Iterator[Notes]:
+        """Hold the folder for one run. Saved state is kept if it was made with the same identity.
+
+        Yields any settings that the saved state needs.
+        """
         is_new = not self.path.exists()
         lock = FileLock(self.resume / "lock")
         with files.writing(self.path):
@@ -85,8 +88,7 @@ class RunFolder:
                 raise Busy(f"Another run is using {self.path}. Wait for it, or choose another `out`.") from None
         try:
             self.check_free(overwrite)  # again: another run may have finished since
-            self._begin({"format": _STARTED_FORMAT, **identity}, overwrite)
-            yield
+            yield self._begin({"format": _STARTED_FORMAT, **identity}, overwrite)
         finally:
             lock.release()
             if not self._has_state():
@@ -129,7 +131,7 @@ class RunFolder:
             raise InputError(f"{path} is damaged ({first_line(error)}). Delete {self.path} to run it again.") from None
         return found
 
-    def _begin(self, started: Notes, overwrite: bool) -> None:
+    def _begin(self, started: Notes, overwrite: bool) -> Notes:
         if self._has_state():
             try:
                 fix = "Give `overwrite=True` to start again."
@@ -150,9 +152,10 @@ class RunFolder:
                         f"its saved weights under version {started['method_version']}."
                     )
                 self._clear(keep_state=True)
-                return
+                return migrations.implied_settings(before)
         self._clear()
         files.write_json(self._started, started)
+        return {}
 
     def _has_state(self) -> bool:
         return any(_STATE.fullmatch(path.name) for path in self.resume.glob("*.safetensors"))

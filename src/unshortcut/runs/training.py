@@ -71,7 +71,9 @@ def started(inputs: Inputs, folder: RunFolder, method: Method, named: Sequence[s
     identity = Identity(settings=stored, data=data, method_version=method.version)
     with ExitStack() as stack:
         tracker = Tracker(settings.report_to if log.is_main_process() else (), folder.path)
-        hardware.on_main_process(lambda: stack.enter_context(folder.claimed(identity, settings.overwrite)))
+        implied = hardware.on_main_process(lambda: stack.enter_context(folder.claimed(identity, settings.overwrite)))
+        needed = {name: value for name, value in implied.items() if name in method.used_options()}
+        method = replace(method, settings=replace(settings, **needed))
         try:
             with torch.random.fork_rng(devices=[]), signals.interruptible(), explaining_memory(_LESS_MEMORY):
                 hardware.on_main_process(lambda: stack.enter_context(tracker.running()))

@@ -25,8 +25,9 @@ _CKA_ROWS = 2000
 class Add(Debiased):
     """Cross-entropy of W(h + g) + c + offset. g and the offset are buffers, so no gradient reaches them."""
 
-    uses: ClassVar[tuple[str, ...]] = ("anneal", "keep_bias_model", "counter_pairs")
+    uses: ClassVar[tuple[str, ...]] = ("anneal", "keep_bias_model", "counter_pairs", "features")
     needs_classes = False
+    revision = 2
     g: Tensor  # [rows, width]
     offset: Tensor  # [rows, classes]
     bias_weight: Tensor | None  # [classes, width]: the bias model's head
@@ -65,13 +66,14 @@ class Add(Debiased):
         h = model.features(model.tokenize(self.examples), "Retrospection: reading the rows")
         labels = model.hardware.to_device(task.targets(self.examples))
         logits = model.head(h)
-        if self.examples.excluded is not None:  # under a partial label, any class but the excluded one is right
-            excluded, predicted = model.hardware.to_device(self.examples.excluded), logits.argmax(1)
-            labels = labels.where((excluded < 0) | (predicted == excluded), predicted)
         before = logits + self.bias_logits(slice(None), model.head.weight)
-        result = retrospect(self.g, h, logits, labels, self.settings, model.hardware, task)
+        predicting = before if self.settings.confidence_from == "h+g" else logits
+        if self.examples.excluded is not None:  # under a partial label, any class but the excluded one is right
+            excluded, predicted = model.hardware.to_device(self.examples.excluded), predicting.argmax(1)
+            labels = labels.where((excluded < 0) | (predicted == excluded), predicted)
+        result = retrospect(self.g, h, predicting, labels, self.settings, model.hardware, task)
         after = logits + self.bias_logits(slice(None), model.head.weight)
-        right, likeliest, _ = task.likeliest(logits, labels)
+        right, likeliest, _ = task.likeliest(predicting, labels)
         gradients = gradient_effect(lambda own: task.loss(own, labels), before, after, right == likeliest)
         log.info(
             "Retrospection: {confident:,} rows confident (above {tau_p:.3f}), {confident_wrong:,} of them wrong; "
@@ -96,6 +98,10 @@ class Add(Debiased):
         return rank_pairs(self.examples, self.found.get("pairs", []))
 
     @classmethod
+    def reads_first_token(cls, settings: RunSettings) -> bool:
+        return settings.features == "cls" if settings.features else settings.as_published
+
+    @classmethod
     def with_retrospection(cls) -> type[Objective]:
         return cls
 
@@ -107,7 +113,7 @@ class Add(Debiased):
 class ProductOfFeatures(Add):
     """The paper's ablation with PoE for ADD: b is the bias model's frozen head on g, which retrospection updates."""
 
-    uses = ("anneal", "counter_pairs")
+    uses = ("anneal", "counter_pairs", "features")
 
     def bias_logits(self, rows: Tensor | slice, weight: Tensor) -> Tensor:
         # With no head of its own, the main one reads what was added.

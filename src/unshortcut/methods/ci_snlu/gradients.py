@@ -9,7 +9,7 @@ from torch import Tensor
 def gradient_effect(
     loss: Callable[[Tensor], Tensor], before: Tensor, after: Tensor, is_right: Tensor
 ) -> dict[str, float]:
-    """From every row's training logits before and after the update, and whether the model alone predicts it rightly.
+    """From every row's training logits before and after the update, and whether it is predicted rightly.
 
     `change` is a share of all rows' gradients. The others are mean norms over the updated rows of each kind.
     """

@@ -63,6 +63,8 @@ class Shallow(Source):
         rows = splits.sample(source.labels, size, job.settings.seed)
         log.info(f"Shallow model: {len(rows):,} rows, {epochs} epochs.")
         model = load_untuned(job)
+        if job.model.reads_first_token:
+            model.read_first_token()
         job.engine.fit_cached(model, Stage(Treatment(source), name="shallow", rows=rows, epochs=epochs))
         return model, rows
 
