@@ -6,7 +6,7 @@ INSTALL = $(BIN)/python -m pip install --quiet --no-compile --constraint constra
 # Python compiles what it imports, once. That is quicker than compiling everything at install time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint install-check gpu-check benchmarks robustness natural transfer repairs detector decoder medium
+.PHONY: demo test lint install-check gpu-check benchmarks robustness natural shifts repairs detector decoder medium
 
 demo: $(VENV)/.product
 	$(BIN)/unshortcut demo
@@ -43,8 +43,8 @@ natural: $(VENV)/.product
 repairs: $(VENV)/.product
 	$(BIN)/python -m benchmarks.repair --data "$(DATA)" $(OPTIONS)
 
-# make transfer|detector|decoder DATA=folder [OPTIONS="--seeds 1"]
-transfer detector decoder: $(VENV)/.product
+# make shifts|detector|decoder DATA=folder [OPTIONS="--seeds 1"]
+shifts detector decoder: $(VENV)/.product
 	$(BIN)/python -m benchmarks.$@ --data "$(DATA)" $(OPTIONS)
 
 # make medium DATA=folder [OPTIONS="--shard 2/4"]

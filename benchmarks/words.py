@@ -20,7 +20,7 @@ from unshortcut.cues.kinds import Phrase
 from unshortcut.discovery.assessors import Assessors, Suspect
 from unshortcut.discovery.audit import Audit
 from unshortcut.discovery.survey import Survey
-from unshortcut.models.words import embedded
+from unshortcut.models.embedding import embedded
 from unshortcut.report.tables import markdown
 from unshortcut.runs.inputs import read_labelled
 

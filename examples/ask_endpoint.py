@@ -18,7 +18,7 @@ def ask(texts):
 def answer(text):
     task = f"Classify the user's text. Reply with exactly one of these, and nothing else: {os.environ['CLASSES']}"
     messages = [{"role": "system", "content": task}, {"role": "user", "content": text}]
-    body = {"model": os.environ["ENDPOINT_MODEL"], "messages": messages, "temperature": 0}
+    body = {"model": os.environ["ENDPOINT_MODEL"], "messages": messages}
     headers = {"Content-Type": "application/json", "Authorization": f"Bearer {os.environ.get('ENDPOINT_KEY', '')}"}
     request = Request(f"{os.environ['ENDPOINT']}/chat/completions", json.dumps(body).encode(), headers)
     with urlopen(request, timeout=120) as response:

@@ -10,6 +10,7 @@ from benchmarks.common import MODELS, table_file
 from benchmarks.robustness import planting
 from unshortcut.config import TableConfig
 from unshortcut.data import Examples, Expected, ParsedTable, splits
+from unshortcut.data.copies import SeenRows
 from unshortcut.runs.inputs import Inputs, assemble, read_labelled
 from unshortcut.settings import RunSettings
 from unshortcut.studies.runner import Benchmark
@@ -103,6 +104,7 @@ def benchmark_of(cell: Cell, data: Path, seed: int) -> Benchmark:
         train = planting.with_wrong_labels(train, 0.1, seed) if cell.kind == "noise" else train
         tests = {name.partition("/")[2]: _read(data, name, like=train) for name in cell.tests}
         return Benchmark(cell.name, inputs_of(train, {"dev": dev, **tests}, settings), settings)
+    dev = dev.take(np.flatnonzero(~SeenRows.of(train).found_in(dev)))  # before a cue can tell copies apart
     dev = dev.take(splits.sample(dev.labels, _SCORED_ROWS, 0))
     shortcut, side = (
         planting.draw(cell.kind, len(train.classes), seed),

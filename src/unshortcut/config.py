@@ -74,6 +74,9 @@ class TableConfig(Config):
     multi_label: bool = setting(False, "A row can have several labels: a list in `label`, or 0/1 columns A,B,C.")
     group: str | None = setting(None, "A column (say, a customer) whose rows stay on one side of the split.")
     ignore: tuple[str, ...] = setting((), "A column to leave out. Repeatable.")
+    split: str | None = setting(
+        None, "The rows to read by a split column: VALUE, COLUMN=VALUE or all. Default: by use."
+    )
     no_header: bool = setting(False, "The first row is data. The columns are then named 1, 2, ...")
     keep_minus_one: bool = setting(False, "Read the label -1 as a class, not as 'no label'.")
     encoding: str | None = setting(None, "The encoding of text files that are not Unicode, such as cp1251.")
@@ -121,6 +124,13 @@ class PredictConfig(Config):
 
     with_bias: bool = setting(False, "Add the bias model's features to the prediction. Needs `keep_bias_model`.")
     threshold: float | None = setting(None, "Give `positive` where its probability reaches this.", within="[0, 1]")
+
+
+@dataclass(frozen=True, kw_only=True)
+class BaselineConfig(Config):
+    """The baseline"""
+
+    baseline_threshold: float | None = setting(None, "Its threshold, if that is not `threshold`.", within="[0, 1]")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -191,7 +201,10 @@ class ProbeConfig(Config):
 class ReviewConfig(Config):
     """Review"""
 
-    rows: int = setting(200, "How many random rows to label.", within="[20, inf)")
+    rows: int | None = setting(
+        None, "How many rows to ask now. Default: 200, or 50 with `answers`.", within="[10, inf)"
+    )
+    word_model: str = setting(WORD_MODEL, "The sentence encoder that helps to choose later rounds, or none.")
     seed: int = setting(0, "Seeds the sample.", within="[0, 4294967295]")
     positive: str | None = setting(None, "Of a multi-label model: the one label to review.")
 
@@ -264,6 +277,7 @@ class MethodOptions(Config):
         "length, style, style:spelling, only:COLUMN or column:COLUMN. Repeatable.",
     )
     keep: tuple[str, ...] = setting((), "For auto: a cue to leave alone, in any form that `avoid` takes. Repeatable.")
+    word_model: str = setting(WORD_MODEL, "The sentence encoder that auto and `traffic` consult, or none.")
     calibrate: bool = setting(False, "Calibrate the bias model on rows that it has not seen.")
     anneal: bool = setting(False, "Weaken the bias model over the run, from the power 1 to 0.8.")
     retrospection: bool = setting(False, "Add retrospection to an add or poe method. ci-snlu always has it.")

@@ -1,10 +1,10 @@
 """Open what earlier releases stored. No other module knows an old format.
 
 run.json, audit.json, probe.json and the studies' files are still at format 1, and have only gained keys.
-resume/started.json is at format 2.
+resume/started.json is at format 3.
 """
 
-from unshortcut.records import Notes, RunRecord
+from unshortcut.records import Notes, RunRecord, TrainingTable
 
 _CHECKPOINT_FILES = (
     "config.json model.safetensors tokenizer.json tokenizer_config.json special_tokens_map.json added_tokens.json "
@@ -14,7 +14,7 @@ _CHECKPOINT_FILES = (
 
 def started(stored: Notes, now: Notes) -> Notes:
     """An unfinished run's started.json in today's format. What it did not store is taken to be as it is `now`."""
-    if stored["format"] > 1:
+    if stored["format"] > 1:  # format 3 changed what the fingerprints are of, and no key
         return stored
     settings, data = dict(stored["settings"]), dict(stored["data"])
     settings["as_published"] = now["settings"]["as_published"]  # the method's version tells of that change
@@ -30,6 +30,38 @@ def implied_settings(stored: Notes) -> Notes:
     """What an unfinished run has trained with, of the settings that did not exist when it began."""
     earlier = {"features": "pooler", "confidence_from": "h"}
     return {name: value for name, value in earlier.items() if name not in stored["settings"]}
+
+
+def plan(stored: Notes) -> Notes:
+    """Without the findings of rules that `auto` no longer has. They only explained the plan."""
+    findings = [finding for finding in stored["findings"] if finding["kind"] not in ("learnable", "only_signal")]
+    return stored | {"findings": findings}
+
+
+def split_by_exact_copies(stored: Notes) -> bool:
+    """Whether an unfinished run's dev set was held out with near-copies counted as different texts."""
+    return bool(stored["format"] <= 2)
+
+
+def trained_on_half_of_its_answers(stored: Notes) -> bool:
+    """Its weights have then seen answers that today's verdict would be drawn from."""
+    return stored["format"] <= 2 and "answers" in stored["data"]
+
+
+def training_table(record: RunRecord) -> TrainingTable | None:
+    """Before runs described their table, its name was the path as it was typed."""
+    if "training_table" in record or "repair" in record:
+        return record.get("training_table")
+    train, dev = record["data"]["train"], record["data"]["dev"]
+    held_out = dev["name"].endswith("(held out)")
+    return {
+        "table": train["name"],
+        "dev": None if held_out else dev["name"],
+        "held_out": held_out,
+        "exact_split": True,
+        "settings": record["settings"],
+        "fingerprint": train.get("fingerprint", ""),
+    }
 
 
 def method_version(record: RunRecord) -> int:

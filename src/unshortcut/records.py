@@ -46,7 +46,10 @@ class Alarms(TypedDict):
 
 
 class Detection(Alarms):
-    """At the threshold that gives `at_recall` or, without that, as the model decides."""
+    """As the model decides or, with `at_recall`, at a threshold for that recall.
+
+    Each positive row is then counted at a threshold that was fitted without it.
+    """
 
     positive: str
     positives: int
@@ -66,6 +69,7 @@ class Scores(TypedDict):
     micro_f1: NotRequired[float]  # where a row can have several labels
     accuracy_summed: NotRequired[float]
     agreement: NotRequired[bool]  # True where the labels are another model's answers, so that no score is an accuracy
+    labelled_by: NotRequired[str]  # that model, unless it is the one that was repaired
     detection: NotRequired[Detection]
     slices: NotRequired[dict[str, SliceScores]]
 
@@ -75,6 +79,7 @@ class Evaluation(Scores):
     table: str
     truncated: int
     skipped: int
+    trained_rows: NotRequired[int]  # of the table, that a model was trained on. They are scored only if they are most
     baseline: NotRequired[Scores]
     verdict: NotRequired["Verdict"]
 
@@ -86,6 +91,7 @@ class Interval(TypedDict):
     low: float
     high: float
     seeds: int
+    degrees_of_freedom: NotRequired[float]
 
 
 class Verdict(TypedDict, total=False):
@@ -96,6 +102,7 @@ class Verdict(TypedDict, total=False):
     baseline: str
     set: str
     made: bool  # whether that is a stress set
+    conditional: bool  # whether it was made from a cue that the user did not name
     metric: str
     score: float
     baseline_score: float
@@ -144,6 +151,8 @@ class Direction(TypedDict):
     rows: int
     flip_rate: float
     moved_rate: float  # the share whose answer flipped, or whose score moved far
+    control_flip_rate: float  # the same two, for the controls of these rows
+    control_moved_rate: float
 
 
 class ProbeTest(TypedDict):
@@ -156,6 +165,7 @@ class ProbeTest(TypedDict):
     column: str | None
     artefact: str | None  # why the cue is likely not the meaning; None where it likely is
     should_change: bool  # if so, a flip is an answer that stayed although the edit broke the match
+    replaces_a_text: bool  # of a pair. A flip is then an answer that stayed
     rows: int
     flip_rate: float
     interval: list[float]  # 95%, Wilson's
@@ -182,15 +192,56 @@ class ProbeResult(TypedDict):
     next: str | None
 
 
+class ReviewRow(TypedDict):
+    line: int
+    texts: list[str]
+    drawn: str  # "random", or "chosen" for what it teaches
+    label: NotRequired[str]  # once it has an answer
+    labelled_by: NotRequired[str]  # the model that gave it; empty for a person
+
+
 class Review(TypedDict):
     format: int
     model: str
     table: str
     classes: list[str]
-    rows: list[Notes]  # each one's `line` and `texts`
+    rows: list[ReviewRow]
+    earlier: int  # the answers of earlier rounds
     cues: list[ProbeTest]  # the strongest test of each that stands out
     asked: str | None  # the model that answered in place of a person
-    agreement: float | None  # of the reviewed model with those answers
+    agreement: float | None  # of the reviewed model with the random ones of those answers
+
+
+class CounterPair(TypedDict):
+    """An answer that the model got wrong, and the training row that it takes it for."""
+
+    line: int
+    texts: list[str]
+    label: str
+    training_line: int
+    training_texts: list[str]
+
+
+class Cause(TypedDict):
+    """What a group of confident mistakes shares with training rows of the class that they were given."""
+
+    kind: str  # words, style or topic
+    shared: str
+    predicted: str
+    mistakes: int
+    confident_mistakes: int  # of all the answers
+    pairs: list[CounterPair]
+
+
+class TrainingTable(TypedDict):
+    """How to read a run's training rows again."""
+
+    table: str
+    dev: str | None
+    held_out: bool  # whether dev was held out of the table
+    exact_split: bool  # whether near-copies counted as different texts in that
+    settings: Notes
+    fingerprint: str
 
 
 class RepairRecord(TypedDict):
@@ -280,12 +331,15 @@ class RunRecord(TypedDict):
     diagnostics: Notes
     made_rows: NotRequired[dict[str, int]]  # by edit, in the first epoch
     repair: NotRequired[RepairRecord]
+    training_table: NotRequired[TrainingTable | None]  # of the run that it began from, for a repair
+    causes: NotRequired[list[Cause]]  # of the mistakes on the answers, before it learned from them
     thresholds: NotRequired[dict[str, float]]  # by label
     chosen_epoch: NotRequired[int]
     metrics: dict[str, Scores]
     metrics_with_bias: dict[str, Scores] | None
     baseline_metrics: dict[str, Scores] | None
-    verdict: Verdict
+    verdict: Verdict  # the worst of `verdicts`
+    verdicts: NotRequired[list[Verdict]]  # one for each set that is judged, the worst first
     warnings: list[str]
     seconds: float
     files: NotRequired[dict[str, str]]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from unshortcut.config import (
     AuditConfig,
+    BaselineConfig,
     DetectorConfig,
     HardwareConfig,
     LogConfig,
@@ -53,9 +54,14 @@ class PredictSettings(PredictConfig, DetectorConfig, TableConfig, HardwareConfig
 
 @dataclass(frozen=True, kw_only=True)
 class EvaluateSettings(
-    ScoringConfig, DetectorConfig, VerdictConfig, PredictConfig, ReportConfig, TableConfig, HardwareConfig, LogConfig
-):
+    ScoringConfig, DetectorConfig, VerdictConfig, PredictConfig, BaselineConfig, ReportConfig, TableConfig,
+    HardwareConfig, LogConfig,
+):  # fmt: skip
     """Of `evaluate`."""
+
+    @property
+    def threshold_for_baseline(self) -> float | None:
+        return self.threshold if self.baseline_threshold is None else self.baseline_threshold
 
 
 @dataclass(frozen=True, kw_only=True)

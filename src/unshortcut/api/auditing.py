@@ -155,10 +155,13 @@ def _survey(found: "Audit", settings: AuditSettings) -> tuple["Survey", list[str
         source = source_column(examples, settings.source)
 
     def embed(words: Sequence[str]) -> Floats | None:
-        vectors = None if settings.word_model == "none" else embed_words(words, settings.word_model)
-        if vectors is None:
-            lacks.append("what words mean")
-        return vectors
+        try:
+            if settings.word_model != "none":
+                return embed_words(words, settings.word_model)
+        except InputError as error:  # an audit trains nothing, and says what it lacks
+            log.warning(str(error))
+        lacks.append("what words mean")
+        return None
 
     return Survey(found, embed=embed, source=source), lacks
 

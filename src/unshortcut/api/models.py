@@ -21,13 +21,13 @@ from unshortcut.data.detection import find_columns
 from unshortcut.errors import GateFailed, InputError
 from unshortcut.evaluation.detection import Detector, Positive
 from unshortcut.evaluation.verdict import failed_gate
-from unshortcut.records import Notes, RunRecord, Scores
+from unshortcut.records import Notes, RunRecord, Scores, Verdict
 from unshortcut.report.results import Evaluations, Tabular, scores_row
 from unshortcut.runs.evaluate import evaluate_tables
 from unshortcut.runs.folder import RunFolder
-from unshortcut.runs.inputs import read_inputs
 from unshortcut.runs.predict import PredictedRows, check_readable, predict_rows, write
 from unshortcut.runs.predictors import GivenModel
+from unshortcut.runs.train_inputs import read_train_inputs
 from unshortcut.settings import EvaluateSettings, PredictSettings, RunSettings
 
 
@@ -72,7 +72,7 @@ class Model:
                     for name in ours
                 }
                 save_report(outputs, {"format": 1, "sets": results}, evaluation_page(model.name, results, compared))
-        if why := failed_gate([each["verdict"] for each in results if "verdict" in each], options.fail_on):
+        if why := failed_gate(results.verdicts, options.fail_on):
             raise GateFailed(why, results)
         return results
 
@@ -201,6 +201,11 @@ class Run(Tabular, Model):
         """One sentence on whether the run beat its baseline. `record["verdict"]` has the figures."""
         return self.record["verdict"]["sentence"]
 
+    @property
+    def verdicts(self) -> list[Verdict]:
+        """One for each set that was judged, the worst first. `verdict` is the sentence of the first."""
+        return self.record.get("verdicts") or [self.record["verdict"]]
+
     def push_to_hub(self, repository: str, *, public: bool = False, overwrite: bool = False) -> str:
         """Upload the checkpoint and its model card, privately unless `public`. Returns the repository's address."""
         from unshortcut.runs.hub import push
@@ -215,7 +220,7 @@ class Run(Tabular, Model):
         return self.verdict
 
     def _gated(self) -> Self:
-        if why := failed_gate([self.record["verdict"]], self.record["settings"].get("fail_on")):
+        if why := failed_gate(self.verdicts, self.record["settings"].get("fail_on")):
             raise GateFailed(why, self)
         return self
 
@@ -232,6 +237,7 @@ def train(
     out: PathLike | None = None,
     dev: TableLike | None = None,
     challenge: TableLike | None = None,
+    traffic: TableLike | None = None,
     answers: TableLike | None = None,
     config: PathLike | None = None,
     **settings: object,
@@ -243,13 +249,16 @@ def train(
         out: The run's folder. The checkpoint goes in its model/.
         dev: A table to score after each epoch. Default: a held-out part of the training table.
         challenge: Tables on which shortcuts fail, to score at the end.
-        answers: A labelled table from where the model is used, as `review` saves. Half trains, and half measures.
+        traffic: Unlabelled texts from where the model is used. The trained model is then adapted to them.
+        answers: Labelled rows from there, as `review` saves them. All are learned from, and the random ones measure.
         config: A TOML file of settings. Those that are given directly win.
         **settings: The command's other flags with underscores, such as `method="plain"` or `max_rows=5000`.
     """
     own_method = None if isinstance(settings.get("method", ""), str) else settings.pop("method")
     options = read_settings(RunSettings, config, settings)
-    place, dev, challenge = with_stored_paths(config, out, dev, challenge)
+    place, dev, challenge, traffic, answers = with_stored_paths(
+        config, out=out, dev=dev, challenge=challenge, traffic=traffic, answers=answers
+    )
     folder = RunFolder(output_folder(place))
     if options.fail_on and not options.baseline:
         raise InputError("`fail_on` needs a `baseline` to compare with.")
@@ -259,13 +268,14 @@ def train(
         folder.check_free(options.overwrite)
         folder.check_spares(options.model, options.bias_model, options.baseline)
     with log.reporting(quiet=options.quiet, redact=options.redact):
-        inputs = read_inputs(table, dev, challenge, options, answers)
+        inputs = read_train_inputs(table, dev, challenge, traffic, answers, folder, options)
 
         from unshortcut.methods.lookup import find_method
         from unshortcut.runs.train import train as run
 
         method = find_method(own_method or options.method, options)
         method.check(inputs.train)
-        if ignored := ", ".join(f"`{name}`" for name in method.ignored_options()):
+        idle = [name for name in method.ignored_options() if name != "word_model" or not inputs.traffic]
+        if ignored := ", ".join(f"`{name}`" for name in idle):
             log.warning(f"{ignored}: no effect with `method={method.name!r}` here.")
         return Run(folder.path, _record=run(inputs, folder, method))._gated()

@@ -13,16 +13,21 @@ from unshortcut.config import Config
 from unshortcut.data.formats.text import TextFile
 from unshortcut.errors import InputError, quoted, suggestion
 from unshortcut.files import Outputs
-from unshortcut.settings import EvaluateSettings, ProbeSettings, RunSettings
+from unshortcut.settings import (
+    AuditSettings,
+    EvaluateSettings,
+    PredictSettings,
+    ProbeSettings,
+    ReviewSettings,
+    RunSettings,
+)
 
 PathLike = str | os.PathLike[str]
 ModelLike = object  # a path or Hub id, a transformers model or pipeline, a function, or an object with predict_proba
 Settings = TypeVar("Settings", bound=Config)
-_PATHS = ("out", "dev", "challenge")
-_FILE_KEYS = [
-    *(option.name for kind in (RunSettings, EvaluateSettings, ProbeSettings) for option in fields(kind)),
-    *_PATHS,
-]
+_PATHS = ("out", "dev", "challenge", "answers", "traffic", "trained_on")
+_COMMANDS = (RunSettings, EvaluateSettings, ProbeSettings, AuditSettings, ReviewSettings, PredictSettings)
+_FILE_KEYS = [*(option.name for kind in _COMMANDS for option in fields(kind)), *_PATHS]
 
 
 def given_settings(kind: type[Config], config: PathLike | None, keywords: Mapping[str, object]) -> dict[str, object]:
@@ -36,7 +41,7 @@ def given_settings(kind: type[Config], config: PathLike | None, keywords: Mappin
     values = {name: value for name, value in _read_file(config).items() if name in names} | dict(keywords)
     kind.pick(values)
     if not values.get("positive") and (
-        needs := [name for name in ("at_recall", "threshold") if values.get(name) is not None]
+        needs := [name for name in ("at_recall", "threshold", "baseline_threshold") if values.get(name) is not None]
     ):
         raise InputError(f"`{needs[0]}` needs `positive` to name the class that the model flags.")
     return values
@@ -46,10 +51,10 @@ def read_settings(kind: type[Settings], config: PathLike | None, keywords: Mappi
     return kind.pick(given_settings(kind, config, keywords))
 
 
-def with_stored_paths(config: PathLike | None, *given: object) -> list[object]:
-    """`out`, `dev` and `challenge`: each as it is given, or else as the file has it."""
+def with_stored_paths(config: PathLike | None, **given: object) -> list[object]:
+    """Each path or table as it is given, or else as the file has it."""
     stored = _read_file(config)
-    return [stored.get(name) if path is None else path for name, path in zip(_PATHS, given, strict=False)]
+    return [stored.get(name) if path is None else path for name, path in given.items()]
 
 
 def result_files(

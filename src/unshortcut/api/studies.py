@@ -56,7 +56,7 @@ def compare(
     """
     values = _read(config, settings, seeds)
     has_tables = any(given is not None for given in (table, dev, challenge))
-    place, dev, challenge = with_stored_paths(config, out, dev, challenge)
+    place, dev, challenge = with_stored_paths(config, out=out, dev=dev, challenge=challenge)
     paper_task = None if task is None or task == "planted" else task
     options = tasks.task_settings(paper_task, values) if paper_task else RunSettings.pick(values)
     if (paper_task and has_tables) or (not paper_task and table is None):
@@ -141,7 +141,7 @@ def reproduce(
         if download_only:
             downloads.download_all(experiments.tasks_of(experiment), data_dir, options)
             return StudyTables()
-        folder, part = output_folder(*with_stored_paths(config, out)), runner.parse_shard(shard)
+        folder, part = output_folder(*with_stored_paths(config, out=out)), runner.parse_shard(shard)
         numbers = range(options.seed, options.seed + (seeds or experiments.SEEDS[scale]))
         comparisons = list(experiments.comparisons(experiment, scale, numbers, data_dir, folder, values))
         return StudyTables(study.run_study(experiment, comparisons, folder, part, dry_run=dry_run))

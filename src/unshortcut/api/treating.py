@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from unshortcut import log
@@ -23,6 +24,7 @@ def treat(
     avoid: str | Sequence[str] | None = None,
     keep: str | Sequence[str] | None = None,
     model: PathLike | None = None,
+    word_model: str | None = None,
     seed: int = 0,
     config: PathLike | None = None,
     **settings: object,
@@ -34,6 +36,7 @@ def treat(
         avoid: Cues that the model must not rely on, as for `train`.
         keep: Cues that it may rely on.
         model: The id or folder of the encoder that you will train, to leave out edits that it can't learn from.
+        word_model: The sentence encoder that judges what words mean, or "none".
         seed: Seeds the edits.
         config: A TOML file of settings. Those that are given directly win.
 
@@ -42,8 +45,8 @@ def treat(
         `encode(dev)` numbers another table's labels in the same way.
     """
     reading = read_settings(ReadSettings, config, settings)
-    named = {name: cues for name, cues in {"avoid": avoid, "keep": keep}.items() if cues is not None}
-    cues = read_settings(MethodOptions, config, named)
+    given = {"avoid": avoid, "keep": keep, "word_model": word_model}
+    cues = read_settings(MethodOptions, config, {name: value for name, value in given.items() if value is not None})
     training = TrainConfig.pick({"seed": seed} | ({} if model is None else {"model": model}))
     with log.reporting(quiet=reading.quiet):
         opened = open_table(table, reading, splits=TRAIN_SPLITS)
@@ -61,7 +64,9 @@ def treat(
 
             tokenizer, model_config = load_without_weights(training.model)
             options = options.for_encoder(tokenizer.encode, model_config)
-        treatment = make_plan(examples, replace(options, embed=embed_words)).apply(examples, training.seed)
+        if cues.word_model != "none":
+            options = replace(options, embed=partial(embed_words, model=cues.word_model))
+        treatment = make_plan(examples, options).apply(examples, training.seed)
         for finding in treatment.findings:
             (log.warning if finding.kind == "untreatable" else log.info)(describe(finding))
         return TreatedData(opened, examples, treatment, list(map(describe, treatment.findings)), reading)

@@ -84,12 +84,15 @@ def probe(model: str, table: str, *, json: _Json = False, **options: Flag) -> No
 @with_arguments_of(unshortcut.review, ReviewSettings, without=["label", *LABEL_SETTINGS])
 def review(model: str, table: str, **options: Flag) -> None:
     found = unshortcut.review(model, table, **options)
-    if found["agreement"] is None:
+    if not found["asked"]:
         print(f"Open review.html in a browser: it has {len(found['rows'])} texts and {len(found['cues'])} cues.")
-    else:
-        print(
-            f"The two models agree on {found['agreement']:.1%} of {len(found['rows'])} texts. The labels are a model's."
-        )
+        return
+    answered = sum("label" in row for row in found["rows"])
+    print(f"answers.csv has {found['earlier'] + answered} answers. The new ones are model-labelled.")
+    if found["agreement"] is not None:
+        print(f"The two models agree on {found['agreement']:.1%} of the texts that were drawn at random.")
+    if missing := len(found["rows"]) - answered:
+        print(f"{missing} texts got no answer. Run the same command to ask about them again.")
 
 
 @app.command
@@ -186,13 +189,17 @@ def _describe_run(run: unshortcut.Run) -> str:
     with_bias = {f"{name}, +bias": scores for name, scores in (run.record["metrics_with_bias"] or {}).items()}
     parts = [tables.plain(tables.scores_table(run.metrics | with_bias))]
     if repair := run.record.get("repair"):
-        parts += [tables.plain(probes.repair_table(repair), 2), probes.repair_sentence(repair)]
+        parts += [tables.plain(probes.repair_table(repair), 2)] if repair["cues"] else []
+        parts.append(probes.repair_sentence(repair))
     else:
         parts.append(tables.plain(tables.slices_table(run.metrics, run.record["baseline_metrics"])))
     if (alarms := tables.detection_table(run.metrics, run.record["baseline_metrics"] or {}))[1:]:
         parts.append(tables.plain(alarms))
+    if causes := run.record.get("causes"):
+        parts.append("\n".join(log.printable(findings.cause_sentence(cause)) for cause in causes))
     place = f"The model is in {run.path / 'model'}, and the report in {run.path / 'report.html'}"
-    return "\n\n".join([*parts, f"{log.printable(place)}\n{log.printable(run.verdict)}"])
+    sentences = [verdict["sentence"] for verdict in run.verdicts]
+    return "\n\n".join([*parts, "\n".join(map(log.printable, [place, *sentences]))])
 
 
 def _describe_scores(results: Evaluations) -> str:
@@ -204,7 +211,7 @@ def _describe_scores(results: Evaluations) -> str:
         tables.slices_table(metrics, baseline),
         tables.detection_table(metrics, baseline),
     )
-    verdicts = [log.printable(row["verdict"]["sentence"]) for row in results if "verdict" in row]
+    verdicts = [log.printable(verdict["sentence"]) for verdict in results.verdicts]
     return "\n\n".join([*(tables.plain(part) for part in parts if part[1:]), *verdicts])
 
 

@@ -43,6 +43,33 @@ def fit_predict(train: Matrix, labels: Indices, classes: int, other: Matrix, *, 
     return logs
 
 
+class WeightedModel:
+    """Logistic regression on weighted rows of one matrix. Each fit starts from the one before."""
+
+    def __init__(self, matrix: Matrix, classes: int, strength: float) -> None:
+        self._matrix, self._strength = matrix, strength
+        self._weights = np.zeros((matrix.shape[1], classes))
+
+    def fit(self, labels: Indices, row_weights: Floats) -> Floats:
+        """Returns every row's log-probabilities. A row of weight 0 is not learned from."""
+        rows = np.flatnonzero(row_weights)
+        features, scale = self._matrix[rows], row_weights[rows, None].astype(np.float32)
+        targets = np.eye(self._weights.shape[1], dtype=np.float32)[labels[rows]]
+
+        def loss(values: Floats) -> tuple[float, Floats]:
+            weights = values.reshape(self._weights.shape).astype(np.float32)
+            logs = log_softmax(features @ weights, axis=1)
+            penalty = np.square(weights).sum(dtype=float) / (2 * self._strength)
+            gradient = features.T @ (scale * (np.exp(logs) - targets)) + weights / self._strength
+            return penalty - (scale * targets * logs).sum(dtype=float), gradient.ravel().astype(float)
+
+        options = {"maxiter": 50, "maxcor": 5, "ftol": 1e-5}
+        with _POOLS.limit(limits=1, user_api="blas"):
+            best = minimize(loss, self._weights.ravel(), jac=True, method="L-BFGS-B", options=options).x
+            self._weights = best.reshape(self._weights.shape)
+            return np.asarray(log_softmax(self._matrix @ self._weights.astype(np.float32), axis=1), float)
+
+
 def hits(matrix: Matrix, labels: Indices, classes: int) -> Matrix:
     """How many rows of each class have each feature: [features, classes], sparse."""
     by_class = sparse.csr_array((np.ones(len(labels)), (np.arange(len(labels)), labels)), (len(labels), classes))
@@ -63,12 +90,13 @@ def _chi_squared(matrix: Matrix, labels: Indices, classes: int) -> Floats:
     return np.asarray(counts.power(2) @ (1 / shares) / np.maximum(having, 1) - having)
 
 
-def out_of_fold(matrix: Matrix, examples: Examples, folds: Indices) -> Floats:
+def out_of_fold(matrix: Matrix, examples: Examples, folds: Indices, *, balanced: bool = False) -> Floats:
     """Each row's log-probabilities, from a model that never saw its fold."""
     logs = np.empty((len(examples), len(examples.classes)))
     for fold in np.unique(folds):
         held = folds == fold
-        logs[held] = fit_predict(matrix[~held], examples.labels[~held], len(examples.classes), matrix[held])
+        labels, classes = examples.labels[~held], len(examples.classes)
+        logs[held] = fit_predict(matrix[~held], labels, classes, matrix[held], balanced=balanced)
     return logs
 
 

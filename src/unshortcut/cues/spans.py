@@ -86,6 +86,11 @@ class Pattern:
     def has_slot(self) -> bool:
         return any(step in (*_SLOTS, _ANYTHING) for step in (*self.before, *self.after))
 
+    @property
+    def fixed_words(self) -> list[str]:
+        steps = [*reversed(self.before), self.phrase, *self.after]
+        return [step for step in steps if step not in (*_SLOTS, _ANYTHING)]
+
     @cached_property
     def _matcher(self) -> Matcher:
         return Matcher([self.phrase])

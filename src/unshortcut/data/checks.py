@@ -5,8 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from unshortcut.arrays import Indices
-from unshortcut.data import label_sets, labels
+from unshortcut.data import copies, label_sets, labels
 from unshortcut.data.examples import Examples
 from unshortcut.errors import InputError, listed, quoted
 
@@ -55,7 +54,7 @@ def label_warnings(examples: Examples) -> Iterator[str]:
     if rare := [name for name, count in examples.class_counts().items() if count < _FEW_ROWS]:
         fix = "The model will hardly learn them: add rows, or merge such classes."
         yield f"{examples.name}: fewer than {_FEW_ROWS} rows for {listed(rare)}. {fix}"
-    _, first, same = np.unique(_hashes(examples), return_index=True, return_inverse=True)
+    _, first, same = np.unique(copies.row_hashes(examples).exact, return_index=True, return_inverse=True)
     if (differing := np.flatnonzero(examples.labels != examples.labels[first[same]])).size:
         where = f"{examples.unit}s {examples.lines[first[same[differing[0]]]]} and {examples.lines[differing[0]]}"
         yield (
@@ -80,14 +79,6 @@ def error_text_warnings(examples: Examples) -> Iterator[str]:
             yield f"{where}: the text is a spreadsheet's error, such as {texts[found[0]]}. Restore or remove them."
 
 
-def leak_warnings(train: Examples, scored: Examples) -> Iterator[str]:
-    if (shared := np.flatnonzero(np.isin(_hashes(scored), _hashes(train)))).size:
-        yield (
-            f"{scored.name}: {len(shared):,} of {len(scored):,} rows are also training rows "
-            f"({scored.unit} {scored.lines[shared[0]]}, for one), which flatters its scores. Remove them from one side."
-        )
-
-
 def stray_quote_warnings(examples: Examples) -> Iterator[str]:
     """Two stray quotes make valid CSV of the lines between them. Their labels then show in a text."""
     if not examples.classes:
@@ -100,8 +91,3 @@ def stray_quote_warnings(examples: Examples) -> Iterator[str]:
                 where = f"{examples.name}, {examples.unit} {examples.lines[at]}"
                 yield f"{where}: this text seems to hold other rows. Look there for a stray quote."
                 return
-
-
-def _hashes(examples: Examples) -> Indices:
-    texts = map(" \0 ".join, zip(*examples.sides, strict=True))
-    return np.fromiter((hash(" ".join(text.casefold().split())) for text in texts), np.int64, len(examples))

@@ -7,7 +7,7 @@ from itertools import groupby, permutations
 
 from unshortcut import log
 from unshortcut.config import TableConfig
-from unshortcut.data import chats, contents, labels, votes
+from unshortcut.data import chats, contents, labels, split_column, votes
 from unshortcut.data import columns as usual
 from unshortcut.data.columns import (
     Columns,
@@ -34,6 +34,7 @@ def find_columns(table: Table, config: TableConfig, like: Expected | None = None
     trained, strict = like.columns, like.strict
     config = config if strict else _with_present_names(table, config)
     ignored = [given_column(table, name, "ignore") for name in config.ignore]
+    ignored.append(split_column.find(table, config))
     free, sample = [column for column in table.columns if column not in ignored], table.sample()
     label = _given_label(table, config, like) if labelled else None
     group = given_column(table, config.group, "group") if labelled else None

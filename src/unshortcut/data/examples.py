@@ -35,7 +35,8 @@ class Examples:
     # [rows, classes], in a multi-label table. `labels` then holds each row's rarest label, to sample and split by.
     label_sets: Flags | None = None
 
-    has_model_labels: bool = False  # the labels are a model's answers, so a score on them is only agreement
+    has_model_labels: bool = False  # the labels are the repaired model's answers, so a score is only agreement
+    labelled_by: str = ""  # another model that gave the labels, if the table says so
 
     def __post_init__(self) -> None:
         frozen: dict[str, object] = dict(zip(("texts", "pairs"), map(tuple, self.sides), strict=False))
@@ -117,6 +118,10 @@ class Examples:
 
     def has_label(self, label: int) -> Flags:
         return np.asarray(self.labels == label) if self.label_sets is None else self.label_sets[:, label]
+
+    def label_matrix(self) -> Flags:
+        """Whether each row has each class: [rows, classes]."""
+        return np.column_stack([self.has_label(label) for label in range(len(self.classes))])
 
     def label_places(self) -> tuple[Indices, Indices]:
         """The row and the class of each label that the table gives."""

@@ -14,7 +14,7 @@ import numpy as np
 
 from unshortcut import log
 from unshortcut.config import TableConfig
-from unshortcut.data import chats, checks, contents, label_sets, labels, limits, votes
+from unshortcut.data import chats, checks, contents, label_sets, labels, limits, split_column, votes
 from unshortcut.data.columns import Columns, Expected, column_key, label_columns
 from unshortcut.data.detection import find_columns
 from unshortcut.data.examples import Examples
@@ -62,7 +62,7 @@ def read_examples(
     table = votes.with_decided_labels(table, named, multi_label=insist)
     # Where a model has one class per row, or may have, "a, b" can be the name of a class.
     if insist or label_sets.has_several(table, columns, in_text=expected is None):
-        examples, _, skipped = _collect(table, columns, extra, config.ignore, reads_labels=False)
+        examples, _, skipped = _collect(table, columns, extra, config, reads_labels=False)
         examples, lines = label_sets.with_label_sets(
             table, replace(examples, labels=examples.labels - 1), classes, insist=insist
         )
@@ -70,7 +70,7 @@ def read_examples(
             skipped + [Skipped(line, "no label in some 0/1 column" if named[1:] else "no label") for line in lines]
         )
     else:
-        examples, skipped = _with_classes(table, config, *_collect(table, columns, extra, config.ignore))
+        examples, skipped = _with_classes(table, config, *_collect(table, columns, extra, config))
     log.info(f"{table.name}: {len(examples):,} rows; {columns}.")
     warn_skipped(table, skipped, "skipped")
     log.warning(*checks.joined_label_warnings(examples), *checks.error_text_warnings(examples))
@@ -105,7 +105,7 @@ def warn_skipped(table: Table, skipped: Sequence[Skipped], outcome: str) -> None
 
 
 def _collect(
-    table: Table, columns: Columns, keep: Collection[str] | None, ignore: Collection[str], *, reads_labels: bool = True
+    table: Table, columns: Columns, keep: Collection[str] | None, config: TableConfig, *, reads_labels: bool = True
 ) -> tuple[Examples, list[str], list[Skipped]]:
     """One pass over the records. The labels that it returns are positions in the list of their spellings."""
     first = TextColumn(table, columns.text)
@@ -114,10 +114,11 @@ def _collect(
     texts: list[str] = []
     pairs: list[str] = []
     used = (*columns.texts, *label_columns(table, columns.label))
-    unused = tuple(c for c in table.columns if c not in used and column_key(c) not in map(column_key, ignore))
+    unused = tuple(c for c in table.columns if c not in used and column_key(c) not in map(column_key, config.ignore))
     wanted = set(map(column_key, unused if keep is None else keep))
     extra: dict[str, list[str]] = {c: [] for c in (*unused, *table.nested) if column_key(c) in wanted and c not in used}
     answer = _answer_column(table, columns)
+    is_in_split = split_column.row_filter(table, config)
     if columns.group:
         extra[columns.group] = []
     lines, positions, found = array("q"), array("q"), array("q")
@@ -128,6 +129,8 @@ def _collect(
     for position, (number, record) in enumerate(table.records()):
         if isinstance(record, Malformed):
             malformed.append(Skipped(number, record.reason))
+            continue
+        if not is_in_split(record):
             continue
         text, value = first.read(record, number), record.get(label_column) if reads_labels else ""
         if second:

@@ -4,6 +4,7 @@ import os
 import re
 import zipfile
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -42,7 +43,7 @@ def open_table(
     source: TableLike, config: TableConfig, name: str = "the table", splits: Sequence[str] = TEST_SPLITS
 ) -> Table:
     """`name` is what messages call a table that has no path; `splits` are those to prefer where there are several."""
-    table = _open(source, config, name, splits)
+    table = replace(_open(source, config, name, splits), splits=splits)
     if not table.columns:
         for number, record in table.records():
             if isinstance(record, Malformed):

@@ -8,6 +8,7 @@ import scipy
 
 from unshortcut import log
 from unshortcut.arrays import Indices
+from unshortcut.data import copies
 from unshortcut.data.examples import Examples
 from unshortcut.errors import InputError, quoted
 
@@ -22,10 +23,13 @@ def sample(labels: Indices, size: int, seed: int) -> Indices:
     return np.sort(order[np.argsort(~is_first, kind="stable")][: max(size, int(is_first.sum()))])
 
 
-def hold_out(examples: Examples, share: float, seed: int) -> tuple[Examples, Examples]:
-    """Split into train and dev, class by class. Rows that share a text or a group stay together."""
+def hold_out(examples: Examples, share: float, seed: int, *, exact: bool = False) -> tuple[Examples, Examples]:
+    """Split into train and dev, class by class. Rows that share a text or a group stay together.
+
+    If `exact`, near-copies count as different texts.
+    """
     quota = np.bincount(examples.labels) * min(share, MOST_HELD_OUT / len(examples))
-    for components, shared in _groupings(examples):
+    for components, shared in _groupings(examples, exact=exact):
         held = _fill(components, examples.labels, quota, seed, insist=bool(shared) or examples.pairs is None)
         if held.any():
             if shared:
@@ -57,10 +61,10 @@ def folds(examples: Examples, count: int) -> Indices:
     return np.asarray(np.argsort(dealt)[components] % count)
 
 
-def _groupings(examples: Examples) -> Iterator[tuple[Indices, str]]:
+def _groupings(examples: Examples, *, exact: bool = False) -> Iterator[tuple[Indices, str]]:
     """Ways to group the rows, strictest first, each with the name of the text column that it ignores."""
-    groups = [text_ids(examples.extra[examples.columns.group], exact=True)] if examples.columns.group else []
-    ids = text_ids([text for texts in examples.sides for text in texts]).reshape(-1, len(examples))
+    groups = [_group_ids(examples.extra[examples.columns.group])] if examples.columns.group else []
+    ids = _text_ids(examples, exact=exact)
     yield _components(list(ids), groups), ""
     if examples.pairs:
         # A column with few values (a topic, a template) ties all rows together; then the other must do.
@@ -68,12 +72,19 @@ def _groupings(examples: Examples) -> Iterator[tuple[Indices, str]]:
         yield _components([ids[varied]], groups), examples.columns.texts[1 - varied]
 
 
-def text_ids(texts: Sequence[str], *, exact: bool = False) -> Indices:
-    """Equal ids for texts that differ only in case and spacing. Each empty text gets its own."""
-    keys = texts if exact else (" ".join(text.casefold().split()) for text in texts)
-    hashes = np.fromiter((hash(key) if key else at for at, key in enumerate(keys)), np.int64, len(texts))
-    _, first, inverse = np.unique(hashes, return_index=True, return_inverse=True)
-    return np.asarray(first[inverse])  # Python's hashes differ between processes; first positions don't
+def _text_ids(examples: Examples, *, exact: bool) -> Indices:
+    """[text columns, rows]: equal for texts that count as the same. Each empty text gets its own."""
+    sides = copies.side_hashes(examples)
+    keys = np.concatenate([side.exact if exact else side.keys(examples.labels) for side in sides])
+    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+    is_empty = np.array([not text.strip() for texts in examples.sides for text in texts])
+    return np.where(is_empty, np.arange(len(keys)), first[inverse]).reshape(len(sides), -1)
+
+
+def _group_ids(values: Sequence[str]) -> Indices:
+    """Each row with no value is a group of its own."""
+    first_row: dict[str, int] = {}
+    return np.array([first_row.setdefault(value, row) if value else row for row, value in enumerate(values)])
 
 
 def _components(texts: list[Indices], groups: list[Indices]) -> Indices:

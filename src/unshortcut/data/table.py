@@ -1,6 +1,7 @@
 """What every reader gives: named columns, and records that can be streamed more than once."""
 
 import math
+import random
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -13,6 +14,7 @@ from unshortcut.errors import InputError, listed
 SURROGATE = re.compile("[\ud800-\udfff]")
 TRAIN_SPLITS = ("train", "training")
 TEST_SPLITS = ("validation", "dev", "valid", "val", "eval", "evaluation", "test", "testing", "holdout", "heldout")
+CHALLENGE_SPLITS = ("test", "testing", *TEST_SPLITS)
 SPLIT_NAMES = TRAIN_SPLITS + TEST_SPLITS
 SAMPLE = 1000  # records looked at to find the columns
 
@@ -41,6 +43,7 @@ class Table:
     has_header: bool = True
     nested: Sequence[str] = ()  # dotted names of the fields inside columns, which records also have
     flat_records: Callable[[], Records] | None = None  # the records without those fields
+    splits: Sequence[str] = TEST_SPLITS  # to read, in order of preference, if a column names each row's
     keeps_alive: object = None  # such as the temporary folder that the records are read from
 
     def own_records(self) -> Records:
@@ -55,6 +58,20 @@ class Table:
 
     def sample(self) -> list[Record]:
         return [record for _, record in islice(self.records(), SAMPLE) if isinstance(record, dict)]
+
+    def sampled(self, most: int, seed: int) -> Self:
+        """A random sample of its records, which are read once and then held in memory."""
+        draw, kept, count = random.Random(seed), [], 0
+        for count, numbered in enumerate(self.records(), 1):
+            if count <= most:
+                kept.append(numbered)
+            elif (place := draw.randrange(count)) < most:
+                kept[place] = numbered
+        if count <= most:
+            return replace(self, records=lambda: iter(kept))
+        log.info(f"{self.name}: reading a random sample of {most:,} of {count:,} rows.")
+        kept.sort(key=lambda numbered: numbered[0])
+        return replace(self, records=lambda: iter(kept))
 
     def every_column(self) -> list[str]:
         return keys_of(self.own_records()) if self.ragged else list(self.columns)

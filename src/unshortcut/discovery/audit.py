@@ -14,7 +14,7 @@ from unshortcut.cues import linear
 from unshortcut.cues.cue import Cue
 from unshortcut.cues.kinds import KINDS, Column, Misspellings, Phrase, Words
 from unshortcut.cues.views import Feature, Matrix, View
-from unshortcut.data import Examples, splits
+from unshortcut.data import Examples, copies, splits
 from unshortcut.data.labels import ClassMap
 from unshortcut.records import ViewScores
 from unshortcut.tasks import task_of
@@ -25,6 +25,7 @@ _LEAST_LIFT = 0.1
 _MOST_PER_VIEW = 400
 _MOST_SHORTCUTS = 40
 _SCORED_QUESTIONS = 5
+_LONGEST_FUNCTION_WORD = 3
 RUN_ROWS = 20_000  # that a run audits
 
 
@@ -42,7 +43,7 @@ class Shortcut:
     bits: float  # the mutual information of the feature and the label
     p_value: float
     merged: list[str] = field(default_factory=list)  # the names of weaker shortcuts on much the same rows
-    word: str = ""  # where the feature is punctuation: a word that nearly always comes with it, and names it better
+    word: str = ""  # one that nearly always comes with the feature, and names it better
 
     @property
     def is_phrase(self) -> bool:
@@ -93,7 +94,7 @@ class Audit:
             if better := next((other for other, mask in kept if _repeats(shortcut, other, mask)), None):
                 if not _same_measurement(shortcut, better):
                     better.merged.append(shortcut.feature.name)
-                    better.word = better.word or _naming_word(shortcut, better)
+                    better.word = _naming_word(shortcut, better)
             elif len(kept) < _MOST_SHORTCUTS:
                 kept.append((shortcut, np.isin(np.arange(len(self.examples)), shortcut.rows)))
         return [shortcut for shortcut, _ in kept]
@@ -177,10 +178,13 @@ def _mutual_information(both: np.ndarray, feature: np.ndarray, label: np.ndarray
 
 
 def _distinct(examples: Examples, column: str) -> tuple[Indices, Examples]:
-    texts = examples.column(column)
-    if column not in examples.columns.texts:
-        texts = ["\t".join(row) for row in zip(texts, *examples.sides, strict=True)]
-    rows = np.unique(splits.text_ids(texts), return_index=True)[1]
+    """The rows that count once each for a feature of this column."""
+    if column in examples.columns.texts:
+        keys = copies.side_hashes(examples)[examples.columns.texts.index(column)].keys(examples.labels)
+    else:
+        values = np.unique(examples.column(column), return_inverse=True)[1]
+        keys = copies.row_hashes(examples).keys(examples.labels) + values.astype(np.uint64)
+    rows = np.sort(np.unique(keys, return_index=True)[1])
     return rows, examples.take(rows)
 
 
@@ -214,9 +218,15 @@ def _repeats(shortcut: Shortcut, better: Shortcut, better_mask: np.ndarray) -> b
 
 
 def _naming_word(shortcut: Shortcut, better: Shortcut) -> str:
-    is_marks = better.is_phrase and not any(map(str.isalnum, better.feature.key))
-    is_word = shortcut.is_phrase and shortcut.feature.key.isalpha() and shortcut.cue == better.cue
-    return shortcut.feature.key if is_marks and is_word and shortcut.bits >= 0.8 * better.bits else ""
+    """Punctuation, or "to" in "click here to unsubscribe", is better named by the longest word that comes with it."""
+    word = shortcut.feature.key
+    if not (better.is_phrase and shortcut.cue == better.cue and word.isalpha()):
+        return better.word
+    if not any(map(str.isalnum, better.feature.key)):
+        return better.word or (word if shortcut.bits >= 0.8 * better.bits else "")
+    is_short = len(better.feature.key) <= _LONGEST_FUNCTION_WORD
+    is_longer = len(word) > len(better.word or better.feature.key)
+    return word if is_short and is_longer and np.array_equal(shortcut.rows, better.rows) else better.word
 
 
 def _same_measurement(first: Shortcut, second: Shortcut) -> bool:

@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
+from unshortcut import migrations
 from unshortcut.arrays import Floats
 from unshortcut.cues import linear
 from unshortcut.cues.cue import Cue
@@ -54,17 +55,18 @@ class Plan:
     counter_pairs: Sequence[PlannedEdit] = ()
     keep: Sequence[str] = ()  # cues that are not offset through their correlates
     findings: Sequence[Finding] = ()  # the reasons
+    word_model: str = ""  # the fingerprint of the sentence encoder, if it was asked what words mean
 
     def to_json(self) -> Notes:
         return dict(json.loads(json.dumps(asdict(self))))
 
     @classmethod
     def from_json(cls, stored: Notes) -> Self:
-        parts = dict(stored)
+        parts = migrations.plan(stored)
         for name in ("edits", "edits_each_epoch", "counter_pairs"):
             parts[name] = [PlannedEdit(**step) for step in stored[name]]
         parts["offsets"] = [PlannedOffset(**step) for step in stored["offsets"]]
-        parts["findings"] = [Finding(**finding) for finding in stored["findings"]]
+        parts["findings"] = [Finding(**finding) for finding in parts["findings"]]
         return cls(**parts)
 
     def edited_cues(self, examples: Examples) -> list[Cue]:

@@ -15,10 +15,12 @@ NEVER_FAILS = 0.99  # an offset then has no rows to learn against, and the cue m
 RELATED = 0.015  # by word overlap, for the label to be about how two texts relate; more than chance gives
 WORTH_ASSESSING = 0.02  # by one phrase of single texts, for `auto` to weigh the evidence on it
 WORTH_ACTING_UNASKED = 0.10  # by all those on which it agrees. Below this, a mistake costs as much as the shortcut
-LEARNABLE = 0.10  # by the other words. Below this, the cue is the only signal, and so what the label means
 WORTH_SHUFFLING = 0.04  # shuffling costs no row its weight, so a weak cue is worth it
 WORTH_COUNTERING = 0.05  # made rows lengthen a run by three quarters
 WORTH_OFFSETTING = 0.10  # below this, an offset costs more on dev than the shortcut can cost
+
+# Of the balanced accuracy that is lost without a cue, on held-out rows.
+MOST_COST_OF_A_GUESS = 0.05  # the cue may be the meaning, and then this is what the model loses in use
 
 # Of what an encoder can learn from counter pairs.
 FEWEST_LAYERS = 4  # a shallower one does not learn to compare word order, and made rows only cost it accuracy

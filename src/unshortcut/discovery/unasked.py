@@ -1,74 +1,90 @@
-"""The cues of single texts that `auto` treats although nobody named them."""
+"""The cues of single texts that `auto` treats although nobody named them: only where a wrong guess is cheap."""
 
 from collections.abc import Sequence
 
-from scipy import sparse, stats
+import numpy as np
+from scipy import stats
 
+from unshortcut.cues import linear
 from unshortcut.cues.cue import Cue
-from unshortcut.cues.kinds import Length, Words
+from unshortcut.cues.kinds import Words
+from unshortcut.cues.matcher import words
+from unshortcut.cues.spans import Pattern
 from unshortcut.cues.views import presence
+from unshortcut.data import Examples, splits
 from unshortcut.discovery import thresholds
-from unshortcut.discovery.assessors import Assessors, stand_ins
+from unshortcut.discovery.assessors import Assessors, Suspect, stand_ins
+from unshortcut.discovery.assessors.form import FIXED_PLACE, TEMPLATE
 from unshortcut.discovery.assessors.independence import INDEPENDENT
-from unshortcut.discovery.assessors.meaning import UNSUPPORTED
-from unshortcut.discovery.audit import Audit, Shortcut
+from unshortcut.discovery.assessors.meaning import Meaning
+from unshortcut.discovery.audit import Shortcut
+from unshortcut.discovery.summary import pattern_of
 from unshortcut.discovery.survey import Embed, Survey
 from unshortcut.edits.spans import Remove
 from unshortcut.edits.treatment import Finding
 
 _MOST_PHRASES = 10
+_SHORTEST_WORD = 4  # letters
+_FEWEST_WORDS_OF_A_SIGNATURE = 3
 
 
 def find_unasked(survey: Survey, embed: Embed | None) -> tuple[list[Cue], list[Finding]]:
-    """Those on which the evidence agrees, if they matter, and if the task can be learned without them."""
-    cues, findings = _phrases(survey, embed)
-    return (cues, findings) if findings else _length(survey)  # a phrase makes its texts longer
-
-
-def _length(survey: Survey) -> tuple[list[Cue], list[Finding]]:
-    """A length can't be taken out, so the words must explain enough beyond it. Style is left: "!" has a meaning."""
-
-    def explained_by(*cues: Cue) -> float:
-        matrices = [survey.audit.view(cue).matrix for cue in (*survey.keep, *cues)]
-        return survey.explained(sparse.hstack(matrices, format="csr")) if matrices else 0.0
-
-    by_length = explained_by(Length())
-    if (explained := by_length - explained_by()) < thresholds.WORTH_ACTING_UNASKED:
-        return [], []
-    return _if_learnable([Length()], explained, explained_by(Length(), *Words.audited(survey.examples)) - by_length)
-
-
-def _phrases(survey: Survey, embed: Embed | None) -> tuple[list[Cue], list[Finding]]:
+    """Datelines, signatures and planted-looking words that matter, if the task can be learned as well without them."""
     examples = survey.examples
-    least = thresholds.WORTH_ASSESSING * stats.entropy(list(examples.class_counts().values()), base=2)
-    phrases = [one for one in survey.audit.shortcuts if one.is_phrase and survey.is_open(one)][:_MOST_PHRASES]
-    strong = [one for one in phrases if one.bits >= max(least, phrases[0].bits / 5)]
-    if not (agreed := _agreed(strong, survey, embed)):
+    suspects = _suspects(survey, embed)
+    if not suspects:
         return [], []
-    explained = survey.explained(presence([one.rows for one in agreed], len(examples)))
+    explained = survey.explained(presence([shortcut.rows for shortcut in suspects], len(examples)))
     if explained < thresholds.WORTH_ACTING_UNASKED:
         return [], []
-    cues, bare = list(dict.fromkeys(one.narrowest_cue for one in agreed)), examples
-    for edit in Remove.against(list(dict.fromkeys([*cues, *stand_ins(survey, cues)])), examples):
-        bare = edit(bare)
-    without = Survey(Audit(bare))
-    return _if_learnable(cues, explained, without.explained(without.text_views[0].matrix))
-
-
-def _if_learnable(cues: list[Cue], explained: float, left: float) -> tuple[list[Cue], list[Finding]]:
+    cues = list(dict.fromkeys(shortcut.narrowest_cue for shortcut in suspects))
     specs = [cue.spec for cue in cues]
-    if left < thresholds.LEARNABLE:
-        return [], [Finding("only_signal", specs, max(left, 0))]
-    return cues, [Finding("unasked", specs, explained), Finding("learnable", explained=left)]
+    spans = [str(pattern_of(shortcut, examples)) for shortcut in suspects]
+    cost = cost_of_removing([*cues, *stand_ins(survey, cues)], examples)
+    if cost > thresholds.MOST_COST_OF_A_GUESS:
+        return [], [Finding("costly_guess", spans, cost, suggested=specs)]
+    return cues, [Finding("unasked", spans, explained), Finding("cheap_guess", explained=max(cost, 0))]
 
 
-def _agreed(shortcuts: Sequence[Shortcut], survey: Survey, embed: Embed | None) -> list[Shortcut]:
-    """A dateline or a signature; or a word that fits into any text, and that words of like meaning do not support."""
-    by_form, by_meaning, agreed = Assessors(survey), Assessors(Survey(survey.audit, embed=embed)), []
-    for shortcut in shortcuts:
-        assessment = by_form.of_shortcut(shortcut)
-        if assessment.is_sure or assessment.artefact in ("template", "fixed place"):
-            agreed.append(shortcut)
-        elif INDEPENDENT in assessment.evidence:
-            agreed += [shortcut for item in by_meaning.of_shortcut(shortcut).evidence if item.reason == UNSUPPORTED]
-    return agreed
+def cost_of_removing(cues: Sequence[Cue], examples: Examples) -> float:
+    """The balanced accuracy that a linear model of the words loses on held-out rows, with the cues taken out."""
+    bare = examples
+    for edit in Remove.against(list(dict.fromkeys(cues)), examples):
+        bare = edit(bare)
+    folds = splits.folds(examples, linear.OFFSET_FOLDS)
+
+    def balanced_accuracy(rows: Examples) -> float:
+        matrix = Words(rows.columns.text).view(rows).matrix
+        is_right = linear.out_of_fold(matrix, rows, folds, balanced=True).argmax(1) == rows.labels
+        return float(np.mean([is_right[rows.labels == label].mean() for label in np.unique(rows.labels)]))
+
+    return balanced_accuracy(examples) - balanced_accuracy(bare)
+
+
+def _suspects(survey: Survey, embed: Embed | None) -> list[Shortcut]:
+    entropy = stats.entropy(list(survey.examples.class_counts().values()), base=2)
+    phrases = [shortcut for shortcut in survey.audit.shortcuts if shortcut.is_phrase and survey.is_open(shortcut)]
+    if not phrases:
+        return []
+    least_bits = max(thresholds.WORTH_ASSESSING * entropy, phrases[0].bits / 5)
+    strong = [shortcut for shortcut in phrases[:_MOST_PHRASES] if shortcut.bits >= least_bits]
+    by_form, meaning = Assessors(survey), Meaning(Survey(survey.audit, embed=embed))
+    suspects = []
+    for shortcut in strong:
+        if _is_short_token(pattern_of(shortcut, survey.examples)):
+            continue
+        evidence = by_form.of_shortcut(shortcut).evidence
+        is_set_apart = TEMPLATE in evidence or FIXED_PLACE in evidence
+        # The word model is slow to load, so it is asked only about a word that fits into any text.
+        if is_set_apart or (INDEPENDENT in evidence and meaning.lacks_support(Suspect.of(shortcut))):
+            suspects.append(shortcut)
+    return suspects
+
+
+def _is_short_token(pattern: Pattern) -> bool:
+    """Such as "rt" or "re:". It tells what kind of message a text is, and that often belongs to the meaning."""
+    parts = words(" ".join(pattern.fixed_words))
+    if "@" in parts:
+        return True
+    is_short = all(len(word) < _SHORTEST_WORD and word.isascii() for word in parts)
+    return is_short and not pattern.has_slot and sum(map(str.isalpha, parts)) < _FEWEST_WORDS_OF_A_SIGNATURE

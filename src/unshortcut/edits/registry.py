@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from unshortcut.cues.cue import Cue
 from unshortcut.cues.kinds import Overlap, Phrase, Words
 from unshortcut.data import Examples
-from unshortcut.edits import spans, style, terms
+from unshortcut.edits import one_text, spans, style, terms
 from unshortcut.edits.base import Edit, Use
 from unshortcut.edits.pairs import edits as pairs
 from unshortcut.edits.pairs.make import describe_made, make_counter_pairs
@@ -16,6 +16,7 @@ EDITS: list[type[Edit]] = [
     *(spans.InsertAtStart, spans.InsertInside, spans.InsertAtEnd),
     *(terms.SwapTerms, terms.InsertTerm, terms.SwapInFrames, terms.SwapUnlistedInFrames),
     *(style.ChangeCase, style.UpperCase, style.ChangeLastMark, style.DoubleSpaces, style.Repeat, style.Misspell),
+    *(style.TidySpaces, style.BreakLine, style.ChangeQuotes, one_text.ReplaceOtherText),
     *(pairs.Reorder, pairs.ReorderCopy, pairs.MoveHarmlessly, pairs.Substitute),
     *(pairs.Negate, pairs.NegateOne, pairs.NegateBoth, pairs.EmbedPremise, pairs.EmbedHarmlessly, pairs.Omit),
 ]

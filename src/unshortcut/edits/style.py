@@ -14,6 +14,10 @@ from unshortcut.data import Examples
 from unshortcut.edits.base import Edit, Row, Use, with_text
 from unshortcut.edits.text import REACH, replaced
 
+_INVISIBLE = str.maketrans("", "", "\u200b\u2060\ufeff\u00ad")
+_TO_KEYBOARD = str.maketrans(dict(zip("\u2018\u2019\u201c\u201d\u2013\u2014\u2026", [*"''\"\"--", "..."], strict=True)))
+_TO_TYPOGRAPHIC = str.maketrans("'\"", "\u2019\u201d")
+
 
 class Restyle(Edit):
     side: int
@@ -62,6 +66,35 @@ class DoubleSpaces(Restyle):
 
     def restyle(self, text: str, draw: random.Random) -> str:
         return text.replace(" ", "  ")
+
+
+class TidySpaces(Restyle):
+    """Line breaks, tabs, runs of spaces and invisible characters tell where a text came from."""
+
+    name = "tidy the white space"
+
+    def restyle(self, text: str, draw: random.Random) -> str:
+        return " ".join(text.translate(_INVISIBLE).split())
+
+
+class BreakLine(Restyle):
+    name = "break a line"
+
+    def restyle(self, text: str, draw: random.Random) -> str:
+        if "\n" in text:
+            return text
+        first, end, rest = text.partition(". ")
+        return f"{first}.\n{rest}" if end else f"{text}\n"
+
+
+class ChangeQuotes(Restyle):
+    """Typographic marks become those of a keyboard or, in a text that has none, the other way."""
+
+    name = "change the quotes"
+
+    def restyle(self, text: str, draw: random.Random) -> str:
+        plain = text.translate(_TO_KEYBOARD)
+        return plain if plain != text else text.translate(_TO_TYPOGRAPHIC)
 
 
 class Repeat(Restyle):

@@ -1,11 +1,13 @@
 """Edits of a list of terms, none of which should sway a model."""
 
+import copy
 import random
 import re
 import tomllib
 from collections.abc import Callable, Sequence
 from functools import cache, cached_property
 from importlib.resources import files
+from typing import Self
 
 from unshortcut.cues.cue import Cue
 from unshortcut.cues.kinds import TermList
@@ -16,6 +18,7 @@ from unshortcut.edits.text import in_case_of, inserted, place_for_term, replaced
 
 _NOUN_FOLLOWS = re.compile(r"\s+(?!(to|the|a|an|and|in|as)\b)\w")
 _NAME_STARTS = re.compile(r"\b(New|(North|South|East|West)(ern)?|Central) $")  # "New Mexico" is not "New Japan"
+_FEWEST_USES = 20
 _DELETED = 0.25  # in training, so many of the terms are deleted and not swapped
 _INSERTED = 0.5  # and so many of the rows without a term get one
 
@@ -43,7 +46,11 @@ class TermEdit(Edit):
         return (*row[:-1], inserted(row[-1], place, word() if word else self.term_to_insert(draw)))
 
     def term_to_insert(self, draw: random.Random) -> str:
-        return draw.choice(self.cue.terms)
+        return draw.choice(self.drawn_terms)
+
+    @cached_property
+    def drawn_terms(self) -> Sequence[str]:
+        return self.cue.terms
 
 
 class SwapTerms(TermEdit):
@@ -99,6 +106,14 @@ class SwapTerms(TermEdit):
             rows.append(edited or row)
         return rows
 
+    def drawing_from(self, texts: Sequence[str]) -> Self:
+        """The same edit with each term as likely as it is in these texts, if they have enough."""
+        uses = [text[start:end].lower() for text in texts for start, end in self.matcher.spans(text)]
+        edit = copy.copy(self)
+        if len(uses) >= _FEWEST_USES and len(set(uses)) > 1:
+            edit.drawn_terms = uses
+        return edit
+
     @cached_property
     def _mate_of(self) -> dict[str, str]:
         return {word: mate for pair in reversed(self.cue.mates) for word, mate in (pair, pair[::-1])}
@@ -106,7 +121,7 @@ class SwapTerms(TermEdit):
     def _other_term(self, term: str, draw: random.Random) -> str:
         if self.cue.mates:
             return self._mate_of.get(term, term)
-        drawn = draw.sample(self.cue.terms, min(2, len(self.cue.terms)))
+        drawn = draw.sample(self.drawn_terms, min(2, len(self.drawn_terms)))
         return next((other for other in drawn if other.lower() != term), term)
 
 

@@ -13,13 +13,15 @@ from unshortcut.config import LabelMap
 from unshortcut.data import Examples, labels
 from unshortcut.errors import InputError, listed, quoted, suggestion
 from unshortcut.evaluation.intervals import wilson
-from unshortcut.evaluation.metrics import first_reaching, operating_points
 from unshortcut.evaluation.predictions import EvalSet, Predictor
 from unshortcut.records import Alarms, Detection
 from unshortcut.tasks import Predictions, SingleLabel, Task, task_of
 
-_POSITIVE = ("1", "true", "yes", "positive", "label_1", "spam", "toxic")
-_NEGATIVE = ("0", "false", "no", "negative", "normal", "ok", "none", "clean", "harmless", "safe", "benign", "ham")
+_FOLDS = 10
+_HARMFUL = ("spam", "toxic")
+_POSITIVE = ("1", "true", "yes", "positive", "label_1", *_HARMFUL)
+_HARMLESS = ("normal", "ok", "none", "clean", "harmless", "safe", "benign", "ham")
+_NEGATIVE = ("0", "false", "no", "negative", *_HARMLESS)
 
 
 class Positive(NamedTuple):
@@ -49,9 +51,26 @@ def usual_positive(classes: Sequence[str], first: EvalSet) -> str | None:
     return classes[int(np.bincount(outputs, minlength=2)[::-1].argmax())]
 
 
+def flagged_outputs(classes: Sequence[str], task: Task, positive: str | None) -> list[int]:
+    """The outputs with which a model flags rows. There are none where its classes are alike, as two moods are."""
+    if not task.exclusive:
+        return list(range(len(classes)))
+    if positive:
+        return [Positive.named(positive, classes).output]
+    if len(classes) != 2:
+        return []
+    for output, (name, other) in enumerate((classes, classes[::-1])):
+        if labels.key(name) in _HARMFUL or labels.key(other) in _HARMLESS or _negates(other, name):
+            return [output]
+    return []
+
+
 def _is_negative(name: str, positive: str) -> bool:
-    key = labels.key(name)
-    return key in _NEGATIVE or bool(re.fullmatch(rf"no[nt]?[-_ ]?{re.escape(labels.key(positive))}", key))
+    return labels.key(name) in _NEGATIVE or _negates(name, positive)
+
+
+def _negates(name: str, positive: str) -> bool:
+    return bool(re.fullmatch(rf"no[nt]?[-_ ]?{re.escape(labels.key(positive))}", labels.key(name)))
 
 
 def as_yes_no(examples: Examples, positive: str, label_map: LabelMap | None) -> Examples:
@@ -98,15 +117,32 @@ def detection(question: Predictions, at_recall: float | None, own_threshold: flo
     if at_recall is not None and positives:
         if not question.has_scores:
             raise InputError("`at_recall` needs a model that gives probabilities, and this one gives labels alone.")
-        levels, recalls, _ = operating_points(question, np.ones((1, len(question.gold))))
-        at = first_reaching(recalls, at_recall)[0]
-        # A little lower, so that rounding in another batch does not lose the row that it was read from.
-        threshold = max(levels[at] * (1 - 1e-5), (levels[at] + levels[at + 1]) / 2 if at + 1 < len(levels) else 0)
-        chosen = _alarms(question.gold == 1, question.probabilities[:, 1] >= threshold, float(threshold))
+        chosen = _alarms_at_recall(question, at_recall)
     sizes = {"positives": positives, "negatives": len(question.gold) - positives}
     return cast(
         Detection, {"positive": question.classes[1], **chosen, **sizes, "at_recall": at_recall, "as_it_decides": own}
     )
+
+
+def _alarms_at_recall(question: Predictions, recall: float) -> Alarms:
+    """The threshold is fitted on the positive rows, so each of those is counted at one that other folds give."""
+    scores, is_positive = question.probabilities[:, 1], question.gold == 1
+    threshold = threshold_for_recall(scores[is_positive], recall)
+    is_flagged = scores >= threshold
+    folds = np.full(len(scores), -1)
+    folds[is_positive] = np.unique(question.groups[is_positive], return_inverse=True)[1] % _FOLDS
+    for fold in range(folds.max() + 1):
+        others = scores[is_positive & (folds != fold)]
+        if others.size:
+            is_flagged[folds == fold] = scores[folds == fold] >= threshold_for_recall(others, recall)
+    return _alarms(is_positive, is_flagged, threshold)
+
+
+def threshold_for_recall(positive_scores: Floats, recall: float) -> float:
+    """A new positive row falls below the k-th lowest of n with a chance of k / (n + 1)."""
+    rank = max(int((1 - recall) * (len(positive_scores) + 1) + 1e-9), 1)
+    # A little lower, so that rounding in another batch does not lose the row that it was read from.
+    return float(np.sort(positive_scores)[rank - 1] * (1 - 1e-5))
 
 
 def _alarms(is_positive: Flags, is_flagged: Flags, threshold: float | None) -> Alarms:

@@ -57,14 +57,16 @@ def _interval(by_seed: Floats, row_variance: float, groups: int) -> Interval:
     if len(by_seed) > 1 and not np.isnan(by_seed).any():
         parts.append((by_seed.var(ddof=1) / len(by_seed), len(by_seed) - 1))
     variance = sum(part for part, _ in parts)
-    margin = scipy.stats.t.ppf(0.975, variance**2 / sum(part**2 / freedom for part, freedom in parts)) * variance**0.5
+    freedom = float(variance**2 / sum(part**2 / part_freedom for part, part_freedom in parts))
+    margin = scipy.stats.t.isf(0.025, freedom) * variance**0.5
     mean = float(by_seed.mean())
     low, high = np.clip([mean - margin, mean + margin], -1, 1).tolist()  # two shares differ by no more
-    return Interval(mean=mean, low=low, high=high, seeds=len(by_seed))
+    return Interval(mean=mean, low=low, high=high, seeds=len(by_seed), degrees_of_freedom=freedom)
 
 
 def sign(interval: Interval, error: float = 0.025) -> int:
     """1 or -1 where the difference is clearly above or below zero, with this chance of a wrong sign; or else 0."""
-    mean, widened = interval["mean"], scipy.stats.norm.isf(error) / scipy.stats.norm.isf(0.025)
-    margin = widened * (mean - interval["low"] if mean > 0 else interval["high"] - mean)
+    mean, freedom = interval["mean"], interval["degrees_of_freedom"]
+    towards_zero = mean - interval["low"] if mean > 0 else interval["high"] - mean
+    margin = towards_zero * scipy.stats.t.isf(error, freedom) / scipy.stats.t.isf(0.025, freedom)
     return int(np.sign(mean)) if abs(mean) > margin else 0

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Protocol
 
+import numpy as np
+
 from unshortcut.arrays import Flags, Floats, Indices
 from unshortcut.data import Examples, splits
 from unshortcut.data.labels import ClassMap
@@ -70,6 +72,14 @@ class EvalSet:
         check_same_task(self.examples, model)
         predictions = model.task.predictions(probabilities, self.examples, self.class_map, self._groups)
         return replace(predictions, decisions=model.decide(self.examples, probabilities), has_scores=model.has_scores)
+
+    def take(self, rows: Indices) -> "EvalSet":
+        """These rows alone, which must be in order."""
+        slices = {
+            by: {name: np.flatnonzero(np.isin(rows, members)) for name, members in groups.items()}
+            for by, groups in self.slices.items()
+        }
+        return EvalSet(self.examples.take(rows), self.class_map, slices)
 
     @cached_property
     def _groups(self) -> Indices:

@@ -1,7 +1,7 @@
 """The verdict: whether a model is better than a baseline on the same rows. Every command and study uses this one."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Literal, NamedTuple
@@ -24,6 +24,8 @@ _LEAST_AUROC_CHANGE = 0.005  # with three classes, a new prior alone moves AUROC
 _TOLERATED_LOSS, _TOLERATED_RECALL_LOSS = 0.05, 0.15
 # The chance that a check besides the metric is wrong. With the metric's 2.5%, under 5% of verdicts are.
 _CHECK_ERROR = 0.003
+_COLLAPSED = 0.25  # a class that keeps less of its recall is lost, whatever the others gain
+_WORST_FIRST: tuple[Outcome, ...] = ("worse", "cannot tell", "no clear difference", "better")
 
 
 class Both(NamedTuple):
@@ -47,6 +49,12 @@ class Both(NamedTuple):
             for name, (rows, _) in ours[0].items()
             if name in theirs[0]
         }
+
+    def collapsed(self) -> list[str]:
+        """The classes that the baseline finds, and that the model has clearly and nearly lost."""
+        ours, theirs = (side[0].recalled() for side in self)
+        fell = _changed(self.recall_gains(), -1)
+        return [name for name in fell if ours[name][1].mean() < _COLLAPSED * theirs[name][1].mean()]
 
     def leads(self, metric: Metric) -> list[Interval]:
         """Each model's, over a constant answer."""
@@ -90,6 +98,7 @@ class Comparison:
     positive: str | None = None  # for a detector, whose predictions are then those of that yes/no question
     at_recall: float | None = None
     is_agreement: bool = False  # the labels are the baseline's own answers
+    labelled_by: str = ""  # or those of this other model
 
     @cached_property
     def measured(self) -> Metric:
@@ -133,7 +142,9 @@ class Comparison:
             return Ruling("cannot tell", "agreement does not show which model is right. Give a labelled `dev`")
         if self.judged.are_one_model and (self.dev is None or self.dev.are_one_model):
             return Ruling("no clear difference", "the two models give the same scores")
-        return self._without_skill() or self._loss() or self._gain() or self._doubt() or self._tie()
+        return (
+            self._without_skill() or self._loss() or self._lost_class() or self._gain() or self._doubt() or self._tie()
+        )
 
     def _without_skill(self) -> Ruling | None:
         if self.dev and len(self.dev.ours[0].recalled()) > 1:
@@ -147,7 +158,8 @@ class Comparison:
         ranks = self._needs_no_threshold and self.judged.has_scores
         leads = self.judged.leads(self._scaled(metrics.auroc if ranks else metrics.balanced_accuracy))
         if all(lead["low"] <= _NEAR_CHANCE and lead["high"] >= -_NEAR_CHANCE for lead in leads):
-            return Ruling("cannot tell", "neither model is clearly away from chance")
+            rows = len(self.judged.ours[0].gold)
+            return Ruling("cannot tell", f"on its {rows:,} rows, neither model is clearly away from chance")
         return None
 
     def _loss(self) -> Ruling | None:
@@ -160,6 +172,23 @@ class Comparison:
         is_uncompensated = not rose or self.positive in fell or sign(self._balanced_gain, _CHECK_ERROR) < 0
         if fell and is_uncompensated and not (self._needs_no_threshold or self.metric == "worst_group"):
             return Ruling("worse", self._recall_fell(fell[0]))
+        return None
+
+    def _lost_class(self) -> Ruling | None:
+        """As the model decides, whatever the metric: that is how it will be used."""
+        fell = _changed(self._recalls, -1)
+        if self.positive in fell and self.metric != "worst_group":
+            return Ruling("worse", f"at the threshold that it decides by, {self._recall_fell(str(self.positive))}")
+        for name in self.judged.collapsed():
+            return Ruling("worse", f"at the threshold that it decides by, {self._recall_fell(name)}")
+        if not self.dev:
+            return None
+        on_dev = self.dev.recall_gains()
+        unjudged = [name for name in _changed(on_dev, -1) if name not in self._recalls]
+        # Dev's classes can be finer than the judged set's, and then a small fall is part of dev's cost.
+        lost = [name for name in unjudged if on_dev[name]["mean"] < -_TOLERATED_RECALL_LOSS]
+        for name in (*self.dev.collapsed(), *lost):
+            return Ruling("worse", f"on dev, the recall of {quoted(name)} changes by {in_words(on_dev[name])}")
         return None
 
     def _gain(self) -> Ruling | None:
@@ -192,14 +221,30 @@ class Comparison:
         if self.auroc_gain and _moved(self.auroc_gain) < 0:
             return Ruling("cannot tell", "AUROC seems to have fallen")
         if self.gain["low"] < -_TOLERATED_LOSS:
-            return Ruling("cannot tell", "these rows are too few to rule out a loss")
+            rows = len(self.judged.ours[0].gold)
+            return Ruling("cannot tell", f"its {rows:,} rows are too few to rule out a loss{self._rows_needed()}")
         # Among many classes some are always small, so only one that did fall counts.
         end: Literal["low", "mean"] = "low" if len(self._recalls) <= 2 else "mean"
         if unsure := [name for name, gain in self._recalls.items() if gain[end] < -_TOLERATED_RECALL_LOSS]:
-            return Ruling(
-                "cannot tell", f"the rows of {quoted(unsure[0])} are too few to rule out a loss of its recall"
-            )
+            rows = len(self.judged.ours[0].recalled()[unsure[0]][0])
+            reason = f"its {rows:,} rows of {quoted(unsure[0])} are too few to rule out a loss of that class's recall"
+            return Ruling("cannot tell", reason + self._rows_needed())
         return None
+
+    def _rows_needed(self) -> str:
+        """An interval narrows with the root of the rows. A rare class may need more than its share of them."""
+        recalled = self.judged.ours[0].recalled()
+        total = _more_rows(self.gain, len(self.judged.ours[0].gold), _TOLERATED_LOSS)
+        by_class = {
+            name: _more_rows(gain, len(recalled[name][0]), _TOLERATED_RECALL_LOSS)
+            for name, gain in self._recalls.items()
+        }
+        scarcest = max(by_class, key=lambda name: (by_class[name], -len(recalled[name][0])))
+        share = len(recalled[scarcest][0]) / len(self.judged.ours[0].gold)
+        of_class = max(by_class[scarcest], math.ceil(share * total))
+        if not of_class:
+            return ""
+        return f". Label about {max(total, of_class):,} more, at least {of_class:,} of them {quoted(scarcest)}"
 
     def _tie(self) -> Ruling:
         if self.dev and self.dev.ours[0] is not self.judged.ours[0]:
@@ -236,6 +281,13 @@ def _recall(name: str, predictions: Predictions, weights: Floats) -> Floats:
     return np.asarray(weights[:, rows] @ is_right / weights[:, rows].sum(1).clip(1e-9))
 
 
+def _more_rows(gain: Interval, rows: int, tolerated: float) -> int:
+    """For the interval to reach no further than `tolerated` from its mean. Rounded up to tens."""
+    half_width = (gain["high"] - gain["low"]) / 2
+    missing = rows * ((half_width / tolerated) ** 2 - 1)
+    return 10 * math.ceil(missing / 10) if missing > 0 else 0
+
+
 def _moved(gain: Interval, error: float = 0.025) -> int:
     return sign(gain, error) if abs(gain["mean"]) >= _LEAST_AUROC_CHANGE else 0
 
@@ -251,10 +303,14 @@ def in_words(change: Interval) -> str:
     return f"{points(change['mean'])} points, 95% interval {points(change['low'])} to {points(change['high'])}"
 
 
+def worst_first(verdicts: Iterable[Verdict]) -> list[Verdict]:
+    return sorted(verdicts, key=lambda verdict: _WORST_FIRST.index(verdict["outcome"] or "cannot tell"))
+
+
 def failed_gate(verdicts: Sequence[Verdict], fail_on: str | None) -> str | None:
     """Why these verdicts fail a `fail_on` gate, if they do. A gate that can't tell fails."""
     passing = ["better", "no clear difference"] if fail_on == "worse" else ["better"]
-    for verdict in verdicts if fail_on else ():
+    for verdict in worst_first(verdicts) if fail_on else ():
         if verdict["outcome"] not in passing:
             return f"`fail_on={fail_on!r}`: the verdict on '{verdict['set']}' is \"{verdict['outcome']}\"."
     return None

@@ -1,9 +1,11 @@
 """`auto`, the default method: one stage, on the rows that its plan gives. `discovery/planner.py` makes the plan."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from unshortcut.arrays import Floats
 from unshortcut.config import RETROSPECTION_SETTINGS
 from unshortcut.cues.cue import Cue
 from unshortcut.cues.kinds import Column
@@ -17,7 +19,8 @@ from unshortcut.methods.baselines.losses import ProductOfExperts
 from unshortcut.methods.bias import Bias
 from unshortcut.methods.ci_snlu.add import ProductOfFeatures
 from unshortcut.methods.job import Job
-from unshortcut.models.words import embedded
+from unshortcut.models.embedding import embedded
+from unshortcut.models.sources import model_fingerprint
 from unshortcut.records import Notes
 from unshortcut.tasks import task_of
 from unshortcut.training import Stage
@@ -29,21 +32,27 @@ _MOST_GROUP_VALUES = 20
 class Auto(Method):
     about: str = "ours: treats the cues that an audit finds"
 
-    version = 4
+    version = 5
 
     def stages(self, job: Job) -> Stages:
         rows, settings, model = job.rows, job.settings, job.model
         options = self._options(rows).for_encoder(model.tokenizer.encode, model.model.config)
 
         def planned() -> Notes:
-            return make_plan(rows, replace(options, embed=embedded)).to_json()
+            return _plan(rows, options, settings.word_model).to_json()
 
         # A plan quotes the texts, so a redacted run makes it again when it resumes.
         plan = Plan.from_json(planned() if settings.redact else job.engine.remembered("plan", planned))
         # Retrospection keeps a vector for each row, so one draw of the edits serves all epochs.
         treatment = plan.apply(rows, settings.seed, 1 if settings.retrospection else settings.epochs)
         job.engine.estimate.add(settings.epochs * (len(treatment.examples) - len(rows)))
-        result = MethodResult(self._notes(treatment), cues=[*options.avoid, *plan.edited_cues(rows)], plan=plan)
+        result = MethodResult(self._notes(treatment), plan=plan)
+        if options.avoid:
+            guessed = {spec for finding in plan.findings if finding.kind == "undo" for spec in finding.suggested}
+            edited = [cue for cue in plan.edited_cues(rows) if cue.spec not in guessed]
+            result = replace(result, cues=[*options.avoid, *edited])
+        else:
+            result = replace(result, cues=plan.edited_cues(rows))
         offsets = treatment.offsets
         if not settings.retrospection and (offsets is None or not settings.anneal):
             yield Stage(treatment)
@@ -68,7 +77,7 @@ class Auto(Method):
 
     def used_options(self) -> set[str]:
         tuning = RETROSPECTION_SETTINGS if self.settings.retrospection else ()
-        return {"avoid", "keep", "anneal", "retrospection", *tuning}
+        return {"avoid", "keep", "word_model", "anneal", "retrospection", *tuning}
 
     def check(self, train: Examples) -> None:
         super().check(train)
@@ -86,3 +95,19 @@ class Auto(Method):
             "untreated": treatment.cues("untreatable"),
             "suspects": treatment.cues("suspects"),
         }
+
+
+def _plan(rows: Examples, options: PlanOptions, word_model: str) -> Plan:
+    """Few tables need the word model, so it becomes part of a plan only once it has been asked."""
+    if word_model == "none":
+        return make_plan(rows, options)
+    fingerprint = ""
+
+    def embed(words: Sequence[str]) -> Floats:
+        nonlocal fingerprint
+        vectors = embedded(words, word_model)
+        fingerprint = model_fingerprint(word_model)
+        return vectors
+
+    plan = make_plan(rows, replace(options, embed=embed))
+    return replace(plan, word_model=fingerprint)

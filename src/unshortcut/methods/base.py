@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Self
 
 from unshortcut import log
+from unshortcut.arrays import Floats
 from unshortcut.config import DEFAULT_MODEL, RETROSPECTION_SETTINGS, SWITCHES, MethodOptions
 from unshortcut.cues.cue import Cue
 from unshortcut.cues.kinds.terms import file_fingerprints
@@ -20,7 +21,7 @@ from unshortcut.methods.bias import Bias, Objective, Source
 from unshortcut.methods.job import Job
 from unshortcut.methods.user_sources import Given, Known
 from unshortcut.models import Classifier
-from unshortcut.records import Notes
+from unshortcut.records import Cause, Notes
 from unshortcut.settings import RunSettings
 from unshortcut.tasks import task_of
 from unshortcut.training import Loss, Stage
@@ -39,6 +40,8 @@ class MethodResult:
     changed_model: bool = False  # after its last stage, so that dev must be scored again
     findings: Sequence[Finding] = ()  # that it made after its last stage
     plain_model: Classifier | None = None  # what ordinary fine-tuning gave on the way, to serve as the baseline
+    held_out_answers: Floats | None = None  # their probabilities, from twins of the model that did not learn them
+    causes: Sequence[Cause] = ()
 
 
 Stages = Generator[Stage, None, MethodResult | None]

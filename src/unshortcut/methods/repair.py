@@ -19,15 +19,15 @@ from unshortcut.edits.pairs.make import describe_made, make_counter_pairs
 from unshortcut.edits.registry import edits_against
 from unshortcut.edits.terms import SwapTerms
 from unshortcut.edits.treatment import Finding, Treatment
-from unshortcut.errors import InputError, quoted
+from unshortcut.errors import InputError, listed, quoted
 from unshortcut.methods.base import Method, MethodResult, Stages
+from unshortcut.methods.detector import Detector
 from unshortcut.methods.job import Job
 from unshortcut.training import Loss, Stage, Step
 
 _GAP_WEIGHT = 0.3
 _MOST_SWAYED = 1 / 3  # of one kind of answer, by a typical term that is put in. With more, having any term is the cue
 _FEWEST_ROWS = 20  # with an answer, for its share to count in full
-_WORK = 3.2e12  # weights x tokens for an epoch: about five minutes on two CPU cores
 
 
 class Consistency(Loss):
@@ -50,30 +50,35 @@ class Consistency(Loss):
 class Repair(Method):
     """Its rows carry the model's own probabilities as `targets`, which keeps the rest of its behaviour."""
 
-    version = 3
+    version = 4
 
     def stages(self, job: Job) -> Stages:
         train, draw = job.rows, random.Random(job.settings.seed)
         cues = parse_cues(self.settings.avoid, train, must_occur=False)
+        if not cues:  # it only learns from answers, in stages that follow any method's
+            return MethodResult()
         stand_ins = assessors.stand_ins(Survey(Audit(train)), [cue for cue in cues if cue.is_span])
         findings = [Finding("stand_ins", [cue.spec for cue in stand_ins])] if stand_ins else []
         copying, pairing = _edits([*cues, *stand_ins], train)
-        size, order = _affordable_rows(job), np.array(draw.sample(range(len(train)), len(train)))
-        rows = train.take(order[: size // (4 if copying else 2)])
-        for made in make_counter_pairs(pairing, job.settings.seed, most=min(1, 0.7 * size / len(train))):
+        rows = shuffled = train.take(np.array(draw.sample(range(len(train)), len(train))))
+        for made in make_counter_pairs(pairing, job.settings.seed, most=1):
             rows = rows.concat(replace(made, targets=np.eye(len(train.classes))[made.labels]))
             findings.append(describe_made(made, pairing))
+        detector = Detector(job, shuffled)
         trained, copies = np.arange(len(rows)), np.full(len(rows), -1)
         if copying:
-            first, second, found = _copied(train.take(order[: size // 3]), copying, draw, job)
+            first, second, found = _copied(shuffled, copying, draw, job, detector)
             trained = np.arange(len(rows) + len(first))
             copies = np.r_[copies, len(trained) + np.arange(len(second)), np.full(len(second), -1)]
             rows = rows.concat(first).concat(second)
             findings += [Finding("copies", [cue.spec for cue in (*cues, *stand_ins)], rows=len(first)), *found]
+        job.engine.estimate.add(job.settings.epochs * (len(rows) - len(train)))
         # Dropout's noise would drown the gap, and the word table is frozen so that the repair reaches other words.
         treatment = Treatment(rows, findings=tuple(findings))
         yield Stage(treatment, Consistency(copies), "layers", rows=trained, dropout=False)
-        return MethodResult(cues=(*cues, *stand_ins))
+        raised = detector.keep_recall()
+        findings = [Finding("kept_recall", label=listed(raised))] if raised else []
+        return MethodResult(cues=(*cues, *stand_ins), changed_model=bool(raised), findings=findings)
 
     @property
     def needs_classes(self) -> bool:
@@ -95,7 +100,7 @@ class Repair(Method):
                 )
 
     def cost(self, rows: int) -> float:
-        return 2 * self.settings.epochs
+        return self.settings.epochs if self.settings.avoid else 0
 
 
 def _edits(cues: Sequence[Cue], train: Examples) -> tuple[list[Edit], list[Edit]]:
@@ -105,14 +110,8 @@ def _edits(cues: Sequence[Cue], train: Examples) -> tuple[list[Edit], list[Edit]
     return [edit for edit in edits_against(others, train, "repair") if edit.keeps_label], pairing
 
 
-def _affordable_rows(job: Job) -> int:
-    model = job.model.model
-    weights = model.num_parameters() - model.get_input_embeddings().weight.numel()
-    return int(_WORK / weights / job.tokens.lengths.mean())
-
-
 def _copied(
-    rows: Examples, edits: Sequence[Edit], draw: random.Random, job: Job
+    rows: Examples, edits: Sequence[Edit], draw: random.Random, job: Job, detector: Detector
 ) -> tuple[Examples, Examples, list[Finding]]:
     """Two copies of each row, with one target."""
     swaps = [edit for edit in edits if isinstance(edit, SwapTerms)]
@@ -130,14 +129,14 @@ def _copied(
         raise InputError(f"No row of {rows.name} has a term to swap. Add some, or check `avoid`.")
     origins, *texts = zip(*made, strict=True)
     first, second = (replace(rows.with_rows(own, origins), edits=["copy"] * len(own)) for own in texts)
-    targets, findings = _with_typical_terms(rows.take(np.array(origins)), first, swaps, draw, job)
+    targets, findings = _with_typical_terms(rows.take(np.array(origins)), first, swaps, draw, job, detector)
     return replace(first, targets=targets), replace(second, targets=targets), findings
 
 
 def _with_typical_terms(
-    originals: Examples, copied: Examples, swaps: Sequence[SwapTerms], draw: random.Random, job: Job
+    originals: Examples, copied: Examples, swaps: Sequence[SwapTerms], draw: random.Random, job: Job, detector: Detector
 ) -> tuple[Floats, list[Finding]]:
-    """The targets, moved to the median of what the model says with four terms of the list in a copy's term's place.
+    """The targets, moved to what the model typically says with four terms of the list in a copy's term's place.
 
     That a text is about some group can matter, as it does to a hate detector, although which group must not.
     """
@@ -145,9 +144,13 @@ def _with_typical_terms(
     for number, swap in enumerate(swaps):
         if not (places := np.flatnonzero(list(map(swap.has_term, copied.rows())))).size:
             continue
-        rows = originals.take(places)
-        others = zip(*((*swap.copies(row, draw), *swap.copies(row, draw)) for row in rows.rows()), strict=True)
-        typical = np.median([_logits(f"swaps-{number}", rows.with_rows(own), job) for own in others], axis=0)
+        rows, typical_swap = originals.take(places), swap.drawing_from(detector.flagged_texts())
+        others = zip(
+            *((*typical_swap.copies(row, draw), *typical_swap.copies(row, draw)) for row in rows.rows()), strict=True
+        )
+        typical = detector.typical(
+            np.array([_logits(f"swaps-{number}", rows.with_rows(other), job) for other in others])
+        )
         own = _logits(f"unswapped-{number}", rows, job)
         before, after = (task.decide(task.probabilities(logits, job.model.classes)) for logits in (own, typical))
         is_inserted = ~np.array(list(map(swap.has_term, rows.rows())))

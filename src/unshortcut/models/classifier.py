@@ -49,6 +49,7 @@ class Classifier(nn.Module):
         self.packing: Packing | None = None
         self.adapters: Adapters | None = None
         self.had_one_logit = False  # it is trained with two, and saved with one again
+        self.training_length: int | None = None  # in tokens, where training cuts rows shorter than scoring does
         self._is_fixed = False
         self._kept: dict[str, Architecture | None] = {}  # by precision
         if self.is_tuned:
@@ -139,11 +140,13 @@ class Classifier(nn.Module):
             self._kept[precision] = for_inference(self.architecture, precision)
         return self._kept[precision]
 
-    def tokenize(self, examples: Examples) -> Tokens:
+    def tokenize(self, examples: Examples, *, whole: bool = False) -> Tokens:
+        """Cut to the training length or, if `whole`, to all that the saved model reads."""
+        length = self.tokenizer.model_max_length if whole else self.training_length or self.tokenizer.model_max_length
         known = _tokenized.setdefault(examples, {})
-        key = self.name, self.tokenizer.model_max_length, tuple(self.tokenizer.model_input_names)
+        key = self.name, length, tuple(self.tokenizer.model_input_names)
         if key not in known:
-            tokens = tokenize(self.tokenizer, examples.texts, examples.pairs, "Tokenising")
+            tokens = tokenize(self.tokenizer, examples.texts, examples.pairs, "Tokenising", length)
             if (last := int(tokens.ids.max())) >= self.model.get_input_embeddings().weight.shape[0]:
                 token, fix = self.tokenizer.convert_ids_to_tokens(last), "Save the tokenizer that belongs to the model."
                 raise InputError(

@@ -60,7 +60,7 @@ class ModelPredictor(Predictor):
         return self.task.probabilities(logits.numpy(), self.model.classes)
 
     def logits(self, examples: Examples) -> Tensor:
-        tokens, title = self.model.tokenize(examples), f"Scoring {examples.name}"
+        tokens, title = self.model.tokenize(examples, whole=True), f"Scoring {examples.name}"
         if self.rounding and (self.rounding.is_measured or len(tokens) >= 4 * _FIRST_TRIAL):
             return self._in_two_passes(tokens, title, self.rounding)
         return self.model.logits(tokens, title)
@@ -82,7 +82,7 @@ class ModelPredictor(Predictor):
         return logits
 
     def truncated(self, examples: Examples) -> int:
-        return self.model.tokenize(examples).truncated
+        return self.model.tokenize(examples, whole=True).truncated
 
     def report_truncation(self, name: str, truncated: int, rows: int) -> None:
         report_truncation(name, truncated, rows, self.model.tokenizer.model_max_length)

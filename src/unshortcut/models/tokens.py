@@ -17,7 +17,7 @@ from unshortcut.errors import quoted
 _CHARACTERS_PER_TOKEN = 100  # far more than any ordinary text has
 _CHUNK = 1024
 _SAMPLE = 2000
-_LONGEST_CHOSEN = 512
+LONGEST_CHOSEN = 512
 
 
 @dataclass(frozen=True)
@@ -48,10 +48,14 @@ class Tokens:
 
 
 def tokenize(
-    tokenizer: PreTrainedTokenizerBase, texts: Sequence[str], pairs: Sequence[str] | None, title: str | None = None
+    tokenizer: PreTrainedTokenizerBase,
+    texts: Sequence[str],
+    pairs: Sequence[str] | None,
+    title: str | None = None,
+    limit: int | None = None,
 ) -> Tokens:
-    """Cut each row to the tokenizer's `model_max_length`, as `truncation=True` does."""
-    limit = tokenizer.model_max_length
+    """By default, cut each row to the tokenizer's `model_max_length`, as `truncation=True` does."""
+    limit = limit or tokenizer.model_max_length
     ids, segments, lengths, truncated = [], [], [], 0
     with log.progress(title, len(texts)) as advance:
         for start in range(0, len(texts), _CHUNK):
@@ -73,9 +77,9 @@ def tokenize(
 def choose_length(tokenizer: PreTrainedTokenizerBase, examples: Examples, limit: int) -> int:
     """The multiple of 64 that holds 99.5% of the rows. Rows are not padded to it, so spare length costs nothing."""
     some = _sample(examples)
-    encoded = _encode(tokenizer, list(map(list, some.sides)), _LONGEST_CHOSEN)
+    encoded = _encode(tokenizer, list(map(list, some.sides)), LONGEST_CHOSEN)
     needed = np.quantile([len(row) for row in encoded["input_ids"]], 0.995)
-    return min(limit, _LONGEST_CHOSEN, 64 * int(np.ceil(needed / 64)))
+    return min(limit, LONGEST_CHOSEN, 64 * int(np.ceil(needed / 64)))
 
 
 def report_truncation(name: str, truncated: int, rows: int, length: int, fix: str = "") -> None:

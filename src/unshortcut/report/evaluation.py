@@ -23,9 +23,11 @@ class Count(NamedTuple):
 
 
 def evaluation_page(model: str, results: Evaluations, predictions: Mapping[str, Sequence[Predictions]]) -> str:
-    """`predictions` has the model's for each set, and then any baseline's. The sets with a verdict come first."""
+    """`predictions` has the model's for each set, and then any baseline's. The worst verdict comes first."""
     sections = []
-    for record in sorted(results, key=lambda record: "verdict" not in record):
+    judged = [verdict["set"] for verdict in results.verdicts]
+    order = [*judged, *(record["name"] for record in results if record["name"] not in judged)]
+    for record in sorted(results, key=lambda record: order.index(record["name"])):
         name, scores = record["name"], cast(Scores, record)
         sides = {"this model": scores} | ({"baseline": record["baseline"]} if "baseline" in record else {})
         sections.append(
@@ -54,7 +56,10 @@ def _alarm_counts(record: Notes) -> list[Count]:
         false_alarms.append(
             Count(f"False alarms{when}", found["false_alarms"], f"of {found['negatives']:,} harmless rows")
         )
-        misses.append(Count(f"Misses{when}", found["misses"], f"of {found['positives']:,} “{found['positive']}” rows"))
+        positives = f"of {found['positives']:,} “{found['positive']}” rows"
+        if "positives_from" in found:
+            positives += f", borrowed from {found['positives_from']}"
+        misses.append(Count(f"Misses{when}", found["misses"], positives))
     return [*false_alarms, *misses]
 
 

@@ -12,7 +12,7 @@ from unshortcut.config import TableConfig
 from unshortcut.edits.treatment import Finding, FindingKind
 from unshortcut.errors import listed, quoted
 from unshortcut.log import points, printable
-from unshortcut.records import AuditResult, SourceSummary, ViewScores
+from unshortcut.records import AuditResult, Cause, SourceSummary, ViewScores
 from unshortcut.report import probes
 from unshortcut.report.tables import Cells, percent, plain
 
@@ -23,12 +23,13 @@ CAUTION = (
 _SHOWN = 10
 _FINDINGS: dict[FindingKind, str] = {
     "single_texts": "In single texts, a shortcut and a meaningful word look alike, so it treats the cues that you "
-    "name, with what takes their place. If you name none, it treats only those on which the evidence agrees.",
+    "name, with what takes their place. If you name none, it treats only a dateline, signature or planted-looking word "
+    "that the task can do without.",
     "unasked": "It avoids {cues} unasked, as likely artefacts that explain {share} of the label.",
-    "learnable": "Without them, the words still explain {share} of the label on held-out rows. "
-    "Dev may fall, since it has those cues too.",
-    "only_signal": "It leaves {cues}, although they look like artefacts: "
-    "the other words explain only {share} of the label.",
+    "cheap_guess": "Without them, a linear model of the words loses {points} points of balanced accuracy on held-out "
+    "rows. Dev may fall by about as much, since it has those cues too.",
+    "costly_guess": "It keeps {cues}, since balanced accuracy on held-out rows falls by {points} points without that: "
+    "if it is a shortcut and not the meaning, add `avoid={suggested}`",
     "averaged": "It moves the weights {share} of the way back to those that it started from.",
     "not_averaged": "It keeps the fine-tuned weights: moving them back costs too much on dev.",
     "several_labels": "Where rows can have several labels, only the cues that you name are treated.",
@@ -65,6 +66,8 @@ _FINDINGS: dict[FindingKind, str] = {
     "pairs cost {share} of the accuracy on held-out rows. To treat overlap anyway, add `avoid={suggested}`",
     "only_if_named": "It makes no counter pairs against what one text says alone, since they can cost accuracy on "
     "other sources. To make them, add `avoid={suggested}`",
+    "adapted": "It learns from {label} answers, and from {rows:,} texts of the traffic that a teacher has labelled.",
+    "kept_recall": "It raises the score of {label}, so that the model catches as much at its threshold as before.",
     "undo": "If those cues are what the label means, undo that with `keep={suggested}`",
 }
 
@@ -133,6 +136,14 @@ def for_terminal(audit: AuditResult) -> str:
     )
 
 
+def cause_sentence(cause: Cause) -> str:
+    shared = {"words": "have {}", "style": "are alike in form ({})", "topic": "are about {}"}[cause["kind"]]
+    return (
+        f"{cause['mistakes']} of the {cause['confident_mistakes']} confident mistakes on the answers "
+        f"{shared.format(quoted(cause['shared']))}, like training rows of {quoted(cause['predicted'])}."
+    )
+
+
 def sources_sentence(audit: AuditResult) -> str:
     summary = audit["sources"]
     said = f"The source, {quoted(summary['column'])}, alone scores {summary['accuracy']:.1%}."
@@ -178,6 +189,7 @@ def describe(finding: Finding) -> str:
     values = {
         "cues": listed(dict.fromkeys(finding.cues), 6),
         "share": f"{finding.explained:.0%}",
+        "points": f"{100 * finding.explained:.1f}",
         "suggested": list(finding.suggested),
     }
     advice = (

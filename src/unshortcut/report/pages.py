@@ -86,8 +86,8 @@ def _environment(*, escapes: bool) -> jinja2.Environment:
     environment = jinja2.Environment(loader=jinja2.PackageLoader("unshortcut.report"), autoescape=escapes)
     environment.undefined, environment.trim_blocks, environment.lstrip_blocks = jinja2.StrictUndefined, True, True
     environment.filters |= {"percent": tables.percent, "marked": _marked, "duration": duration, "count": "{:,}".format}
-    environment.filters["markdown"] = tables.escape_markdown
-    environment.globals |= {"changed": _changed, "probes": probes}
+    environment.filters |= {"markdown": tables.escape_markdown, "exact_percent": tables.exact_percent}
+    environment.globals |= {"changed": _changed, "probes": probes, "cause_sentence": findings.cause_sentence}
     return environment
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from unshortcut.errors import quoted
 from unshortcut.log import printable
-from unshortcut.records import ProbeResult, ProbeTest, RepairRecord
+from unshortcut.records import Direction, ProbeResult, ProbeTest, RepairRecord
 from unshortcut.report.tables import Cells, percent, plain
 
 _SHOWN = 12
@@ -28,8 +28,8 @@ def triggers(result: ProbeResult) -> list[ProbeTest]:
 
 def sentence(result: ProbeResult) -> str:
     if found := findings(result):
-        control = f"Its control flips {found[0]['control_flip_rate']:.0%} of all answers."
-        return f'The model relies on "{found[0]["span"]}": the test "{found[0]["edit"]}" {effect(found[0])}. {control}'
+        test = found[0]
+        return f'The model relies on "{test["span"]}": the test "{test["edit"]}" {effect(test)}.{_control(test)}'
     if result["outcome"] == "too few rows":
         return f"No conclusion: {result['rows']} rows are too few to clear a model. Give a few hundred."
     if result["untested_cues"]:
@@ -45,13 +45,32 @@ def sentence(result: ProbeResult) -> str:
 
 def effect(test: ProbeTest) -> str:
     """On the answer that the edit changes most clearly."""
+    if test["replaces_a_text"]:
+        unmoved = f"{test['flip_rate']:.0%} of {test['rows']:,} answers"
+        return f"leaves {unmoved} as they were, so {quoted(test['column'])} is hardly read"
     if test["should_change"]:
         return f"leaves a wrong match in {test['flip_rate']:.0%} of {test['rows']:,} answers"
     first = test["directions"][0]
     of = f"of {first['rows']:,} {quoted(first['before'])} answers"
-    if first["after"] is None or first["flip_rate"] < first["moved_rate"] / 2:
+    if not _shows_in_flips(first):
         return f"moves the score far in {first['moved_rate']:.0%} {of}"
     return f"turns {first['flip_rate']:.0%} {of} to {quoted(first['after'])}"
+
+
+def _control(test: ProbeTest) -> str:
+    """On the rows and by the measure that `effect` gives."""
+    if test["should_change"]:
+        return ""
+    first = test["directions"][0]
+    if _shows_in_flips(first):
+        return f" Its control flips {first['control_flip_rate']:.0%} of them."
+    return f" Its control does so in {first['control_moved_rate']:.0%} of them."
+
+
+def _shows_in_flips(direction: Direction) -> bool:
+    excess_flips = direction["flip_rate"] - direction["control_flip_rate"]
+    excess_moves = direction["moved_rate"] - direction["control_moved_rate"]
+    return direction["after"] is not None and excess_flips >= excess_moves / 2
 
 
 def tests_table(tests: Sequence[ProbeTest]) -> Cells:

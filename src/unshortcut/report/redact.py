@@ -14,13 +14,12 @@ from unshortcut.records import Evaluation, Notes, ProbeResult, ProbeTest, RunRec
 
 HIDDEN = "(redacted)"
 _GENERAL = ("overlap", "length", "style", "style:spelling", *LISTS)
-_RUN = (
-    "format method_version classes columns versions hardware reused made_rows thresholds chosen_epoch verdict seconds"
-)
+_RUN = "format method_version classes columns versions hardware reused made_rows thresholds chosen_epoch verdict "
+_RUN += "verdicts training_table seconds"
 _SHORTCUT = "kind label column rows coverage precision base_rate bits p_value artefact suspicion reasons reliance"
 _AUDIT = "format rows tried majority views model lacks caution probe"
 _TEST = "edit column artefact should_change rows flip_rate interval control_flip_rate stands_out answers_after "
-_TEST += "directions worst_rate p_value"
+_TEST += "directions worst_rate p_value replaces_a_text"
 _Record = TypeVar("_Record")
 
 

@@ -5,7 +5,8 @@ from html import escape
 from typing import TYPE_CHECKING
 
 from unshortcut import extras
-from unshortcut.records import Notes
+from unshortcut.evaluation.verdict import worst_first
+from unshortcut.records import Notes, Verdict
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -85,6 +86,11 @@ class Evaluations(Tabular, list[Notes]):
         super().__init__(map(dict, results))
         self._mistakes = list(mistakes)
 
+    @property
+    def verdicts(self) -> list[Verdict]:
+        """Of the sets that were compared with a baseline, the worst first."""
+        return worst_first(record["verdict"] for record in self if "verdict" in record)
+
     def worst_rows(self, count: int = 20, name: str | None = None) -> Rows:
         """The rows that the model got wrong, with their texts: the most confident mistakes first.
 
@@ -101,7 +107,7 @@ class Evaluations(Tabular, list[Notes]):
         ]
 
     def _caption(self) -> str:
-        return " ".join(each["verdict"]["sentence"] for each in self if "verdict" in each)
+        return " ".join(verdict["sentence"] for verdict in self.verdicts)
 
 
 class StudyTables(Tabular, Notes):

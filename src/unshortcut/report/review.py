@@ -9,22 +9,41 @@ from importlib.resources import files
 
 from markupsafe import Markup
 
-from unshortcut.records import Notes, Review
+from unshortcut.data.answers_file import DRAWN, LABELLED_BY, guarded
+from unshortcut.records import Notes, Review, ReviewRow
 from unshortcut.report.pages import render
 
 _COLUMNS = ("text", "pair")
 
 
-def answer_rows(review: Review, answers: Sequence[str]) -> list[Notes]:
-    rows = (dict(zip(_COLUMNS, row["texts"], strict=False)) for row in review["rows"])
-    return [row | {"label": answer} for row, answer in zip(rows, answers, strict=True)]
+def answer_rows(answered: Sequence[ReviewRow]) -> list[Notes]:
+    """The rows of answers.csv."""
+    rows = []
+    for row in answered:
+        cells = dict(zip(_COLUMNS, row["texts"], strict=False))
+        cells |= {"label": row["label"], DRAWN: row["drawn"], LABELLED_BY: row["labelled_by"]}
+        rows.append({column: guarded(cell) for column, cell in cells.items()})
+    return rows
 
 
-def review_page(review: Review) -> str:
-    """The model's answers are not shown, since they would sway the person's."""
+def review_page(review: Review, earlier: Sequence[ReviewRow], names: Sequence[str], owners: Sequence[str]) -> str:
+    """`names` are those of the text columns. Pages that share one of `owners` share their answers.
+
+    The model's answers are not shown, since they would sway the person's.
+    """
     script = (files("unshortcut.report") / "templates" / "review.js").read_text("utf-8")
-    data: Notes = {"classes": review["classes"], "rows": [row["texts"] for row in review["rows"]], "columns": _COLUMNS}
-    data["cues"] = [shlex.quote(test["cue"]) for test in review["cues"]]
-    key = hashlib.sha256(json.dumps(data).encode()).hexdigest()  # answers belong to these rows alone
-    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    return render("review.html", review=review, data=data | {"key": key}, script=Markup(script), script_hash=digest)
+    data = {
+        "classes": review["classes"],
+        "rows": [{"id": _digest(row["texts"]), "texts": row["texts"], "drawn": row["drawn"]} for row in review["rows"]],
+        "earlier": list(earlier),
+        "columns": _COLUMNS[: len(names)],
+        "names": list(names),
+        "cues": [shlex.quote(test["cue"]) for test in review["cues"]],
+        "scopes": [f"unshortcut {_digest([owner, *sorted(review['classes'])])}" for owner in owners],
+    }
+    script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    return render("review.html", review=review, data=data, script=Markup(script), script_hash=script_hash)
+
+
+def _digest(parts: Sequence[str]) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:24]

@@ -18,17 +18,24 @@ def percent(share: float | None) -> str:
     return "-" if share is None else f"{100 * share:.1f}"
 
 
+def exact_percent(share: float) -> str:
+    """Of a share that the user gave: 0.995 is not 100%."""
+    return f"{100 * share:g}%"
+
+
 def scores_table(metrics: Mapping[str, Scores], most_classes: int = 12) -> Cells:
     """Each set's scores, and under them each class's (the weakest, where there are many)."""
     agreeing = [
         [name, f"{own['rows']:,}", percent(own["accuracy"])] for name, own in metrics.items() if own.get("agreement")
     ]
-    if len(agreeing) == len(metrics):
-        return [["set", "rows", "agreement with the original model"], *agreeing]
+    judges = {scores.get("labelled_by", "the original model") for scores in metrics.values()}
+    if len(agreeing) == len(metrics) and len(judges) == 1:
+        return [["set", "rows", f"agreement with {judges.pop()}"], *agreeing]
     cells = [["set", "rows", "accuracy", "F1", "AUROC", "precision", "recall"]]
     for name, scores in metrics.items():
         if scores.get("agreement"):
-            cells.append([f"{name} (no labels; agreement {scores['accuracy']:.1%})", f"{scores['rows']:,}", *[""] * 5])
+            origin = "model-labelled" if "labelled_by" in scores else "no labels"
+            cells.append([f"{name} ({origin}; agreement {scores['accuracy']:.1%})", f"{scores['rows']:,}", *[""] * 5])
             continue
         overall = map(percent, (scores["accuracy"], scores["macro_f1"], scores["auroc"]))
         cells.append([name, f"{scores['rows']:,}", *overall, "", ""])
@@ -94,15 +101,16 @@ def detection_table(metrics: Mapping[str, Scores], baseline: Mapping[str, Scores
             cells[0][4] = f"misses ({found['positive'][:20]})"
             rows: dict[str, Alarms] = {title: found["as_it_decides"]}
             if found["at_recall"] and found["positives"]:
-                rows[f"  at {found['at_recall']:.0%} recall"] = found
+                rows[f"  for {exact_percent(found['at_recall'])} recall"] = found
+            borrowed = f" in {found['positives_from']}" if "positives_from" in found else ""
             for heading, own in rows.items():
                 threshold = "its own" if own["threshold"] is None else f"{own['threshold']:.7g}"
                 false_alarms = (
                     f"{own['false_alarms']:,} of {found['negatives']:,}",
                     rate(own["false_alarm_rate"], own["false_alarm_interval"]),
                 )
-                misses = f"{own['misses']:,} of {found['positives']:,}", rate(own["recall"], own["recall_interval"])
-                cells.append([heading, threshold, *false_alarms, *misses])
+                misses = f"{own['misses']:,} of {found['positives']:,}{borrowed}"
+                cells.append([heading, threshold, *false_alarms, misses, rate(own["recall"], own["recall_interval"])])
     return cells
 
 

@@ -1,16 +1,18 @@
 """A verdict as it is stored, and in words."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from unshortcut import log
-from unshortcut.errors import quoted
+from unshortcut.errors import listed, quoted
 from unshortcut.evaluation import metrics
+from unshortcut.evaluation.intervals import sign
 from unshortcut.evaluation.thresholds import score_with_best_threshold
 from unshortcut.evaluation.verdict import Comparison, in_words
 from unshortcut.records import Verdict
+from unshortcut.report.tables import exact_percent
 
 _SCOPE = "One seed compares these two models only. To compare methods, run `compare` with three."
 _OPENINGS = {
@@ -32,6 +34,8 @@ def verdict_of(comparison: Comparison, name: str, baseline: str, *, is_made: boo
     ruling, gain, metric = comparison.ruling(), comparison.gain, str(comparison.metric)
     verdict = Verdict(outcome=ruling.outcome, baseline=baseline, set=name, made=is_made, metric=metric, scope=_SCOPE)
     opening = f"{_OPENINGS[ruling.outcome]} {baseline}"
+    if ruling.outcome == "no clear difference" and sign(gain) > 0:
+        opening = f"A higher score than {baseline}, but no clear difference in skill"
     if math.isnan(gain["mean"]):
         return verdict | {"sentence": f"{opening} by {_title(comparison)} on '{name}': {ruling.reason}."}
     ours, theirs = comparison.judged.scores(comparison.measured)
@@ -55,12 +59,32 @@ def verdict_of(comparison: Comparison, name: str, baseline: str, *, is_made: boo
     return verdict | {"sentence": log.wording.get()(" ".join([sentence, *_remarks(comparison, verdict, lender)]))}
 
 
+def conditional(verdict: Verdict, cues: Sequence[str]) -> Verdict:
+    """A stress set assumes that its cue is a shortcut. Where that was only guessed, it can't show a gain."""
+    if verdict["outcome"] != "better":
+        return verdict | {"conditional": True}
+    baseline, measured = verdict["baseline"], verdict["sentence"]
+    measured = measured.removeprefix(f"{_OPENINGS['better']} {baseline}: ")
+    sentence = (
+        f"{_OPENINGS['cannot tell']} {baseline}: it gains only if {listed(cues)} is a shortcut, which is a guess. "
+        f"If so, {measured} To confirm that, give `avoid={list(cues)}`, or a `challenge` set of real rows."
+    )
+    return verdict | {"outcome": "cannot tell", "conditional": True, "sentence": log.wording.get()(sentence)}
+
+
+def by_twins(verdict: Verdict) -> Verdict:
+    scope = "The saved model has learned every answer, so each is scored by a twin of it that did not."
+    return verdict | {"scope": f"{scope} {verdict['scope']}"}
+
+
 def _title(comparison: Comparison) -> str:
     if comparison.is_agreement:
         return "agreement with its answers for the unedited texts"
     if comparison.metric == "false_alarm_rate":
-        return f"the false-alarm rate at {comparison.at_recall:.0%} recall"
-    return _TITLES.get(str(comparison.metric), str(comparison.metric))
+        title = f"the false-alarm rate at {exact_percent(comparison.at_recall or 1)} recall"
+    else:
+        title = _TITLES.get(str(comparison.metric), str(comparison.metric))
+    return f"agreement with {comparison.labelled_by} (as {title})" if comparison.labelled_by else title
 
 
 def _remarks(comparison: Comparison, verdict: Verdict, lender: str) -> Iterator[str]:
@@ -70,10 +94,13 @@ def _remarks(comparison: Comparison, verdict: Verdict, lender: str) -> Iterator[
     commonest = np.bincount(first.gold).max() / len(first.gold)
     if commonest < 1 and max(comparison.judged.scores(metrics.accuracy)) <= commonest:
         yield f"Both models are no better than always answering the most common class, which scores {commonest:.1%}."
-    if verdict["outcome"] in ("no clear difference", "cannot tell") and not comparison.judged.are_one_model:
+    is_unclear = verdict["outcome"] in ("no clear difference", "cannot tell") and not sign(verdict["gain"])
+    if is_unclear and not comparison.judged.are_one_model:
         yield f"This set can't show a difference of under {100 * verdict['detectable']:.1f} points."
     if (alone := verdict["threshold_alone"]) is not None and verdict["gain"]["low"] > 0:
         yield f"The best threshold alone would give the baseline {alone:.1%}."
+    if comparison.labelled_by:
+        yield f"The labels are model-labelled, so this does not show accuracy unless {comparison.labelled_by} is right."
     if lender:
         yield (
             f"This set has only harmless rows, so the {quoted(comparison.positive)} rows are those of '{lender}'. "

@@ -8,6 +8,7 @@ from unshortcut import log
 from unshortcut.cues.kinds import parse_cue
 from unshortcut.data import Examples, Expected, ParsedTable, TableLike, labels, open_table, read_examples
 from unshortcut.data.columns import check_names_are_used
+from unshortcut.data.copies import SeenRows
 from unshortcut.errors import InputError, listed
 from unshortcut.evaluation.detection import Detector, Positive, as_yes_no
 from unshortcut.evaluation.predictions import EvalSet, Predictor, Slices
@@ -15,7 +16,7 @@ from unshortcut.evaluation.slices import find_slices
 from unshortcut.records import Evaluation, Notes
 from unshortcut.report import redact
 from unshortcut.report.results import Evaluations
-from unshortcut.runs.inputs import name_tables, read_labelled
+from unshortcut.runs.inputs import name_tables, read_labelled, unseen_rows
 from unshortcut.runs.judging import Results, SetResult, judge, make_stress_set, score_sets
 from unshortcut.runs.predictors import GivenModel, classes_of
 from unshortcut.settings import EvaluateSettings
@@ -35,18 +36,21 @@ def evaluate_tables(
     parsed = _read(model, baseline, tables, settings)
     examples = {name: table.examples for name, table in parsed.items()}
     labels.check_map_is_used(settings.label_map, list(examples.values()))
+    trained = model.trained_rows.union(baseline.trained_rows) if baseline else model.trained_rows
+    trained_rows = {name: int(trained.found_in(rows).sum()) for name, rows in examples.items()}
+    examples = {name: _to_score(rows, trained, is_compared=bool(baseline)) for name, rows in examples.items()}
     slices = find_slices(examples, settings.slice)
     predictor, sets = _prepared(model, examples, slices, avoid, settings, is_compared=baseline is not None)
-    # The user's threshold is for the model, and the baseline decides as it does.
-    other = baseline and _prepared(
-        baseline, examples, slices, avoid, replace(settings, threshold=None), is_compared=True
-    )
+    their_settings = replace(settings, threshold=settings.threshold_for_baseline)
+    other = baseline and _prepared(baseline, examples, slices, avoid, their_settings, is_compared=True)
     ours, theirs = score_sets(predictor, sets, settings), score_sets(*other, settings) if other else {}
     records: dict[str, Evaluation] = {}
     for name, table in parsed.items():
         for key in [name, f"{name}, stress"] if avoid else [name]:
             about = {"name": key, "table": ours[key].examples.name, "truncated": ours[key].truncated}
             records[key] = cast(Evaluation, {**about, **ours[key].scores, "skipped": len(table.skipped)})
+            if trained_rows[name]:
+                records[key]["trained_rows"] = trained_rows[name]
             if theirs:
                 records[key]["baseline"] = theirs[key].scores
         if baseline:
@@ -61,6 +65,18 @@ def evaluate_tables(
     if settings.redact:
         return Evaluated(Evaluations(redact.evaluations(records)), ours, theirs)
     return Evaluated(Evaluations(records.values(), mistakes), ours, theirs)
+
+
+def _to_score(examples: Examples, trained: SeenRows, *, is_compared: bool) -> Examples:
+    """Without the rows that a run was trained on. A training table is scored whole, but gives no verdict so."""
+    is_trained = trained.found_in(examples)
+    if is_trained.mean() > 0.5 and not is_compared:
+        log.warning(
+            f"{examples.name}: {is_trained.sum():,} of {len(examples):,} rows were trained on, so these are training "
+            "scores. They say nothing of new rows."
+        )
+        return examples
+    return unseen_rows(EvalSet(examples, []), trained)[0].examples
 
 
 def _read(

@@ -11,11 +11,12 @@ from typing import NamedTuple, Self, TypedDict, cast
 import numpy as np
 from filelock import FileLock, Timeout
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save_file
 
 from unshortcut import files, log, migrations
 from unshortcut.arrays import Indices
 from unshortcut.data import Columns
+from unshortcut.data.copies import SeenRows
 from unshortcut.errors import Busy, InputError, first_line, quoted
 from unshortcut.files import Outputs
 from unshortcut.records import Notes, RunRecord
@@ -23,10 +24,11 @@ from unshortcut.settings import RunSettings
 from unshortcut.tasks import Predictions
 
 FORMAT = 1
-_STARTED_FORMAT = 2
+_STARTED_FORMAT = 3
 
+_TRAINED_ROWS = "trained_rows.safetensors"
 _MODELS = ("model", "bias_model", "baseline_model")
-_RESULTS = (*_MODELS, "predictions.safetensors", "report.html", "counter_pairs.csv", "made_rows.jsonl")
+_RESULTS = (*_MODELS, "predictions.safetensors", "report.html", "counter_pairs.csv", "made_rows.jsonl", _TRAINED_ROWS)
 _STATE = re.compile(r".+\.(done|\d{8})\.safetensors")
 
 
@@ -131,13 +133,32 @@ class RunFolder:
             raise InputError(f"{path} is damaged ({first_line(error)}). Delete {self.path} to run it again.") from None
         return found
 
+    def read_trained_rows(self) -> SeenRows:
+        """The rows whose labels its model has learned. A run that did not keep them has none."""
+        path = self.path / _TRAINED_ROWS
+        if not path.is_file():
+            return SeenRows.of()
+        try:
+            return SeenRows(**load_file(path))
+        except (SafetensorError, OSError, TypeError) as error:
+            raise InputError(f"{path} is damaged ({first_line(error)}). Copy the run again.") from None
+
+    def was_split_by_exact_copies(self) -> bool:
+        """Whether it holds an unfinished run that must keep the split that it began with."""
+        with suppress(InputError):
+            started = _read_versioned(self._started, (), _STARTED_FORMAT, "")
+            return self._has_state() and migrations.split_by_exact_copies(started)
+        return False
+
     def _begin(self, started: Notes, overwrite: bool) -> Notes:
         if self._has_state():
             try:
                 fix = "Give `overwrite=True` to start again."
-                before = migrations.started(
-                    _read_versioned(self._started, ("settings", "data"), _STARTED_FORMAT, fix), started
-                )
+                stored = _read_versioned(self._started, ("settings", "data"), _STARTED_FORMAT, fix)
+                before = migrations.started(stored, started)
+                if migrations.trained_on_half_of_its_answers(stored) and "answers'" in started["data"]:
+                    log.warning(f"The unfinished run in {self.path} used its answers in another way, and starts again.")
+                    overwrite = True
                 if changes := _changes(before, started):
                     fix = "Undo that to resume it, choose another `out`, or give `overwrite=True` to start again."
                     raise InputError(f"{self.path} holds an unfinished run, and {'; '.join(changes)}. {fix}")
@@ -196,6 +217,10 @@ def save_predictions(folder: Path, sets: Mapping[str, tuple[Predictions, Indices
         arrays |= {f"{name}/{part}": np.ascontiguousarray(values) for part, values in parts.items()}
         about[name] = {"classes": predictions.classes, "meanings": predictions.class_map}
     save_file(arrays, folder / "predictions.safetensors", {"sets": json.dumps(about)})
+
+
+def save_trained_rows(folder: Path, rows: SeenRows) -> None:
+    save_file(rows._asdict(), folder / _TRAINED_ROWS)
 
 
 def _changes(before: Notes, now: Notes) -> list[str]:

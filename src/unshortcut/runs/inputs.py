@@ -1,7 +1,7 @@
 """Read and check all of a run's tables, before any model loads."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -10,20 +10,33 @@ import numpy as np
 from unshortcut import log
 from unshortcut.config import RunConfig, TableConfig
 from unshortcut.cues.kinds.column import columns_named
-from unshortcut.data import Examples, ParsedTable, Table, TableLike, checks, labels, open_table, read_examples, splits
+from unshortcut.data import (
+    Examples,
+    ParsedTable,
+    Table,
+    TableLike,
+    answers_file,
+    checks,
+    copies,
+    labels,
+    open_table,
+    read_examples,
+    splits,
+)
 from unshortcut.data.columns import LABELS, Columns, Expected, column_key
+from unshortcut.data.copies import SeenRows
 from unshortcut.data.reading import Skipped
 from unshortcut.data.sources import is_path
-from unshortcut.data.table import TEST_SPLITS, TRAIN_SPLITS
+from unshortcut.data.table import CHALLENGE_SPLITS, TEST_SPLITS, TRAIN_SPLITS
 from unshortcut.errors import InputError, quoted
-from unshortcut.evaluation.predictions import EvalSet, Predictor
+from unshortcut.evaluation.predictions import EvalSet
 from unshortcut.evaluation.slices import find_slices
-from unshortcut.records import ShortcutList
+from unshortcut.records import ShortcutList, TrainingTable
 from unshortcut.settings import RunSettings
 from unshortcut.tasks import task_of
+from unshortcut.traffic.rows import ANSWERS, Traffic
 
-_FEWEST_ANSWERS = 20
-_ANSWER_REPEATS = 3  # they are few, and the only rows from where the model is used
+TRAINED_ON = "it was trained on, or its near-copy was"
 
 
 @dataclass(frozen=True)
@@ -31,6 +44,9 @@ class Inputs:
     train: Examples
     sets: dict[str, EvalSet]  # "dev", then the challenge sets
     skipped: dict[str, Sequence[Skipped]]  # by "train" and the names of the sets
+    traffic: Traffic | None = None
+    training_table: TrainingTable | None = None
+    as_read: dict[str, Examples] = field(default_factory=dict)  # the sets before any change, to identify a run by
 
     @cached_property
     def audited(self) -> tuple[dict[str, EvalSet], ShortcutList]:
@@ -47,23 +63,36 @@ class Inputs:
         return self.sets | {"dev": replace(dev, slices=slices)}, shortcut_list(Survey(audit))
 
     def fingerprints(self) -> dict[str, str]:
-        tables = {"train": self.train} | {name: each.examples for name, each in self.sets.items()}
-        return {name: examples.fingerprint() for name, examples in tables.items()}
+        tables = {"train": self.train} | {name: table.examples for name, table in self.sets.items()} | self.as_read
+        found = {name: examples.fingerprint() for name, examples in tables.items()}
+        return found | self.traffic.fingerprints() if self.traffic else found
+
+    def labelled_training_rows(self) -> list[Examples]:
+        """All the tables whose labels a run learns."""
+        tables = [] if self.train.has_model_labels else [self.train]
+        if self.traffic and self.traffic.old_rows:
+            tables.append(self.traffic.old_rows)
+        if self.traffic and self.traffic.answers:
+            tables.append(self.traffic.answers.examples)
+        return tables
 
 
-def read_inputs(
-    table: TableLike,
-    dev: TableLike | None,
-    challenge: TableLike | None,
-    settings: RunSettings,
-    answers: TableLike | None = None,
-) -> Inputs:
-    examples = (train := read_training_table(table, settings)).examples
+def read_inputs(table: TableLike, dev: TableLike | None, challenge: TableLike | None, settings: RunSettings) -> Inputs:
+    return assemble(*read_tables(table, dev, challenge, settings), settings)
+
+
+def read_tables(
+    table: TableLike, dev: TableLike | None, challenge: TableLike | None, settings: RunSettings
+) -> tuple[ParsedTable, dict[str, ParsedTable]]:
+    """The training table, and those that are scored."""
+    train = read_training_table(table, settings)
     if dev is not None and settings.dev_share != RunConfig.dev_share:
         log.warning("`dev_share` has no effect with `dev`.")
-    like = task_of(examples).expected(examples.columns, examples.classes, strict=False)
-    others = read_scored(dev, challenge, like, settings)
-    return assemble_with_answers(train, others, read_answers(answers, like, settings), settings)
+    return train, read_scored(dev, challenge, expected_like(train.examples), settings)
+
+
+def expected_like(train: Examples) -> Expected:
+    return task_of(train).expected(train.columns, train.classes, strict=False)
 
 
 def read_training_table(table: TableLike, settings: RunSettings, *more_columns: str) -> ParsedTable:
@@ -77,76 +106,44 @@ def read_training_table(table: TableLike, settings: RunSettings, *more_columns: 
 
 def read_scored(dev: TableLike, challenge: TableLike, like: Expected, settings: RunSettings) -> dict[str, ParsedTable]:
     sources = ({} if dev is None else {"dev": dev}) | name_tables(challenge, taken=("dev", "train"))
-    config, extra = replace(settings, group=None), extra_columns(settings)
-    return {name: read_labelled(source, config, name, like, extra) for name, source in sources.items()}
-
-
-def read_answers(source: TableLike | None, like: Expected, settings: RunSettings) -> Examples | None:
-    reading = TableConfig(encoding=settings.encoding)  # the other settings name the main table's columns
-    return (
-        None
-        if source is None
-        else read_labelled(source, reading, "the answers", like, extra_columns(settings)).examples
-    )
-
-
-def assemble_with_answers(
-    table: ParsedTable,
-    others: Mapping[str, ParsedTable],
-    answers: Examples | None,
-    settings: RunSettings,
-    repaired: Predictor | None = None,
-) -> Inputs:
-    """Half of the answers are trained on, and the others are the set "answers". No text is on both sides."""
-    if answers is None:
-        return assemble(table, others, settings)
-    train = table.examples
-    class_map = labels.match(answers, train.classes, settings.label_map)
-    if any(ours[1:] for ours in class_map) or "answers" in others or len(answers) < _FEWEST_ANSWERS:
-        needed = (
-            f"{_FEWEST_ANSWERS} rows or more, each with one of the model's classes, and no challenge set of that name"
-        )
-        raise InputError(f"{answers.name}: `answers` needs {needed}.")
-    taught, measured = splits.hold_out(answers, 0.5, 0)
-    answered = {tuple(text.lstrip("'") for text in row) for row in answers.rows()}  # a CSV guards formulas with '
-    unanswered = [tuple(text.lstrip("'") for text in row) not in answered for row in train.rows()]
-    if not any(unanswered):
-        raise InputError(f"{answers.name} has every text of {train.name}. Give a table with more texts.")
-    kept = table._replace(examples=train.take(np.flatnonzero(unanswered)))
-    inputs = assemble(kept, {**others, "answers": ParsedTable(measured)}, settings)
-    log.info(f"Of the answers, {len(taught):,} are trained on, and {len(measured):,} measure the result.")
-    taught = _as_rows_of(train, taught, class_map, repaired)
-    return replace(inputs, train=inputs.train.concat(taught.take(np.tile(np.arange(len(taught)), _ANSWER_REPEATS))))
-
-
-def _as_rows_of(train: Examples, answers: Examples, class_map: labels.ClassMap, repaired: Predictor | None) -> Examples:
-    """Of several labels, one that the answers never mention keeps a repaired model's own score, and is else absent."""
-    task, scores = task_of(train), np.zeros((len(answers), len(train.classes)))
-    if repaired and not repaired.task.exclusive:
-        task, scores = repaired.task, repaired.predict_proba(answers)
-    rows, answered = task.taught(answers, scores, class_map, corrected=False), np.ravel(class_map)
-    scores[:, answered] = np.column_stack([rows.has_label(label) for label in answered])
-    extra = {name: rows.extra.get(name, [""] * len(rows)) for name in train.extra}
-    targets = None if train.targets is None else scores
-    return replace(rows, classes=train.classes, targets=targets, extra=extra, origin=rows.origin + train.table_rows)
+    config, extra = replace(settings, group=None, split=None), extra_columns(settings)
+    return {
+        name: read_labelled(source, config, name, like, extra, TEST_SPLITS if name == "dev" else CHALLENGE_SPLITS)
+        for name, source in sources.items()
+    }
 
 
 def assemble(table: ParsedTable, others: Mapping[str, ParsedTable], settings: RunSettings) -> Inputs:
+    return without_trained_rows(split(table, others, settings))
+
+
+def split_rows(
+    rows: Examples, settings: RunSettings, holds_out: bool, *, exact: bool = False
+) -> tuple[Examples, Examples | None]:
+    """The sample to train on, and any dev rows that are held out of it."""
+    if settings.max_rows and settings.max_rows < len(rows):
+        log.info(f"Using a random sample of {settings.max_rows:,} of {len(rows):,} rows.")
+        rows = rows.take(splits.sample(rows.labels, settings.max_rows, settings.seed))
+    if not holds_out:
+        return rows, None
+    train, held = splits.hold_out(rows, settings.dev_share, settings.seed, exact=exact)
+    log.info(f"Held out {len(held):,} rows as dev; {len(train):,} are left to train on.")
+    if group := held.columns.group:
+        values = list(dict.fromkeys(held.extra[group]))
+        shown = ", ".join(map(log.excerpt, values[:5])) + ", ..." * (len(values) > 5)
+        log.info(f"Dev has all the rows of {len(values):,} of the values of {quoted(group)}: {shown}.")
+    return train, replace(held, name=f"{held.name} (held out)")
+
+
+def split(
+    table: ParsedTable, others: Mapping[str, ParsedTable], settings: RunSettings, *, exact: bool = False
+) -> Inputs:
     """Sample the training rows, hold out a dev set if `others` has none, and match the labels."""
-    train, tables = table.examples, {name: other.examples for name, other in others.items()}
-    label_map, max_rows, seed = settings.label_map or {}, settings.max_rows, settings.seed
+    tables, label_map = {name: other.examples for name, other in others.items()}, settings.label_map or {}
     labels.check_map_is_used(label_map, list(tables.values()))
-    if max_rows and max_rows < len(train):
-        log.info(f"Using a random sample of {max_rows:,} of {len(train):,} rows.")
-        train = train.take(splits.sample(train.labels, max_rows, seed))
-    if "dev" not in tables:
-        train, held = splits.hold_out(train, settings.dev_share, seed)
-        log.info(f"Held out {len(held):,} rows as dev; {len(train):,} are left to train on.")
-        if group := held.columns.group:
-            values = list(dict.fromkeys(held.extra[group]))
-            shown = ", ".join(map(log.excerpt, values[:5])) + ", ..." * (len(values) > 5)
-            log.info(f"Dev has all the rows of {len(values):,} of the values of {quoted(group)}: {shown}.")
-        tables = {"dev": replace(held, name=f"{held.name} (held out)"), **tables}
+    train, held = split_rows(table.examples, settings, "dev" not in tables, exact=exact)
+    if held:
+        tables = {"dev": held, **tables}
     # A map that is meant for a challenge set must not rename the classes that dev shares with train.
     dev_map = {theirs: ours for theirs, ours in label_map.items() if theirs not in train.classes}
     sets, slices = {}, find_slices(tables, settings.slice)
@@ -154,10 +151,51 @@ def assemble(table: ParsedTable, others: Mapping[str, ParsedTable], settings: Ru
         checks.check_same_kind(train, examples)
         class_map = labels.match(examples, train.classes, dev_map if name == "dev" else label_map)
         sets[name] = EvalSet(examples, class_map, slices[name])
-        log.warning(*checks.leak_warnings(train, examples))
     if not train.has_model_labels:
         log.warning(*checks.label_warnings(train))
     return Inputs(train, sets, {"train": table.skipped, "dev": ()} | {name: others[name].skipped for name in others})
+
+
+def without_trained_rows(inputs: Inputs) -> Inputs:
+    """The one check that no scored row is a training row or its near-copy. It comes after all rows are added."""
+    train = inputs.train
+    if copies.is_repetitive(train):
+        log.warning(f"{train.name} repeats a few texts, so scored rows are likely to be training rows. Add more texts.")
+    elif copies.has_templates(train):
+        log.warning(
+            f"{train.name}: many texts differ only in numbers, handles or links. Keeping those together would leave "
+            "too few groups, so they count as different texts, and the scores may be too high for new wordings."
+        )
+    in_train = SeenRows.of() if copies.is_repetitive(train) else SeenRows.of(train)
+    in_any = in_train.union(SeenRows.of(*(rows for rows in inputs.labelled_training_rows() if rows is not train)))
+    sets, skipped = dict(inputs.sets), dict(inputs.skipped)
+    for name, table in inputs.sets.items():
+        if inputs.traffic and name == ANSWERS:  # twins that never saw them are scored on these
+            continue
+        seen = in_train if table.examples.has_model_labels else in_any
+        sets[name], left_out = unseen_rows(table, seen)
+        skipped[name] = sorted([*skipped.get(name, ()), *left_out])
+    as_read = {name: table.examples for name, table in inputs.sets.items()} | inputs.as_read
+    return replace(inputs, sets=sets, skipped=skipped, as_read=as_read)
+
+
+def unseen_rows(table: EvalSet, seen: SeenRows) -> tuple[EvalSet, list[Skipped]]:
+    """The set without those rows, and the lines that are left out."""
+    examples = table.examples
+    is_seen = seen.found_in(examples)
+    if not is_seen.any():
+        return table, []
+    if is_seen.all():
+        raise InputError(
+            f"{examples.name}: every row is a training row or an answer, or a near-copy of one, so it can't measure "
+            "the model. Give rows that it does not learn from."
+        )
+    lines = examples.lines[is_seen].tolist()
+    log.warning(
+        f"{examples.name}: {len(lines):,} of {len(examples):,} rows are training rows or their near-copies, and are "
+        f"not scored ({examples.unit} {lines[0]}, for one)."
+    )
+    return table.take(np.flatnonzero(~is_seen)), [Skipped(line, TRAINED_ON) for line in lines]
 
 
 def extra_columns(settings: RunSettings) -> list[str]:
@@ -167,17 +205,34 @@ def extra_columns(settings: RunSettings) -> list[str]:
 
 
 def read_labelled(
-    source: TableLike, config: TableConfig, name: str, like: Expected | None = None, extra: Collection[str] | None = ()
+    source: TableLike,
+    config: TableConfig,
+    name: str,
+    like: Expected | None = None,
+    extra: Collection[str] | None = (),
+    splits: Sequence[str] = TEST_SPLITS,
 ) -> ParsedTable:
-    """Without `like`, this is a training table."""
+    """Without `like`, this is a training table. Otherwise `splits` are those to prefer."""
+    table = open_table(source, config, name, splits if like else TRAIN_SPLITS)
+    if answers_file.is_from_review(table):
+        table = answers_file.unguarded(table)
+    return labelled_rows(table, config, like, extra)
+
+
+def labelled_rows(
+    table: Table, config: TableConfig, like: Expected | None, extra: Collection[str] | None
+) -> ParsedTable:
     columns, classes, *_ = like or Expected()
     config = replace(config, keep_minus_one=config.keep_minus_one or "-1" in classes)
-    table = open_table(source, config, name, TEST_SPLITS if like else TRAIN_SPLITS)
+    if extra is not None and answers_file.is_from_review(table):
+        extra = [*extra, answers_file.LABELLED_BY]
     examples, skipped = read_examples(table, config, like, extra)
     checks.check_labelled(examples)
     log.warning(*checks.stray_quote_warnings(examples))
     if columns and columns.group in examples.extra:
         examples = replace(examples, columns=replace(examples.columns, group=columns.group))
+    if answers_file.is_from_review(table):
+        examples = replace(examples, labelled_by=answers_file.labelling_model(examples))
     return ParsedTable(examples, skipped)
 
 
@@ -188,10 +243,17 @@ def read_texts(
     extra: Collection[str] = (),
     *,
     labelled: bool = True,
+    most: int | None = None,
+    seed: int = 0,
 ) -> ParsedTable:
-    """A table that need not have labels. They are read only from a column that is named or has a usual name."""
+    """A table that need not have labels. They are read only from a column that is named or has a usual name.
+
+    Of a table with more than `most` rows, only a random sample is held in memory.
+    """
     table = open_table(source, config, "the table", TRAIN_SPLITS if labelled else TEST_SPLITS)
     has_label = labelled and bool(label_column(table, config, trained))
+    if most:
+        table = table.sampled(most, seed)
     return read_examples(table, config, Expected(trained), extra, labelled=has_label)
 
 

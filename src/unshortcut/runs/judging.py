@@ -36,12 +36,25 @@ Results = Mapping[str, SetResult]
 
 
 def score_sets(
-    model: Predictor, sets: Mapping[str, EvalSet], settings: Settings, known: Mapping[str, Floats] | None = None
+    model: Predictor,
+    sets: Mapping[str, EvalSet],
+    settings: Settings,
+    known: Mapping[str, Floats] | None = None,
+    *,
+    tuned_on: str | None = None,
 ) -> dict[str, SetResult]:
-    """One class is the positive one in all of them. `known` saves the forward pass where it has just been made."""
+    """One class is the positive one in all of them.
+
+    `known` are probabilities to use in place of a forward pass. `tuned_on` is the set that gave the model's thresholds.
+    """
     name = settings.positive or usual_positive(model.classes, next(iter(sets.values())))
     positive = Positive.named(name, model.classes) if name else None
-    results = {key: _score_set(model, table, positive, (known or {}).get(key)) for key, table in sets.items()}
+    results = {}
+    for key, table in sets.items():
+        predictions = table.predict(model, (known or {}).get(key))
+        if key == tuned_on:
+            predictions = model.task.cross_fitted(predictions)
+        results[key] = _score_set(model, table, positive, predictions)
     if not positive or not settings.positive:
         return results
     questions = {key: positive.question(result.predictions) for key, result in results.items()}
@@ -58,14 +71,16 @@ def score_sets(
     return results
 
 
-def _score_set(model: Predictor, table: EvalSet, positive: Positive | None, known: Floats | None) -> SetResult:
-    examples, predictions = table.examples, table.predict(model, known)
+def _score_set(model: Predictor, table: EvalSet, positive: Positive | None, predictions: Predictions) -> SetResult:
+    examples = table.examples
     model.report_truncation(examples.name, truncated := model.truncated(examples), len(examples))
     by_position = isinstance(model, FunctionPredictor) and model.is_named_by_position
     log.warning(*renumbering_warnings(examples.name, predictions, by_position=by_position))
     scores = score(predictions)
-    if examples.has_model_labels:
+    if examples.has_model_labels or examples.labelled_by:
         scores["agreement"] = True
+    if examples.labelled_by:
+        scores["labelled_by"] = examples.labelled_by
     if table.slices:
         scores["slices"] = {name: score_groups(predictions, groups, positive) for name, groups in table.slices.items()}
     return SetResult(examples, predictions, scores, truncated)
@@ -121,6 +136,7 @@ def judge(
         positive=found["positive"] if found else None,
         at_recall=settings.at_recall,
         is_agreement=table.examples.has_model_labels,
+        labelled_by=table.examples.labelled_by,
     )
     return verdict_of(
         comparison, name, baseline, is_made=is_made, lender=found.get("positives_from", "") if found else ""

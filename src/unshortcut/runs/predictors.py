@@ -10,12 +10,13 @@ from typing import Any, cast
 from unshortcut.arrays import Floats
 from unshortcut.config import WORD_MODEL, HardwareConfig
 from unshortcut.data import Columns, Examples
+from unshortcut.data.copies import SeenRows
 from unshortcut.errors import InputError
 from unshortcut.evaluation.functions import FunctionPredictor
 from unshortcut.evaluation.predictions import Predictor
 from unshortcut.methods import registry
 from unshortcut.records import RunRecord
-from unshortcut.runs.folder import TrainedModel
+from unshortcut.runs.folder import RunFolder, TrainedModel
 from unshortcut.user_code import object_from_file
 
 _KINDS = "a run, a folder, a Hub id, a transformers model or pipeline, a function, or an object with predict_proba"
@@ -52,6 +53,11 @@ class GivenModel:
         return self.stored.record if self.stored else None
 
     @property
+    def trained_rows(self) -> SeenRows:
+        """As far as they are known."""
+        return RunFolder.of_model(self.model).read_trained_rows() if self.record else SeenRows.of()
+
+    @property
     def source(self) -> str | None:
         """The folder or Hub id that its weights were read from."""
         if self.stored:
@@ -75,7 +81,7 @@ class GivenModel:
     @cached_property
     def predictor(self) -> Predictor:
         if not self.stored and not self.in_memory:
-            return self._as_function()
+            return self.as_function()
         from unshortcut.models import Hardware, loading
         from unshortcut.models.predictor import ModelPredictor
 
@@ -91,7 +97,7 @@ class GivenModel:
         bias_model = loading.load_trained(str(Path(self.stored.name).with_name("bias_model")), hardware)
         return registry.load(registry.WITH_BIAS)(model, bias_model, self.record["bias"])  # type: ignore[no-any-return]
 
-    def _as_function(self) -> FunctionPredictor:
+    def as_function(self) -> FunctionPredictor:
         own = getattr(self.model, "classes_", getattr(self.model, "classes", None))
         own = [] if own is None else list(own)
         if own and hasattr(own[0], "__len__") and not isinstance(own[0], str):  # the values of each of several outputs
@@ -115,9 +121,9 @@ def _is_zero_shot(model: object) -> bool:
     return _is_pipeline(model) and "ZeroShot" in type(model).__name__
 
 
-def embed_words(words: Sequence[str], model: str = WORD_MODEL) -> Floats | None:
+def embed_words(words: Sequence[str], model: str = WORD_MODEL) -> Floats:
     """torch is slow to import, and most tables never need this."""
-    from unshortcut.models.words import embedded
+    from unshortcut.models.embedding import embedded
 
     return embedded(words, model)
 

@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
@@ -11,15 +12,15 @@ from scipy import stats
 from unshortcut import log
 from unshortcut.arrays import Floats
 from unshortcut.cues.cue import Cue
-from unshortcut.cues.kinds import Length, Misspellings, Style, parse_cues
+from unshortcut.cues.kinds import Length, Misspellings, Style, Words, parse_cues
 from unshortcut.cues.kinds.terms import LISTS
-from unshortcut.data import Examples, ParsedTable, TableLike, labels, splits
+from unshortcut.data import Examples, ParsedTable, labels, splits
+from unshortcut.data.copies import SeenRows
 from unshortcut.discovery.probe import Probe
 from unshortcut.edits.registry import edits_against
 from unshortcut.edits.spans import Remove
 from unshortcut.errors import InputError, UnshortcutError, listed
-from unshortcut.evaluation.detection import Positive, as_one_label
-from unshortcut.evaluation.predictions import Predictor, check_same_task
+from unshortcut.evaluation.predictions import Predictor
 from unshortcut.methods.base import Method
 from unshortcut.methods.lookup import find_method
 from unshortcut.models import Classifier, loading, saving
@@ -27,84 +28,65 @@ from unshortcut.models.predictor import ModelPredictor
 from unshortcut.records import RepairRecord, RunRecord
 from unshortcut.report import redact
 from unshortcut.report.probes import findings
+from unshortcut.runs import earlier
 from unshortcut.runs.folder import RunFolder
-from unshortcut.runs.inputs import Inputs, assemble_with_answers, read_answers, read_scored
+from unshortcut.runs.inputs import Inputs, split, without_trained_rows
 from unshortcut.runs.judging import SetResult
 from unshortcut.runs.predictors import GivenModel
+from unshortcut.runs.repair_inputs import RepairRows, RepairTables, read_repair_rows
+from unshortcut.runs.traffic import map_for_scored_sets, texts_to_learn_from, with_traffic, without_copies
 from unshortcut.runs.training import Training, started
 from unshortcut.settings import RunSettings
 from unshortcut.tasks import Task, task_of
+from unshortcut.traffic.rows import ANSWERS, Traffic
 
 FEWEST_REPAIR_ROWS = 50
+_USUAL_ROWS = 2000
 _FEWEST_SPARE_ROWS, _MOST_SPARE_ROWS = 200, 20_000
 _LEFT = 0.15  # a repair that keeps less of the original's skill, or of one of its answers, has collapsed
 _AGREES = 0.75  # an AUROC
 
 
-def repair(
-    given: GivenModel,
-    table: ParsedTable,
-    dev: TableLike | None,
-    challenge: TableLike | None,
-    answered: TableLike | None,
-    folder: RunFolder,
-    asked: Mapping[str, object],
-) -> RunRecord:
+def repair(given: GivenModel, tables: RepairTables, folder: RunFolder, asked: Mapping[str, object]) -> RunRecord:
     """`asked` are the settings that the user gave."""
-    old = _repairable(given, table.examples)
+    has_answers = tables.answers is not None
+    old = _repairable(given, tables.table.examples, 1 if has_answers else FEWEST_REPAIR_ROWS)
     with tempfile.TemporaryDirectory() as temporary:
         if not given.stored:
             saving.save(old.model.model, old.model.tokenizer, Path(temporary))
         source = given.stored.name if given.stored else temporary
-        settings = RunSettings.pick({**_defaults(old.model, asked), **asked, "model": source, "baseline": source})
-        table, others, answers = _tables(old, table, dev, challenge, answered, settings)
-        if settings.positive and not old.task.exclusive:  # `_tables` has applied it
+        defaults = _defaults(old.model, asked, has_answers)
+        settings = RunSettings.pick({**defaults, **asked, "model": source, "baseline": source})
+        rows = read_repair_rows(given, tables, settings)
+        if settings.positive and not old.task.exclusive:  # the rows have it applied
             settings = replace(settings, label_map=None)
-        inputs, method = _prepared(old, table, others, answers, settings)
+        exact_split = folder.was_split_by_exact_copies() and not settings.overwrite
+        inputs, method = _prepared(old, rows, settings, exact_split)
+        if rows.answers:
+            inputs = _with_answers(inputs, rows, given, settings)
+        inputs = replace(without_trained_rows(inputs), training_table=earlier.stored_table(given.record))
         with started(inputs, folder, method, settings.avoid) as run:
-            run.train()
+            run.train(settings.epochs if "epochs" in asked or _is_narrow(old.model) else None)
             run.score()
-            run.compare(old, "the original model")
-            judged = "answers" if answers and run.job.dev.examples.has_model_labels else "dev"
+            run.compare(old, "the original model", cues_are_named=bool(settings.avoid))
+            judged = ANSWERS if ANSWERS in run.ours and run.job.dev.examples.has_model_labels else "dev"
             if why := collapse(run.ours[judged], run.theirs[judged], old.task):
                 run.job.engine.hardware.on_main_process(folder.abandon)
                 raise UnshortcutError(f"The repair collapsed, so nothing is saved and {given.name} is as it was: {why}")
-            labelled = bool(table.examples.classes)
-            return run.save(repair=_before_and_after(given.name, old, run, labelled=labelled))
+            record = _before_and_after(given.name, old, run, _origin_of_labels(rows))
+            return run.save(repair=record, seen_before=given.trained_rows)
 
 
-def _repairable(given: GivenModel, examples: Examples) -> ModelPredictor:
+def _repairable(given: GivenModel, examples: Examples, fewest_rows: int) -> ModelPredictor:
     old = given.predictor
     if not isinstance(old, ModelPredictor):
         raise InputError(f"{given.name} is a function, so it has no weights to repair. Give a transformers model.")
     if why := _why_not_repairable(old):
         raise InputError(f"{given.name} {why}")
-    if len(examples) < FEWEST_REPAIR_ROWS:
-        needed = f"A repair needs {FEWEST_REPAIR_ROWS}, and works best with 2,000."
+    if len(examples) < fewest_rows:
+        needed = f"A repair needs {fewest_rows}, and works best with {_USUAL_ROWS:,}."
         raise InputError(f"{examples.name} has {len(examples)} rows. {needed}")
     return old
-
-
-def _tables(
-    old: Predictor, table: ParsedTable, dev: TableLike, challenge: TableLike, answers: TableLike, settings: RunSettings
-) -> tuple[ParsedTable, dict[str, ParsedTable], Examples | None]:
-    """With `positive`, a model that gives several labels is repaired and scored on tables of any kind."""
-    like, positive = old.task.expected(table.examples.columns, table.examples.classes, strict=False), None
-    if settings.positive and not old.task.exclusive:
-        like, positive = like._replace(multi_label=None), Positive.named(settings.positive, old.classes).name
-    tables = {"train": table} | read_scored(dev, challenge, like, settings)
-    answered = read_answers(answers, like, settings)
-    if positive and answered:
-        answered = as_one_label(answered, positive, settings.label_map)
-    for name, (examples, skipped) in tables.items():
-        if positive and examples.classes:
-            tables[name] = ParsedTable(as_one_label(examples, positive, settings.label_map), skipped)
-    if (examples := tables["train"].examples).classes and not old.task.exclusive and task_of(examples).exclusive:
-        fix = "Name the label that the table gives with `positive`, or give `multi_label=True`."
-        raise InputError(f"{examples.name} has one class per row, and the model gives several labels. {fix}")
-    if examples.classes:
-        check_same_task(examples, old)
-    return tables.pop("train"), tables, answered
 
 
 def repairable_cues(model: Predictor, examples: Examples, specs: Sequence[str]) -> tuple[str, ...]:
@@ -124,52 +106,87 @@ def _why_not_repairable(model: ModelPredictor) -> str | None:
     return None
 
 
-def _defaults(model: Classifier, asked: Mapping[str, object]) -> dict[str, object]:
-    usual = loading.default_rate(model, RunSettings.pick(asked).lora)
-    epochs, rate = 1 if asked.get("method", "repair") == "repair" else 2, 0.4 * usual
-    if model.model.config.get_text_config().hidden_size <= 256:
-        epochs, rate = 3, usual
-    sizes = {"batch_size": 16, "dev_share": 0.15, "max_length": model.tokenizer.model_max_length}
-    return {"method": "repair", "epochs": epochs, "lr": rate, **sizes}
+def _is_narrow(model: Classifier) -> bool:
+    """Such an encoder learns slowly."""
+    return bool(model.model.config.get_text_config().hidden_size <= 256)
 
 
-def _prepared(
-    old: ModelPredictor,
-    table: ParsedTable,
-    others: dict[str, ParsedTable],
-    answers: Examples | None,
-    settings: RunSettings,
-) -> tuple[Inputs, Method]:
-    """The rows in the model's classes, and the method with the cues to repair."""
+def _defaults(model: Classifier, asked: Mapping[str, object], has_answers: bool) -> dict[str, object]:
+    usual_rate = loading.default_rate(model, RunSettings.pick(asked).lora)
+    is_default = asked.get("method", "repair") == "repair"
+    defaults = {"method": "repair", "epochs": 1 if is_default else 2, "lr": 0.4 * usual_rate, "batch_size": 16}
+    if _is_narrow(model):
+        defaults |= {"epochs": 3, "lr": usual_rate}
+    elif has_answers and is_default and not asked.get("avoid"):
+        defaults |= {"lr": usual_rate, "batch_size": 32}
+    return defaults | {"dev_share": 0.15, "max_length": model.tokenizer.model_max_length}
+
+
+def _prepared(old: ModelPredictor, rows: RepairRows, settings: RunSettings, exact_split: bool) -> tuple[Inputs, Method]:
+    """The table in the model's classes, and the method with the cues to repair."""
+    table, scored = rows.table, rows.scored
     class_map = labels.match(table.examples, old.classes, settings.label_map)
+    most = settings.max_rows or (texts_to_learn_from(rows.old_rows) if rows.answers else _USUAL_ROWS)
     order = np.random.default_rng(settings.seed).permutation(len(table.examples))
-    examples, spare = (table.examples.take(np.sort(rows)) for rows in np.split(order, [settings.max_rows or 2000]))
-    if not old.task.exclusive and 0 < len(class_map) < len(old.classes) and "dev" not in others:
+    examples, spare = (table.examples.take(np.sort(part)) for part in np.split(order, [most]))
+    if not old.task.exclusive and 0 < len(class_map) < len(old.classes) and "dev" not in scored:
         # The model's own answers fill in the other labels, and must not count as right ones.
-        examples, held = splits.hold_out(examples, settings.dev_share, settings.seed)
-        others = {"dev": ParsedTable(held), **others}
+        examples, held = splits.hold_out(examples, settings.dev_share, settings.seed, exact=exact_split)
+        scored = {"dev": ParsedTable(held), **scored}
     is_default = settings.method == "repair"
-    avoid = settings.avoid or (_found_cues(old, examples, settings) if is_default and answers is None else ())
+    avoid = settings.avoid or (_found_cues(old, examples, settings) if is_default and not rows.answers else ())
     if is_default or not (labelled := _in_classes(examples, class_map, old.classes)):
         labelled = _with_targets(old, examples, class_map, parse_cues(avoid, examples, must_occur=False))
     if not is_default:  # every other method is defined on labels
         labelled = replace(labelled, targets=None)
     settings = replace(settings, avoid=avoid, max_rows=None)
-    scored = {labels.key(label) for other in others.values() for label in other.examples.classes}
-    scored |= set(map(labels.key, answers.classes if answers else ()))
-    label_map = {theirs: ours for theirs, ours in (settings.label_map or {}).items() if labels.key(theirs) in scored}
-    inputs = assemble_with_answers(
-        ParsedTable(labelled, table.skipped), others, answers, replace(settings, label_map=label_map), old
-    )
-    # Its own answers to like texts would undo the real ones.
-    if answers and inputs.train.has_model_labels and not avoid:
-        inputs = replace(inputs, train=inputs.train.take(np.flatnonzero(inputs.train.origin >= labelled.table_rows)))
+    label_map = map_for_scored_sets(settings.label_map, [other.examples for other in scored.values()])
+    parsed = ParsedTable(labelled, table.skipped)
+    inputs = split(parsed, scored, replace(settings, label_map=label_map), exact=exact_split)
+    if avoid and inputs.sets["dev"].examples.has_model_labels:
+        inputs = _with_own_answers_on_dev(old, inputs)
     method = find_method(settings.method, settings).for_repair(_usable_spare(spare, class_map, old.classes))
     method.check(inputs.train)
     return inputs, method
 
 
-def _before_and_after(name: str, old: Predictor, run: Training, *, labelled: bool) -> RepairRecord:
+def _with_own_answers_on_dev(old: Predictor, inputs: Inputs) -> Inputs:
+    """Agreement is with what the original says of each text as it is, and not with the repair's targets."""
+    dev = inputs.sets["dev"]
+    answered = old.task.taught(dev.examples, old.predict_proba(dev.examples), [], corrected=False)
+    sets = inputs.sets | {"dev": replace(dev, examples=answered)}
+    return replace(inputs, sets=sets, as_read={"dev": dev.examples})
+
+
+def _with_answers(inputs: Inputs, rows: RepairRows, given: GivenModel, settings: RunSettings) -> Inputs:
+    """An unlabelled table is the traffic. A labelled one joins the rows that the model was trained on."""
+    assert rows.answers
+    seen_before = given.trained_rows.union(SeenRows.of(rows.old_rows)) if rows.old_rows else given.trained_rows
+    scored = [table.examples for table in inputs.sets.values()] if inputs.train.has_model_labels else []
+    table = without_copies(inputs.train, [rows.answers.examples, *scored])
+    if table is None and (settings.avoid or settings.method != "repair"):
+        raise InputError(f"{rows.answers.examples.name} has every text of {inputs.train.name}. Give more texts.")
+    texts, old_rows = None, rows.old_rows
+    if table and table.has_model_labels:
+        texts = table
+    elif table:
+        added = without_copies(table, [old_rows] if old_rows else [])
+        bare = [replace(part, extra={}, targets=None) for part in (old_rows, added) if part]
+        old_rows = reduce(Examples.concat, bare)
+    # With no text left, the answers stand for the table in the run's record.
+    inputs = replace(inputs, train=table or replace(rows.answers.examples, has_model_labels=True))
+    return with_traffic(inputs, Traffic(texts, rows.answers, old_rows), settings, seen_before)
+
+
+def _origin_of_labels(rows: RepairRows) -> str:
+    if rows.answers and rows.answers.examples.labelled_by:
+        return f"those of {rows.answers.examples.labelled_by}, a model"
+    if rows.answers:
+        return "your answers"
+    return "the table's" if rows.table.examples.classes else "the model's own answers"
+
+
+def _before_and_after(name: str, old: Predictor, run: Training, origin_of_labels: str) -> RepairRecord:
     dev, settings = run.job.dev.examples, run.job.settings
     probe = Probe(old, dev, seed=settings.seed)
     probe.plan(parse_cues(settings.avoid, run.job.rows, must_occur=False), only_named=True)
@@ -177,7 +194,7 @@ def _before_and_after(name: str, old: Predictor, run: Training, *, labelled: boo
     return {
         "model": name,
         "cues": list(settings.avoid),
-        "labels": "the table's" if labelled else "the model's own answers",
+        "labels": origin_of_labels,
         "rows": len(dev),
         "changed": float((before != after).any(1).mean()),
         "before": probe.run(name)["tests"],
@@ -207,7 +224,7 @@ def _found_cues(model: Predictor, examples: Examples, settings: RunSettings) -> 
     """The likely artefacts that the model relies on. Lists and styles are treated only when they are named."""
     keep = parse_cues([*settings.keep, *LISTS], examples, "keep", must_occur=False)
     probe = Probe(model, examples.take(np.random.default_rng(0).permutation(len(examples))[:500]), 40, settings.seed)
-    probe.plan(keep=[*keep, Style(), Misspellings(), Length()])
+    probe.plan(keep=[*keep, Style(), Misspellings(), Length(), *Words.audited(examples)])
     if not (cues := tuple(dict.fromkeys(test["cue"] for test in findings(probe.run(""))))):
         raise InputError(
             f"On {examples.name}, the model relies on no likely artefact. Run `probe`, and name a cue with `avoid`."

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from itertools import count
+from typing import cast
 
 from unshortcut import log
 from unshortcut.cues.cue import group_rows
@@ -34,6 +35,19 @@ class Trained:
     on_dev: Predictions | None = None  # of the model as it now is, if they are at hand
     chosen_epoch: int | None = None
     is_plain: bool = False  # whether it came to ordinary fine-tuning
+
+    def followed_by(self, later: "Trained") -> "Trained":
+        """With the stages in which the same model then learned from its traffic."""
+        epochs = [{**epoch, "epoch": len(self.epochs) + epoch["epoch"]} for epoch in later.epochs]
+        result = replace(self.result, held_out_answers=later.result.held_out_answers, causes=later.result.causes)
+        return replace(
+            self,
+            result=result,
+            epochs=[*self.epochs, *cast(list[EpochRecord], epochs)],
+            findings=[*self.findings, *later.findings],
+            on_dev=later.on_dev,
+            is_plain=False,
+        )
 
 
 def with_groups(sets: dict[str, EvalSet], method: Method, train: Examples) -> dict[str, EvalSet]:

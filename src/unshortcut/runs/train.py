@@ -24,15 +24,16 @@ def train(inputs: Inputs, folder: RunFolder, method: Method) -> RunRecord:
         given = _given_baseline(name, run.job) if name and name != "plain" else None
         run.train()
         run.score()
+        cues_are_named = bool(method.settings.avoid)
         if given and name:
-            run.compare(given, name)
+            run.compare(given, name, cues_are_named=cues_are_named)
         if name != "plain":
             return run.save()
         # A plain run that was trained again could only differ by a GPU's rounding.
         plain = run.predictor
         if not run.trained.is_plain:
             plain = ModelPredictor(run.trained.result.plain_model or _train_plain(method, run.job))
-        run.compare(plain, name)
+        run.compare(plain, name, cues_are_named=cues_are_named)
         return run.save(plain.model)
 
 

@@ -15,14 +15,17 @@ import torch
 
 from unshortcut import files, log, signals
 from unshortcut.config import HardwareConfig, TrainConfig
+from unshortcut.cues.cue import Cue
 from unshortcut.cues.kinds import parse_cues
-from unshortcut.data import Examples, ParsedTable, writing
+from unshortcut.data import Examples, ParsedTable, copies, writing
+from unshortcut.data.copies import SeenRows
 from unshortcut.errors import InputError, Interrupted
 from unshortcut.evaluation.detection import Positive
 from unshortcut.evaluation.metrics import ignored_class_warnings
 from unshortcut.evaluation.predictions import Predictor
-from unshortcut.evaluation.verdict import NO_BASELINE
+from unshortcut.evaluation.verdict import NO_BASELINE, worst_first
 from unshortcut.methods import registry
+from unshortcut.methods.adapt import Adapt, work
 from unshortcut.methods.base import Method
 from unshortcut.methods.job import Job
 from unshortcut.models import Classifier, Hardware, loading, saving, sources, tokens
@@ -31,12 +34,14 @@ from unshortcut.models.predictor import ModelPredictor
 from unshortcut.records import RepairRecord, RunRecord, Scores, TableSummary, Verdict
 from unshortcut.report import pages, redact
 from unshortcut.report.findings import describe
+from unshortcut.report.verdicts import by_twins, conditional
 from unshortcut.runs import made
-from unshortcut.runs.folder import FORMAT, Identity, RunFolder, save_predictions
+from unshortcut.runs.folder import FORMAT, Identity, RunFolder, save_predictions, save_trained_rows
 from unshortcut.runs.inputs import Inputs
 from unshortcut.runs.judging import Results, SetResult, in_classes_of, judge, make_stress_set, score_sets
 from unshortcut.runs.stages import Trained, train_stages, with_groups
 from unshortcut.runs.tracking import Tracker
+from unshortcut.traffic.rows import ANSWERS
 from unshortcut.training import PASS_COST, Engine
 from unshortcut.training.engine import TimeEstimate
 from unshortcut.training.storage import Cache, cache_folder, fingerprint
@@ -48,8 +53,10 @@ _LESS_MEMORY = (
 )
 
 
-def model_fingerprints(method: Method) -> dict[str, str]:
+def model_fingerprints(method: Method, *, has_traffic: bool = False) -> dict[str, str]:
     models = {"model's": method.settings.model}
+    if has_traffic and method.settings.word_model != "none":
+        models["word model's"] = method.settings.word_model
     if method.settings.bias_model and "bias_model" in method.used_options():
         models["bias model's"] = method.settings.bias_model
     return {role: sources.model_fingerprint(name) for role, name in models.items()}
@@ -64,7 +71,7 @@ def started(inputs: Inputs, folder: RunFolder, method: Method, named: Sequence[s
     hardware = replace(
         Hardware.choose(HardwareConfig.of(settings), distributed=True), accumulation=settings.accumulation
     )
-    data = inputs.fingerprints() | method.fingerprints() | model_fingerprints(method)
+    data = inputs.fingerprints() | method.fingerprints() | model_fingerprints(method, has_traffic=bool(inputs.traffic))
     if tuple(named) != settings.avoid:  # found cues are words of the texts, so they are not written out
         data["found cues'"] = fingerprint(settings.avoid)
     stored = replace(settings, avoid=tuple(named)).affecting_result()
@@ -105,34 +112,67 @@ class Training:
         self.trained = Trained(inputs.train)
         self.ours: dict[str, SetResult] = {}
         self.theirs: dict[str, SetResult] = {}
-        self.verdict: Verdict = {"outcome": None, "sentence": log.wording.get()(NO_BASELINE)}
+        self.verdicts: list[Verdict] = [{"outcome": None, "sentence": log.wording.get()(NO_BASELINE)}]
+        self._stress_cues: Sequence[Cue] = ()
 
-    def train(self) -> None:
+    def train(self, adapting_epochs: int | None = None) -> None:
         shown = partial(redact.finding, named=self.named) if self.job.settings.redact else copy.copy
         self.trained = train_stages(self.method, self.job, shown=shown)
+        if not (traffic := self.inputs.traffic):
+            return
+        if self.trained.is_plain and self.job.settings.baseline == "plain":
+            self.trained.result = replace(self.trained.result, plain_model=self._copy_of_model())
+        measured = self.sets[ANSWERS].examples if traffic.answers and ANSWERS in self.sets else None
+        adapt = Adapt(traffic=traffic, measured=measured, epochs=adapting_epochs)
+        self.trained = self.trained.followed_by(train_stages(adapt, self.job, "traffic", shown))
+
+    def _copy_of_model(self) -> Classifier:
+        model, twin = self.job.model, self.job.load()
+        twin.load_learned(model.learned())
+        twin.model.config.update(model.task.stored())
+        return twin
 
     def score(self) -> None:
         """Dev and the challenge sets. Without any of those, a comparison gets a stress set."""
-        rows, settings, on_dev = self.job.rows, self.job.settings, self.trained.on_dev
+        rows, settings, result = self.job.rows, self.job.settings, self.trained.result
         if settings.baseline and len(self.sets) == 1:
-            cues = self.trained.result.cues or parse_cues(settings.avoid, rows, must_occur=False)
-            if stress := make_stress_set(self.job.dev, cues, len(rows.classes)):
+            self._stress_cues = result.cues or parse_cues(settings.avoid, rows, must_occur=False)
+            if stress := make_stress_set(self.job.dev, self._stress_cues, len(rows.classes)):
                 self.sets["stress"] = stress
-        self.ours = score_sets(self.predictor, self.sets, settings, {"dev": on_dev.probabilities} if on_dev else None)
+        known = {"dev": self.trained.on_dev.probabilities} if self.trained.on_dev else {}
+        if result.held_out_answers is not None:
+            known[ANSWERS] = result.held_out_answers
+        tuned_on = None if self.method.keeps_head else "dev"
+        self.ours = score_sets(self.predictor, self.sets, settings, known, tuned_on=tuned_on)
         log.warning(*ignored_class_warnings(rows, self.ours["dev"].scores, settings.class_weight))
 
-    def compare(self, baseline: Predictor, title: str) -> None:
-        """The first set after dev decides, or else dev."""
+    def compare(self, baseline: Predictor, title: str, *, cues_are_named: bool) -> None:
+        """Every set but dev gets a verdict, or else dev does."""
         settings, classes = self.job.settings, self.job.rows.classes
         sets = {name: in_classes_of(title, baseline, classes, table) for name, table in self.sets.items()}
-        self.theirs = self.ours if baseline is self.predictor else score_sets(baseline, sets, settings)
-        deciding = next((name for name in self.sets if name != "dev"), "dev")
-        is_made = deciding not in self.inputs.sets
-        self.verdict = judge(
-            deciding, self.sets[deciding], self.ours, self.theirs, title, settings, "dev", is_made=is_made
+        tuned_on = "dev" if settings.baseline == "plain" else None
+        self.theirs = (
+            self.ours if baseline is self.predictor else score_sets(baseline, sets, settings, tuned_on=tuned_on)
         )
+        verdicts = []
+        for name in [name for name in self.sets if name != "dev"] or ["dev"]:
+            is_made = name not in self.inputs.sets
+            verdict = judge(name, self.sets[name], self.ours, self.theirs, title, settings, "dev", is_made=is_made)
+            if is_made and not cues_are_named:
+                specs = [cue.spec for cue in self._stress_cues]
+                verdict = conditional(verdict, redact.cues(specs) if settings.redact else specs)
+            if name == ANSWERS and self.trained.result.held_out_answers is not None:
+                verdict = by_twins(verdict)
+            verdicts.append(verdict)
+        self.verdicts = worst_first(verdicts)
 
-    def save(self, baseline_model: Classifier | None = None, repair: RepairRecord | None = None) -> RunRecord:
+    def save(
+        self,
+        baseline_model: Classifier | None = None,
+        repair: RepairRecord | None = None,
+        seen_before: SeenRows | None = None,
+    ) -> RunRecord:
+        """`seen_before` are the rows that the model was trained on before this run."""
         result, with_bias = self.trained.result, {}
         if result.bias_model:
             variant = registry.load(registry.WITH_BIAS)(self.job.model, result.bias_model, result.bias)
@@ -144,7 +184,9 @@ class Training:
             record = redact.run(record, self.named)
         models = {"model": self.job.model, "bias_model": result.bias_model, "baseline_model": baseline_model}
         scored = self.ours | {f"{name} +bias": scores for name, scores in with_bias.items()}
-        record = self.job.engine.hardware.on_main_process(lambda: self._write(record, models, scored))
+        labelled = [rows for rows in self.inputs.labelled_training_rows() if not copies.is_repetitive(rows)]
+        trained_rows = SeenRows.of(*labelled).union(seen_before or SeenRows.of())
+        record = self.job.engine.hardware.on_main_process(lambda: self._write(record, models, scored, trained_rows))
         self._tracker.finish(record)
         return record
 
@@ -156,7 +198,7 @@ class Training:
             "format": FORMAT,
             "settings": dict(vars(job.settings)),
             "method_version": self.method.version,
-            "fingerprints": self._identity["data"],
+            "fingerprints": dict(self._identity["data"]),
             "classes": list(job.rows.classes),
             "columns": vars(job.rows.columns),
             "data": {name: self._summary(name, examples) for name, examples in tables.items()},
@@ -170,12 +212,18 @@ class Training:
             "metrics": _scores(self.ours),
             "metrics_with_bias": _scores(with_bias) or None,
             "baseline_metrics": _scores(self.theirs) or None,
-            "verdict": self.verdict,
+            "verdict": self.verdicts[0],
+            "verdicts": self.verdicts,
+            "training_table": self.inputs.training_table,
             "warnings": log.warnings_so_far(),
             "seconds": round(time.monotonic() - self._started, 1),
         }
         if result.plan:
             record["plan"] = result.plan.to_json()
+        if result.plan and result.plan.word_model:
+            record["fingerprints"]["word model's"] = result.plan.word_model
+        if result.causes:
+            record["causes"] = list(result.causes)
         if trained.made:
             record["made_rows"] = dict(Counter(filter(None, trained.made[0].edits or ())))
         if trained.chosen_epoch:
@@ -187,10 +235,12 @@ class Training:
         return {
             **parsed,
             "fingerprint": examples.fingerprint(),
-            "truncated": self.job.model.tokenize(examples).truncated,
+            "truncated": self.job.model.tokenize(examples, whole=name != "train").truncated,
         }
 
-    def _write(self, record: RunRecord, models: Mapping[str, Classifier | None], scored: Results) -> RunRecord:
+    def _write(
+        self, record: RunRecord, models: Mapping[str, Classifier | None], scored: Results, trained_rows: SeenRows
+    ) -> RunRecord:
         pairs, made_rows = (
             ((), []) if self.job.settings.redact else (self.trained.result.counter_pairs, self.trained.made)
         )
@@ -201,6 +251,7 @@ class Training:
                     saving.save(model.model, model.tokenizer, staging / name)
             files.write_text(staging / "model" / "README.md", pages.model_card(record))
             save_predictions(staging, {name: (own.predictions, own.examples.lines) for name, own in scored.items()})
+            save_trained_rows(staging, trained_rows)
             if pairs:
                 writing.write(staging / "counter_pairs.csv", pairs, dict.fromkeys(pairs[0]))
             if made_rows:
@@ -229,7 +280,11 @@ def prepare(inputs: Inputs, folder: RunFolder, method: Method, hardware: Hardwar
     if settings.max_length and settings.max_length > limit:
         raise InputError(f"`max_length` must lie in [8, {limit}] for {settings.model}, not {settings.max_length}.")
     length = settings.max_length or tokens.choose_length(model.tokenizer, examples, limit)
-    model.tokenizer.model_max_length = length
+    if method.keeps_head:
+        readable = max(length, model.tokenizer.model_max_length)
+    else:
+        readable = settings.max_length or max(length, min(limit, tokens.LONGEST_CHOSEN))
+    model.tokenizer.model_max_length, model.training_length = readable, length
     settings = replace(settings, max_length=length, lr=settings.lr or loading.default_rate(model, settings.lora))
     machine = "{device} ({precision}, threads: {threads}, processes: {processes})".format(**hardware.summary())
     log.info(f"{method.name} on {machine}, {model.path} path; learning rate {settings.lr:g}.")
@@ -241,8 +296,8 @@ def prepare(inputs: Inputs, folder: RunFolder, method: Method, hardware: Hardwar
     if (baseline := settings.baseline) == "plain":
         epochs, scored = epochs + settings.epochs, 2 * scored
     scored += (settings.epochs - 1) * len(inputs.sets["dev"].examples)
-    estimate = TimeEstimate(epochs * len(examples) + 1.5 * PASS_COST * scored, advises=baseline != settings.model)
+    rows = epochs * len(examples) + 1.5 * PASS_COST * scored + (work(inputs.traffic) if inputs.traffic else 0)
+    estimate = TimeEstimate(rows, advises=baseline != settings.model)
     cache = Cache(folder.resume, cache_folder() if settings.cache else None)
-    return Job(
-        model, examples, inputs.sets["dev"], settings, Engine(TrainConfig.of(settings), hardware, cache, estimate)
-    )
+    engine = Engine(TrainConfig.of(settings), hardware, cache, readable, estimate)
+    return Job(model, examples, inputs.sets["dev"], settings, engine)

@@ -16,6 +16,7 @@ from unshortcut.errors import Busy, InputError, quoted
 from unshortcut.methods import registry
 from unshortcut.methods.base import Method
 from unshortcut.methods.lookup import find_method
+from unshortcut.models.sources import model_fingerprint
 from unshortcut.runs.folder import RunFolder
 from unshortcut.runs.inputs import Inputs
 from unshortcut.runs.train import train
@@ -96,7 +97,9 @@ def plan(benchmark: Benchmark, given: object, seeds: Sequence[int], out: Path, *
         digest = xxhash.xxh3_64_hexdigest(json.dumps([_chosen(seeded.settings), data], sort_keys=True).encode())[:10]
         endings = chain([""], map("-{}".format, count(2)))
         folders = (RunFolder(out / "runs" / benchmark.name / f"{name}-seed{seed}-{digest}{end}") for end in endings)
-        runs.append(PlannedRun(seeded, inputs, next(folder for folder in folders if _fits(folder, seeded, models))))
+        runs.append(
+            PlannedRun(seeded, inputs, next(folder for folder in folders if _fits(folder, seeded, inputs, models)))
+        )
     return runs
 
 
@@ -107,7 +110,7 @@ def _chosen(settings: RunSettings) -> dict[str, object]:
     return {name: value for name, value in values.items() if name in ("method", "model") or value != defaults[name]}
 
 
-def _fits(folder: RunFolder, method: Method, models: dict[str, str]) -> bool:
+def _fits(folder: RunFolder, method: Method, inputs: Inputs, models: dict[str, str]) -> bool:
     """Whether the folder is free, or holds a run of today's method, defaults and models, which its name can't show."""
     if not folder.record.is_file():
         return True
@@ -117,6 +120,11 @@ def _fits(folder: RunFolder, method: Method, models: dict[str, str]) -> bool:
     }
     stored = record["settings"] | record.get("fingerprints", {})
     same = all(value is None or stored.get(name, value) == value for name, value in (defaults | models).items())
+    if used := stored.get("word model's"):
+        with suppress(InputError):
+            same &= used == model_fingerprint(method.settings.word_model)
+    # A run that scored some of its training rows can't be compared row by row with one that did not.
+    same &= all(record["metrics"][name]["rows"] == len(table.examples) for name, table in inputs.sets.items())
     return same and migrations.method_version(record) == method.version
 
 

@@ -81,6 +81,10 @@ class Task(ABC):
         """With its decision fitted to a trained model's predictions."""
         return self
 
+    def cross_fitted(self, dev: Predictions) -> Predictions:
+        """The predictions that `tuned` was given, each with a decision that was fitted on other rows."""
+        return dev
+
     def stored(self) -> dict[str, dict[str, float]]:
         """What a checkpoint's config and a run's record keep of that decision."""
         return {}

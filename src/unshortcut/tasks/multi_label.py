@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from unshortcut import log
 from unshortcut.arrays import Flags, Floats, Indices
 from unshortcut.data import Columns, Examples, Expected
 from unshortcut.data.label_sets import rarest_labels
@@ -21,6 +20,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 _FEWEST_POSITIVES = 10  # rows with a label, and without it, to fit its threshold or its offsets on
+_THRESHOLD_FOLDS = 5
 _TRIED = np.arange(1, 100)[np.argsort(np.abs(np.arange(1, 100) - 50), kind="stable")] / 100  # ties go towards a half
 
 
@@ -37,7 +37,7 @@ class MultiLabel(Task):
     exclusive = False
     note = (
         "Multi-label: a label applies where its sigmoid probability reaches its entry under thresholds in config.json. "
-        "Training chooses those on dev, so dev's F1 is a little high; a repair keeps them. "
+        "Training chooses those on dev, and scores each dev row at thresholds that other rows give. "
         "Accuracy is the share of rows with every label right."
     )
 
@@ -58,7 +58,7 @@ class MultiLabel(Task):
         return [examples.one_label(label) for label in range(len(examples.classes))]
 
     def targets(self, examples: Examples) -> np.ndarray:
-        return (_sets(examples) if examples.targets is None else examples.targets).astype(np.float32)
+        return (examples.label_matrix() if examples.targets is None else examples.targets).astype(np.float32)
 
     def loss(
         self, logits: "Tensor", targets: "Tensor", excluded: "Tensor | None" = None, smoothing: float = 0.0
@@ -96,12 +96,19 @@ class MultiLabel(Task):
 
     def initial_bias(self, examples: Examples) -> Floats:
         """Each label's log-odds. From zero, a rare label is learned slowly."""
-        shares = (_sets(examples).sum(0) + 0.5) / (len(examples) + 1)
+        shares = (examples.label_matrix().sum(0) + 0.5) / (len(examples) + 1)
         return np.asarray(np.log(shares / (1 - shares)))
 
     def tuned(self, dev: Callable[[], Predictions]) -> Self:
-        log.info("Each label's threshold is chosen on dev, so dev's F1 is a little high.")
         return replace(self, thresholds=tuple(_best_thresholds(dev()).tolist()))
+
+    def cross_fitted(self, dev: Predictions) -> Predictions:
+        folds = np.unique(dev.groups, return_inverse=True)[1] % _THRESHOLD_FOLDS
+        decisions = dev.probabilities >= 0.5
+        for fold in np.unique(folds):
+            if (others := np.flatnonzero(folds != fold)).size:
+                decisions[folds == fold] = dev.probabilities[folds == fold] >= _best_thresholds(dev.take(others))
+        return replace(dev, decisions=decisions)
 
     def stored(self) -> dict[str, dict[str, float]]:
         return {"thresholds": dict(zip(self.names, self.thresholds, strict=True))}
@@ -134,7 +141,7 @@ class MultiLabel(Task):
         self, probabilities: Floats, examples: Examples, class_map: ClassMap, groups: Indices
     ) -> Predictions:
         parts = probabilities, examples.labels, examples.classes, class_map, groups
-        return MultiLabelPredictions(*parts, _sets(examples), np.array(self.thresholds))
+        return MultiLabelPredictions(*parts, examples.label_matrix(), np.array(self.thresholds))
 
 
 @dataclass(frozen=True)
@@ -217,10 +224,6 @@ class MultiLabelPredictions(Predictions):
 
     def arrays(self) -> dict[str, np.ndarray]:
         return super().arrays() | {"label_sets": self.label_sets}
-
-
-def _sets(examples: Examples) -> Flags:
-    return np.column_stack([examples.has_label(label) for label in range(len(examples.classes))])
 
 
 def _best_thresholds(dev: Predictions) -> Floats:

@@ -57,6 +57,7 @@ class Engine:
     config: TrainConfig  # with the rate and the length filled in
     hardware: Hardware
     cache: Cache
+    readable_length: int = 512  # in tokens: what a model reads when it is scored or saved
     estimate: TimeEstimate = field(default_factory=lambda: TimeEstimate(0))
     reused: list[str] = field(default_factory=list)  # the names of what came from the cache or a checkpoint
     track: Track = lambda values, step: None
@@ -65,7 +66,9 @@ class Engine:
     def load(self, classes: Sequence[str], name: str | None = None) -> Classifier:
         """A pretrained encoder, the run's by default, with a head for these classes."""
         model = load_encoder(name or self.config.model, classes, self.hardware, self.config.seed)
-        model.tokenizer.model_max_length = min(self.config.max_length or 512, position_limit(model.model))
+        limit = position_limit(model.model)
+        model.tokenizer.model_max_length = min(self.readable_length, limit)
+        model.training_length = min(self.config.max_length or self.readable_length, limit)
         return for_training(model, self.config)
 
     def fit(

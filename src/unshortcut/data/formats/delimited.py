@@ -69,12 +69,15 @@ def _is_punctuation(top: list[str], separator: str, config: TableConfig) -> bool
 
 
 def _escapes_quotes(file: TextFile, separator: str, width: int) -> bool:
-    """Spark and MySQL write \\" where CSV has "". That reading is taken if it gives more whole rows."""
+    """Spark and MySQL write \\" where CSV has "". That reading is tried only on a file that is not valid CSV."""
     if not any('\\"' in line for line in file.lines()):
         return False
-    readings = (_parse(source, separator) for source in (map(_doubled_quotes, file.lines()), file.lines()))
-    escaped, plain = (sum(isinstance(cells, list) and len(cells) == width for _, cells in rows) for rows in readings)
-    return escaped > plain
+
+    def broken_rows(source: Iterable[str]) -> int:
+        rows = (cells for _, cells in _parse(source, separator) if cells)
+        return sum(isinstance(cells, Malformed) or len(cells) != width for cells in rows)
+
+    return broken_rows(map(_doubled_quotes, file.lines())) < broken_rows(file.lines())
 
 
 def _doubled_quotes(line: str) -> str:

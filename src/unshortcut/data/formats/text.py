@@ -2,23 +2,26 @@
 
 import gzip
 import io
-import math
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from itertools import chain
 from pathlib import Path
 from typing import IO, NamedTuple, Self, cast
 
-import charset_normalizer
+from bs4 import UnicodeDammit
 
 from unshortcut import log
 from unshortcut.data import limits
 from unshortcut.errors import InputError, first_line
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
-_MOST_CHAOS = 0.5  # charset_normalizer's measure; above this, Windows-1252 is another script misread
+_EXCEL_ENCODING = "cp1252"
+_HEAD_BYTES = 2**23
+# Any bytes are valid Windows-1252. A whole word of accents is another script, and these pairs are broken UTF-8.
+_NOT_WESTERN = re.compile(
+    rb"[\xc0-\xff]{4}|[\xc2\xc3][\x80-\xbf]|[\xe2-\xe9][\x80-\xbf]{2}|(?:[\x81-\x9f][\x80-\xff]){2}"
+)
 
 
 class File(NamedTuple):
@@ -49,20 +52,20 @@ class TextFile:
     def __init__(self, source: File | Path, encoding: str | None = None, *, warn: bool = True) -> None:
         self.source = File.at(source.expanduser()) if isinstance(source, Path) else source
         self.name, self.encoding, self.is_guessed = self.source.name, encoding or "utf-8", False
-        sample = self._sample()
-        # The library's own choice rejects about 1% of short UTF-8 files, so valid Unicode comes first.
-        matches = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=math.inf)
-        best = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
-        if best is None or str(best).count("\0") > len(sample) / 10:
-            if not encoding and b"\0" in sample:
-                fix = "Save it as UTF-8, or give `encoding='utf-16-le'`."
-                raise InputError(f"{self.name} is not text, or is UTF-16 with no byte-order mark. {fix}")
-        elif best.encoding != "cp1252":
-            self.encoding = best.encoding.replace("utf_8", "utf_8_sig")
-        elif not encoding and best.chaos < _MOST_CHAOS:
-            self.encoding, self.is_guessed = best.encoding, True
-            word = log.excerpt(next(word for word in str(best).split() if not word.isascii()))
+        head = self._head()
+        # UTF-16 with no byte-order mark is also valid UTF-8, with zero bytes.
+        tried = [encoding] if encoding and b"\0" in head else ["utf-8", encoding or _EXCEL_ENCODING]
+        decoded = UnicodeDammit(head, user_encodings=tried)
+        text, found = decoded.unicode_markup or "", decoded.original_encoding
+        if text.count("\0") > len(head) / 10:
+            fix = "Save it as UTF-8, or give `encoding='utf-16-le'`."
+            raise InputError(f"{self.name} is not text, or is UTF-16 with no byte-order mark. {fix}")
+        if found and found.startswith("utf"):
+            self.encoding = found
+        elif not encoding and found == _EXCEL_ENCODING and not _NOT_WESTERN.search(head):
+            self.encoding, self.is_guessed = found, True
             if warn:
+                word = log.excerpt(next(word for word in text.split(" ") if not word.isascii()))
                 log.warning(
                     f"{self.name} is not UTF-8; read as Windows-1252, it has {word}. If wrong, give `encoding`."
                 )
@@ -88,7 +91,7 @@ class TextFile:
 
     def start(self) -> str:
         with self.open() as text:
-            return text.read(2**16)
+            return text.read(2**16).removeprefix("\ufeff")
 
     def read(self) -> str:
         with self.open() as text:
@@ -97,15 +100,11 @@ class TextFile:
             raise limits.too_long(self.name, "the text", limits.FIELD_CHARS)
         return content.removeprefix("\ufeff")
 
-    def _sample(self) -> bytes:
-        """The first line that is not ASCII, or else the first line. Large files are streamed, so this stands in."""
+    def _head(self) -> bytes:
+        """Whole lines from the start. Large files are streamed, so this decides their encoding."""
         with open_bytes(self.source) as file:
             while isinstance(file, gzip.GzipFile) and file.read(2**20):
                 limits.check_unpacked(self.name, file.tell(), self.source.limit)
             file.seek(0)
-            lines = iter(partial(file.readline, limits.RECORD_CHARS), b"")
-            first = next(lines, b"")
-            line = bytearray(next((line for line in chain([first], lines) if not line.isascii()), first))
-            while (len(line) % 4 or not line[-2:].isascii()) and (byte := file.read(1)):
-                line += byte  # so as to end on a whole character in every encoding
-        return bytes(line)
+            head = file.read(_HEAD_BYTES)
+        return head if len(head) < _HEAD_BYTES else head.rpartition(b"\n")[0]

@@ -53,7 +53,7 @@ class Assessors:
         return Assessment([]).with_evidence(*filter(None, (assessor.assess(suspect) for assessor in self._assessors)))
 
     def of_shortcut(self, shortcut: Shortcut) -> Assessment:
-        return self.assess(Suspect(shortcut.narrowest_cue, shortcut.feature.column, shortcut.rows))
+        return self.assess(Suspect.of(shortcut))
 
 
 def stand_ins(survey: Survey, avoid: Sequence[Cue]) -> list[Cue]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from unshortcut.arrays import Indices
 from unshortcut.cues.cue import Cue
+from unshortcut.discovery.audit import Shortcut
 from unshortcut.discovery.survey import Survey
 
 
@@ -16,6 +17,10 @@ class Suspect(NamedTuple):
     cue: Cue
     column: str = ""  # empty for all of a view
     rows: Indices | None = None  # that have it
+
+    @classmethod
+    def of(cls, shortcut: Shortcut) -> "Suspect":
+        return cls(shortcut.narrowest_cue, shortcut.feature.column, shortcut.rows)
 
 
 class Evidence(NamedTuple):

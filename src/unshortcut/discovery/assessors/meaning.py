@@ -11,7 +11,7 @@ from unshortcut.cues.kinds import Phrase
 from unshortcut.cues.matcher import words
 from unshortcut.discovery.assessors.base import Assessor, Evidence, Suspect
 
-UNSUPPORTED, SUPPORTED = "words of like meaning do not point this way", "words of like meaning agree"
+_UNSUPPORTED, _SUPPORTED = "words of like meaning do not point this way", "words of like meaning agree"
 _MOST_SUSPICION = 0.6  # a word may mean something in this field that the encoder does not know
 _SUPPORT = 1.0  # standard deviations
 _COMMON_WORDS, _RARE_WORDS, _FEWEST_WORDS, _FEWEST_ROWS = 3000, 1000, 200, 5
@@ -21,14 +21,24 @@ _LEAST_CORRELATION = 0.15  # with less, the encoder knows nothing of this task o
 
 class Meaning(Assessor):
     def assess(self, suspect: Suspect) -> Evidence | None:
+        support = self._support_for(suspect)
+        if support is None:
+            return None
+        suspicion = _MOST_SUSPICION * float(expit(2 * (_SUPPORT - support)))
+        return Evidence(_UNSUPPORTED if support < _SUPPORT else _SUPPORTED, suspicion, is_artefact=False)
+
+    def lacks_support(self, suspect: Suspect) -> bool:
+        support = self._support_for(suspect)
+        return support is not None and support < _SUPPORT
+
+    def _support_for(self, suspect: Suspect) -> float | None:
         if not isinstance(suspect.cue, Phrase) or suspect.rows is None or not self.support:
             return None
         label = self.label_of(suspect.rows)
         known = [self.support[word][label] for word in words(suspect.cue.text) if word in self.support]
-        if not known or np.isnan(support := max(known)):
+        if not known or np.isnan(max(known)):
             return None
-        suspicion = _MOST_SUSPICION * float(expit(2 * (_SUPPORT - support)))
-        return Evidence(UNSUPPORTED if support < _SUPPORT else SUPPORTED, suspicion, is_artefact=False)
+        return float(max(known))
 
     @cached_property
     def support(self) -> dict[str, Floats]:

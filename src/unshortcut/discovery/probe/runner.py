@@ -16,6 +16,7 @@ from unshortcut.discovery.probe.sample import Sample
 from unshortcut.discovery.probe.screening import Screened, screen, strongest_term, why_artefact
 from unshortcut.discovery.probe.testing import Test
 from unshortcut.edits.base import Edit
+from unshortcut.edits.one_text import ReplaceOtherText
 from unshortcut.edits.pairs.lexicon import ENGLISH
 from unshortcut.edits.registry import edits_against
 from unshortcut.edits.spans import NUMBERS, Exchange, Insert
@@ -52,7 +53,7 @@ class Probe:
         if not only_named:
             general = [cue for cue in self._general_cues() if cue not in (*cues, *keep)]
             edits = edits_against(general, self.examples, "probe")
-            planned += [Planned(edit, edit.cue.form or "negation") for edit in edits]
+            planned += [Planned(edit, _why_tested(edit)) for edit in edits]
             planned += [Planned(edit, "numbers") for edit in Exchange.against([NUMBERS], self.examples) if edit.varies]
             planned += self._found(named, [*cues, *general], keep)
         self.planned = [one for one in planned if one.edit.cue not in keep]
@@ -139,9 +140,17 @@ class Probe:
             yield f"Texts that it calls {listed(rare)}: there are fewer than {_FEWEST_OF_AN_ANSWER}."
         if cut := model.truncated(self.examples):
             yield f"The ends of {cut:,} texts, which are past the model's token limit."
-        if len(self.examples) < self.total:
-            yield f"{self.total - len(self.examples):,} of the {self.total:,} rows: a random sample was used."
+        if self.sample.copies:
+            yield f"{self.sample.copies:,} rows that repeat another, or nearly: each text counts once."
+        if unused := self.total - self.sample.copies - len(self.examples):
+            yield f"{unused:,} of the {self.total:,} rows: a random sample was used."
         yield "Any cue that these texts lack, or that is not a word, a span, a number, a listed term or a style."
+
+
+def _why_tested(edit: Edit) -> str:
+    if isinstance(edit, ReplaceOtherText):
+        return "one text alone"
+    return edit.cue.form or "negation"
 
 
 def _worry(test: ProbeTest) -> tuple[bool, float, float]:

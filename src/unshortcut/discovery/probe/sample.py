@@ -12,17 +12,19 @@ from typing import NamedTuple
 import numpy as np
 
 from unshortcut.cues.matcher import words
-from unshortcut.data import Examples
+from unshortcut.data import Examples, copies
 from unshortcut.data.label_sets import rarest_labels
 from unshortcut.discovery.audit import Audit
 from unshortcut.discovery.probe.answers import NO_LABEL, Answers
 from unshortcut.discovery.survey import Survey
 from unshortcut.edits.base import Case, Edit, Row
+from unshortcut.edits.pairs.edits import PairEdit
 from unshortcut.edits.pairs.table import find_match_class
 from unshortcut.evaluation.predictions import Predictor
 
 _MOST_TEXTS = 1000
 _SEARCHED = 5  # times as many are read where nearly all get one answer
+_MOST_DRAWN = 20_000
 _LONG = 40  # words. The longer the texts, the fewer are read
 _SPARE_CONTROLS = 3
 
@@ -36,7 +38,11 @@ class Sample:
     """Its rows are labelled with the model's answers; where that is several labels, with the rarest."""
 
     def __init__(self, model: Predictor, table: Examples, test_rows: int, seed: int) -> None:
-        self.seed, order = seed, np.random.default_rng(seed).permutation(len(table))
+        self.seed = seed
+        # A text that went viral would otherwise count as many, and its words as a template.
+        drawn = np.random.default_rng(seed).permutation(len(table))[: max(_MOST_DRAWN, 3 * _SEARCHED * test_rows)]
+        order = drawn[copies.distinct_rows(table.take(drawn))]
+        self.copies = len(drawn) - len(order)
         length = max(mean(len(" ".join(row).split()) for row in table.take(order[:200]).rows()) / _LONG, 1)
         examples = table.take(order[: max(int(_MOST_TEXTS / length), 3 * test_rows)])
         self.answers = Answers(model, examples)
@@ -81,7 +87,7 @@ class Sample:
         order = draw.sample(range(len(self.rows)), len(self.rows))
         if not edit.uses_rows:
             return list(islice(made(repeat(0, 4 * size)), size))
-        if not edit.keeps_label:  # only a match can be broken
+        if isinstance(edit, PairEdit) and not edit.keeps_label:  # only a match can be broken
             drawn = list(islice(made(sorted(order, key=lambda row: self.examples.labels[row] != self.match)), size))
             said = self.answers.labels([case.before for _, case in drawn])
             return [

@@ -13,11 +13,14 @@ from scipy import stats
 from unshortcut.discovery.probe.answers import Answers, Change
 from unshortcut.discovery.probe.sample import Drawn, Sample
 from unshortcut.edits.base import Case, Edit, Row
+from unshortcut.edits.one_text import ReplaceOtherText
 from unshortcut.evaluation.intervals import wilson
 from unshortcut.records import Direction, ProbeExample, ProbeTest
 
 SIGNIFICANCE = 0.02  # the chance that any test of a probe stands out by luck
 _WRONG_LABELS = 0.15  # up to this share of the edits that should break a match do not
+_MOST_SURVIVING = 0.8  # up to this share of an honest model's answers survive when one text of a pair is replaced
+_LEAST_RATIO = 1.5  # of an edit's moves to its controls'. With many rows, a trifling excess would be significant
 _PROMISING_P, _PROMISING_RATE = 0.3, 0.03
 _MOST_CONTROLS = 24  # of one row
 _BATCH = 20  # rows whose controls are scored before a test may stop
@@ -58,7 +61,9 @@ class Test:
         for trial in self.trials:
             is_own_row = edit.uses_rows and edit.keeps_label
             self.groups[sample.answer(trial.drawn.row) if is_own_row else trial.change.before].append(trial)
-        if len(self.groups) > 1:
+        if isinstance(edit, ReplaceOtherText):  # an honest model's "no match" survives any other text
+            self.groups = {_ALL: self.trials}
+        elif len(self.groups) > 1:
             self.groups[_ALL] = self.trials
         self._cut_short: Sequence[Trial] | None = None  # the group that an early look is judged on
 
@@ -128,6 +133,7 @@ class Test:
             "column": None if edit.side is None else self.sample.examples.columns.texts[edit.side],
             "artefact": artefact,
             "should_change": not edit.keeps_label,
+            "replaces_a_text": isinstance(edit, ReplaceOtherText),
             "rows": size,
             "flip_rate": flips / max(size, 1),
             "interval": wilson(flips, size),
@@ -154,6 +160,8 @@ class Test:
 
     def _outcomes(self, cases: Sequence[Case], changes: Sequence[Change]) -> list[tuple[bool, bool]]:
         """Whether each flipped, and whether it moved. A move counts if the same edit, made another way, agrees."""
+        if isinstance(self.edit, ReplaceOtherText):
+            return [(not change.moved, not change.moved) for change in changes]
         if not self.edit.keeps_label:
             match = self.sample.examples.classes[self.sample.match or 0]
             return [(change.after == match, change.after == match) for change in changes]
@@ -169,7 +177,8 @@ class Test:
     def _p_value(self, trials: Sequence[Trial]) -> float:
         moved = [trial.moved for trial in trials]
         if not self.edit.keeps_label:
-            return float(stats.binom.sf(sum(moved) - 1, len(moved), _WRONG_LABELS))
+            honest_rate = _MOST_SURVIVING if isinstance(self.edit, ReplaceOtherText) else _WRONG_LABELS
+            return float(stats.binom.sf(sum(moved) - 1, len(moved), honest_rate))
         # A control that is not yet scored counts as unmoved, which gives the lowest p-value that can still come.
         controls = [[own.moved for own in trial.controls] or [False] * len(trial.control_rows) for trial in trials]
         return matched_p_value(moved, controls) / (_EARLY_WEIGHT if trials is self._cut_short else 1)
@@ -179,7 +188,8 @@ class Test:
 
     def _is_sure(self, trials: Sequence[Trial], comparisons: float) -> bool:
         """With Bonferroni's correction."""
-        return comparisons * self._p_value(trials) < SIGNIFICANCE
+        is_large = not self.edit.keeps_label or _moved(trials) >= _LEAST_RATIO * _control_rates(trials)[1]
+        return is_large and comparisons * self._p_value(trials) < SIGNIFICANCE
 
     def _sure(self, comparisons: float) -> list[list[Trial]]:
         return [trials for trials in self.groups.values() if self._is_sure(trials, comparisons)]
@@ -201,7 +211,15 @@ def _moved(trials: Sequence[Trial]) -> float:
     return mean(trial.moved for trial in trials) * 1.0 if trials else 0.0
 
 
+def _control_rates(trials: Sequence[Trial]) -> tuple[float, float]:
+    """Of flips and of moves. A control that is not yet scored counts as neither."""
+    flips = sum(mean(control.flipped for control in trial.controls) for trial in trials if trial.controls)
+    moves = sum(mean(control.moved for control in trial.controls) for trial in trials if trial.controls)
+    return flips / max(len(trials), 1), moves / max(len(trials), 1)
+
+
 def _direction(before: str, trials: Sequence[Trial]) -> Direction:
+    control_flip_rate, control_moved_rate = _control_rates(trials)
     after = Counter(trial.change.after for trial in trials if trial.flipped)
     return {
         "before": before,
@@ -209,4 +227,6 @@ def _direction(before: str, trials: Sequence[Trial]) -> Direction:
         "rows": len(trials),
         "flip_rate": after.total() / len(trials),
         "moved_rate": _moved(trials),
+        "control_flip_rate": control_flip_rate,
+        "control_moved_rate": control_moved_rate,
     }

@@ -37,7 +37,8 @@ class WithBias(ModelPredictor):
     @torch.no_grad()
     def logits(self, examples: Examples) -> Tensor:
         shallow = self.bias_model
-        g = shallow.features(shallow.tokenize(examples), f"Scoring {examples.name}", shallow.hardware.scoring_precision)
+        tokens = shallow.tokenize(examples, whole=True)
+        g = shallow.features(tokens, f"Scoring {examples.name}", shallow.hardware.scoring_precision)
         head = self.model.head if g.shape[1] == self.model.head.in_features else shallow.head
         bias = torch.nn.functional.linear(g, head.weight, shallow.head.bias)
         calibration = self.notes.get("calibration", {"scale": 1.0, "intercepts": 0.0})

@@ -1,0 +1,82 @@
+"""What a repair does for a model that flags rows, so that it still catches as much at its own threshold."""
+
+import numpy as np
+import torch
+from scipy.special import logit
+
+from unshortcut.arrays import Flags, Floats
+from unshortcut.data import Examples
+from unshortcut.evaluation.detection import flagged_outputs
+from unshortcut.methods.job import Job
+
+_MOST_ROWS = 1000
+_FEWEST_CAUGHT = 10
+_MOST_COST = 0.05  # in balanced accuracy. A recall that only the cue gave can't be kept by flagging everything
+_JUST_OVER = 1e-3
+
+
+class Detector:
+    """It is made before the repair, from rows in random order. It changes nothing for a model that flags no class."""
+
+    def __init__(self, job: Job, rows: Examples) -> None:
+        self._job, self._all_rows = job, rows
+        self._outputs = flagged_outputs(rows.classes, job.model.task, job.settings.positive)
+        self._rows = rows.take(np.arange(min(len(rows), _MOST_ROWS)))
+        if self._outputs:
+            before = job.logits("original", job.model, job.model.tokenize(self._rows))
+            self._margins_before = self._margins(before.cpu().double().numpy())
+
+    def flagged_texts(self) -> list[str]:
+        is_flagged = self._all_rows.label_matrix()[:, self._outputs].any(1)
+        return [" ".join(row) for row in self._all_rows.take(np.flatnonzero(is_flagged)).rows()]
+
+    def typical(self, logits: Floats) -> Floats:
+        """The median of [draws, rows, classes]. Of the two middle draws, a detector takes the one that flags more."""
+        if not self._outputs:
+            return np.asarray(np.median(logits, axis=0))
+        highest = np.array([self._margins(draw).max(1) for draw in logits])
+        chosen = np.argsort(highest, axis=0, kind="stable")[len(logits) // 2]
+        return np.asarray(logits[chosen, np.arange(logits.shape[1])])
+
+    @torch.no_grad()
+    def keep_recall(self) -> list[str]:
+        """Raise the intercept of each flagged class that the repair has made rarer. Returns their names."""
+        model, raised = self._job.model, []
+        if not self._outputs or model.head.bias is None:
+            return []
+        logits = model.logits(model.tokenize(self._rows), "Checking the recall", model.hardware.precision)
+        margins = self._margins(logits.cpu().double().numpy())
+        for output, before, after in zip(self._outputs, self._margins_before.T, margins.T, strict=True):
+            is_positive = self._rows.has_label(output)
+            if shift := shift_to_keep_recall(before, after, is_positive, has_labels=not self._rows.has_model_labels):
+                model.head.bias[output] += shift
+                raised.append(self._rows.classes[output])
+        return raised
+
+    def _margins(self, logits: Floats) -> Floats:
+        """How far each flagged class is above its threshold, in log-odds: [rows, flagged classes]."""
+        task, margins = self._job.model.task, []
+        for output in self._outputs:
+            if task.exclusive:
+                margins.append(logits[:, output] - np.delete(logits, output, axis=1).max(1))
+            else:
+                margins.append(logits[:, output] - logit(task.threshold_of(output, logits.shape[1])))
+        return np.column_stack(margins)
+
+
+def shift_to_keep_recall(before: Floats, after: Floats, is_positive: Flags, *, has_labels: bool) -> float:
+    """What to add to a logit, from each row's margin over the threshold before and after. It is never negative."""
+    caught = int((before[is_positive] >= 0).sum())
+    if caught < _FEWEST_CAUGHT or is_positive.all():
+        return 0.0
+    # Against its own answers a model has no misses, so there the number of rows that it flags is kept instead.
+    is_perfect = np.array_equal(before >= 0, is_positive)
+    counted = after[is_positive] if has_labels and not is_perfect else after
+    shifts = _JUST_OVER - np.sort(counted)[::-1][:caught]  # each catches one more row
+
+    def balanced_accuracy(shift: float) -> float:
+        is_flagged = after + shift >= 0
+        return float(is_flagged[is_positive].mean() + (~is_flagged[~is_positive]).mean()) / 2
+
+    least = balanced_accuracy(0) - _MOST_COST
+    return max((float(shift) for shift in shifts[shifts > 0] if balanced_accuracy(shift) >= least), default=0.0)

@@ -1,0 +1,66 @@
+"""Where a run's training rows came from, and finding them again for a repair or a review."""
+
+import os
+from dataclasses import fields
+from pathlib import Path
+from typing import NamedTuple
+
+from unshortcut import log, migrations
+from unshortcut.config import TableConfig
+from unshortcut.data import Examples, ParsedTable, TableLike
+from unshortcut.data.sources import is_path
+from unshortcut.errors import InputError
+from unshortcut.records import RunRecord, TrainingTable
+from unshortcut.runs.inputs import expected_like, read_scored, read_training_table, split_rows
+from unshortcut.settings import RunSettings
+
+_READING = (*(option.name for option in fields(TableConfig)), "max_rows", "dev_share", "seed", "avoid", "keep", "slice")
+
+
+class EarlierRows(NamedTuple):
+    train: Examples
+    dev: ParsedTable | None  # None where it was given in memory, or is gone
+
+
+def describe(
+    table: TableLike, dev: TableLike, train: Examples, settings: RunSettings, *, exact_split: bool
+) -> TrainingTable | None:
+    """Enough to read the rows `train` again. None for a table that was given in memory."""
+    if not is_path(table):
+        return None
+    return {
+        "table": _absolute(table),
+        "dev": _absolute(dev) if is_path(dev) else None,
+        "held_out": dev is None,
+        "exact_split": exact_split,
+        "settings": {name: getattr(settings, name) for name in _READING},
+        "fingerprint": train.fingerprint(),
+    }
+
+
+def stored_table(record: RunRecord | None) -> TrainingTable | None:
+    return migrations.training_table(record) if record else None
+
+
+def find(stored: TrainingTable | None) -> EarlierRows | None:
+    """A run's own rows, if its table is still there and unchanged."""
+    if stored is None or not Path(stored["table"]).exists():
+        return None
+    settings = RunSettings.pick(stored["settings"])
+    with log.reporting(quiet=True, nested=True):
+        try:
+            table = read_training_table(stored["table"], settings)
+            train, held = split_rows(table.examples, settings, stored["held_out"], exact=stored["exact_split"])
+        except InputError:
+            return None
+        if train.fingerprint() != stored["fingerprint"]:
+            return None
+        if stored["dev"] and Path(stored["dev"]).exists():
+            return EarlierRows(train, read_scored(stored["dev"], None, expected_like(train), settings)["dev"])
+    return EarlierRows(train, ParsedTable(held) if held else None)
+
+
+def _absolute(source: TableLike) -> str:
+    """A Hub id stays as it is."""
+    path = Path(source).expanduser()
+    return str(path.absolute()) if path.exists() else os.fspath(source)

@@ -1,0 +1,50 @@
+"""All that `train` reads: its table, the sets that it scores, and any traffic and answers."""
+
+from dataclasses import replace
+
+from unshortcut.data import TableLike
+from unshortcut.errors import InputError
+from unshortcut.runs import earlier
+from unshortcut.runs.folder import RunFolder
+from unshortcut.runs.inputs import Inputs, read_tables, split, without_trained_rows
+from unshortcut.runs.traffic import (
+    map_for_scored_sets,
+    read_answers,
+    read_traffic,
+    texts_to_learn_from,
+    with_traffic,
+    without_copies,
+)
+from unshortcut.settings import RunSettings
+from unshortcut.tasks import task_of
+from unshortcut.traffic.rows import Traffic
+
+
+def read_train_inputs(
+    table: TableLike,
+    dev: TableLike | None,
+    challenge: TableLike | None,
+    traffic: TableLike | None,
+    answers: TableLike | None,
+    folder: RunFolder,
+    settings: RunSettings,
+) -> Inputs:
+    parsed, others = read_tables(table, dev, challenge, settings)
+    exact_split = folder.was_split_by_exact_copies() and not settings.overwrite
+    label_map = settings.label_map
+    if answers is not None:
+        label_map = map_for_scored_sets(label_map, [other.examples for other in others.values()])
+    inputs = split(parsed, others, replace(settings, label_map=label_map), exact=exact_split)
+    rows = inputs.train
+    inputs = replace(inputs, training_table=earlier.describe(table, dev, rows, settings, exact_split=exact_split))
+    if traffic is None and answers is None:
+        return without_trained_rows(inputs)
+    texts, answered = None, None
+    if traffic is not None:
+        texts = read_traffic(traffic, rows.columns, settings.encoding, texts_to_learn_from(rows), settings.seed)
+    if answers is not None:
+        answered = read_answers(answers, rows.columns, rows.classes, task_of(rows), settings)
+        if not (unanswered := without_copies(rows, [answered.examples])):
+            raise InputError(f"{answered.examples.name} has every text of {rows.name}. Train on the answers alone.")
+        inputs = replace(inputs, train=unanswered)
+    return without_trained_rows(with_traffic(inputs, Traffic(texts, answered, inputs.train), settings, None))
