@@ -136,7 +136,9 @@ def _prepared(old: ModelPredictor, rows: RepairRows, settings: RunSettings, exac
     is_default = settings.method == "repair"
     avoid = settings.avoid or (_found_cues(old, examples, settings) if is_default and not rows.answers else ())
     if is_default or not (labelled := _in_classes(examples, class_map, old.classes)):
-        labelled = _with_targets(old, examples, class_map, parse_cues(avoid, examples, must_occur=False))
+        is_trained_on = bool(avoid) or not is_default  # if not, the model's answers are all that is needed of it
+        scorer = old if is_trained_on else old.for_answers()
+        labelled = _with_targets(scorer, examples, class_map, parse_cues(avoid, examples, must_occur=False))
     if not is_default:  # every other method is defined on labels
         labelled = replace(labelled, targets=None)
     settings = replace(settings, avoid=avoid, max_rows=None)
@@ -188,8 +190,11 @@ def _origin_of_labels(rows: RepairRows) -> str:
 
 def _before_and_after(name: str, old: Predictor, run: Training, origin_of_labels: str) -> RepairRecord:
     dev, settings = run.job.dev.examples, run.job.settings
-    probe = Probe(old, dev, seed=settings.seed)
-    probe.plan(parse_cues(settings.avoid, run.job.rows, must_occur=False), only_named=True)
+    tests_before, tests_after = [], []
+    if settings.avoid:
+        probe = Probe(old, dev, seed=settings.seed)
+        probe.plan(parse_cues(settings.avoid, run.job.rows, must_occur=False), only_named=True)
+        tests_before, tests_after = probe.run(name)["tests"], probe.run("repaired", run.predictor)["tests"]
     before, after = (old.task.decide(results["dev"].predictions.probabilities) for results in (run.theirs, run.ours))
     return {
         "model": name,
@@ -197,8 +202,8 @@ def _before_and_after(name: str, old: Predictor, run: Training, origin_of_labels
         "labels": origin_of_labels,
         "rows": len(dev),
         "changed": float((before != after).any(1).mean()),
-        "before": probe.run(name)["tests"],
-        "after": probe.run("repaired", run.predictor)["tests"],
+        "before": tests_before,
+        "after": tests_after,
     }
 
 

@@ -22,6 +22,7 @@ from unshortcut.traffic.rows import ANSWERS, Answers, Traffic
 FEWEST_ANSWERS = 20
 MOST_TEXTS = 20_000  # of the traffic, that are read into memory
 _FEWEST_MEASURING = 10
+_FEWEST_TEXTS = 100
 _USUAL_TEXTS = 2000
 
 
@@ -99,6 +100,10 @@ def with_traffic(inputs: Inputs, traffic: Traffic, settings: RunSettings, seen_b
     scored = [table.examples for table in inputs.sets.values()]
     texts = without_copies(traffic.texts, [*answered, *scored])
     traffic = Traffic(texts, answers, without_copies(traffic.old_rows, answered))
+    if not answers and len(texts or ()) < _FEWEST_TEXTS:
+        raise InputError(
+            f"`traffic` has {len(texts or ())} texts that are not scored, and without `answers` it needs {_FEWEST_TEXTS}."
+        )
     if not answers:
         return replace(inputs, traffic=traffic)
     if ANSWERS in inputs.sets:

@@ -39,6 +39,11 @@ def read_train_inputs(
     inputs = replace(inputs, training_table=earlier.describe(table, dev, rows, settings, exact_split=exact_split))
     if traffic is None and answers is None:
         return without_trained_rows(inputs)
+    if answers is None and (rows.pairs is not None or not task_of(rows).exclusive):
+        raise InputError(
+            "Without `answers`, `traffic` is shown to help only on single texts with one class each. "
+            "Train without it, label some of it with `review`, and give those `answers` to `repair`."
+        )
     texts, answered = None, None
     if traffic is not None:
         texts = read_traffic(traffic, rows.columns, settings.encoding, texts_to_learn_from(rows), settings.seed)

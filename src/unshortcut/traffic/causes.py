@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from sklearn.preprocessing import normalize
 
 from unshortcut.arrays import Flags, Indices
 from unshortcut.cues.matcher import words
@@ -21,6 +22,7 @@ _CONFIDENT = 0.7
 _LEAST_EXCESS = 0.15  # of a cue's share of the mistakes, over its share of the like rows that the model gets right
 _SAME_TOPIC = 0.3  # a cosine
 _NEIGHBOURS = 10
+_COMMON = 0.05  # a word in more of the training rows names no topic
 _TOPIC_WORDS = 4
 
 
@@ -72,25 +74,29 @@ def _by_cue(training: Examples, answers: Examples, predicted: Indices) -> Iterat
 def _by_topic(training: Encoded, answered: Encoded, is_mistake: Flags) -> Iterator[_Group]:
     """Around each mistake: the like mistakes that are about the same thing, by the last of the encoders."""
     vectors, predicted = answered.vectors[-1], answered.probabilities.argmax(1)
-    vocabularies = [set(words(" ".join(row)[:2000])) for row in training.examples.rows()]
-    rows_with_word = Counter(word for vocabulary in vocabularies for word in vocabulary)
+    centred = normalize(vectors - vectors.mean(0))  # what all the traffic shares is no topic
+    trained_words, answered_words = _vocabularies(training.examples), _vocabularies(answered.examples)
+    rows_with_word = Counter(word for vocabulary in trained_words for word in vocabulary)
     for row in np.flatnonzero(is_mistake):
-        members = is_mistake & (predicted == predicted[row]) & (vectors @ vectors[row] >= _SAME_TOPIC)
+        members = is_mistake & (predicted == predicted[row]) & (centred @ centred[row] >= _SAME_TOPIC)
         of_class = np.flatnonzero(training.examples.labels == predicted[row])
         similarity = training.vectors[-1][of_class] @ vectors[members].mean(0)
         nearest = of_class[np.argsort(-similarity, kind="stable")[:_NEIGHBOURS]]
-        own_words = {
-            word
-            for member in answered.examples.take(np.flatnonzero(members)).rows()
-            for word in words(" ".join(member))
-        }
-        counts = Counter(word for near in nearest for word in vocabularies[near] & own_words if word.isalpha())
+        in_mistakes = Counter(word for member in np.flatnonzero(members) for word in answered_words[member])
+        in_nearest = Counter(word for near in nearest for word in trained_words[near])
         weights = {
-            word: count * np.log(len(vocabularies) / rows_with_word[word] / 10) for word, count in counts.items()
+            word: in_mistakes[word] * count / rows_with_word[word] ** 0.5
+            for word, count in sorted(in_nearest.items())
+            if in_mistakes[word] and count >= _FEWEST_MISTAKES and rows_with_word[word] < _COMMON * len(trained_words)
         }
-        telling = sorted((word for word in sorted(weights) if weights[word] > 0), key=lambda word: -weights[word])
-        if telling:
-            yield _Group("topic", ", ".join(telling[:_TOPIC_WORDS]), int(predicted[row]), members, nearest)
+        if telling := sorted(weights, key=lambda word: -weights[word])[:_TOPIC_WORDS]:
+            yield _Group("topic", ", ".join(telling), int(predicted[row]), members, nearest)
+
+
+def _vocabularies(examples: Examples) -> list[set[str]]:
+    """Each row's words, without those that are too short to name a topic."""
+    split = (words(" ".join(row)[:2000]) for row in examples.rows())
+    return [{word for word in parts if word.isalpha() and (len(word) > 3 or not word.isascii())} for parts in split]
 
 
 def _cause(group: _Group, rows: Indices, confident_mistakes: int, training: Encoded, answered: Encoded) -> Cause:

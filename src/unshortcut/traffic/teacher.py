@@ -27,7 +27,9 @@ _OWN_LABEL_WEIGHT = 0.05  # of the model's own answers, where they stand in for 
 _MOST_ANSWER_WEIGHT = 10.0
 _ALL_ANSWERS_WEIGHT = 2000.0  # many answers need no help to be heard
 _PSEUDO_LABEL_WEIGHT = 0.5
-_SELF_TRAINING_ROUNDS = 2
+_SELF_TRAINING_ROUNDS = 3
+_SUREST_SHARE = 0.7  # of each class's texts, that join in a round
+_SHIFTING_STEPS = 30
 _MOST_CHARACTERS = 2000
 _MOST_WORDS = 20_000
 
@@ -83,16 +85,22 @@ class Teacher:
 
         def fitted(labels: Indices, weights: Floats) -> Floats:
             mean_logs = np.mean([model.fit(labels, weights)[old_rows:] for model in models], axis=0)
-            return question.with_unanswered_classes_kept(softmax(mean_logs, axis=1))
+            if len(answered):
+                return question.with_unanswered_classes_kept(softmax(mean_logs, axis=1))
+            # A model that gives nearly all the traffic one class would only teach itself that.
+            return _with_class_shares(mean_logs, np.bincount(question.old_labels, minlength=classes) + 0.5)
 
         probabilities = fitted(labels, weights)
         for _ in range(_SELF_TRAINING_ROUNDS if len(unlabelled) else 0):
-            surest = _surer_half_of_each_class(probabilities, unlabelled)
+            surest = _surest_of_each_class(probabilities, unlabelled)
             labels[old_rows + surest] = probabilities[surest].argmax(1)
             with_surest = weights.copy()
             with_surest[old_rows + surest] = _PSEUDO_LABEL_WEIGHT
             probabilities = fitted(labels, with_surest)
-        return probabilities
+        if len(answered):
+            return probabilities
+        # Without answers the traffic's class shares are unknown, so the model's own estimate of them stays.
+        return _with_class_shares(np.log(probabilities.clip(1e-300)), question.own_probabilities.mean(0))
 
 
 @dataclass(frozen=True)
@@ -118,14 +126,21 @@ def _balancing_weights(labels: Indices) -> Floats:
     return np.asarray(len(labels) / max(len(counts), 1) / counts[label_ids])
 
 
-def _surer_half_of_each_class(probabilities: Floats, rows: Indices) -> Indices:
+def _with_class_shares(logs: Floats, sizes: Floats) -> Floats:
+    """Probabilities whose means are in proportion to `sizes`. Only the intercepts change."""
+    for _ in range(_SHIFTING_STEPS):
+        logs = logs + np.log(sizes.clip(1e-12) / softmax(logs, axis=1).mean(0).clip(1e-12))
+    return np.asarray(softmax(logs, axis=1))
+
+
+def _surest_of_each_class(probabilities: Floats, rows: Indices) -> Indices:
     predicted, confidence = probabilities[rows].argmax(1), probabilities[rows].max(1)
-    halves = []
+    surest = []
     for label in np.unique(predicted):
         members = np.flatnonzero(predicted == label)
         surest_first = members[np.argsort(-confidence[members], kind="stable")]
-        halves.append(rows[surest_first[: len(members) // 2]])
-    return np.concatenate(halves)
+        surest.append(rows[surest_first[: int(_SUREST_SHARE * len(members))]])
+    return np.concatenate(surest)
 
 
 def _views(old: Encoded, new: Encoded) -> list[Matrix]:
