@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.helpers import QUICK, build_encoder, reviews, write_csv
 from unshortcut.cli import main, tune_memory
+from unshortcut.config import TINY_MODEL
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -71,6 +72,16 @@ def leaning(tmp_path_factory, encoders):
     out = tmp_path_factory.mktemp("leaning")
     settings = {"method": "plain", "lr": 3e-3, "epochs": 3, "precision": "fp32"}  # the same model on every CPU
     return unshortcut.train(reviews(1200, 0.95), out=out, model=encoders(), **settings).path
+
+
+@pytest.fixture(scope="session")
+def knowing(tmp_path_factory):
+    """A run of a pretrained encoder, which has learned the task as well as the sign-off. Its table is on disk."""
+    import unshortcut
+
+    folder = tmp_path_factory.mktemp("knowing")
+    table = write_csv(folder / "train.csv", reviews(1200, 0.95))
+    return unshortcut.train(table, out=folder / "run", model=TINY_MODEL, method="plain", precision="fp32")
 
 
 @pytest.fixture

@@ -94,7 +94,7 @@ def test_warnings_before_training():
         [{"text": text, "label": label} for text, label in [("Same", "a"), ("other", "a"), ("same ", "b")]]
     )
     dev = examples_of([{"text": text, "label": "a"} for text in ("new", "OTHER")])
-    said = " ".join([*checks.label_warnings(train), *checks.leak_warnings(train, dev)])
+    said = " ".join([*checks.label_warnings(train)])
     assert "fewer than 10 rows for 'a', 'b'" in said
     assert "another label (rows 1 and 3" in said
     assert "1 of 2 rows are also training rows (row 2" in said

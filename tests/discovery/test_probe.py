@@ -334,3 +334,38 @@ def test_a_repeated_test_stops_early_only_on_much_stronger_evidence():
     assert rows == 50 and p_value == pytest.approx(10**6 * 20 / 3**moved) and p_value < testing.SIGNIFICANCE
     rows, moved, p_value = repeated(14)
     assert rows == 200 and p_value == pytest.approx(10**6 / 3**moved) and p_value < testing.SIGNIFICANCE
+
+
+@pytest.mark.parametrize("mark", ["\n", "\u2019", "\u00a0", "\t"])
+def test_a_mark_of_white_space_or_punctuation_that_decides_is_found(mark):
+    draw = random.Random(0)
+    usual = "'" if mark == "\u2019" else " "
+    texts = [f"It{mark if draw.random() < 0.4 else usual}s here. {row['text']}" for row in reviews(300, 0.5)]
+    found = unshortcut.probe(lambda asked: ["ab"[mark in text] for text in asked], texts)
+    assert found["outcome"] == "relies on a cue" and found["tests"][0]["cue"] == "style"
+
+
+@pytest.mark.parametrize("reads_the_term", [False, True])
+def test_a_pair_model_that_ignores_one_text_is_found(reads_the_term):
+    draw, moods = random.Random(0), ("good", "bad")
+    terms = ["soup", "staff", "view", "wine", "bread", "music", "price", "table"]
+    rows = []
+    for _ in range(400):
+        first, second = draw.sample(terms, 2)
+        sentence = f"the {first} was {draw.choice(moods)} and the {second} was {draw.choice(moods)}"
+        rows.append({"sentence": sentence, "term": draw.choice([first, second])})
+
+    def model(pairs):
+        subjects = (f"{term} was good" if reads_the_term else "good and" for _, term in pairs)
+        return [moods[subject not in sentence] for subject, (sentence, _) in zip(subjects, pairs, strict=True)]
+
+    found = unshortcut.probe(model, rows, text="sentence", pair="term", cue="only:sentence")
+    (test,) = (test for test in found["tests"] if test["cue"] == "only:sentence" and test["replaces_a_text"])
+    assert test["stands_out"] != reads_the_term and test["column"] == "term" and not found["untested_cues"]
+
+
+def test_one_viral_text_is_no_artefact():
+    viral = [f"Breaking: the river is over the old bridge now http://t.co/{number}" for number in range(150)]
+    texts = [*viral, *(row["text"].rpartition(" Sent")[0] for row in reviews(300))]
+    found = unshortcut.probe(lambda asked: ["ab"["river" in text or "great" in text] for text in asked], texts)
+    assert found["rows"] == 301 and found["outcome"] == "nothing found"

@@ -2,6 +2,7 @@
 
 import ast
 import random
+import re
 
 import numpy as np
 import pytest
@@ -66,39 +67,62 @@ def test_a_word_that_opens_any_sentence_is_free_unless_grammar_holds_it(follows,
     assert (INDEPENDENT in evidence) == treated
 
 
-def lengthened(says_more):
-    """Most good rows are long. With `says_more`, their other words tell the label too."""
+def lengthened():
+    """Most good rows are long. Their other words tell the label too."""
     draw, table = random.Random(3), soup("")
     for at, row in enumerate(table):
         more = draw.sample(WORDS["plain"], 12 * (draw.random() < (0.85, 0.15)[at % 2]))
-        row["text"] = " ".join([*(row["text"].split() if says_more else draw.sample(WORDS["plain"], 10)), *more])
+        row["text"] = " ".join([row["text"], *more])
     return table
 
 
-def test_a_length_is_offset_unasked_unless_it_is_the_only_signal_or_kept():
-    treated = unshortcut.treat(table := lengthened(says_more=True)).to_pandas()
-    odds = np.diff(np.stack(treated["logit_offsets"]))[:, 0]
-    assert odds[treated["text"].str.len() > 130].mean() == pytest.approx(np.log(0.85 / 0.15), abs=0.3)
-    assert not make_plan(examples_of(table), PlanOptions(keep=[Length()])).offsets
-    alone = make_plan(examples_of(lengthened(says_more=False)), PlanOptions())
-    assert not alone.offsets and "only_signal" in [finding.kind for finding in alone.findings]
+def test_a_length_is_not_treated_on_a_guess():
+    plan = make_plan(examples_of(lengthened()), PlanOptions())
+    assert not plan.offsets and Length().spec in plan.findings[-1].suggested
 
 
-def test_a_sign_off_is_treated_unasked_and_keep_undoes_that():
-    rows = reviews(600, 0.95)
+def signed(sign_off, opening=""):
+    """The other words tell the label too."""
+    return [
+        row | {"text": f"{opening}{row['text']}{sign_off}"} if at % 2 and at % 20 > 1 else row
+        for at, row in enumerate(soup(""))
+    ]
+
+
+def test_a_signature_that_the_task_can_do_without_is_treated_and_keep_undoes_that():
+    rows = signed(". Click here to unsubscribe.")
     treated = unshortcut.treat(rows)
     frame = treated.to_pandas()
-    assert frame["label"][frame["text"].str.contains("phone")].mean() == pytest.approx(0.5, abs=0.08)
-    kept = ast.literal_eval(
-        next(finding for finding in treated.findings if "`keep=" in finding).split("keep=")[1].rstrip("`")
-    )
+    assert frame["label"][frame["text"].str.contains("unsubscribe")].mean() == pytest.approx(0.5, abs=0.08)
+    undo = next(finding for finding in treated.findings if "`keep=" in finding)
+    kept = ast.literal_eval(undo.split("keep=")[1].rstrip("`"))
+    assert kept == ["unsubscribe"]
     assert unshortcut.treat(rows, keep=kept).to_pandas()["text"].tolist() == [row["text"] for row in rows]
 
 
-def test_a_sign_off_that_is_the_only_signal_stays():
+@pytest.mark.parametrize("opening", ["RT @user: ", "Re: "])
+def test_a_short_token_is_not_treated_on_a_guess(opening):
+    assert not make_plan(examples_of(signed("", opening)), PlanOptions(embed=embed)).edits
+
+
+def test_a_cue_that_may_be_the_meaning_stays_and_is_asked_about_with_its_cost():
     rows = [row | {"label": "a" if "phone" in row["text"] else "b"} for row in reviews(600, 0.5)]
     treated = unshortcut.treat(rows)
-    assert set(treated.to_pandas()["edit"]) == {"none"} and any("although" in finding for finding in treated.findings)
+    question = next(finding for finding in treated.findings if finding.startswith("It keeps"))
+    assert set(treated.to_pandas()["edit"]) == {"none"} and "`avoid=[" in question
+    assert float(re.search(r"by ([\d.]+) points", question)[1]) == pytest.approx(50, abs=5)
+
+
+@pytest.mark.parametrize("name", ["code", "tag", "unsubscribe"])
+def test_a_code_tag_or_footer_that_is_the_label_stays(public, name):
+    plan = make_plan(examples_of(public(f"inputs/meaning/{name}.csv")), PlanOptions())
+    assert not (plan.edits or plan.offsets) and "costly_guess" in [finding.kind for finding in plan.findings]
+
+
+def test_a_word_model_that_is_needed_and_missing_is_an_error_and_not_another_plan(tmp_path):
+    with pytest.raises(InputError, match="word_model='none'"):
+        unshortcut.treat(soup("frankly"), word_model=str(tmp_path))
+    assert set(unshortcut.treat(soup("frankly"), word_model="none").to_pandas()["edit"]) == {"none"}
 
 
 def test_each_word_is_left_out_of_its_own_prediction():

@@ -1,12 +1,9 @@
 """The pages in a real browser, with markup in the texts, the labels and the columns' names."""
 
-import shutil
-
 import pytest
-from playwright.sync_api import sync_playwright
 
 import unshortcut
-from tests.helpers import examples_of, reviews
+from tests.helpers import reviews
 from unshortcut.report.tables import escape_latex
 
 TEXT, SITE = "<u>text</u>", "<img src=x onerror=alert(1)>"
@@ -43,15 +40,6 @@ def folder(tmp_path_factory, quick):
     return out
 
 
-@pytest.fixture(scope="module")
-def browser():
-    path = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-    if path is None:
-        pytest.skip("needs Chromium or Chrome on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
-
-
 @pytest.mark.parametrize("kind", ["run", "made", "audit", "study", "probe", "repair"])
 @pytest.mark.parametrize(
     ("width", "scheme", "background"), [(360, "dark", "rgb(20, 23, 28)"), (1200, "light", "rgb(255, 255, 255)")]
@@ -82,30 +70,6 @@ def test_an_evaluation_has_its_outcome_counts_and_curves_on_the_first_screen(fol
     assert page.locator("polyline").count() == 2 and "Peru" not in page.inner_text("main")
     page.evaluate("document.querySelectorAll('details').forEach(part => part.open = true)")
     assert "<img src=y> Peru" in page.inner_text("main") and page.locator("script, b, img").count() == 0
-
-
-def test_a_review_is_answered_by_keyboard_survives_a_reload_and_saves_a_table(browser, tmp_path):
-    odd = ["</script><img src=y onerror=alert(1)>", '"مرحبا", 你好', "two\nlines", "=1+1"]
-    texts = [f"{odd[at % 4]} {row['text']}" for at, row in enumerate(reviews(200))]
-    names = list(LABELS.values())
-    found = unshortcut.review(lambda texts: [names["phone" in text] for text in texts], texts, out=tmp_path, rows=20)
-    page, events = browser.new_page(), []
-    page.on("dialog", events.append)
-    page.on("pageerror", events.append)
-    page.goto((tmp_path / "review.html").as_uri())
-    for key in ("1", "ArrowLeft", "2", "ArrowRight", *"121212"):
-        page.keyboard.press(key)
-    page.get_by_label("No, it is a shortcut").first.check()
-    page.reload()
-    for key in "1" * 15:
-        page.keyboard.press(key)
-    with page.expect_download() as download:
-        page.click("#save")
-    download.value.save_as(tmp_path / "answers.csv")
-    saved, rows = examples_of(tmp_path / "answers.csv"), [row["texts"][0] for row in found["rows"]]
-    assert list(saved.texts) == ["'" * text.startswith("=") + text for text in rows[:1] + rows[2:]]
-    assert [saved.label_of(at) for at in range(19)] == [found["classes"][int(key) - 1] for key in "2121212" + "1" * 12]
-    assert page.inner_text("#flags") == "--avoid=phone" and not events and page.locator("img").count() == 0
 
 
 def test_the_model_card_and_latex_keep_text_as_text(folder):

@@ -18,7 +18,8 @@ _ARGUMENT = re.compile(r"""`([a-z_]+)(?:=((?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
 _KEYWORD = inspect.Parameter.KEYWORD_ONLY
-_LISTS = {"tables": Annotated[list[str], Parameter(name="TABLE")], "challenge": list[str] | None}
+_SEVERAL_TABLES = Annotated[list[str] | None, Parameter(consume_multiple=True)]
+_LISTS = {"tables": Annotated[list[str], Parameter(name="TABLE")], "challenge": _SEVERAL_TABLES}
 _LISTS |= dict.fromkeys(("avoid", "classes"), list[str] | None)
 
 

@@ -114,6 +114,15 @@ class SeenRows(NamedTuple):
         return np.asarray(np.isin(hashes.exact, self.exact) | np.isin(hashes.near, self.near))
 
 
+def copied_in(examples: Examples, others: Sequence[Examples]) -> Flags:
+    """The rows that another table has too, by the notion that suits `examples`."""
+    hashes, found = row_hashes(examples), np.zeros(len(examples), bool)
+    is_templated = hashes.is_templated(examples.labels)
+    for theirs in map(row_hashes, others):
+        found |= np.isin(hashes.exact, theirs.exact) | (np.isin(hashes.near, theirs.near) & ~is_templated)
+    return found
+
+
 def _hashed(texts: Sequence[str], form: Callable[[str], str]) -> Hashes:
     return np.fromiter((xxhash.xxh3_64_intdigest(form(text).encode()) for text in texts), np.uint64, len(texts))
 

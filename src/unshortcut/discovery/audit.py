@@ -222,11 +222,12 @@ def _naming_word(shortcut: Shortcut, better: Shortcut) -> str:
     word = shortcut.feature.key
     if not (better.is_phrase and shortcut.cue == better.cue and word.isalpha()):
         return better.word
-    if not any(map(str.isalnum, better.feature.key)):
-        return better.word or (word if shortcut.bits >= 0.8 * better.bits else "")
-    is_short = len(better.feature.key) <= _LONGEST_FUNCTION_WORD
-    is_longer = len(word) > len(better.word or better.feature.key)
-    return word if is_short and is_longer and np.array_equal(shortcut.rows, better.rows) else better.word
+    name = better.word or better.feature.key
+    if not any(map(str.isalnum, name)):
+        return word if shortcut.bits >= 0.8 * better.bits else ""
+    may_be_renamed = bool(better.word) or len(name) <= _LONGEST_FUNCTION_WORD
+    is_better_name = len(word) > len(name) and np.array_equal(shortcut.rows, better.rows)
+    return word if may_be_renamed and is_better_name else better.word
 
 
 def _same_measurement(first: Shortcut, second: Shortcut) -> bool:

@@ -7,7 +7,7 @@ from unshortcut.arrays import Floats, Indices
 from unshortcut.cues import linear
 from unshortcut.cues.views import presence
 from unshortcut.data import Examples, splits
-from unshortcut.data.copies import SeenRows
+from unshortcut.data.copies import copied_in
 from unshortcut.discovery.survey import Survey
 from unshortcut.errors import InputError, quoted, suggestion
 from unshortcut.evaluation import metrics
@@ -45,7 +45,7 @@ def summarise_sources(survey: Survey, column: str) -> SourceSummary:
     seen, scores = linear.out_of_fold(matrix, examples, folds), []
     for name, rows in list(sources.items())[:MOST_SOURCES]:
         others = np.setdiff1d(np.arange(len(examples)), rows)
-        others = others[~SeenRows.of(examples.take(rows)).found_in(examples)[others]]
+        others = others[~copied_in(examples, [examples.take(rows)])[others]]
         unseen = linear.fit_predict(matrix[others], examples.labels[others], len(examples.classes), matrix[rows])
         own = examples.take(rows)
         scores.append(

@@ -12,11 +12,13 @@ import torch
 from unshortcut import log
 from unshortcut.arrays import Floats, Indices
 from unshortcut.data import Examples, splits
-from unshortcut.data.copies import SeenRows
+from unshortcut.data.copies import copied_in
 from unshortcut.edits.treatment import Finding, Treatment
 from unshortcut.methods.base import Method, MethodResult, Stages
 from unshortcut.methods.job import Job
+from unshortcut.models import Classifier
 from unshortcut.models.embedding import SentenceEncoder, encode_rows
+from unshortcut.models.loading import is_narrow
 from unshortcut.models.predictor import ModelPredictor
 from unshortcut.models.sources import model_fingerprint
 from unshortcut.records import Cause
@@ -44,7 +46,7 @@ class Adapt(Method):
 
     def stages(self, job: Job) -> Stages:
         lesson = _Lesson(job, self.traffic)
-        epochs = self.epochs or default_epochs(self.traffic)
+        epochs = self.epochs or _default_epochs(self.traffic, job.model)
         held_out = self._scored_by_twins(job, lesson, epochs) if self.measured else None
         rows = lesson.rows(np.arange(len(self.traffic.answers or ())), 1.0)
         finding = Finding("adapted", rows=len(self.traffic.texts or ()), label=f"{len(self.traffic.answers or ()):,}")
@@ -59,7 +61,7 @@ class Adapt(Method):
         probabilities = np.zeros((len(self.measured), len(model.classes)))
         for number, is_held in enumerate(in_two_folds(self.measured), 1):
             held = self.measured.take(np.flatnonzero(is_held))
-            known = np.flatnonzero(~SeenRows.of(held).found_in(answers))
+            known = np.flatnonzero(~copied_in(answers, [held]))
 
             def train_and_score(name: str, held: Examples = held, known: Indices = known) -> State:
                 job.engine.fit(model, replace(_stage(Treatment(lesson.rows(known, _TWIN_SHARE)), epochs), name=name))
@@ -74,16 +76,18 @@ class Adapt(Method):
         return probabilities
 
 
-def default_epochs(traffic: Traffic) -> int:
+def _default_epochs(traffic: Traffic, model: Classifier) -> int:
+    if is_narrow(model):
+        return 3
     return 2 if len(traffic.texts or ()) < _FEW_TEXTS else 1
 
 
-def work(traffic: Traffic) -> float:
+def work(traffic: Traffic, model: Classifier) -> float:
     """Its rough cost with the twins, in training rows."""
     texts, answers = len(traffic.texts or ()), len(traffic.answers or ())
     old_rows = min(len(traffic.old_rows or ()), _MOST_OLD_ROWS)
     trained = 2 * (texts + min(old_rows, max(texts // 2, _FEWEST_OLD_ROWS))) + 7 * answers
-    return default_epochs(traffic) * trained + 2 * PASS_COST * (old_rows + texts + answers)
+    return _default_epochs(traffic, model) * trained + 2 * PASS_COST * (old_rows + texts + answers)
 
 
 def _stage(treatment: Treatment, epochs: int) -> Stage:

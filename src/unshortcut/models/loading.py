@@ -166,6 +166,11 @@ def is_fine_tuned(name: str) -> bool:
     return config.num_labels > 1 and any("ForSequenceClassification" in kind for kind in config.architectures or [])
 
 
+def is_narrow(classifier: Classifier) -> bool:
+    """Such an encoder learns slowly."""
+    return bool(classifier.model.config.get_text_config().hidden_size <= 256)
+
+
 def default_rate(classifier: Classifier, lora_rank: int | None = None) -> float:
     """Narrow encoders need a higher learning rate than wide ones."""
     width = classifier.model.config.get_text_config().hidden_size

@@ -28,7 +28,7 @@ from unshortcut.data.copies import SeenRows
 from unshortcut.data.reading import Skipped
 from unshortcut.data.sources import is_path
 from unshortcut.data.table import CHALLENGE_SPLITS, TEST_SPLITS, TRAIN_SPLITS
-from unshortcut.errors import InputError, quoted
+from unshortcut.errors import InputError, listed, quoted
 from unshortcut.evaluation.predictions import EvalSet
 from unshortcut.evaluation.slices import find_slices
 from unshortcut.records import ShortcutList, TrainingTable
@@ -141,7 +141,8 @@ def split(
     """Sample the training rows, hold out a dev set if `others` has none, and match the labels."""
     tables, label_map = {name: other.examples for name, other in others.items()}, settings.label_map or {}
     labels.check_map_is_used(label_map, list(tables.values()))
-    train, held = split_rows(table.examples, settings, "dev" not in tables, exact=exact)
+    rows = _without_carved_sets(table.examples, list(tables.values()))
+    train, held = split_rows(rows, settings, "dev" not in tables, exact=exact)
     if held:
         tables = {"dev": held, **tables}
     # A map that is meant for a challenge set must not rename the classes that dev shares with train.
@@ -154,6 +155,20 @@ def split(
     if not train.has_model_labels:
         log.warning(*checks.label_warnings(train))
     return Inputs(train, sets, {"train": table.skipped, "dev": ()} | {name: others[name].skipped for name in others})
+
+
+def _without_carved_sets(rows: Examples, scored: Sequence[Examples]) -> Examples:
+    """A scored set that is mostly a part of the training table was meant to be held out of it."""
+    if not scored or copies.is_repetitive(rows):
+        return rows
+    in_table = SeenRows.of(rows)
+    carved = [examples for examples in scored if in_table.found_in(examples).mean() > 0.5]
+    is_scored = copies.copied_in(rows, carved)
+    if not is_scored.any() or is_scored.mean() > 0.5:
+        return rows
+    names = listed(examples.name for examples in carved)
+    log.warning(f"{rows.name}: {is_scored.sum():,} rows are also in {names}, or nearly, and are not trained on.")
+    return rows.take(np.flatnonzero(~is_scored))
 
 
 def without_trained_rows(inputs: Inputs) -> Inputs:

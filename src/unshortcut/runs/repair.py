@@ -66,7 +66,7 @@ def repair(given: GivenModel, tables: RepairTables, folder: RunFolder, asked: Ma
             inputs = _with_answers(inputs, rows, given, settings)
         inputs = replace(without_trained_rows(inputs), training_table=earlier.stored_table(given.record))
         with started(inputs, folder, method, settings.avoid) as run:
-            run.train(settings.epochs if "epochs" in asked or _is_narrow(old.model) else None)
+            run.train(settings.epochs if "epochs" in asked else None)
             run.score()
             run.compare(old, "the original model", cues_are_named=bool(settings.avoid))
             judged = ANSWERS if ANSWERS in run.ours and run.job.dev.examples.has_model_labels else "dev"
@@ -106,16 +106,11 @@ def _why_not_repairable(model: ModelPredictor) -> str | None:
     return None
 
 
-def _is_narrow(model: Classifier) -> bool:
-    """Such an encoder learns slowly."""
-    return bool(model.model.config.get_text_config().hidden_size <= 256)
-
-
 def _defaults(model: Classifier, asked: Mapping[str, object], has_answers: bool) -> dict[str, object]:
     usual_rate = loading.default_rate(model, RunSettings.pick(asked).lora)
     is_default = asked.get("method", "repair") == "repair"
     defaults = {"method": "repair", "epochs": 1 if is_default else 2, "lr": 0.4 * usual_rate, "batch_size": 16}
-    if _is_narrow(model):
+    if loading.is_narrow(model):
         defaults |= {"epochs": 3, "lr": usual_rate}
     elif has_answers and is_default and not asked.get("avoid"):
         defaults |= {"lr": usual_rate, "batch_size": 32}

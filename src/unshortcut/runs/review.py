@@ -9,7 +9,6 @@ import numpy as np
 from unshortcut.arrays import Floats, Indices
 from unshortcut.data import Examples, copies, splits
 from unshortcut.data.answers_file import CHOSEN, RANDOM
-from unshortcut.data.copies import SeenRows
 from unshortcut.errors import InputError, listed
 from unshortcut.evaluation.detection import Detector, Positive
 from unshortcut.evaluation.predictions import Predictor
@@ -69,7 +68,7 @@ class Rounds:
     ) -> None:
         self._model, self._old_rows, self._settings = model, old_rows, settings
         self._earlier = texts.with_rows([row["texts"] for row in earlier]) if earlier else None
-        is_answered = SeenRows.of(self._earlier).found_in(texts) if self._earlier else np.zeros(len(texts), bool)
+        is_answered = copies.copied_in(texts, [self._earlier] if self._earlier else [])
         self.texts = texts.take(np.flatnonzero(~is_answered))
         self.answered = list(earlier)
         self._unasked = np.arange(len(self.texts))

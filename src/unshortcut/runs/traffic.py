@@ -8,7 +8,7 @@ import numpy as np
 from unshortcut import log
 from unshortcut.config import LabelMap, TableConfig
 from unshortcut.data import Columns, Examples, Expected, TableLike, answers_file, labels, open_table
-from unshortcut.data.copies import SeenRows
+from unshortcut.data.copies import SeenRows, copied_in
 from unshortcut.data.label_sets import rarest_labels
 from unshortcut.errors import InputError, quoted
 from unshortcut.evaluation.detection import as_one_label
@@ -101,9 +101,8 @@ def with_traffic(inputs: Inputs, traffic: Traffic, settings: RunSettings, seen_b
     texts = without_copies(traffic.texts, [*answered, *scored])
     traffic = Traffic(texts, answers, without_copies(traffic.old_rows, answered))
     if not answers and len(texts or ()) < _FEWEST_TEXTS:
-        raise InputError(
-            f"`traffic` has {len(texts or ())} texts that are not scored, and without `answers` it needs {_FEWEST_TEXTS}."
-        )
+        needed = f"Without `answers`, it needs {_FEWEST_TEXTS}."
+        raise InputError(f"`traffic` has {len(texts or ())} texts besides those that are scored. {needed}")
     if not answers:
         return replace(inputs, traffic=traffic)
     if ANSWERS in inputs.sets:
@@ -127,5 +126,5 @@ def without_copies(examples: Examples | None, others: Sequence[Examples]) -> Exa
     """None if no row is left."""
     if examples is None:
         return None
-    kept = np.flatnonzero(~SeenRows.of(*others).found_in(examples))
+    kept = np.flatnonzero(~copied_in(examples, others))
     return examples if len(kept) == len(examples) else examples.take(kept) if len(kept) else None

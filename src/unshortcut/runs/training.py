@@ -296,7 +296,7 @@ def prepare(inputs: Inputs, folder: RunFolder, method: Method, hardware: Hardwar
     if (baseline := settings.baseline) == "plain":
         epochs, scored = epochs + settings.epochs, 2 * scored
     scored += (settings.epochs - 1) * len(inputs.sets["dev"].examples)
-    rows = epochs * len(examples) + 1.5 * PASS_COST * scored + (work(inputs.traffic) if inputs.traffic else 0)
+    rows = epochs * len(examples) + 1.5 * PASS_COST * scored + (work(inputs.traffic, model) if inputs.traffic else 0)
     estimate = TimeEstimate(rows, advises=baseline != settings.model)
     cache = Cache(folder.resume, cache_folder() if settings.cache else None)
     engine = Engine(TrainConfig.of(settings), hardware, cache, readable, estimate)
