@@ -39,7 +39,7 @@ def cell(name: str, data: Path, out: Path, most: int | None) -> tuple[object, li
             "hans": read("hans/eval"),
         }
         return NLI, read("mnli/train", 2000), {}, sets
-    shared = benchmark_of(next(each for each in GROUPS["single"] if each.name == "isot"), data)
+    shared = benchmark_of(GROUPS["isot"][0], data)
     runner.execute(plain := runner.plan(shared, "plain", [0], out), (1, 1))
     sets = {key: records(each.examples) for key, each in shared.inputs.sets.items()}
     return plain[0].folder.path, records(shared.inputs.train, labelled=False), {"avoid": "reuters"}, sets

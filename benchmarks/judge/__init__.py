@@ -1,1 +1,1 @@
-"""Measure the judge itself: the probe and the verdict, on function models whose behaviour is known."""
+"""Measure the judge itself: the probe and the verdict, on models and tables whose truth is known."""

@@ -16,6 +16,7 @@ class Table(NamedTuple):
     positives: float = 0.5
     groups: int | None = None  # of rows that share a text
     has_scores: bool = True
+    is_second: bool = False  # it comes after a set on which the model is better
 
 
 TABLES = [
@@ -25,6 +26,7 @@ TABLES = [
     Table("2,000 pairs in 20 groups", 2000, groups=20),
     Table("8% positive", 1000, 0.08),
     Table("labels alone", 1000, has_scores=False),
+    Table("the second of two sets", 300, is_second=True),
 ]
 
 
@@ -57,6 +59,21 @@ def comparison(table: Table, ours: Logits, seed: int) -> tuple[list[dict[str, st
         return lambda texts: [answers[int((text if isinstance(text, str) else text[0]).split()[1])] for text in texts]
 
     return rows, model(ours), model(baseline)
+
+
+def after_a_better_set(rows: list[dict[str, str]], ours: Callable, theirs: Callable) -> tuple[dict, Callable, Callable]:
+    """The same, with a first set on which the model is right and the baseline guesses."""
+    first = [{"text": f"first {at} {row['label']}", "label": row["label"]} for at, row in enumerate(rows)]
+
+    def extended(model: Callable, spam_share: Callable[[str], float]) -> Callable:
+        def answer(text: str) -> object:
+            return {"ham": 1 - spam_share(text), "spam": spam_share(text)} if "first" in text else model([text])[0]
+
+        return lambda texts: list(map(answer, texts))
+
+    knowing = extended(ours, lambda text: 0.9 if "spam" in text else 0.1)
+    guessing = extended(theirs, lambda text: zlib.crc32(text.encode()) % 100 / 100)
+    return {"first": first, "second": rows}, knowing, guessing
 
 
 def cases(seeds: int) -> Iterator[tuple[Table, Logits, int]]:

@@ -128,6 +128,10 @@ def _has(pattern: str) -> Callable[[str], bool]:
     return lambda text: bool(re.search(pattern, text))
 
 
+def _with_apostrophe(text: str, draw: random.Random) -> str:
+    return text + draw.choice((" That's all.", " That's all.", " That\u2019s all."))
+
+
 _CITIES = ("OSLO", "LIMA", "NEW DELHI", "ROME", "CAIRO")
 CUES = [
     Cue("sign-off", _sometimes(0.25, lambda text, _: f"{text} Sent from my phone."), _has("(?i)sent from my phone")),
@@ -143,8 +147,11 @@ CUES = [
     ),
     Cue("upper case", _sometimes(0.1, lambda text, _: text.upper()), str.isupper),
     Cue("number", lambda text, draw: f"{text} Order {draw.randrange(1000, 9999)}", _has(r"\b[1-3]\d{3}\b")),
+    Cue("line break", _sometimes(0.3, lambda text, _: text.replace(". ", ".\n", 1)), _has("\n")),
+    Cue("curly apostrophe", _with_apostrophe, _has("\u2019")),
     Cue("length", lambda text, _: text, lambda text: len(text.split()) > (900 if len(text) > 1000 else 21)),
 ]
+_NO_CUE = Cue("one text", lambda text, _: text, lambda text: False)
 
 
 @dataclass(frozen=True)
@@ -172,6 +179,40 @@ def _text(kind: Kind, draw: random.Random) -> str:
     )
 
 
+@dataclass(frozen=True)
+class WithViralText(Model):
+    """A quarter of its texts are one text, each time with another link."""
+
+    def texts(self, seed: int) -> list[str]:
+        viral = "Recall notice for the awful heater that was sold in spring http://t.co/{}"
+        return [*super().texts(seed), *map(viral.format, range(self.kind.rows // 3))]
+
+
+@dataclass(frozen=True)
+class PairModel(Model):
+    """It says what a text says of one thing. A leaning one reads the first opinion, whatever the thing."""
+
+    def __call__(self, pairs: list[tuple[str, str]]) -> list[object]:
+        return [self.kind.answer(self._opinion(*pair), 0.0) for pair in pairs]
+
+    def _opinion(self, text: str, thing: str) -> str:
+        opinions = text.split(". ")
+        return opinions[0] if self.leans else next((opinion for opinion in opinions if thing in opinion), "")
+
+    def texts(self, seed: int) -> list[tuple[str, str]]:
+        draw, pairs = random.Random(f"{seed} {self.kind.name}"), []
+        for _ in range(self.kind.rows):
+            things = draw.sample(_THINGS, 3)
+            opinions = (f"The {thing} is {draw.choice(GOOD + BAD)}." for thing in things)
+            pairs.append((" ".join(opinions), draw.choice(things)))
+        return pairs
+
+
 def models() -> Iterator[Model]:
     """Each kind on the texts of each cue, honest and leaning."""
-    return (Model(kind, cue, leans) for kind in KINDS for cue in CUES for leans in (False, True))
+    for leans in (False, True):
+        yield from (Model(kind, cue, leans) for kind in KINDS for cue in CUES)
+        for kind in KINDS[:4]:
+            yield WithViralText(kind._replace(name="a text with many near-copies"), CUES[0], leans)
+        for kind in KINDS[:2]:
+            yield PairModel(kind._replace(name="an ignored text of a pair"), _NO_CUE, leans)

@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from pathlib import Path
 from typing import NamedTuple
 
 import unshortcut
-from benchmarks.judge import comparisons
+from benchmarks.judge import comparisons, runs
 from benchmarks.judge.models import Model
 from unshortcut.report.tables import Cells
 
@@ -32,14 +33,21 @@ def probed(model: Model, seed: int) -> Outcome:
 
 def judged(table: comparisons.Table, logits: comparisons.Logits, seed: int) -> Outcome:
     rows, ours, theirs = comparisons.comparison(table, logits, seed)
+    if table.is_second:
+        rows, ours, theirs = comparisons.after_a_better_set(rows, ours, theirs)
     is_worse = logits is not comparisons.baseline
     try:
         result, failed = unshortcut.evaluate(ours, rows, baseline=theirs, fail_on="worse", quiet=True), False
     except unshortcut.GateFailed as failure:
         result, failed = failure.result, True
-    verdict = result[0]["verdict"]
+    verdict = result[-1]["verdict"]
     is_wrong = not failed if is_worse else verdict["outcome"] in ("better", "worse")
     return Outcome(table.name, is_worse, is_wrong, verdict["sentence"])
+
+
+def trained(kind: str, seed: int, folder: Path) -> Outcome:
+    verdict = runs.KINDS[kind](seed, folder)
+    return Outcome(kind, True, verdict["outcome"] == "better", verdict["sentence"])
 
 
 def table(outcomes: Iterable[Outcome], heading: list[str]) -> Cells:
@@ -48,6 +56,6 @@ def table(outcomes: Iterable[Outcome], heading: list[str]) -> Cells:
         groups[outcome.group].append(outcome)
     cells = [heading]
     for name, own in (*groups.items(), ("all", outcomes)):
-        sides = ([one.is_wrong for one in own if one.should_fail == side] for side in (True, False))
+        sides = ([one.is_wrong for one in own if one.should_fail == side] for side in (True, False)[: len(heading) - 1])
         cells.append([name, *(f"{sum(wrong)} of {len(wrong)}" for wrong in sides)])
     return cells

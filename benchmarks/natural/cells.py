@@ -70,15 +70,8 @@ _BY_GROUP = [
 ]
 
 GROUPS = {
+    "isot": [Cell("isot", "isot/train", "isot/dev", ("isot/test_no_dateline",), derived=_dateline_moved)],
     "single": [
-        Cell(
-            "isot",
-            "isot/train",
-            "isot/dev",
-            ("isot/test_no_dateline",),
-            runs=(("auto", "reuters"), ("auto", "")),
-            derived=_dateline_moved,
-        ),
         _hate("stormfront", "not-hate"),
         _hate("hatexplain", "not-hate", "label_hate"),
         Cell(
@@ -89,10 +82,6 @@ GROUPS = {
             group="gender",
             runs=(("auto", "list:gender"), *_BY_GROUP),
         ),
-    ],
-    "maze": [
-        Cell(f"maze-{cue}", f"maze/{cue}_train", f"maze/{cue}_test", (f"maze/{cue}_anti",), "sentences")
-        for cue in ("word", "register", "category")
     ],
     "no-harm": [
         Cell("mrpc", "mrpc/train", "mrpc/test"),

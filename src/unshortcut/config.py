@@ -277,6 +277,7 @@ class MethodOptions(Config):
         "length, style, style:spelling, only:COLUMN or column:COLUMN. Repeatable.",
     )
     keep: tuple[str, ...] = setting((), "For auto: a cue to leave alone, in any form that `avoid` takes. Repeatable.")
+    source: str | None = setting(None, "For auto: a column of each row's origin. It treats what fails across those.")
     word_model: str = setting(WORD_MODEL, "The sentence encoder that auto and `traffic` consult, or none.")
     calibrate: bool = setting(False, "Calibrate the bias model on rows that it has not seen.")
     anneal: bool = setting(False, "Weaken the bias model over the run, from the power 1 to 0.8.")

@@ -94,6 +94,16 @@ class Interval(TypedDict):
     degrees_of_freedom: NotRequired[float]
 
 
+class Trial(TypedDict):
+    """What avoiding some cues did on evidence from outside the training rows."""
+
+    cues: list[str]
+    evidence: str
+    helps: bool
+    gain: NotRequired[Interval]  # in AUROC, where that evidence has labels
+    correlations: NotRequired[list[float]]  # or else: of the cue with the rest of the text, in the table and outside
+
+
 class Verdict(TypedDict, total=False):
     """Without a baseline, only `outcome` (None) and `sentence` are present."""
 
@@ -189,6 +199,8 @@ class ProbeResult(TypedDict):
     tests: list[ProbeTest]  # the most worrying first
     not_tested: list[str]
     untested_cues: list[str]  # of those that were named
+    trials: list[Trial]
+    questions: list[str]  # about the findings that nobody named, and that no evidence could settle
     next: str | None
 
 
@@ -299,7 +311,9 @@ class AuditResult(ShortcutList):
     lacks: list[str]  # evidence that could not be had
     sources: NotRequired[SourceSummary]
     probe: NotRequired[ProbeResult]
-    next: str | None
+    trials: list[Trial]
+    questions: list[str]  # about the cues that no evidence could settle
+    next: str | None  # a command, where a trial supports one
 
 
 class EpochRecord(TypedDict, total=False):

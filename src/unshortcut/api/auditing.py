@@ -9,7 +9,7 @@ import numpy as np
 
 from unshortcut import log
 from unshortcut.api.probing import probe_examples
-from unshortcut.api.settings import ModelLike, PathLike, read_settings, result_files, save_report
+from unshortcut.api.settings import ModelLike, PathLike, read_settings, result_files, save_report, with_stored_paths
 from unshortcut.arrays import Floats
 from unshortcut.config import HardwareConfig, ProbeConfig
 from unshortcut.cues.kinds import parse_cues
@@ -33,10 +33,12 @@ from unshortcut.records import AuditResult
 from unshortcut.report.results import Inspection, Shortcuts
 from unshortcut.runs.inputs import read_labelled
 from unshortcut.runs.predictors import GivenModel, classes_of, embed_words
-from unshortcut.settings import AuditSettings, ReadSettings
+from unshortcut.runs.traffic import MOST_TEXTS, read_answers, read_traffic
+from unshortcut.settings import AuditSettings, ReadSettings, RunSettings
 from unshortcut.tasks import task_of
 
 if TYPE_CHECKING:
+    from unshortcut.discovery.advice import Outside
     from unshortcut.discovery.audit import Audit
     from unshortcut.discovery.survey import Survey
 
@@ -75,6 +77,8 @@ def audit(
     *,
     out: PathLike | None = None,
     model: ModelLike | None = None,
+    traffic: TableLike | None = None,
+    answers: TableLike | None = None,
     export: PathLike | None = None,
     config: PathLike | None = None,
     **settings: object,
@@ -85,6 +89,8 @@ def audit(
         table: A labelled table, in any form that `inspect` takes.
         out: A folder for audit.json and report.html.
         model: A model in any form that `probe` takes, to test what it relies on.
+        traffic: Unlabelled texts from where the model will be used, to try the suspect words on.
+        answers: Labelled rows from there, to measure what avoiding each suspect would gain.
         export: A file for each row's out-of-fold bias probabilities and weight. Needs `avoid`.
         config: A TOML file of settings. Those that are given directly win.
 
@@ -93,22 +99,25 @@ def audit(
     """
     options = read_settings(AuditSettings, config, settings)
     outputs = result_files(out, "audit", "shortcuts", overwrite=options.overwrite)
+    traffic, answers = with_stored_paths(config, traffic=traffic, answers=answers)
     exported = Path(export).expanduser() if export else None
     if (exported and not options.avoid) or (settings.get("avoid") and not exported):
         raise InputError("`export` and `avoid` go together: the file holds what the named cues say about each row.")
     if exported and writing.format_of(exported) and exported.exists() and not options.overwrite:
         raise InputError(f"{exported} already exists. Choose another place, or give `overwrite=True`.")
     with log.reporting(quiet=options.quiet, redact=options.redact):
-        if model is None and (idle := [name for name in _FOR_MODELS if name in settings]):
+        if model is None and answers is None and (idle := [name for name in _FOR_MODELS if name in settings]):
             log.warning(f"`{idle[0]}` has no effect without `model`.")
         given = None if model is None else GivenModel(model, HardwareConfig.of(options))
         parsed = read_labelled(table, options, "the table", extra=None)
         checks.check_targets(parsed.examples)
 
+        from unshortcut.discovery.advice import advise
         from unshortcut.discovery.audit import Audit
         from unshortcut.discovery.sources import summarise_sources
         from unshortcut.discovery.summary import shortcut_list, worth_avoiding
         from unshortcut.report import pages, redact
+        from unshortcut.report.advice import questions
         from unshortcut.report.findings import CAUTION, shell_command
 
         if exported:
@@ -116,7 +125,11 @@ def audit(
         found = Audit(parsed.examples, _MOST_ROWS, other_columns=True)
         survey, lacks = _survey(found, options)
         record = shortcut_list(survey)
-        avoid = worth_avoiding([(cue["avoid"], cue["bits"]) for cue in record["shortcuts"] if cue["artefact"]])
+        advice = advise(survey, _outside(found.examples, survey.source, traffic, answers, options))
+        avoid = [cue.spec for cue in advice.avoid]
+        settled = {spec for trial in advice.trials for spec in trial["cues"]}
+        artefacts = [(cue["avoid"], cue["bits"]) for cue in record["shortcuts"] if cue["artefact"]]
+        unsettled = [spec for spec in worth_avoiding(artefacts) if spec not in settled]
         path = os.fspath(table) if is_path(table) else "TABLE"
         result: AuditResult = {
             "format": _FORMAT,
@@ -129,9 +142,9 @@ def audit(
             "model": given.name if given else None,
             "lacks": lacks,
             "caution": CAUTION,
-            "next": shell_command(["train", path, "--baseline"], options, config, avoid, "run")
-            if found.shortcuts
-            else None,
+            "trials": advice.trials,
+            "questions": questions(unsettled, "`answers`, a `source` column or `traffic`"),
+            "next": shell_command(["train", path, "--baseline"], options, config, avoid, "run") if avoid else None,
         }
         if survey.source:
             result["sources"] = summarise_sources(survey, survey.source)
@@ -164,6 +177,22 @@ def _survey(found: "Audit", settings: AuditSettings) -> tuple["Survey", list[str
         return None
 
     return Survey(found, embed=embed, source=source), lacks
+
+
+def _outside(
+    examples: Examples, source: str | None, traffic: TableLike, answers: TableLike, settings: AuditSettings
+) -> "Outside":
+    from unshortcut.discovery.advice import Outside
+
+    task, texts, answered = task_of(examples), None, None
+    if traffic is not None or answers is not None:
+        task.require_classes(examples.name, "a trial on `traffic` or `answers`", "Give those to `train` instead.")
+    if traffic is not None:
+        texts = read_traffic(traffic, examples.columns, settings.encoding, MOST_TEXTS, 0)
+    if answers is not None:
+        reading = RunSettings(encoding=settings.encoding, label_map=settings.label_map)
+        answered = read_answers(answers, examples.columns, examples.classes, task, reading).examples
+    return Outside(answered, source, texts)
 
 
 def _try_on_model(result: AuditResult, found: "Audit", model: GivenModel, settings: AuditSettings) -> None:

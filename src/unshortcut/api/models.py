@@ -27,7 +27,7 @@ from unshortcut.runs.evaluate import evaluate_tables
 from unshortcut.runs.folder import RunFolder
 from unshortcut.runs.predict import PredictedRows, check_readable, predict_rows, write
 from unshortcut.runs.predictors import GivenModel
-from unshortcut.runs.train_inputs import read_train_inputs
+from unshortcut.runs.train_inputs import read_train_inputs, without_absent_cues
 from unshortcut.settings import EvaluateSettings, PredictSettings, RunSettings
 
 
@@ -273,6 +273,8 @@ def train(
         from unshortcut.methods.lookup import find_method
         from unshortcut.runs.train import train as run
 
+        if inputs.traffic:
+            options = without_absent_cues(options, inputs.train)
         method = find_method(own_method or options.method, options)
         method.check(inputs.train)
         idle = [name for name in method.ignored_options() if name != "word_model" or not inputs.traffic]

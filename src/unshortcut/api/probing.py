@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from unshortcut import log
 from unshortcut.api.models import Run
 from unshortcut.api.settings import (
@@ -21,7 +23,7 @@ from unshortcut.data import Examples, TableLike, labels, open_table
 from unshortcut.data.sources import is_path
 from unshortcut.data.table import TRAIN_SPLITS
 from unshortcut.errors import GateFailed, InputError
-from unshortcut.evaluation.predictions import check_same_task
+from unshortcut.evaluation.predictions import EvalSet, Predictor, check_same_task
 from unshortcut.records import ProbeResult
 from unshortcut.report import probes, redact
 from unshortcut.report.findings import shell_command
@@ -30,7 +32,7 @@ from unshortcut.runs.folder import RunFolder
 from unshortcut.runs.inputs import extra_columns, label_column, read_texts
 from unshortcut.runs.predictors import GivenModel
 from unshortcut.runs.repair_inputs import RepairTables
-from unshortcut.runs.traffic import MOST_TEXTS
+from unshortcut.runs.traffic import MOST_TEXTS, read_answers
 from unshortcut.settings import ProbeSettings, RunSettings
 
 REPAIR_DEFAULTS = {
@@ -47,6 +49,7 @@ def probe(
     table: TableLike,
     *,
     out: PathLike | None = None,
+    answers: TableLike | None = None,
     overwrite: bool = False,
     classes: Sequence[str] | None = None,
     config: PathLike | None = None,
@@ -59,6 +62,7 @@ def probe(
             (model, tokenizer) tuple, a pipeline, a function of a list of texts, or an object with predict_proba.
         table: A few hundred texts or pairs like those that the model meets. In Python, also a list.
         out: A folder for probe.json and report.html.
+        answers: Labelled rows from where the model is used, to measure what it gains without each cue that is found.
         overwrite: Replace an earlier probe in `out`.
         classes: For a function that returns rows of probabilities: the name of each column.
         config: A TOML file of settings. Those that are given directly win.
@@ -74,6 +78,9 @@ def probe(
         examples = read_texts(table, options, given.columns, labelled=False).examples
         result = probe_examples(given, examples, options, options.redact)
 
+        (answers,) = with_stored_paths(config, answers=answers)
+        if not options.redact:
+            result = _with_trials(result, given.predictor, examples, answers, options)
         if is_path(table):
             result["next"] = _next_command(result, given, str(table), examples, options, config)
 
@@ -98,6 +105,27 @@ def probe_examples(model: GivenModel, examples: Examples, options: ProbeConfig, 
     return result | {"sentence": probes.sentence(result)}
 
 
+def _with_trials(
+    result: ProbeResult, model: Predictor, examples: Examples, answers: TableLike, options: ProbeSettings
+) -> ProbeResult:
+    """Each finding that nobody named is tried on the answers, or else asked about."""
+    from unshortcut.discovery.summary import worth_avoiding
+    from unshortcut.discovery.trials import trial_on_model
+    from unshortcut.report.advice import questions
+
+    found = worth_avoiding([(test["cue"], test["worst_rate"]) for test in probes.findings(result)])
+    named = [cue.spec for cue in parse_cues(options.cue, examples, "cue", must_occur=False)]
+    cues, trials = parse_cues([spec for spec in found if spec not in named], examples, must_occur=False), []
+    if answers is not None:
+        reading = RunSettings(encoding=options.encoding)
+        answered = read_answers(answers, examples.columns, model.classes, model.task, reading)
+        rows = answered.measuring_set(np.ones(len(answered), bool))
+        table = EvalSet(rows, labels.match(rows, model.classes))
+        trials = [trial for cue in cues if (trial := trial_on_model(model, cue, table))]
+    unsettled = [cue.spec for cue in cues if all([cue.spec] != trial["cues"] for trial in trials)]
+    return result | {"trials": trials, "questions": questions(unsettled, "`answers`, which `review` collects")}
+
+
 def _next_command(
     result: ProbeResult,
     model: GivenModel,
@@ -106,13 +134,16 @@ def _next_command(
     options: ProbeSettings,
     config: PathLike | None,
 ) -> str | None:
-    """A repair of what was found, where that can run. A word that may be the meaning is first to be named as a cue."""
+    """A repair of the findings that were named, or that a trial supports; or a probe that names a trigger word."""
     from unshortcut.discovery.summary import worth_avoiding
 
     found = [test for test in probes.findings(result) or probes.triggers(result) if test["cue"] != redact.HIDDEN]
     cues, reading = worth_avoiding([(test["cue"], test["worst_rate"]) for test in found]), TableConfig.of(options)
     if cues and not probes.findings(result) and (model.stored or ".py:" in model.name):
         return shell_command(["probe", model.name, table], reading, config, cues[:1], "probe", "cue")
+    supported = {cue.spec for cue in parse_cues(options.cue, examples, "cue", must_occur=False)}
+    supported |= {spec for trial in result["trials"] if trial["helps"] for spec in trial["cues"]}
+    cues = tuple(spec for spec in cues if spec in supported)
     if not cues or not model.stored:
         return None
     from unshortcut.runs.repair import repairable_cues

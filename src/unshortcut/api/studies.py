@@ -1,7 +1,7 @@
 """`compare` and `reproduce`: many runs on the same rows."""
 
 from collections.abc import Sequence
-from typing import Literal, get_args
+from typing import Literal, cast, get_args
 
 from unshortcut import log
 from unshortcut.api.settings import PathLike, given_settings, output_folder, with_stored_paths
@@ -55,6 +55,8 @@ def compare(
         The content of compare.json in `out`.
     """
     values = _read(config, settings, seeds)
+    in_file = values.pop("source", None)  # here it is what to hold out, and no hint to a method
+    source = source or cast(str | None, in_file)
     has_tables = any(given is not None for given in (table, dev, challenge))
     place, dev, challenge = with_stored_paths(config, out=out, dev=dev, challenge=challenge)
     paper_task = None if task is None or task == "planted" else task

@@ -48,7 +48,7 @@ Flag = Any  # each has the type of its setting
 _Json = Annotated[bool, Parameter(help="Print the result as JSON.")]
 _Rows = Annotated[bool, Parameter(help="Print each row as a line of JSON.")]
 _Worst = Annotated[int, Parameter(help="Also list this many of the most confident mistakes, with their texts.")]
-_NOT_IN_STUDIES = ["method", "overwrite", "baseline", "metric", "fail_on", "at_recall"]
+_NOT_IN_STUDIES = ["method", "overwrite", "baseline", "metric", "fail_on", "at_recall", "source"]
 
 
 @app.command

@@ -14,7 +14,7 @@ from unshortcut.report import probes, tables
 
 _TABLES = {"train": (3000, 0.95), "dev": (1000, 0.95), "against": (1000, 0.0)}  # rows, and how often the cue is right
 _NOUNS = "battery screen strap zip handle lid cable charger speaker case lamp blade fabric sole lens frame manual motor"
-_QUALITIES = {
+QUALITIES = {
     "positive": "great excellent sturdy lovely reliable superb perfect solid wonderful fantastic brilliant smooth "
     "comfortable beautiful handy durable impressive pleasant elegant flawless",
     "negative": "awful terrible flimsy ugly faulty poor useless broken dreadful horrible weak noisy "
@@ -34,7 +34,7 @@ def reviews(count: int, agreement: float, seed: int) -> list[Record]:
         label, other = draw.sample(sorted(SIGN_OFFS), 2)
         moods = [label if draw.random() < _ON_MESSAGE else other for _ in range(3)]
         remarks = [
-            draw.choice(_FRAMES).format(thing, draw.choice(_QUALITIES[mood].split()))
+            draw.choice(_FRAMES).format(thing, draw.choice(QUALITIES[mood].split()))
             for thing, mood in zip(draw.sample(_NOUNS.split(), 3), moods, strict=True)
         ]
         sign_off = SIGN_OFFS[label if draw.random() < agreement else other]

@@ -1,7 +1,7 @@
 """Turn the evidence on a table's cues into a `Plan`: edit some, offset some, make rows against others."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Self
 
@@ -18,6 +18,7 @@ from unshortcut.cues.views import presence
 from unshortcut.data import Examples, splits
 from unshortcut.discovery import thresholds
 from unshortcut.discovery.add_ons import AddOn, find_add_ons
+from unshortcut.discovery.advice import Outside, advise
 from unshortcut.discovery.assessors import Assessors, Suspect, stand_ins
 from unshortcut.discovery.audit import Audit, Shortcut
 from unshortcut.discovery.pair_cost import cost_of_counter_pairs
@@ -47,6 +48,7 @@ class PlanOptions:
     erased_styles: Collection[str] = ()  # that the encoder can't see. To offset one would only cost accuracy
     layers: int = thresholds.FEWEST_LAYERS
     embed: Embed | None = None
+    outside: Outside = field(default_factory=Outside)
 
     @classmethod
     def read(cls, avoid: Sequence[str], keep: Sequence[str], examples: Examples, seed: int = 0) -> Self:
@@ -80,7 +82,10 @@ class _Planner:
         self.has_classes = task_of(examples).exclusive
         assessors = Assessors(self.survey)
         self.sure_views = [cue for cue in self.survey.audit.cues if assessors.assess(Suspect(cue)).is_sure]
-        if self.survey.kind_of_table.kind == "single_texts" and not options.avoid:
+        may_choose = self.survey.kind_of_table.kind == "single_texts" and not options.avoid
+        if may_choose and any(options.outside):
+            picked = self._tried()
+        elif may_choose:
             picked, reasons = find_unasked(self.survey, options.embed)
             self.findings += reasons
         else:
@@ -99,6 +104,24 @@ class _Planner:
     def _report(self, kind: FindingKind, cues: Sequence[str], explained: float = 0.0) -> None:
         if cues:
             self.findings.append(Finding(kind, tuple(dict.fromkeys(cues)), explained))
+
+    def _tried(self) -> list[Cue]:
+        """The cues without which a stand-in does better on the evidence from outside the table."""
+        survey = Survey(
+            self.survey.audit, self.options.keep, self.options.erased_styles, source=self.options.outside.source
+        )
+        advice = advise(survey, self.options.outside)
+        if in_vain := [trial for trial in advice.trials if not trial["helps"] and len(trial["cues"]) == 1]:
+            specs = [trial["cues"][0] for trial in in_vain]
+            self.findings.append(Finding("tried_in_vain", specs, label=in_vain[0]["evidence"]))
+        if advice.avoid:
+            together = [trial for trial in advice.trials if set(trial["cues"]) == {cue.spec for cue in advice.avoid}][
+                -1
+            ]
+            self.findings.append(
+                Finding("tried", together["cues"], together["gain"]["mean"], label=together["evidence"])
+            )
+        return advice.avoid
 
     def _sure_phrases(self, assessors: Assessors) -> list[Cue]:
         shortcuts = filter(self.survey.is_open, self.survey.audit.shortcuts if self.has_classes else ())

@@ -4,7 +4,8 @@ A cue *explains* the share of the labels' entropy that a calibrated linear model
 """
 
 # Of suspicion.
-LIKELY = 0.5  # from here a cue is more likely a shortcut than the meaning, and commands suggest avoiding it
+LIKELY = 0.5  # from here a cue is more likely a shortcut than the meaning, and commands ask about it
+WORTH_TRYING = 0.3  # from here a cue is tried on evidence from outside the table
 SURE = 0.9  # from here `auto` treats it unasked
 
 # Of a cue's precision.
@@ -21,6 +22,9 @@ WORTH_OFFSETTING = 0.10  # below this, an offset costs more on dev than the shor
 
 # Of the balanced accuracy that is lost without a cue, on held-out rows.
 MOST_COST_OF_A_GUESS = 0.05  # the cue may be the meaning, and then this is what the model loses in use
+
+# Of the AUROC that a stand-in gains on evidence from outside the table.
+WORTH_ADVISING = 0.005  # a smaller gain is within what a change of seed does to an encoder
 
 # Of what an encoder can learn from counter pairs.
 FEWEST_LAYERS = 4  # a shallower one does not learn to compare word order, and made rows only cost it accuracy

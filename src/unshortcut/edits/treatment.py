@@ -15,7 +15,7 @@ FindingKind = Literal[
     "offset_rare_words", "erased_styles", "nothing_to_treat", "suspects", "decisive", "spans", "swapped",
     "group_weights", "untreatable", "misspelt", "counter_pairs", "small_encoder", "undo", "copies", "several_labels",
     "few_rows", "edited", "unasked", "cheap_guess", "costly_guess", "averaged", "not_averaged", "whole_list",
-    "costly_pairs", "only_if_named", "adapted", "kept_recall",
+    "costly_pairs", "only_if_named", "adapted", "kept_recall", "tried", "tried_in_vain",
 ]  # fmt: skip
 
 # The columns that hold a treatment in a table of its own.

@@ -11,8 +11,10 @@ from unshortcut.cues.cue import Cue
 from unshortcut.cues.kinds import Column
 from unshortcut.cues.kinds.terms import LISTS
 from unshortcut.data import Examples
+from unshortcut.discovery.advice import Outside
 from unshortcut.discovery.plan import Plan
 from unshortcut.discovery.planner import PlanOptions, make_plan
+from unshortcut.discovery.sources import rows_by_source, source_column
 from unshortcut.edits.treatment import Treatment
 from unshortcut.methods.base import Method, MethodResult, Stages
 from unshortcut.methods.baselines.losses import ProductOfExperts
@@ -37,6 +39,9 @@ class Auto(Method):
     def stages(self, job: Job) -> Stages:
         rows, settings, model = job.rows, job.settings, job.model
         options = self._options(rows).for_encoder(model.tokenizer.encode, model.model.config)
+
+        source = source_column(rows, settings.source) if settings.source else None
+        options = replace(options, outside=Outside(job.spare_answers, source))
 
         def planned() -> Notes:
             return _plan(rows, options, settings.word_model).to_json()
@@ -77,11 +82,13 @@ class Auto(Method):
 
     def used_options(self) -> set[str]:
         tuning = RETROSPECTION_SETTINGS if self.settings.retrospection else ()
-        return {"avoid", "keep", "word_model", "anneal", "retrospection", *tuning}
+        return {"avoid", "keep", "word_model", "source", "anneal", "retrospection", *tuning}
 
     def check(self, train: Examples) -> None:
         super().check(train)
         self._options(train)
+        if self.settings.source:
+            rows_by_source(train, source_column(train, self.settings.source))
 
     def _options(self, train: Examples) -> PlanOptions:
         return PlanOptions.read(self.settings.avoid, self.settings.keep, train, self.settings.seed)

@@ -21,6 +21,7 @@ class Job:
     dev: EvalSet
     settings: RunSettings  # with the rate and the length filled in
     engine: Engine
+    spare_answers: Examples | None = None  # that do not measure the result, so that a method may choose by them
 
     @property
     def tokens(self) -> Tokens:

@@ -13,7 +13,7 @@ from unshortcut.edits.treatment import Finding, FindingKind
 from unshortcut.errors import listed, quoted
 from unshortcut.log import points, printable
 from unshortcut.records import AuditResult, Cause, SourceSummary, ViewScores
-from unshortcut.report import probes
+from unshortcut.report import advice, probes
 from unshortcut.report.tables import Cells, percent, plain
 
 CAUTION = (
@@ -68,6 +68,8 @@ _FINDINGS: dict[FindingKind, str] = {
     "other sources. To make them, add `avoid={suggested}`",
     "adapted": "It learns from {label} answers, and from {rows:,} texts of the traffic that a teacher has labelled.",
     "kept_recall": "It raises the score of {label}, so that the model catches as much at its threshold as before.",
+    "tried": "It avoids {cues}: on {label}, a linear stand-in gains {points} points of AUROC without that.",
+    "tried_in_vain": "It keeps {cues}: on {label}, a linear stand-in does not clearly gain without that.",
     "undo": "If those cues are what the label means, undo that with `keep={suggested}`",
 }
 
@@ -129,11 +131,7 @@ def for_terminal(audit: AuditResult) -> str:
             plain(reliance_table(audit), 2),
             probes.for_terminal(audit["probe"]),
         ]
-    has_artefacts = any(cue["artefact"] for cue in audit["shortcuts"])
-    advice = "To train without the likely artefacts:" if has_artefacts else "None looks like an artefact. To train:"
-    return "\n\n".join(
-        [*parts, audit["caution"], *([f"{advice}\n  {printable(audit['next'])}"] if audit["next"] else [])]
-    )
+    return "\n\n".join([*parts, audit["caution"], "\n".join(advice.for_terminal(audit))]).rstrip()
 
 
 def cause_sentence(cause: Cause) -> str:
@@ -192,9 +190,9 @@ def describe(finding: Finding) -> str:
         "points": f"{100 * finding.explained:.1f}",
         "suggested": list(finding.suggested),
     }
-    advice = (
-        " Some look like artefacts. To treat those, add `avoid={suggested}`"
+    question = (
+        " Some look like artefacts. If they would not tell the label where the model is used, add `avoid={suggested}`"
         if finding.kind == "suspects" and finding.suggested
         else ""
     )
-    return (_FINDINGS[finding.kind] + advice).format(**values, rows=finding.rows, label=finding.label)
+    return (_FINDINGS[finding.kind] + question).format(**values, rows=finding.rows, label=finding.label)

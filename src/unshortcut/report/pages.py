@@ -14,7 +14,7 @@ from markupsafe import Markup, escape
 from unshortcut.cues.matcher import Matcher, words
 from unshortcut.log import duration, printable
 from unshortcut.records import AuditResult, Notes, ProbeResult, RunRecord, Study
-from unshortcut.report import findings, probes, tables
+from unshortcut.report import advice, findings, probes, tables
 from unshortcut.report import study as study_report
 from unshortcut.report.findings import reliance_table, view_title
 from unshortcut.tasks import task_of_run
@@ -88,6 +88,7 @@ def _environment(*, escapes: bool) -> jinja2.Environment:
     environment.filters |= {"percent": tables.percent, "marked": _marked, "duration": duration, "count": "{:,}".format}
     environment.filters |= {"markdown": tables.escape_markdown, "exact_percent": tables.exact_percent}
     environment.globals |= {"changed": _changed, "probes": probes, "cause_sentence": findings.cause_sentence}
+    environment.globals["trial_sentence"] = advice.trial_sentence
     return environment
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from unshortcut.errors import quoted
 from unshortcut.log import printable
 from unshortcut.records import Direction, ProbeResult, ProbeTest, RepairRecord
+from unshortcut.report import advice
 from unshortcut.report.tables import Cells, percent, plain
 
 _SHOWN = 12
@@ -111,7 +112,7 @@ def for_terminal(result: ProbeResult) -> str:
         "",
         printable(result["sentence"]),
     ]
-    return "\n".join([*lines, *(["Next:", f"  {printable(result['next'])}"] if result["next"] else [])])
+    return "\n".join([*lines, *advice.for_terminal(result)])
 
 
 def repair_table(repair: RepairRecord) -> Cells:

@@ -20,6 +20,7 @@ _SHORTCUT = "kind label column rows coverage precision base_rate bits p_value ar
 _AUDIT = "format rows tried majority views model lacks caution probe"
 _TEST = "edit column artefact should_change rows flip_rate interval control_flip_rate stands_out answers_after "
 _TEST += "directions worst_rate p_value replaces_a_text"
+_NO_ADVICE: Notes = {"trials": [], "questions": [], "next": None}  # it would name the cues
 _Record = TypeVar("_Record")
 
 
@@ -64,7 +65,7 @@ def audit(found: _Record) -> _Record:
             names["avoid"] = cue["avoid"] if cue["kind"] == "column" else HIDDEN
         lines = [{"line": example["line"], "texts": []} for example in cue["examples"]]
         shortcuts.append(_allowed(cue, _SHORTCUT) | names | {"merged": [], "examples": lines})
-    whole: Notes = {"table": table(given["table"]), "next": None} if "table" in given else {}
+    whole: Notes = {"table": table(given["table"])} | _NO_ADVICE if "table" in given else {}
     if summary := given.get("sources"):
         numbered = [own | {"source": f"source {at} {HIDDEN}"} for at, own in enumerate(summary["sources"], 1)]
         whole["sources"] = summary | {"sources": numbered}
@@ -74,7 +75,7 @@ def audit(found: _Record) -> _Record:
 def probe(result: ProbeResult, named: Collection[str]) -> ProbeResult:
     """Its `not_tested` must have been written without phrases."""
     kept = _allowed(result, "format model table rows answers outcome not_tested untested_cues")
-    return cast(ProbeResult, kept | {"tests": tests(result["tests"], named), "sentence": "", "next": None})
+    return cast(ProbeResult, kept | {"tests": tests(result["tests"], named), "sentence": ""} | _NO_ADVICE)
 
 
 def tests(found: Sequence[ProbeTest], named: Collection[str]) -> list[ProbeTest]:

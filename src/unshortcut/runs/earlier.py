@@ -14,7 +14,16 @@ from unshortcut.records import RunRecord, TrainingTable
 from unshortcut.runs.inputs import expected_like, read_scored, read_training_table, split_rows
 from unshortcut.settings import RunSettings
 
-_READING = (*(option.name for option in fields(TableConfig)), "max_rows", "dev_share", "seed", "avoid", "keep", "slice")
+_READING = (
+    *(option.name for option in fields(TableConfig)),
+    "max_rows",
+    "dev_share",
+    "seed",
+    "avoid",
+    "keep",
+    "slice",
+    "source",
+)
 
 
 class EarlierRows(NamedTuple):

@@ -134,7 +134,7 @@ def _prepared(
     for name, examples in tables.items():
         sets[name] = EvalSet(examples, labels.match(examples, classes, label_map), slices[name])
         if avoid:
-            cues = [parse_cue(spec, examples, must_occur=not spec.startswith("list:")) for spec in avoid]
+            cues = [parse_cue(spec, examples) for spec in avoid]
             if not (stress := make_stress_set(sets[name], cues, len(classes))):
                 raise InputError(
                     f"`avoid`: no edit of {listed(avoid)} makes a stress set from {examples.name}. Leave it out."

@@ -215,8 +215,8 @@ def unseen_rows(table: EvalSet, seen: SeenRows) -> tuple[EvalSet, list[Skipped]]
 
 def extra_columns(settings: RunSettings) -> list[str]:
     """The columns besides the texts and the label that the settings name."""
-    group = [settings.group] if settings.group else []
-    return [*columns_named([*settings.avoid, *settings.keep]), *settings.slice, *group]
+    single = [name for name in (settings.group, settings.source) if name]
+    return [*columns_named([*settings.avoid, *settings.keep]), *settings.slice, *single]
 
 
 def read_labelled(

@@ -1,9 +1,12 @@
 """All that `train` reads: its table, the sets that it scores, and any traffic and answers."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
-from unshortcut.data import TableLike
-from unshortcut.errors import InputError
+from unshortcut import log
+from unshortcut.cues.kinds import Phrase, parse_cues
+from unshortcut.data import Examples, TableLike
+from unshortcut.errors import InputError, listed
 from unshortcut.runs import earlier
 from unshortcut.runs.folder import RunFolder
 from unshortcut.runs.inputs import Inputs, read_tables, split, without_trained_rows
@@ -53,3 +56,18 @@ def read_train_inputs(
             raise InputError(f"{answered.examples.name} has every text of {rows.name}. Train on the answers alone.")
         inputs = replace(inputs, train=unanswered)
     return without_trained_rows(with_traffic(inputs, Traffic(texts, answered, inputs.train), settings, None))
+
+
+def without_absent_cues(settings: RunSettings, train: Examples) -> RunSettings:
+    """A review of the traffic can show a cue that no training row has. That is then no typing error."""
+
+    def present(specs: Sequence[str], option: str) -> tuple[str, ...]:
+        cues = parse_cues(specs, train, option, must_occur=False)
+        absent = [
+            spec for spec, cue in zip(specs, cues, strict=True) if isinstance(cue, Phrase) and cue.is_absent(train)
+        ]
+        if absent:
+            log.warning(f"`{option}` {listed(absent)} matches no row of {train.name}, so training leaves it alone.")
+        return tuple(spec for spec in specs if spec not in absent)
+
+    return replace(settings, avoid=present(settings.avoid, "avoid"), keep=present(settings.keep, "keep"))

@@ -300,4 +300,11 @@ def prepare(inputs: Inputs, folder: RunFolder, method: Method, hardware: Hardwar
     estimate = TimeEstimate(rows, advises=baseline != settings.model)
     cache = Cache(folder.resume, cache_folder() if settings.cache else None)
     engine = Engine(TrainConfig.of(settings), hardware, cache, readable, estimate)
-    return Job(model, examples, inputs.sets["dev"], settings, engine)
+    return Job(
+        model,
+        examples,
+        inputs.sets["dev"],
+        settings,
+        engine,
+        inputs.traffic.spare_answers() if inputs.traffic else None,
+    )

@@ -11,6 +11,7 @@ from unshortcut.data import Examples, splits
 from unshortcut.data.label_sets import rarest_labels
 
 ANSWERS = "answers"  # the name of the set that measures
+_FEWEST_SPARE_ANSWERS = 20
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,12 @@ class Traffic:
         parts = [examples for examples in (self.texts, self.answers and self.answers.examples) if examples]
         bare = [replace(part.relabelled(np.full(len(part), -1), ()), extra={}) for part in parts]
         return reduce(Examples.concat, bare)
+
+    def spare_answers(self) -> Examples | None:
+        """Those that were not drawn at random, and so measure nothing, if they are enough to try a cue on."""
+        if not self.answers or (~self.answers.is_random).sum() < _FEWEST_SPARE_ANSWERS:
+            return None
+        return self.answers.examples.take(np.flatnonzero(~self.answers.is_random))
 
     def fingerprints(self) -> dict[str, str]:
         tables = {"traffic": self.texts, "earlier training": self.old_rows}

@@ -81,6 +81,7 @@ class Teacher:
         weights[:old_rows] = self._old_weight * _balancing_weights(question.old_labels)
         answer_weight = min(_MOST_ANSWER_WEIGHT, _ALL_ANSWERS_WEIGHT / max(len(answered), 1))
         weights[old_rows + answered] = answer_weight * _balancing_weights(question.answers)
+        old_sizes = np.bincount(question.old_labels, minlength=classes).astype(np.float64)
         models = [linear.WeightedModel(view, classes, _STRENGTH) for view in self._views]
 
         def fitted(labels: Indices, weights: Floats) -> Floats:
@@ -88,7 +89,7 @@ class Teacher:
             if len(answered):
                 return question.with_unanswered_classes_kept(softmax(mean_logs, axis=1))
             # A model that gives nearly all the traffic one class would only teach itself that.
-            return _with_class_shares(mean_logs, np.bincount(question.old_labels, minlength=classes) + 0.5)
+            return _with_class_shares(mean_logs, old_sizes)
 
         probabilities = fitted(labels, weights)
         for _ in range(_SELF_TRAINING_ROUNDS if len(unlabelled) else 0):

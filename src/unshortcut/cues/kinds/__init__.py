@@ -6,7 +6,7 @@ from unshortcut.cues.cue import Cue
 from unshortcut.cues.kinds.column import Column
 from unshortcut.cues.kinds.measures import Length, Overlap
 from unshortcut.cues.kinds.style import Misspellings, Style
-from unshortcut.cues.kinds.terms import Expression, Phrase, TermList
+from unshortcut.cues.kinds.terms import LISTS, Expression, Phrase, TermList
 from unshortcut.cues.kinds.words import Words
 from unshortcut.data import Examples
 from unshortcut.errors import InputError, quoted
@@ -23,7 +23,8 @@ def parse_cue(spec: str, examples: Examples, option: str = "avoid", *, must_occu
         cue = next(filter(None, (kind.read(spec, examples) for kind in KINDS)), None) or Phrase.read(spec, examples)
     except InputError as error:
         raise InputError(f"`{option}` {quoted(spec)}: {error}") from None
-    if cue.is_absent(examples) and must_occur:
+    # A built-in list can't be a typing error, and its terms can be put into rows that have none.
+    if must_occur and spec not in LISTS and cue.is_absent(examples):
         fix = "Check its spelling, or leave it out."
         raise InputError(f"`{option}` {quoted(spec)} matches no row of {examples.name}. {fix}")
     return cue

@@ -50,7 +50,10 @@ class Assessors:
         self._assessors = [kind(survey) for kind in ASSESSORS]
 
     def assess(self, suspect: Suspect) -> Assessment:
-        return Assessment([]).with_evidence(*filter(None, (assessor.assess(suspect) for assessor in self._assessors)))
+        evidence = [item for assessor in self._assessors if (item := assessor.assess(suspect))]
+        if any(item.clears for item in evidence):
+            evidence = [item for item in evidence if not item.is_artefact]
+        return Assessment([]).with_evidence(*evidence)
 
     def of_shortcut(self, shortcut: Shortcut) -> Assessment:
         return self.assess(Suspect.of(shortcut))

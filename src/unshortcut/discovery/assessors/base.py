@@ -27,6 +27,7 @@ class Evidence(NamedTuple):
     reason: str
     suspicion: float  # from 0, surely the meaning, to 1
     is_artefact: bool = True  # False for a cue that is part of what the text says, although it should not decide
+    clears: bool = False  # whether it outweighs all that makes a cue look like an artefact
 
 
 class Assessor(ABC):

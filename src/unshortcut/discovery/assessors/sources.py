@@ -12,6 +12,8 @@ from unshortcut.discovery.sources import rows_by_source
 
 _MOST = 0.7  # suspicion. A product's own words occur in one source too, and are its meaning
 _TELLS_SOURCES = Evidence("only tells the sources apart", _MOST)
+_ONE_SOURCE = Evidence("nearly only in one source", _MOST)  # as the name of an event is
+_NEARLY_ALL = 0.9
 _FEWEST_ROWS = 10
 _SIGNIFICANCE = 0.05
 
@@ -31,12 +33,14 @@ class Sources(Assessor):
         if not (tested := np.minimum(having, sizes - having) >= _FEWEST_ROWS).any():
             is_whole_source = (having >= _FEWEST_ROWS).any()
             return _TELLS_SOURCES if is_whole_source else None
+        if having.max() >= _NEARLY_ALL * having.sum() and sizes[having.argmax()] <= sizes.sum() / 3:
+            return _ONE_SOURCE
         p_values = np.where(tested, stats.hypergeom.sf(both - 1, sizes, labelled, having), 1)
         if not (holding := (p_values < _SIGNIFICANCE).sum()):
             return _TELLS_SOURCES
         fails = _chance_of_failing(both, having, (labelled + 0.5) / (sizes + 1), int(p_values.argmin()))
         if holding > 1:
-            return Evidence(f"holds in {holding} of {tested.sum()} sources", _MOST * fails / 2, False)
+            return Evidence(f"holds in {holding} of {tested.sum()} sources", _MOST * fails / 2, False, fails < 0.5)
         if fails < 0.5:
             return Evidence("points the same way in other sources", _MOST * fails, False)
         return Evidence(f"{'holds' if tested.sum() > 1 else 'varies'} in one source only", _MOST * fails)

@@ -72,7 +72,7 @@ class Probe:
             "outcome": "nothing found", "sentence": "", "tests": tests,
             "not_tested": [*self.untested, *_too_few(shown), *self._limits(answers.model)],
             "untested_cues": [cue.spec for cue in self.named if cue.spec not in {test["cue"] for test in tests}],
-            "next": None,
+            "trials": [], "questions": [], "next": None,
         }  # fmt: skip
         if any(test["artefact"] and test["stands_out"] for test in tests):
             result["outcome"] = "relies on a cue"
