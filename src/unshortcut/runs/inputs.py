@@ -181,7 +181,9 @@ def without_trained_rows(inputs: Inputs) -> Inputs:
             f"{train.name}: many texts differ only in numbers, handles or links. Keeping those together would leave "
             "too few groups, so they count as different texts, and the scores may be too high for new wordings."
         )
-    in_train = SeenRows.of() if copies.is_repetitive(train) else SeenRows.of(train)
+    # Where every text has an answer, a dev set with the model's own labels shows only how far its answers moved.
+    is_all_answered = inputs.traffic and not inputs.traffic.texts and train.has_model_labels
+    in_train = SeenRows.of() if is_all_answered or copies.is_repetitive(train) else SeenRows.of(train)
     in_any = in_train.union(SeenRows.of(*(rows for rows in inputs.labelled_training_rows() if rows is not train)))
     sets, skipped = dict(inputs.sets), dict(inputs.skipped)
     for name, table in inputs.sets.items():
