@@ -77,13 +77,16 @@ class TableConfig(Config):
     split: str | None = setting(
         None, "The rows to read by a split column: VALUE, COLUMN=VALUE or all. Default: by use."
     )
+    separator: str | None = setting(None, "Of a text file's columns: a character, tab, or none for one text a line.")
     no_header: bool = setting(False, "The first row is data. The columns are then named 1, 2, ...")
-    keep_minus_one: bool = setting(False, "Read the label -1 as a class, not as 'no label'.")
+    keep_minus_one: bool = setting(False, "Read the labels -1 and - as classes, not as 'no label'.")
     encoding: str | None = setting(None, "The encoding of text files that are not Unicode, such as cp1251.")
     sheet: str | None = setting(None, "The sheet to read from a workbook, or the table from an SQLite file.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.separator not in (None, "tab", "none") and (len(self.separator) != 1 or self.separator in '"\r\n'):
+            raise InputError(f"`separator` must be one character, tab or none, not {quoted(self.separator)}.")
         try:
             "".encode(codecs.lookup(self.encoding or "utf-8").name)
         except LookupError:

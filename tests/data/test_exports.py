@@ -76,6 +76,26 @@ def test_what_a_library_writes_reads_back_equal(tmp_path, writer, written, has_l
     assert list(examples_of(tmp_path / writer).texts) == written
 
 
+AWKWARD = st.lists(
+    st.sampled_from(['\\"', '"', '""', "\\", "\\\\", ",", ", ", ";", "\t", "|", "\n", "a b", " "]), max_size=6
+)
+
+
+@pytest.mark.parametrize("separator", ",;\t|")
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL, csv.QUOTE_NONNUMERIC])
+@settings(max_examples=40)
+@given(st.lists(st.tuples(AWKWARD, AWKWARD), min_size=1, max_size=6), st.booleans(), st.sampled_from(["\n", "\r\n"]))
+def test_quotes_backslashes_and_separators_read_back_equal(tmp_path, separator, quoting, parts, by_pandas, line_end):
+    rows = [("".join([*before, "word", *after]), "yes" if at % 2 else "no") for at, (before, after) in enumerate(parts)]
+    path, options = tmp_path / "t.csv", {"quoting": quoting, "lineterminator": line_end}
+    if by_pandas:
+        pandas.DataFrame(rows, columns=["text", "label"]).to_csv(path, sep=separator, index=False, **options)
+    else:
+        with path.open("w", newline="") as file:
+            csv.writer(file, delimiter=separator, **options).writerows([("text", "label"), *rows])
+    assert content(path) == rows
+
+
 def test_the_files_that_map_leaves_are_not_rows(tmp_path):
     datasets.Dataset.from_list(RECORDS).save_to_disk(tmp_path)
     datasets.load_from_disk(tmp_path).map(lambda row: {"text": row["text"].upper()})

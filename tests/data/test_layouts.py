@@ -47,9 +47,11 @@ def lines(layout, rows=ROWS):
     return "".join(layout.format(text=text, label=label, n=at) + "\n" for at, (text, label) in enumerate(rows, 1))
 
 
-@pytest.mark.parametrize("folder", ["layouts", "exports"])
+@pytest.mark.parametrize("folder", ["layouts", "exports", "reports"])
 def test_the_layouts_that_were_reported(public, command, folder):
     for name, expected in json.loads(public(f"inputs/{folder}/expected.json").read_text()).items():
+        if "commands" in expected:  # it needs a model
+            continue
         arguments = ["inspect", public(f"inputs/{folder}/{name}"), *expected.get("args", [])]
         status, printed, said = command(*arguments, "--json")
         if "error" in expected or "no_silent_class" in expected:
@@ -141,8 +143,9 @@ def test_label_studio_with_several_annotators(tmp_path):
 
     tasks = [task(at, text, label, label) for at, (text, label) in enumerate(ROWS)] + [task(9, "Nobody saw this one")]
     assert content(put(tmp_path / "t.json", json.dumps(tasks))) == ROWS
-    with pytest.raises(InputError, match=r"\['good', 'bad'\] has several values"):
-        content(put(tmp_path / "t.json", json.dumps([*tasks, task(10, "They differ on it", "good", "bad")])))
+    disputed = [task(10, "They are tied on it", "good", "bad"), task(11, "Most like this one", "good", "bad", "good")]
+    path = put(tmp_path / "t.json", json.dumps([*tasks, *disputed]))
+    assert content(path) == [*ROWS, ("Most like this one", "good")] and len(parse(path).skipped) == 2
 
 
 def test_nested_fields_can_be_named_and_are_not_written_back(tmp_path, run):

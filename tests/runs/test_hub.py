@@ -85,6 +85,14 @@ def test_a_repository_that_is_already_public_is_refused_unless_that_is_asked_for
     assert command("push", run.path, "team/model", "--public")[0] == 0 and hub.files
 
 
+def test_a_private_repository_and_an_old_adapter_are_not_passed_over(hub, run, command):
+    status, _, message = command("push", run.path, "team/model", "--public")
+    assert status == 2 and "is private" in message and not hub.files
+    hub.files["adapter_config.json"] = b"{}"
+    status, _, message = command("push", run.path, "team/model", "--overwrite")
+    assert status == 2 and "adapter_config.json" in message and list(hub.files) == ["adapter_config.json"]
+
+
 def test_only_the_files_that_the_run_wrote_are_uploaded(hub, run, tmp_path):
     folder = shutil.copytree(run.path, tmp_path / "run")
     for name in ("customers.csv", "report.html", "vocab.txt"):

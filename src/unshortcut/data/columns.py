@@ -12,6 +12,7 @@ from unshortcut.errors import InputError, listed, quoted, suggestion
 
 # In order of preference, each in the order that its data set's papers use.
 PAIRS = [("premise", "hypothesis"), ("context", "hypothesis"), ("claim", "evidence"), ("claim", "evidencesentence")]
+PAIRS += [(name, "hypothesis") for name in ("text", "sentence", "passage")]
 PAIRS += [(f"{name}1", f"{name}2") for name in ("question", "sentence", "text")]
 PAIRS += [("texta", "textb"), ("text", "textpair"), ("text", "pair")]
 PAIRS += [("question", "sentence"), ("question", "passage"), ("query", "passage"), ("query", "document")]
@@ -22,7 +23,8 @@ LABELS = ("goldlabel", "label", "labels", "isduplicate")
 LIKELY_TEXTS = ("review", "content", "body", "message", "comment", "tweet", "document", "utterance")
 LIKELY_LABELS = ("target", "class", "category", "sentiment", "intent")
 
-KNOWN_NAMES = frozenset(chain(*PAIRS, TEXTS, LABELS, LIKELY_TEXTS, LIKELY_LABELS))
+TEXT_NAMES = frozenset(chain(*PAIRS, TEXTS, LIKELY_TEXTS))
+KNOWN_NAMES = TEXT_NAMES | {*LABELS, *LIKELY_LABELS}
 
 
 def column_key(column: object) -> str:

@@ -7,7 +7,7 @@ from itertools import groupby, permutations
 
 from unshortcut import log
 from unshortcut.config import TableConfig
-from unshortcut.data import chats, contents, labels, split_column, votes
+from unshortcut.data import chats, contents, label_studio, labels, prodigy, split_column, votes
 from unshortcut.data import columns as usual
 from unshortcut.data.columns import (
     Columns,
@@ -21,7 +21,8 @@ from unshortcut.data.columns import (
 from unshortcut.data.table import Record, Table
 from unshortcut.errors import InputError, listed, quoted
 
-_EXPORTED_LABELS = ("annotations.result.value.choices", "completions.result.value.choices")  # Label Studio's
+_PREDICTION_WORDS = {"predicted", "prediction", "predictions", "pred", "preds", "guess", "guessed", "inferred", "yhat"}
+_CONFIDENCE_WORDS = {"conf", "confidence", "certainty", "prob", "probs", "proba", "probability", "probabilities"}
 _LABEL_WORDS = re.compile(r"(?i)label|class|categor|target|sentiment|intent|topic|^(cats|choices|accept)$")
 _BOOKKEEPING = re.compile(
     r"(?i)(^|[\W_])(status|state|split|fold|batch|source|annotator|author|user|version|date|at|by)$"
@@ -44,14 +45,15 @@ def find_columns(table: Table, config: TableConfig, like: Expected | None = None
         )
     if (
         config.text is None
-        and (chat := chats.column(sample)) in free
+        and (chat := chats.column(sample)) in (*free, *_fields_of(table, free))
         and not (trained and trained.text in (*free, *table.nested))
     ):
         answer = f"{chat}.{chats.ANSWER}"
         is_answered = label in (None, answer) and contents.repeats(contents.values(sample, answer))
         is_answered &= label == answer or not any(map(_LABEL_WORDS.search, free))
+        are_requests = chats.shared_system_prompt(sample, chat) is not None and not contents.values(sample, answer)
         if is_answered or not set(usual.TEXTS) & set(map(column_key, free)):
-            config = replace(config, text=f"{chat}.{chats.PROMPT}" if is_answered else chat)
+            config = replace(config, text=f"{chat}.{chats.PROMPT}" if is_answered or are_requests else chat)
             label = answer if is_answered and labelled else label
     text, pair, by_name = _find_texts(
         table, config, like, [column for column in free if column not in label_columns(table, label)], sample
@@ -169,10 +171,9 @@ def _find_label(table: Table, free: list[str], like: Expected, sample: list[Reco
     own = [like.columns.label] if like.columns and like.columns.label and not like.columns.label.isdigit() else []
     if own and len(present := _present(table, own[0])) > 1:  # the 0/1 columns that the model was trained on
         return ",".join(present)
-    is_prodigy = "_task_hash" in table.columns
-    if is_prodigy and {"label", "answer"} <= set(free) and len(set(contents.values(sample, "label"))) == 1:
-        return "answer"  # to the one question that every row was asked
-    for name in (*own, *usual.LABELS, *_EXPORTED_LABELS, *(["accept"] if is_prodigy else [])):
+    if asked := _asked_question(table, free, own, sample):
+        return asked
+    for name in (*own, *usual.LABELS):
         found = column_named(table, name, "label")
         if found in (*free, *inner) and (found not in holders or _holds_scores(sample, found)):
             return found
@@ -190,7 +191,10 @@ def _find_label(table: Table, free: list[str], like: Expected, sample: list[Reco
             name for name in inner if repeats(name, name.split(".")[-1]) and not name.endswith((".role", ".from"))
         ]
         candidates = [name for name in others if not _BOOKKEEPING.search(name)] + candidates
-    candidates = [name for name in candidates if not name.lower().endswith("confidence")]
+    outputs = [name for name in candidates if _is_model_output(name, table.columns)]
+    candidates = [name for name in candidates if name not in outputs]
+    if outputs and not candidates:
+        log.warning(f"{table.name}: by its name, {quoted(outputs[0])} is a model's output. To read it, give `label`.")
     indicators = [name for name in candidates if _are_indicators(sample, [name])]
     if len(candidates) > 1:
         candidates = _told_apart(table, candidates, like.classes)
@@ -207,6 +211,25 @@ def _find_label(table: Table, free: list[str], like: Expected, sample: list[Reco
             f"{table.name}: only {quoted(candidates[0])} could be the label, and its name says otherwise. {fix}"
         )
     return candidates[0] if candidates else None
+
+
+def _asked_question(table: Table, free: list[str], trained_on: list[str], sample: list[Record]) -> str | None:
+    """In an annotation tool's export, the field with the annotators' answers."""
+    if prodigy.ANSWER in free and (column := prodigy.label_column(sample)):
+        return column
+    questions = [name for name in label_studio.questions(sample) if name in table.nested]
+    questions = [name for name in questions if name in trained_on] or questions
+    if len(questions) > 1:
+        raise InputError(f"{table.name} has answers to the questions {listed(questions)}. Choose one with `label`.")
+    return questions[0] if questions else None
+
+
+def _is_model_output(column: str, columns: Collection[str]) -> bool:
+    """A prediction or a confidence, such as `predicted_label`, `model_class`, or `pests_score` beside `pests`."""
+    words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column).lower())
+    is_score_of_column = words[-1:] == ["score"] and "".join(words[:-1]) in map(column_key, columns)
+    is_from_model = words[:1] == ["model"] and len(words) > 1
+    return is_score_of_column or is_from_model or not (_PREDICTION_WORDS | _CONFIDENCE_WORDS).isdisjoint(words)
 
 
 def _holds_scores(sample: list[Record], column: str) -> bool:
@@ -228,7 +251,8 @@ def _told_apart(table: Table, candidates: list[str], classes: Collection[str]) -
         if _is_id(column) and not _is_id(other):
             both = {(row[first], row[second]) for row in combinations}
             ids |= {column} if len(both) == len(values[column]) == len(values[other]) else set()
-    return [column for column in candidates if len(values[column]) > 1 and column not in ids] or candidates
+    varied = [column for column in candidates if len(values[column]) > 1 and column not in ids]
+    return varied or [column for column in candidates if _LABEL_WORDS.search(column)]
 
 
 def _several(like: Expected, role: str) -> str:

@@ -9,6 +9,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from unshortcut.arrays import Flags, Indices
+from unshortcut.data import chats
 from unshortcut.data.columns import Columns, column_key
 from unshortcut.records import Notes
 
@@ -95,7 +96,7 @@ class Examples:
         """The same examples, with other texts on one side."""
         if len(texts) != len(self):
             raise ValueError(f"There are {len(self)} examples and {len(texts)} texts.")
-        return replace(self, texts=texts) if side == 0 else replace(self, pairs=texts)
+        return replace(self, texts=chats.edited_like(self.texts, texts)) if side == 0 else replace(self, pairs=texts)
 
     def rows(self) -> list[tuple[str, ...]]:
         """Each example's text, or its two texts."""
@@ -105,7 +106,22 @@ class Examples:
         """Other texts in these columns. Each has the label and origin of the example that it was made from."""
         texts, *pairs = ([row[side] for row in rows] for side in range(len(self.sides)))
         chosen = self.take(np.array([0] * len(rows) if made_from is None else made_from, np.int64))
-        return replace(chosen, texts=texts, pairs=pairs[0] if pairs else None)
+        chat_texts = self.as_own_chats(texts) if made_from is None else chats.edited_like(chosen.texts, texts)
+        return replace(chosen, texts=chat_texts, pairs=pairs[0] if pairs else None)
+
+    @property
+    def has_chats(self) -> bool:
+        return any(isinstance(text, chats.Chat) for text in self.texts[:1])
+
+    def as_own_chats(self, texts: Sequence[str]) -> Sequence[str]:
+        """In a table of chats, a plain text is the chat in which that was said, or else one turn of a user's."""
+        if not self.has_chats:
+            return texts
+        own_chats = dict(zip(self.texts, self.texts, strict=True))
+        return [
+            text if isinstance(text, chats.Chat) else own_chats.get(text) or chats.Chat.of([]).saying(text)
+            for text in texts
+        ]
 
     def column(self, name: str) -> Sequence[str]:
         """The values of a text column or an extra one."""

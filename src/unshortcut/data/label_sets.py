@@ -28,7 +28,7 @@ def has_several(table: Table, columns: Columns, *, in_text: bool) -> bool:
     """Whether a row has several labels. `in_text` also counts cells such as "a, b", where a and b are labels."""
     if len(names := label_columns(table, columns.label)) != 1:
         return bool(names)
-    if names[0] in table.nested:  # there, several values may be annotators who disagree
+    if names[0] in table.nested and "." in names[0]:  # there, several values may be annotators who disagree
         return False
     sample = [_plain(record.get(names[0])) for record in table.sample()]
     if not any(isinstance(cell, list) or (in_text and len(parts(cell) or ()) > 1) for cell in sample):

@@ -75,8 +75,8 @@ def resolve(
 ) -> dict[str, str]:
     """The class of each spelling. A spelling that means "no label" is left out."""
     found = {label: count for label, count in counts.items() if label and label not in SPREADSHEET_ERRORS}
-    if "+" not in found:
-        found.pop("-", None)  # SNLI's and MNLI's mark for annotators who disagreed
+    if "-" in found and not keep_minus_one and (nli or not _dash_is_a_class(found)):
+        del found["-"]  # SNLI's and MNLI's mark for annotators who disagreed
     numbers = {label: count for label, count in found.items() if key(label) not in _BLANK_NUMBERS}
     if len(numbers) > 1 and all(map(is_number, numbers)):
         found = numbers
@@ -94,6 +94,11 @@ def resolve(
         log.info(f"{table}: reading the labels e, n, c as entailment, neutral, contradiction.")
         return {label: _NLI_LETTERS[label] for label in found}
     return _merge_spellings(table, found)
+
+
+def _dash_is_a_class(counts: Mapping[str, int]) -> bool:
+    """As in logs, where it marks the ordinary lines: it is the commonest value, or there is only one other."""
+    return "+" in counts or len(counts) == 2 or (len(counts) > 2 and counts["-"] == max(counts.values()))
 
 
 def _minus_one_is_no_label(counts: Mapping[str, int]) -> bool:

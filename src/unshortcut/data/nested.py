@@ -4,23 +4,34 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
-from unshortcut.data import chats
+from unshortcut.data import chats, label_studio, prodigy
 from unshortcut.data.columns import column_key
 from unshortcut.data.table import Cell, Record, Table
 
 _MOST_FIELDS = 200
 _DEEPEST = 6
 
+Fields = dict[str, Callable[[Record], Cell]]  # how to read each, by its name
+
 
 def with_nested_fields(table: Table) -> Table:
     sample = table.sample()
     paths = list({path: None for record in sample for path in _paths(record, ()) if len(path) > 1})[:_MOST_FIELDS]
-    fields: dict[str, Callable[[Record], Cell]] = {".".join(path): partial(_value, path=path) for path in paths}
-    fields = {name: read for name, read in (fields | chats.fields(sample)).items() if name not in table.columns}
-    if not fields:
+    if not paths:
         return table
-    extended = table.mapped(lambda record: record | {name: read(record) for name, read in fields.items()})
-    return replace(extended, nested=tuple(fields), flat_records=table.records)
+    fields: Fields = {".".join(path): partial(_value, path=path) for path in paths}
+    fields |= label_studio.fields(sample) | prodigy.fields(sample)
+    extended = _with_fields(table.mapped(label_studio.without_cancelled), fields)
+    extended = _with_fields(extended, chats.fields(extended.sample()))  # a chat may be one of those fields
+    return replace(extended, flat_records=table.records)
+
+
+def _with_fields(table: Table, fields: Fields) -> Table:
+    new = {name: read for name, read in fields.items() if name not in table.columns}
+    if not new:
+        return table
+    extended = table.mapped(lambda record: record | {name: read(record) for name, read in new.items()})
+    return replace(extended, nested=(*table.nested, *new))
 
 
 def with_repeats_merged(table: Table, name: str | None) -> Table:
@@ -37,6 +48,8 @@ def _paths(value: Cell, path: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
         for key, item in value.items():
             yield from _paths(item, (*path, str(key)))
     elif isinstance(value, list) and value and isinstance(value[0], dict):
+        if chats.messages_of(value[:1]):
+            yield path
         for item in value[:10]:
             yield from _paths(item, path)
     else:

@@ -8,13 +8,14 @@ from array import array
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from unshortcut import log
 from unshortcut.config import TableConfig
-from unshortcut.data import chats, checks, contents, label_sets, labels, limits, split_column, votes
+from unshortcut.data import chats, checks, contents, label_sets, labels, limits, prodigy, split_column, votes
 from unshortcut.data.columns import Columns, Expected, column_key, label_columns
 from unshortcut.data.detection import find_columns
 from unshortcut.data.examples import Examples
@@ -117,7 +118,7 @@ def _collect(
     unused = tuple(c for c in table.columns if c not in used and column_key(c) not in map(column_key, config.ignore))
     wanted = set(map(column_key, unused if keep is None else keep))
     extra: dict[str, list[str]] = {c: [] for c in (*unused, *table.nested) if column_key(c) in wanted and c not in used}
-    answer = _answer_column(table, columns)
+    unusable = () if prodigy.ANSWER in columns.texts else prodigy.unusable_answers(table.sample(), columns.label)
     is_in_split = split_column.row_filter(table, config)
     if columns.group:
         extra[columns.group] = []
@@ -142,8 +143,8 @@ def _collect(
             if any(labels.spelling(cell) for cell in record.values()):
                 empty.append(Skipped(number, "no text"))
             continue
-        if answer and record.get(answer) in ("ignore", "ignore" if answer == label_column else "reject"):
-            empty.append(Skipped(number, f"the annotator's answer is {record[answer]!r}"))
+        if unusable and record.get(prodigy.ANSWER) in unusable:
+            empty.append(Skipped(number, f"the annotator's answer is {record[prodigy.ANSWER]!r}"))
             continue
         if type(value) is not str or (at := typed.get(value)) is None:
             at = spellings.setdefault(_one_label(table, number, value), len(spellings))
@@ -173,13 +174,6 @@ def _collect(
     about: Record = {"unit": table.unit, "table_rows": position + 1, "extra": extra, "other_columns": unused}
     examples = Examples(table.name, columns, texts, pairs if second else None, classes=(), **arrays | about)
     return examples, list(spellings), skipped
-
-
-def _answer_column(table: Table, columns: Columns) -> str | None:
-    """In Prodigy's exports, a row's label holds only if its `answer` is "accept"."""
-    if "answer" not in table.columns or "answer" in columns.texts or columns.label is None:
-        return None
-    return "answer" if set(contents.values(table.sample(), "answer")) <= {"accept", "reject", "ignore"} else None
 
 
 def _check_computed(table: Table, number: int, value: Cell) -> None:
@@ -216,7 +210,7 @@ class TextColumn:
 
     def read(self, record: Record, number: int) -> str:
         text = record.get(self.column)
-        if type(text) is not str:
+        if not isinstance(text, chats.Chat) and type(text) is not str:
             text = self._convert(text, number)
         if len(text) > limits.FIELD_CHARS:
             raise limits.too_long(self.table.where(number), quoted(self.column), limits.FIELD_CHARS)
@@ -238,15 +232,21 @@ class TextColumn:
         if isinstance(value, bytes):
             return value.decode("utf-8", "surrogateescape")
         if isinstance(value, list | tuple) and all(isinstance(part, str) for part in value):
-            return " ".join(value)
-        if turns := chats.turns(value):
-            return " ".join(text for _, text in turns)
+            return _joined(value)
+        if messages := chats.messages_of(value):
+            return chats.Chat.of(messages)
         if isinstance(value, list | tuple | dict):
             raise InputError(
                 f"{self.table.where(number)}: {quoted(self.column)} holds pointers or nested data "
                 f"({log.excerpt(value)}), not text. Put the text itself there, or choose another column."
             )
         return str(value)
+
+
+def _joined(parts: Sequence[str]) -> str:
+    """Sentences and tokens need spaces between them. Pieces that were cut out of a text still have theirs."""
+    spaced = sum(before[-1:].isspace() or after[:1].isspace() for before, after in pairwise(parts))
+    return "".join(parts) if spaced >= (len(parts) - 1) / 2 else " ".join(parts)
 
 
 def _decode_literal(text: str) -> str:

@@ -1,5 +1,6 @@
 """Open whatever the user gave as a table. A file's format is told by its content."""
 
+import glob
 import os
 import re
 import zipfile
@@ -72,12 +73,16 @@ def _open(source: TableLike, config: TableConfig, name: str, splits: Sequence[st
 
 
 def _open_path(path: Path, config: TableConfig, splits: Sequence[str]) -> Table:
+    open_file = partial(_open_file, config=config, splits=splits)
     if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises on a name that is too long)
+        matches = map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207 (Path.glob takes no absolute pattern)
+        if files := [match.absolute() for match in matches if match.is_file()]:
+            return folder.read_files(files, str(path), splits, open_file, config)
         is_sentence = " " in str(path) and not _TABLE_ENDING.search(path.name)
         fix = "Check the path." + (" In Python, texts go in a list: ['a text']." if is_sentence else "")
         raise InputError(f"There is no file {quoted(str(path), 200)}. {fix}")
     if path.is_dir():
-        return folder.Folder(path, str(path), splits, partial(_open_file, config=config, splits=splits), config).read()
+        return folder.Folder(path, str(path), splits, open_file, config).read()
     if not path.is_file():
         raise InputError(f"{path} is a pipe or a device. Save the table as a file first.")
     return _open_file(File.at(path), config, splits)
@@ -113,7 +118,7 @@ def _open_file(source: File, config: TableConfig, splits: Sequence[str]) -> Tabl
     _warn_if_given(source, config, "sheet")
     file = TextFile(source, config.encoding)
     named_json = re.search(r"\.(jsonl?|ndjson)(\.gz)?$", source.path.name, re.IGNORECASE)
-    if named_json or re.match(r'\s*(\[\s*)?\{\s*"', file.start()):
+    if named_json or (not config.separator and re.match(r'\s*(\[\s*)?\{\s*"', file.start())):
         return json_text.read(file, config, splits)
     return delimited.read(file, config)
 

@@ -65,7 +65,8 @@ class Bias:
         if len(rows.origin) != len(rows):  # texts and labels were added by hand
             rows = replace(rows, origin=np.full(len(rows), -1), lines=np.zeros(len(rows), np.int64), extra={})
         elif len(logits) == len(job.rows) != len(rows):  # each row gets the logits of the one that it came from
-            logits = logits[np.searchsorted(job.rows.origin, rows.origin)]
+            origins, first_rows = np.unique(job.rows.origin, return_index=True)  # made rows repeat their origins
+            logits = logits[first_rows[np.searchsorted(origins, rows.origin)]]
         wanted = (len(rows), len(rows.classes))
         if logits.shape != wanted or logits.log_softmax(1).isnan().any():
             fix = f"It must give {wanted}, a row per training row and a column per class, with no NaN."

@@ -38,7 +38,8 @@ class Job:
 
     def load(self, model: str | None = None) -> Classifier:
         """A pretrained encoder, the run's by default, with a head for the table's classes."""
-        return loading.adapt_to_labels(self.engine.load(self.rows.classes, model), self.rows)
+        encoder = self.engine.load(self.rows.classes, model, reads_chats=self.rows.has_chats)
+        return loading.adapt_to_labels(encoder, self.rows)
 
     def train(
         self,

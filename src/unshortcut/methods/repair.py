@@ -148,9 +148,8 @@ def _with_typical_terms(
         others = zip(
             *((*typical_swap.copies(row, draw), *typical_swap.copies(row, draw)) for row in rows.rows()), strict=True
         )
-        typical = detector.typical(
-            np.array([_logits(f"swaps-{number}", rows.with_rows(other), job) for other in others])
-        )
+        swapped = (rows.with_rows(other, range(len(rows))) for other in others)
+        typical = detector.typical(np.array([_logits(f"swaps-{number}", examples, job) for examples in swapped]))
         own = _logits(f"unswapped-{number}", rows, job)
         before, after = (task.decide(task.probabilities(logits, job.model.classes)) for logits in (own, typical))
         is_inserted = ~np.array(list(map(swap.has_term, rows.rows())))

@@ -19,7 +19,8 @@ def is_faster_unfused(length: int) -> bool:
 
 def in_bins(mask: Tensor, query: Tensor, key: Tensor, value: Tensor, rate: float) -> Tensor:
     """Each is [bins, heads, length, width / heads]."""
-    if query.is_cpu and (rate or is_faster_unfused(key.shape[2])):  # the CPU's fused kernel has no dropout
+    lacks_dropout = rate and (query.is_cpu or query.is_mps)  # in their fused kernels
+    if lacks_dropout or (query.is_cpu and is_faster_unfused(key.shape[2])):
         return unfused(mask, query, key, value, rate)
     return functional.scaled_dot_product_attention(query, key, value, mask, rate)
 

@@ -1,6 +1,7 @@
 """A `transformers` sequence classifier, split at its last linear layer into the features h and the head."""
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -144,7 +145,7 @@ class Classifier(nn.Module):
         """Cut to the training length or, if `whole`, to all that the saved model reads."""
         length = self.tokenizer.model_max_length if whole else self.training_length or self.tokenizer.model_max_length
         known = _tokenized.setdefault(examples, {})
-        key = self.name, length, tuple(self.tokenizer.model_input_names)
+        key = self.name, length, tuple(self.tokenizer.model_input_names), bool(self.tokenizer.chat_template)
         if key not in known:
             tokens = tokenize(self.tokenizer, examples.texts, examples.pairs, "Tokenising", length)
             if (last := int(tokens.ids.max())) >= self.model.get_input_embeddings().weight.shape[0]:
@@ -189,8 +190,13 @@ class Classifier(nn.Module):
         if not (layers := [layer for layer in self.model.modules() if isinstance(layer, GradientCheckpointingLayer)]):
             raise InputError(f"{self.name} does not support `gradient_checkpointing`. Use `accumulation` instead.")
         self.is_tuned, self.architecture, self.packing, self.model.config.use_cache = False, None, None, False
+
+        def same_kernels() -> tuple[AbstractContextManager[None], AbstractContextManager[None]]:
+            """The second pass runs outside `autocast`, and must choose the attention kernel that the first did."""
+            return nullcontext(), self.hardware.attention_kernels()
+
         for layer in layers:  # transformers' own switch does nothing while dropout is off
-            vars(layer)["forward"] = partial(checkpoint, layer.forward, use_reentrant=False)
+            vars(layer)["forward"] = partial(checkpoint, layer.forward, use_reentrant=False, context_fn=same_kernels)
 
     def learned(self) -> dict[str, Tensor]:
         """The weights that training can change, for `load_learned`."""

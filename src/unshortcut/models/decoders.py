@@ -8,7 +8,10 @@ from unshortcut.errors import InputError
 
 
 def settle_padding(name: str, model: Any, tokenizer: Any) -> None:
-    """The model reads the last token that is not its pad token, so both must have the same one."""
+    """For a new head. The model reads the last token that is not its pad token, so both must have the same one.
+
+    A trained head keeps what it has: a new pad token could change which token it reads.
+    """
     config = model.config.get_text_config()
     if not 0 <= (-1 if config.pad_token_id is None else config.pad_token_id) < len(tokenizer):
         last = tokenizer("A text.").input_ids[-1]  # a mark that ends every row must stay the one that is read
@@ -21,7 +24,7 @@ def settle_padding(name: str, model: Any, tokenizer: Any) -> None:
 
 
 def read_plain_texts(tokenizer: Any) -> None:
-    """For a new head. It never sees the chat template, and the texts of a pair must not run together."""
+    """For a new head that never sees the chat template. The texts of a pair must not run together."""
     tokenizer.chat_template = None
     first, second = (tokenizer(text, add_special_tokens=False).input_ids for text in ("one", "two"))
     alone, both = tokenizer("one").input_ids, tokenizer("one", "two").input_ids

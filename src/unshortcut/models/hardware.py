@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import TypeVar, cast
 
@@ -78,14 +78,16 @@ class Hardware:
 
     @contextmanager
     def autocast(self, precision: str) -> Iterator[None]:
-        with ExitStack() as stack:
-            half = precision != "fp32"
-            stack.enter_context(torch.autocast(self.device.type, _DTYPES[precision] if half else None, enabled=half))
-            if self.device.type == "cuda":  # cuDNN's attention takes longer to plan a new shape than to compute it
-                stack.enter_context(
-                    sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
-                )
+        is_half = precision != "fp32"
+        half_type = _DTYPES[precision] if is_half else None
+        with torch.autocast(self.device.type, half_type, enabled=is_half), self.attention_kernels():
             yield
+
+    def attention_kernels(self) -> AbstractContextManager[None]:
+        """All but cuDNN's, which takes longer to plan a new shape than to compute it."""
+        if self.device.type != "cuda":
+            return nullcontext()
+        return sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
 
     def to_device(self, values: np.ndarray) -> Tensor:
         """The array as a tensor on the device. The host does not wait for the copy."""

@@ -3,7 +3,7 @@
 import copy
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -15,7 +15,7 @@ from unshortcut import log
 from unshortcut.config import HardwareConfig, TrainConfig
 from unshortcut.data import Examples, labels
 from unshortcut.errors import InputError, UnshortcutError, first_line, listed
-from unshortcut.models import decoders, lora, pooler, sources
+from unshortcut.models import adapter_folders, decoders, lora, pooler, sources
 from unshortcut.models.adapter_folders import AdapterFolder
 from unshortcut.models.classifier import Classifier
 from unshortcut.models.hardware import Hardware, explaining_memory
@@ -36,6 +36,12 @@ def load_trained(name: str, hardware: Hardware) -> Classifier:
     if untrained:
         fix = "Check id2label in its config.json, or train one, with it as the `model`."
         raise InputError(f"{name} has no trained classification head for {config.num_labels} classes. {fix}")
+    adapter = AdapterFolder.find(locate(name))
+    if adapter and config.num_labels > 1 and not config.problem_type and not (adapter.path / "config.json").is_file():
+        fix = "If a row can have several labels, save its config there: model.config.save_pretrained(FOLDER)."
+        log.warning(
+            f"{name} has no config.json to name its task, so it gives one class per row, as a pipeline does. {fix}"
+        )
     return _assemble(name, model, hardware, add_segments=_major_version(config) < 5)
 
 
@@ -44,10 +50,14 @@ def adopt(
     name: str, model: Any, tokenizer: PreTrainedTokenizerBase | None, hardware: Hardware, activation: str | None = None
 ) -> Classifier:
     """A copy of a classifier that the user holds in memory, so that theirs keeps its device, mode and precision."""
-    model = copy.deepcopy(model).float().requires_grad_()
-    model = model.merge_and_unload().requires_grad_() if hasattr(model, "merge_and_unload") else model  # LoRA
+    model = copy.deepcopy(model).float()
+    if "_original_forward" in vars(model):  # accelerate has wrapped it in its own precision
+        del model.forward, model._original_forward
+    model = adapter_folders.merged(name, model).requires_grad_()
     if not any("ForSequenceClassification" in kind.__name__ for kind in type(model).__mro__):
         raise InputError(f"{name} has no classification head. Load it with AutoModelForSequenceClassification.")
+    if "flash" in (model.config._attn_implementation or ""):  # it has no fp32
+        model.set_attn_implementation("sdpa")
     _for_predicting(name, model.config)
     _check_finite(name, model)
     if activation in ("sigmoid", "softmax"):
@@ -72,7 +82,9 @@ def _for_predicting(name: str, config: Any) -> Any:
     return config
 
 
-def load_encoder(name: str, classes: Sequence[str], hardware: Hardware, seed: int) -> Classifier:
+def load_encoder(
+    name: str, classes: Sequence[str], hardware: Hardware, seed: int, *, reads_chats: bool = False
+) -> Classifier:
     """An encoder with a head for these classes. An old head is kept only if it has the same class names."""
     config = load_config(name)
     old, new = (list(map(labels.key, names)) for names in (_class_names(config), classes))
@@ -87,9 +99,9 @@ def load_encoder(name: str, classes: Sequence[str], hardware: Hardware, seed: in
             f"{name} ({config.model_type}) does not classify one pooled vector with a linear layer, so it can be "
             "scored but not trained. Use a model such as BERT, RoBERTa, DeBERTa, ModernBERT, Llama or Qwen."
         )
-    if classifier.stock.is_decoder:
+    if classifier.stock.is_decoder and not (sorted(old) == sorted(new) and is_fine_tuned(name)):
         decoders.settle_padding(name, classifier.model, classifier.tokenizer)
-        if sorted(old) != sorted(new):
+        if not reads_chats:
             decoders.read_plain_texts(classifier.tokenizer)
     with torch.no_grad():
         for parameter in classifier.head.parameters():
@@ -106,8 +118,6 @@ def load_encoder(name: str, classes: Sequence[str], hardware: Hardware, seed: in
 def load_to_repair(name: str, hardware: Hardware) -> Classifier:
     """With its head and its thresholds. One logit becomes the second of two, so that every method applies."""
     classifier = load_trained(name, hardware)
-    if classifier.stock.is_decoder:
-        decoders.settle_padding(name, classifier.model, classifier.tokenizer)
     if len(classifier.classes) == 1:
         weights = [torch.cat([-weight.data, weight.data]) / 2 for weight in classifier.head.parameters()]
         classifier.set_head(weights, classifier.task.classes(classifier.classes))
@@ -162,8 +172,9 @@ def download_model(name: str, options: HardwareConfig) -> None:
 
 def is_fine_tuned(name: str) -> bool:
     """A one-output model (a reranker, a regressor) was not tuned on a classification task."""
-    config = load_config(name)
-    return config.num_labels > 1 and any("ForSequenceClassification" in kind for kind in config.architectures or [])
+    config, adapter = load_config(name), AdapterFolder.find(locate(name))
+    has_head = any("ForSequenceClassification" in kind for kind in config.architectures or [])
+    return bool(config.num_labels > 1 and (has_head or (adapter and adapter.outputs)))
 
 
 def is_narrow(classifier: Classifier) -> bool:
@@ -182,13 +193,13 @@ def position_limit(model: Any) -> int:
     table = getattr(getattr(model.base_model, "embeddings", None), "position_embeddings", None)
     if isinstance(table, torch.nn.Embedding) and table.padding_idx is not None:
         return table.num_embeddings - table.padding_idx - 1  # RoBERTa counts from the padding index
-    return max(getattr(model.config, "max_position_embeddings", 0) or 0, 0) or 512
+    return max(getattr(model.config.get_text_config(), "max_position_embeddings", 0) or 0, 0) or 512
 
 
 def load_config(name: str) -> Any:
     adapter = AdapterFolder.find(source := sources.locate(name))
-    if adapter and adapter.base and not (adapter.path / "config.json").is_file():
-        config = load_config(adapter.base)
+    if adapter and not (adapter.path / "config.json").is_file() and (base := sources.base_of(adapter)):
+        config = load_config(base)
     else:
         with _loading(name):
             config = AutoConfig.from_pretrained(source, trust_remote_code=False)
@@ -216,14 +227,20 @@ def load_bare(name: str) -> tuple[Any, Any]:
 
 def _tokenizer_source(name: str) -> str:
     adapter = AdapterFolder.find(source := sources.locate(name))
-    return sources.locate(adapter.base) if adapter and adapter.base and sources.lacks_vocabulary(source) else source
+    base = sources.base_of(adapter) if adapter and sources.lacks_vocabulary(source) else None
+    return sources.locate(base) if base else source
 
 
 def _load_adapted(name: str, adapter: AdapterFolder, config: Any, options: HardwareConfig) -> tuple[Any, list[str]]:
-    with adapter.base_model() as base:
-        model, untrained = _load_model(base, load_config(name), options)
+    tokenizer, own_config = load_without_weights(name)
+    named_base = sources.base_of(adapter)
+    with nullcontext(named_base) if named_base else adapter.base_beside_it() as base:
+        own_config.get_text_config().vocab_size = load_config(base).get_text_config().vocab_size
+        model, untrained = _load_model(base, own_config, options)
     with _loading(name):
-        weights = adapter.merged_into(model).state_dict()
+        model = adapter.merged_into(model, len(tokenizer))
+        weights = model.state_dict()
+        config.get_text_config().vocab_size = model.get_input_embeddings().weight.shape[0]
         model = AutoModelForSequenceClassification.from_config(config, dtype=torch.float32)
     fitting = {key: weights[key] for key, value in model.state_dict().items() if weights[key].shape == value.shape}
     other_head = model.load_state_dict(fitting, strict=False).missing_keys

@@ -33,7 +33,10 @@ def for_inference(architecture: Architecture, precision: str = "fp32") -> Archit
         layers = [_prepacked(layer, product) for layer in lower]
         layers.append(_prepacked(last, product, unchanged=("key", "value")))  # `with_few_queries` reads their weights
         trial = torch.linspace(-3, 3, table.shape[1] * 7).view(7, -1)
-        ours, stock = (own.activation(own.ffn_in(trial)) for own in (layers[0], architecture.layers[0]))
+        ours, stock = (
+            torch.stack([layer.activation(layer.ffn_in(trial)).float() for layer in version])
+            for version in (layers, architecture.layers)
+        )
     except (AttributeError, RuntimeError):
         return None
     is_same = (ours - stock).norm() <= _TOLERANCES[precision] * stock.norm()
@@ -69,8 +72,9 @@ def _fastest_product() -> Product:
 
 def _prepacked(layer: Layer, product: Product, unchanged: tuple[str, ...] = ()) -> Layer:
     trial = torch.linspace(-3, 3, 13)
-    is_gelu = torch.equal(layer.activation(trial), functional.gelu(trial))  # then the product applies it, in place
     linear = {name: part for name, part in vars(layer).items() if isinstance(part, nn.Linear) and name not in unchanged}
+    # Then the product applies it, in place.
+    is_gelu = "ffn_in" in linear and torch.equal(layer.activation(trial), functional.gelu(trial))
     parts: Any = {name: product(part, is_gelu and name == "ffn_in") for name, part in linear.items()}
     return replace(layer, **parts, activation=(lambda x: x) if is_gelu else layer.activation)
 

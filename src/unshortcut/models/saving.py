@@ -11,6 +11,7 @@ from transformers import PreTrainedTokenizerBase
 from transformers.utils import logging as transformers_logging
 
 from unshortcut import files
+from unshortcut.models.stock import NO_PAD_TOKEN
 from unshortcut.records import Notes
 
 
@@ -29,10 +30,24 @@ def save(model: Any, tokenizer: PreTrainedTokenizerBase, folder: Path) -> None:
         if isinstance(config.get("extra_special_tokens"), list):  # version 4 wants a dict under that key
             config["additional_special_tokens"] = config.pop("extra_special_tokens")
     with _editing(folder / "config.json") as config:
-        rope = config.get("rope_parameters") or {}
-        older = {"rope_theta": rope, "global_rope_theta": rope.get("full_attention")}
-        older["local_rope_theta"] = rope.get("sliding_attention")
-        config |= {key: part["rope_theta"] for key, part in older.items() if part and "rope_theta" in part}
+        for part in filter(None, (config, config.get("text_config"))):
+            part |= _rope_for_version_4(part)
+            if part.get("pad_token_id") == NO_PAD_TOKEN:
+                part["pad_token_id"] = None
+
+
+def _rope_for_version_4(config: Notes) -> Notes:
+    """Version 5 keeps these settings in `rope_parameters`, with a set for each kind of layer in some models."""
+    rope = config.get("rope_parameters") or {}
+    full, sliding = rope.get("full_attention") or rope, rope.get("sliding_attention") or {}
+    names = ("rope_theta", "rope_local_base_freq")
+    if config.get("model_type", "").startswith("modernbert"):
+        names = ("global_rope_theta", "local_rope_theta")
+    older = dict(zip(names, (full.get("rope_theta"), sliding.get("rope_theta")), strict=True))
+    older["partial_rotary_factor"] = full.get("partial_rotary_factor")
+    if full.get("rope_type", "default") != "default":
+        older["rope_scaling"] = full
+    return {name: value for name, value in older.items() if value is not None}
 
 
 @contextmanager

@@ -6,14 +6,23 @@ from contextlib import suppress
 from pathlib import Path
 
 import xxhash
-from huggingface_hub import constants, errors, get_hf_file_metadata, hf_hub_url, try_to_load_from_cache
+from huggingface_hub import (
+    constants,
+    errors,
+    get_hf_file_metadata,
+    hf_hub_url,
+    snapshot_download,
+    try_to_load_from_cache,
+)
 
 from unshortcut import log
-from unshortcut.errors import InputError
+from unshortcut.errors import InputError, first_line
+from unshortcut.models import adapter_folders
 from unshortcut.models.adapter_folders import AdapterFolder
 
 _TOKENIZER_FILES = ("tokenizer.json", "tekken.json", "*vocab*", "*.model", "*.spm", "*.tiktoken")
 _MODEL_FILES = ("config.json", "adapter_config.json", "*.safetensors", "pytorch_model*.bin", *_TOKENIZER_FILES)
+_DOWNLOADED = ["*.json", "*.safetensors", "*.jinja", "merges.txt", *_TOKENIZER_FILES]
 
 # A run loads its encoder several times, and need ask the Hub only once.
 _on_hub: dict[str, str] = {}  # with its commit
@@ -28,6 +37,9 @@ def locate(name: str) -> str:
         return _cached[name]
     try:
         # Some of transformers' requests have no timeout, so they are made only to a Hub that answers.
+        if name not in _on_hub and _has_adapter(name):
+            _cached[name] = snapshot_download(name, allow_patterns=_DOWNLOADED, ignore_patterns="*/*")
+            return _cached[name]
         if name not in _on_hub:
             about = get_hf_file_metadata(hf_hub_url(name, "config.json"), timeout=constants.HF_HUB_ETAG_TIMEOUT)
             _on_hub[name] = about.commit_hash or ""
@@ -40,13 +52,37 @@ def locate(name: str) -> str:
     return name
 
 
+def _has_adapter(name: str) -> bool:
+    try:
+        get_hf_file_metadata(hf_hub_url(name, adapter_folders.CONFIG), timeout=constants.HF_HUB_ETAG_TIMEOUT)
+    except errors.HfHubHTTPError:
+        return False
+    return True
+
+
+def base_of(adapter: AdapterFolder) -> str | None:
+    """Its base model, at the revision that it was trained on. None where that is beside it."""
+    if not adapter.base or not adapter.base_revision or Path(adapter.base).exists():
+        return adapter.base
+    try:
+        return snapshot_download(
+            adapter.base, revision=adapter.base_revision, allow_patterns=_DOWNLOADED, ignore_patterns="*/*"
+        )
+    except Exception as error:  # whatever the HTTP client raises
+        raise InputError(
+            f"The adapter in {adapter.path} needs the revision {adapter.base_revision} of {adapter.base}, and the Hub "
+            f"did not give it ({first_line(error)}). Check `revision` in its {adapter_folders.CONFIG}."
+        ) from error
+
+
 def model_fingerprint(name: str) -> str:
     """Changes with a model's weights, config or tokenizer. For a model on the Hub, it is its commit."""
     source = locate(name)
     if name in _on_hub or name in _cached:
         return _on_hub.get(name) or Path(source).name
     adapter = AdapterFolder.find(source)
-    digest = xxhash.xxh3_128(model_fingerprint(adapter.base).encode() if adapter and adapter.base else b"")
+    base = adapter and base_of(adapter)
+    digest = xxhash.xxh3_128(model_fingerprint(base).encode() if base else b"")
     for path in sorted({path for pattern in _MODEL_FILES for path in Path(source).glob(pattern)}):
         with path.open("rb") as file:
             hashlib.file_digest(file, lambda: digest)
@@ -57,9 +93,10 @@ def remember(name: str) -> bool:
     """From now on, take this model from the cache, if it is there."""
     _on_hub.pop(name, None)
     with suppress(errors.HFValidationError):
-        if isinstance(config := try_to_load_from_cache(name, "config.json"), str):
-            _cached[name] = str(Path(config).parent)
-            return True
+        for file in ("config.json", adapter_folders.CONFIG):
+            if isinstance(config := try_to_load_from_cache(name, file), str):
+                _cached[name] = str(Path(config).parent)
+                return True
     return False
 
 
@@ -71,8 +108,7 @@ def _why_not(name: str, error: Exception) -> str:
             f"{name} is neither a folder nor a model on the Hub. Check the name. If it is private, run: hf auth login"
         )
     if isinstance(error, errors.RemoteEntryNotFoundError):
-        fix = "If it is a PEFT adapter, give its folder, from: hf download NAME --local-dir FOLDER"
-        return f"{name} is not a transformers model: it has no config.json. {fix}"
+        return f"{name} is not a transformers model: it has no config.json. Check the name."
     fix = "Check the name and the connection, or give a local folder."
     return f"Can't reach {name}: it is not a folder, not in the local cache, and the Hub did not give it. {fix}"
 

@@ -13,6 +13,7 @@ from unshortcut.models.bins import split_by_length
 from unshortcut.models.hardware import Hardware
 from unshortcut.models.tokens import Tokens
 
+NO_PAD_TOKEN = -1
 _PASS_OVERHEAD = 160  # on a CPU, another pass over the weights costs about as much as this many tokens
 
 
@@ -20,7 +21,9 @@ class StockForward:
     """Trial passes find the head and the side to pad on, since no config says either reliably."""
 
     def __init__(self, model: Any, pad_token_id: int | None, hardware: Hardware, trial: Tokens) -> None:
-        self.model, self.pad_token_id, self.hardware = model, pad_token_id or 0, hardware
+        self.model, self.hardware = model, hardware
+        has_embedding = pad_token_id is not None and pad_token_id < model.get_input_embeddings().weight.shape[0]
+        self.pad_token_id = pad_token_id if has_embedding else 0  # the mask hides it
         self.padding: Literal["right", "left"] | None = None
         self.h_scale = 1.0  # undoes the gain of a linear pooler
         self.head_name, self.is_decoder = self._find_head(trial)
@@ -28,7 +31,7 @@ class StockForward:
         if self.is_decoder:
             config.use_cache = False
         if (self.is_decoder or not self.head_name) and config.pad_token_id is None:  # it would refuse every batch
-            config.pad_token_id = -1
+            config.pad_token_id = NO_PAD_TOKEN
         if self.head_name:
             self._choose_padding(trial)
 

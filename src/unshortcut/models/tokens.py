@@ -6,18 +6,22 @@ from itertools import chain
 
 import numpy as np
 import xxhash
+from jinja2 import TemplateError
 from numpy.typing import NDArray
 from transformers import PreTrainedTokenizerBase
 
 from unshortcut import log
 from unshortcut.arrays import Indices
 from unshortcut.data import Examples
-from unshortcut.errors import quoted
+from unshortcut.data.chats import Chat
+from unshortcut.errors import InputError, first_line, quoted
 
 _CHARACTERS_PER_TOKEN = 100  # far more than any ordinary text has
 _CHUNK = 1024
 _SAMPLE = 2000
 LONGEST_CHOSEN = 512
+
+Encoding = dict[str, list[list[int]]]
 
 
 @dataclass(frozen=True)
@@ -111,11 +115,36 @@ def _sample(examples: Examples) -> Examples:
     return examples.take(np.linspace(0, len(examples) - 1, min(len(examples), _SAMPLE)).astype(np.int64))
 
 
-def _encode(tokenizer: PreTrainedTokenizerBase, columns: list[list[str]], length: int) -> dict[str, list[list[int]]]:
+def _encode(tokenizer: PreTrainedTokenizerBase, columns: list[list[str]], length: int) -> Encoding:
+    """A chat gets the tokenizer's template, if it has one. That brings all the special tokens."""
+    texts, *pairs = columns
+    if pairs or not tokenizer.chat_template or not any(isinstance(text, Chat) for text in texts):
+        return _encode_texts(tokenizer, columns, length)
+    rendered = [_with_template(tokenizer, text) if isinstance(text, Chat) else text for text in texts]
+    encoded = _encode_texts(tokenizer, [rendered], length, add_special_tokens=False)
+    for at, text in enumerate(texts):
+        if not isinstance(text, Chat):
+            for name, values in _encode_texts(tokenizer, [[text]], length).items():
+                encoded[name][at] = values[0]
+    return encoded
+
+
+def _with_template(tokenizer: PreTrainedTokenizerBase, chat: Chat) -> str:
+    try:
+        return str(tokenizer.apply_chat_template(list(chat.messages), tokenize=False))
+    except (TemplateError, ValueError, TypeError) as error:
+        problem = f"The model's chat template refuses the chat {log.excerpt(chat)} ({first_line(error)})."
+        raise InputError(f"{problem} Correct its turns.") from error
+
+
+def _encode_texts(
+    tokenizer: PreTrainedTokenizerBase, columns: list[list[str]], length: int, *, add_special_tokens: bool = True
+) -> Encoding:
     """A tokenizer reads all of a text before it truncates, so very long texts are cut first."""
     most = _CHARACTERS_PER_TOKEN * length
     part = slice(-most, None) if tokenizer.truncation_side == "left" else slice(most)
     options = {"truncation": True, "max_length": length, "return_attention_mask": False}
+    options["add_special_tokens"] = add_special_tokens
     encoded = dict(tokenizer(*([text[part] for text in column] for column in columns), **options))
     for at, ids in enumerate(encoded["input_ids"]):
         if len(ids) < length and any(len(column[at]) > most for column in columns):  # mostly spaces, say

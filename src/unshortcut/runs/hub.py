@@ -5,9 +5,15 @@ from pathlib import Path
 from huggingface_hub import CommitOperationAdd, HfApi, errors
 
 from unshortcut import files, migrations
-from unshortcut.errors import InputError, UnshortcutError, first_line, quoted
+from unshortcut.errors import InputError, UnshortcutError, first_line, listed, quoted
 from unshortcut.records import RunRecord
 from unshortcut.report import pages
+
+_LOADED_FIRST = (
+    "adapter_config.json",
+    "chat_template.jinja",
+    "model.safetensors",
+)  # if they are left from another model
 
 
 def push(folder: Path, record: RunRecord, repository: str, *, public: bool, overwrite: bool) -> str:
@@ -15,13 +21,8 @@ def push(folder: Path, record: RunRecord, repository: str, *, public: bool, over
     contents, hub = _checkpoint(folder, record), HfApi()
     try:
         address = hub.create_repo(repository, private=not public, exist_ok=True)
-        if not public and not hub.repo_info(address.repo_id).private:
-            fix = "Choose another name, or give `public=True` to publish the model."
-            raise InputError(f"{address.repo_id} already exists, and is public. {fix}")
-        if not overwrite and not contents.keys().isdisjoint(hub.list_repo_files(address.repo_id)):
-            raise InputError(
-                f"{address.repo_id} already has such files. Choose another name, or give `overwrite=True`."
-            )
+        _check_visibility(address.repo_id, is_public=not hub.repo_info(address.repo_id).private, wanted=public)
+        _check_files(address.repo_id, set(hub.list_repo_files(address.repo_id)), set(contents), overwrite=overwrite)
         operations = [CommitOperationAdd(name, content) for name, content in contents.items()]
         hub.create_commit(address.repo_id, operations, commit_message="Upload a model trained with unshortcut")
     except InputError:
@@ -34,6 +35,23 @@ def push(folder: Path, record: RunRecord, repository: str, *, public: bool, over
             raise InputError(f"The Hub does not let you write to {repository}. {fix}") from error
         raise UnshortcutError(f"Can't upload to {repository} ({first_line(error)}). Check the connection.") from error
     return str(address)
+
+
+def _check_visibility(repository: str, *, is_public: bool, wanted: bool) -> None:
+    if is_public and not wanted:
+        fix = "Choose another name, or give `public=True` to publish the model."
+        raise InputError(f"{repository} already exists, and is public. {fix}")
+    if wanted and not is_public:  # its other files may not be meant for the public
+        fix = "Make it public in its settings on the Hub, or leave out `public`."
+        raise InputError(f"{repository} already exists, and is private. {fix}")
+
+
+def _check_files(repository: str, present: set[str], uploaded: set[str], *, overwrite: bool) -> None:
+    if stale := sorted(present.intersection(_LOADED_FIRST) - uploaded):
+        fix = "Delete that there, or choose another name."
+        raise InputError(f"{repository} has {listed(stale)}, which transformers would apply to this model. {fix}")
+    if not overwrite and present & uploaded:
+        raise InputError(f"{repository} already has such files. Choose another name, or give `overwrite=True`.")
 
 
 def _checkpoint(folder: Path, record: RunRecord) -> dict[str, Path | bytes]:

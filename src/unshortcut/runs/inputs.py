@@ -240,7 +240,7 @@ def labelled_rows(
     table: Table, config: TableConfig, like: Expected | None, extra: Collection[str] | None
 ) -> ParsedTable:
     columns, classes, *_ = like or Expected()
-    config = replace(config, keep_minus_one=config.keep_minus_one or "-1" in classes)
+    config = replace(config, keep_minus_one=config.keep_minus_one or "-1" in classes or "-" in classes)
     if extra is not None and answers_file.is_from_review(table):
         extra = [*extra, answers_file.LABELLED_BY]
     examples, skipped = read_examples(table, config, like, extra)

@@ -52,7 +52,7 @@ def read_repair_rows(given: GivenModel, tables: RepairTables, settings: RunSetti
     _check_task(table.examples, model)
     if tables.answers is None:
         return RepairRows(table, parsed, None, None)
-    answers = read_answers(tables.answers, main.columns, model.classes, model.task, settings)
+    answers = read_answers(tables.answers, main.columns, model.classes, model.task, settings).as_chats_of(main)
     found = training_rows(given, tables.trained_on, settings, holds_out="dev" not in parsed)
     if found and found.dev and "dev" not in parsed:
         parsed = {"dev": found.dev, **parsed}

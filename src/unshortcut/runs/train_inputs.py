@@ -51,7 +51,7 @@ def read_train_inputs(
     if traffic is not None:
         texts = read_traffic(traffic, rows.columns, settings.encoding, texts_to_learn_from(rows), settings.seed)
     if answers is not None:
-        answered = read_answers(answers, rows.columns, rows.classes, task_of(rows), settings)
+        answered = read_answers(answers, rows.columns, rows.classes, task_of(rows), settings).as_chats_of(texts or rows)
         if not (unanswered := without_copies(rows, [answered.examples])):
             raise InputError(f"{answered.examples.name} has every text of {rows.name}. Train on the answers alone.")
         inputs = replace(inputs, train=unanswered)

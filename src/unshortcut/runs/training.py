@@ -272,7 +272,9 @@ def prepare(inputs: Inputs, folder: RunFolder, method: Method, hardware: Hardwar
     if method.keeps_head:
         model = loading.load_to_repair(settings.model, hardware)
     else:
-        model = loading.load_encoder(settings.model, examples.classes, hardware, settings.seed)
+        model = loading.load_encoder(
+            settings.model, examples.classes, hardware, settings.seed, reads_chats=examples.has_chats
+        )
         loading.adapt_to_labels(model, examples)
         log.warning(*loading.replaced_head_warnings(settings.model, examples.classes))
     loading.for_training(model, settings)

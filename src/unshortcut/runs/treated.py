@@ -1,7 +1,7 @@
 """`TreatedData`: a treatment as a table, for a training loop that is not ours."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from scipy.special import log_softmax
@@ -9,6 +9,7 @@ from scipy.special import log_softmax
 from unshortcut import extras, log
 from unshortcut.config import TableConfig
 from unshortcut.data import Examples, Table, TableLike, checks, labels, open_table, read_examples
+from unshortcut.data.chats import Chat
 from unshortcut.data.columns import label_columns
 from unshortcut.data.table import Cell
 from unshortcut.edits.treatment import COLUMNS, EDIT, EXCLUDED, OFFSETS, ORIGIN, WEIGHT, Treatment
@@ -49,6 +50,9 @@ class TreatedData:
             name: [records[at].get(column) for at in origin] for column, name in _carried(table, given).items()
         }
         self._columns |= dict(zip(examples.columns.texts, map(list, examples.sides), strict=True))
+        if examples.has_chats and examples.columns.text in table.columns:
+            chats = cast(Sequence[Chat], examples.as_own_chats(examples.texts))
+            self._columns[examples.columns.text] = [list(chat.messages) for chat in chats]
         weights = np.ones(rows) if treatment.weights is None else treatment.weights / treatment.weights.mean()
         offsets = np.zeros((rows, len(self.classes)))
         if task_of(examples).exclusive:

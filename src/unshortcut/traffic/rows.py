@@ -25,6 +25,10 @@ class Answers:
     def __len__(self) -> int:
         return len(self.examples)
 
+    def as_chats_of(self, table: Examples) -> "Answers":
+        """A file of answers holds only what was said."""
+        return replace(self, examples=replace(self.examples, texts=table.as_own_chats(self.examples.texts)))
+
     def measuring_set(self, chosen: Flags) -> Examples:
         """The chosen rows, with only the labels that the answers cover."""
         rows = self.examples.take(np.flatnonzero(chosen))

@@ -63,9 +63,11 @@ class Engine:
     track: Track = lambda values, step: None
     _names: dict[str, str] = field(default_factory=dict)  # of this run's cached results, by key
 
-    def load(self, classes: Sequence[str], name: str | None = None) -> Classifier:
+    def load(self, classes: Sequence[str], name: str | None = None, *, reads_chats: bool = False) -> Classifier:
         """A pretrained encoder, the run's by default, with a head for these classes."""
-        model = load_encoder(name or self.config.model, classes, self.hardware, self.config.seed)
+        model = load_encoder(
+            name or self.config.model, classes, self.hardware, self.config.seed, reads_chats=reads_chats
+        )
         limit = position_limit(model.model)
         model.tokenizer.model_max_length = min(self.readable_length, limit)
         model.training_length = min(self.config.max_length or self.readable_length, limit)

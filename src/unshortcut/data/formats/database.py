@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from pathlib import Path
 
 from unshortcut.data.formats.text import File
 from unshortcut.data.table import Record, Table, choose_split, from_records
@@ -10,9 +11,13 @@ from unshortcut.errors import InputError, first_line, quoted, suggestion
 
 
 def read(source: File, wanted: str | None, splits: Sequence[str]) -> Table:
+    # Even read-only, SQLite makes files beside a database in WAL mode, unless it is told that nobody writes to it.
+    has_journal = any(Path(f"{source.path}-{kind}").exists() for kind in ("wal", "journal"))
+    address = f"{source.path.resolve().as_uri()}?mode=ro&immutable={int(not has_journal)}"
+
     def query(sql: str) -> Iterator[Record]:
         try:
-            with closing(sqlite3.connect(f"{source.path.resolve().as_uri()}?mode=ro", uri=True)) as database:
+            with closing(sqlite3.connect(address, uri=True)) as database:
                 database.row_factory = sqlite3.Row
                 yield from map(dict, database.execute(sql))
         except sqlite3.Error as error:

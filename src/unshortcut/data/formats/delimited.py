@@ -18,6 +18,7 @@ from unshortcut.errors import listed, quoted
 
 _SEPARATORS = "\t,;|"
 _CELL_LINES = 10_000  # a quote still open after this many lines is a stray one
+_LOG_LINE = re.compile(r"[^,]*\d\d:\d\d:\d\d,\d{3}[ \]]")  # Python and Java put a comma before the milliseconds
 _ESCAPE = re.compile(r'\\([\\"])')
 
 
@@ -25,13 +26,14 @@ def read(file: TextFile, config: TableConfig) -> Table:
     # The csv module has one limit for the whole process: only ever raise it.
     csv.field_size_limit(max(csv.field_size_limit(), limits.RECORD_CHARS))
     top = list(islice(file.lines(), 2000))
-    if lines.is_fasttext(top):
+    if config.separator == "none":
+        return lines.read_texts(file)
+    if config.separator is None and lines.is_fasttext(top):
         return lines.read_fasttext(file)
-    separator = max(_SEPARATORS, key=lambda separator: _fit(top, separator, config))
-    if separator != "\t" and _is_punctuation(top, separator, config):
-        separator = "\t"
+    separator = "\t" if config.separator == "tab" else config.separator or _likely_separator(top, config)
     header, _ = _shape(top, separator, config)
-    if len(header) == 1 and not grid.named_cells(header, config) and (table := lines.read_labelled(file, top)):
+    may_be_lines = config.separator is None and len(header) == 1 and not grid.named_cells(header, config)
+    if may_be_lines and (table := lines.read_labelled(file, top)):
         return table
     padded = separator != "\t" and len(header) > 1 and all(cell.startswith(" ") for cell in header[1:] if cell)
     escaped = _escapes_quotes(file, separator, len(header))
@@ -42,6 +44,13 @@ def read(file: TextFile, config: TableConfig) -> Table:
         return _split(source) if bare else _parse(source, separator, padded)
 
     return _with_overflow_joined(grid.from_grid(file.name, rows, config), separator)
+
+
+def _likely_separator(top: list[str], config: TableConfig) -> str:
+    """A tab where the lines have no columns, since texts seldom hold one."""
+    separator = max(_SEPARATORS, key=lambda separator: _fit(top, separator, config))
+    is_log = separator == "," and sum(map(bool, map(_LOG_LINE.match, top))) > len(top) / 2
+    return "\t" if is_log or _is_punctuation(top, separator, config) else separator
 
 
 def _shape(top: list[str], separator: str, config: TableConfig) -> tuple[list[str], float]:

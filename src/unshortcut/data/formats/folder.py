@@ -16,7 +16,8 @@ from urllib.parse import unquote
 
 from unshortcut import log
 from unshortcut.config import TableConfig
-from unshortcut.data import limits
+from unshortcut.data import contents, limits
+from unshortcut.data.columns import TEXT_NAMES, column_key
 from unshortcut.data.formats import archives
 from unshortcut.data.formats.text import File, TextFile
 from unshortcut.data.table import SPLIT_NAMES, Malformed, Record, Records, Table, choose_split
@@ -42,6 +43,12 @@ def read_archive(archive: File, splits: Sequence[str], open_file: OpenFile, conf
     return replace(table, keeps_alive=(folder, table.keeps_alive))
 
 
+def read_files(paths: list[Path], name: str, splits: Sequence[str], open_file: OpenFile, config: TableConfig) -> Table:
+    """Those that match a pattern. One that selects a single split is taken at its word."""
+    folder, paths = Folder(_common(paths), name, splits, open_file, config), sorted(paths, key=_natural_order)
+    return folder.read_paths(paths if len(_by_split(paths, folder.root)) == 1 else folder.of_one_split(paths))
+
+
 @dataclass(frozen=True)
 class Folder:
     root: Path
@@ -52,7 +59,9 @@ class Folder:
     expansion: float | None = None  # in an archive: how many times its size a member may unpack to
 
     def read(self) -> Table:
-        paths = self._of_one_split(self._files())
+        return self.read_paths(self.of_one_split(self._files()))
+
+    def read_paths(self, paths: list[Path]) -> Table:
         tables = [path for path in paths if _TABLE.search(path.name)]
         has_tables = len(tables) >= len(paths) / 10  # among thousands of texts, a table is only an index of them
         in_folders = [] if has_tables else _in_class_folders(paths)
@@ -67,7 +76,11 @@ class Folder:
             return first
         if not first.has_header and len(first.columns) == 1 and _are_numbered(chosen):
             return self._documents(chosen, labelled=False)
-        return self._joined(chosen, [first, *(self.open_file(self._file(path)) for path in chosen[1:])])
+        opened = {chosen[0]: first} | {path: self.open_file(self._file(path)) for path in chosen[1:]}
+        side_files = _side_files(opened)
+        self._report(log.warning, side_files)
+        main_files = [path for path in chosen if path not in side_files]
+        return self._joined(main_files, [opened[path] for path in main_files])
 
     def _report(self, say: Callable[[str], None], left: Collection[Path]) -> None:
         if left:
@@ -90,7 +103,7 @@ class Folder:
             raise InputError(f"{self.name} holds no table and no text file. Check the path.")
         return sorted(found - notes - unread, key=_natural_order)
 
-    def _of_one_split(self, paths: list[Path]) -> list[Path]:
+    def of_one_split(self, paths: list[Path]) -> list[Path]:
         """Train and test files must never be joined."""
         by_split, fix = _by_split(paths, self.root), "Give the path of one split's file or folder."
         unnamed = by_split.pop("", [])
@@ -134,7 +147,7 @@ class Folder:
             ):
                 raise InputError(
                     f"{table.name} has the columns {listed(table.columns)}, and {first.name} has "
-                    f"{listed(first.columns)}. Make them the same, or give one file."
+                    f"{listed(first.columns)}. Make them the same, or give one file or a pattern such as 'DIR/*.csv'."
                 )
             if table.class_names != first.class_names:
                 raise InputError(f"{table.name} and {first.name} number their classes differently. Give one file.")
@@ -182,6 +195,21 @@ class Folder:
 
     def _short(self, path: Path) -> str:
         return path.relative_to(self.root).as_posix()
+
+
+def _side_files(tables: dict[Path, Table]) -> list[Path]:
+    """Beside tables of texts: those with other columns that hold no texts, or a single record of metadata."""
+    if len({frozenset(table.columns) for table in tables.values()}) == 1:
+        return []
+    main_layouts = {frozenset(table.columns) for table in tables.values() if _has_texts(table)}
+    return [path for path, table in tables.items() if main_layouts and frozenset(table.columns) not in main_layouts]
+
+
+def _has_texts(table: Table) -> bool:
+    if any(column_key(column) in TEXT_NAMES for column in table.columns):
+        return True
+    sample = table.sample()
+    return len(sample) > 1 and any(contents.is_wordy(contents.values(sample, column)) for column in table.columns)
 
 
 def _common(paths: list[Path]) -> Path:

@@ -61,6 +61,8 @@ def kind_of_row(first: Cells, body: Sequence[Cells], config: TableConfig) -> Row
     cells = [contents.as_text(cell) for cell in first]
     if cells == list(map(str, range(len(cells)))):  # as pandas names columns
         return "header"
+    if any(column_key(cell) in given_keys(config) for cell in cells):
+        return "header"
     if not body and not named_cells(cells, config) and not all(map(contents.is_name, cells)):
         return "data"
     known = like_name = like_value = like_text = False
@@ -80,8 +82,7 @@ def kind_of_row(first: Cells, body: Sequence[Cells], config: TableConfig) -> Row
         elif contents.is_wordy(below):
             like_name |= mean(map(contents.is_name, below)) < 0.2
     if known or not body:
-        is_given = any(column_key(cell) in given_keys(config) for cell in cells)
-        return "likely header" if like_text and not is_given and named_cells(cells, config) < 2 else "header"
+        return "likely header" if like_text and named_cells(cells, config) < 2 else "header"
     if like_value or (like_text and len(cells) == 1):
         return "unclear" if like_name else "data"
     if like_text:

@@ -16,6 +16,13 @@ _LABEL_FIRST = re.compile(r"\s*(?P<label>[+-]?\d{1,4}|[A-Z_]{2,}(?::\w+)?|[a-z_]
 _LABEL_LAST = re.compile(r"(?P<text>.*\S)@(?P<label>\w+)\s*")
 
 
+def read_texts(file: TextFile) -> Table:
+    def records() -> Records:
+        return enumerate(({"text": line.removesuffix("\n")} for line in file.lines()), 1)
+
+    return Table(file.name, ["text"], records, has_header=False)
+
+
 def is_fasttext(top: Sequence[str]) -> bool:
     filled = [line for line in top if line.strip()] or [""]
     has_header = "__label__" not in filled[0] and is_name(filled[0].strip())

@@ -4,8 +4,11 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from unshortcut import extras
-from unshortcut.data.table import Malformed, Record, Records, Table, choose_split, from_records, unique_names
+from unshortcut.data import chats
+from unshortcut.data.table import Cell, Malformed, Record, Records, Table, choose_split, from_records, unique_names
 from unshortcut.errors import InputError, first_line, quoted, suggestion
 
 if TYPE_CHECKING:
@@ -20,7 +23,7 @@ def from_frame(frame: "DataFrame", name: str) -> Table:
         for start in range(0, len(frame), 4096):
             part = frame.iloc[start : start + 4096].astype(object)
             for number, row in enumerate(part.where(part.notna(), None).to_numpy().tolist(), start + 1):
-                yield number, dict(zip(columns, row, strict=True))
+                yield number, dict(zip(columns, map(_with_lists, row), strict=True))
 
     def arrow_types() -> dict[str, object]:
         import pyarrow as pa
@@ -29,6 +32,17 @@ def from_frame(frame: "DataFrame", name: str) -> Table:
         return {column: pa.array(values).type for column, values in typed if values.dtype.kind in "biufmM"}
 
     return Table(name, columns, records, "row", arrow_types=arrow_types)
+
+
+def _with_lists(cell: Cell) -> Cell:
+    """pandas reads Parquet's lists as arrays, at every depth."""
+    if isinstance(cell, str):
+        return cell
+    if isinstance(cell, np.ndarray):
+        return _with_lists(cell.tolist())
+    if isinstance(cell, dict):
+        return {key: _with_lists(item) for key, item in cell.items()}
+    return list(map(_with_lists, cell)) if isinstance(cell, list) else cell
 
 
 def from_dataset(dataset: "Dataset", name: str) -> Table:
@@ -42,12 +56,13 @@ def from_dataset(dataset: "Dataset", name: str) -> Table:
 
 
 def from_list(items: Sequence[object], name: str) -> Table:
-    """Each item is a text, a pair of texts or a dict."""
+    """Each item is a text, a chat, a pair of texts or a dict."""
 
     def record(item: object) -> Record | Malformed:
         if isinstance(item, Mapping):
-            return {str(column): value for column, value in item.items()}
-        if not isinstance(item, tuple | list):
+            return {str(column): _with_lists(value) for column, value in item.items()}
+        item = _with_lists(item)
+        if not isinstance(item, tuple | list) or chats.messages_of(item):
             return {"text": item}
         return {"text": item[0], "pair": item[1]} if len(item) == 2 else Malformed("not a text or a pair")
 

@@ -10,6 +10,7 @@ from scipy.special import logit
 from unshortcut import log
 from unshortcut.arrays import Flags, Floats
 from unshortcut.data import Examples
+from unshortcut.data.chats import edited_like
 from unshortcut.edits.base import Row
 from unshortcut.evaluation.predictions import Predictor
 from unshortcut.tasks import OneScore
@@ -66,7 +67,8 @@ class Answers:
         """From the first row of each to the second."""
         if not edited:
             return []
-        size, rows = len(edited), [pair[at] for at in (0, 1) for pair in edited]
+        size = len(edited)
+        rows = [before for before, _ in edited] + [edited_like(before, after) for before, after in edited]
         probabilities = self(rows)[0]
         if (spread := self._spread) is None:
             probabilities, usual = np.split(self([*rows, *self._usual.rows()])[0], [2 * size])

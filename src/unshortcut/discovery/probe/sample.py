@@ -13,6 +13,7 @@ import numpy as np
 
 from unshortcut.cues.matcher import words
 from unshortcut.data import Examples, copies
+from unshortcut.data.chats import edited_like
 from unshortcut.data.label_sets import rarest_labels
 from unshortcut.discovery.audit import Audit
 from unshortcut.discovery.probe.answers import NO_LABEL, Answers
@@ -82,7 +83,7 @@ class Sample:
                 case = edit.case(self.rows[row], draw)
                 if case and case.after != case.before and case[:2] not in seen and any(map(str.strip, case.after)):
                     seen.add(case[:2])
-                    yield Drawn(row, case)
+                    yield Drawn(row, case._replace(before=edited_like(self.rows[row], case.before)))
 
         order = draw.sample(range(len(self.rows)), len(self.rows))
         if not edit.uses_rows:
