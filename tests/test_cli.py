@@ -85,15 +85,15 @@ def test_bad_input_gets_one_line_and_status_2(command, tmp_path, table, argument
 
 
 def test_the_demo_says_that_it_is_synthetic_and_finds_fixes_and_verifies(command, tmp_path, monkeypatch):
-    monkeypatch.setattr(
-        sys.modules["unshortcut.cli.demo"], "_TABLES", {"train": (400, 0.8), "dev": (20, 0.95), "against": (20, 0.0)}
-    )
+    sizes = {"train": (400, 0.8), "dev": (20, 0.95), "traffic": (200, 0.5), "test": (20, 0.5)}
+    monkeypatch.setattr(sys.modules["unshortcut.cli.demo"], "_TABLES", sizes)
     monkeypatch.chdir(tmp_path)
     (tmp_path / "demo").mkdir()
     status, printed, _ = command("demo")
     record = json.loads((tmp_path / "demo-2" / "run" / "run.json").read_text())
     assert status == 0 and "synthetic" in printed and "report.html" in printed
-    assert [line[:9] for line in printed.splitlines() if line[1:2] == "."] == ["1. Find: ", "2. Fix: t", "3. Verify"]
+    steps = [line.partition(":")[0] for line in printed.splitlines() if line[1:2] == "."]
+    assert steps == ["1. Find", "2. Ask", "3. Fix", "4. Verify"]
     scores = [f"{100 * record[metrics]['dev']['accuracy']:.1f}" for metrics in ("baseline_metrics", "metrics")]
     assert ["dev", *scores] in [line.split() for line in printed.splitlines()]
 

@@ -18,7 +18,7 @@ import unshortcut
 from benchmarks.judge import models as judge_models
 from tests.helpers import examples_of, matching_pairs, reviews, write_csv
 from unshortcut import GateFailed, InputError, UnshortcutError
-from unshortcut.cli.demo import _QUALITIES
+from unshortcut.cli.demo import QUALITIES
 from unshortcut.config import HardwareConfig
 from unshortcut.cues.kinds import Phrase, TermList
 from unshortcut.cues.kinds.terms import LISTS, read_terms
@@ -35,7 +35,7 @@ TEXTS = [row["text"] for row in ROWS]
 
 
 def honest(texts):
-    counts = [[sum(word in _QUALITIES[mood].split() for word in words(text)) for mood in _QUALITIES] for text in texts]
+    counts = [[sum(word in QUALITIES[mood].split() for word in words(text)) for mood in QUALITIES] for text in texts]
     return [
         {"positive": (good + 1) / (good + bad + 2.1), "negative": (bad + 1.1) / (good + bad + 2.1)}
         for good, bad in counts

@@ -1,4 +1,4 @@
-"""`unshortcut demo`: find a shortcut in a model, repair it and verify the repair, on synthetic reviews."""
+"""`unshortcut demo`: find a shortcut in a model, repair it from its traffic and verify that, on synthetic reviews."""
 
 import random
 from itertools import count
@@ -10,9 +10,11 @@ from unshortcut.api.settings import output_folder
 from unshortcut.config import TINY_MODEL
 from unshortcut.data import Record, writing
 from unshortcut.errors import InputError
-from unshortcut.report import probes, tables
+from unshortcut.report import findings, probes, tables
 
-_TABLES = {"train": (3000, 0.95), "dev": (1000, 0.95), "against": (1000, 0.0)}  # rows, and how often the cue is right
+# Each one's rows, and how often the cue is right.
+_TABLES = {"train": (3000, 0.95), "dev": (1000, 0.95), "traffic": (2000, 0.5), "test": (1000, 0.5)}
+_ANSWERS = 100
 _NOUNS = "battery screen strap zip handle lid cable charger speaker case lamp blade fabric sole lens frame manual motor"
 QUALITIES = {
     "positive": "great excellent sturdy lovely reliable superb perfect solid wonderful fantastic brilliant smooth "
@@ -54,11 +56,17 @@ def demo(*, out: str | None = None) -> None:
         raise InputError(f"{folder} is not empty. Choose another --out.")
     log.info(
         "The data is synthetic: made-up reviews in which 95% of the negative ones end "
-        f"'{SIGN_OFFS['negative']}' In the 'against' set, that sign-off always misleads."
+        f"'{SIGN_OFFS['negative']}' In the traffic and its test set, the sign-off says nothing."
     )
     paths = {name: folder / f"synthetic-{name}.csv" for name in _TABLES}
-    for seed, (name, (rows, agreement)) in enumerate(_TABLES.items()):
-        writing.write(paths[name], reviews(rows, agreement, seed), {"text": None, "label": None})
+    made = {name: reviews(rows, agreement, seed) for seed, (name, (rows, agreement)) in enumerate(_TABLES.items())}
+    traffic_labels = {row["text"]: row.pop("label") for row in made["traffic"]}
+    for name, rows in made.items():
+        writing.write(paths[name], rows, dict.fromkeys(rows[0]))
+
+    def generator(texts: list[str]) -> list[str]:
+        return [traffic_labels[text] for text in texts]
+
     log.info("First, a model is trained in the ordinary way.")
     plain = unshortcut.train(
         paths["train"], out=folder / "plain", dev=paths["dev"], method="plain", model=TINY_MODEL, quiet=True
@@ -68,12 +76,17 @@ def demo(*, out: str | None = None) -> None:
     found = unshortcut.probe(plain, paths["dev"], out=folder / "probe", quiet=True)
     print(f"{tables.plain(probes.tests_table(found['tests'][:4]), 3)}\n\n{found['sentence']}\n", flush=True)
 
-    print("2. Fix: teach it to ignore the sign-off. (unshortcut repair --avoid phone)\n")
-    run = unshortcut.repair(plain, paths["train"], out=folder / "run", dev=paths["dev"], avoid="phone", quiet=True)
-    print(f"{tables.plain(probes.repair_table(run.record['repair']), 2)}\n", flush=True)
+    print(f"2. Ask: label {_ANSWERS} texts of its traffic. The reviews' generator answers. (unshortcut review)\n")
+    review = unshortcut.review(plain, paths["traffic"], out=folder / "review", ask=generator, rows=_ANSWERS, quiet=True)
+    print(f"The model agrees with {review['agreement']:.0%} of the answers that were drawn at random.\n", flush=True)
 
-    print("3. Verify: is it better where the sign-off misleads? (unshortcut evaluate --baseline)\n")
-    results = run.evaluate({name: paths[name] for name in ("dev", "against")}, baseline=plain, quiet=True)
+    print("3. Fix: learn from the answers and the traffic. No cue is named. (unshortcut repair --answers)\n")
+    answers = folder / "review" / "answers.csv"
+    run = unshortcut.repair(plain, paths["traffic"], out=folder / "run", answers=answers, quiet=True)
+    print(*map(findings.cause_sentence, run.record.get("causes", ())), sep="\n", end="\n\n", flush=True)
+
+    print("4. Verify: is it better on new traffic? (unshortcut evaluate --baseline)\n")
+    results = run.evaluate({name: paths[name] for name in ("dev", "test")}, baseline=plain, quiet=True)
     cells = [[row["name"], *(tables.percent(each["accuracy"]) for each in (row["baseline"], row))] for row in results]
     print(tables.plain([["accuracy (synthetic data)", "before", "after"], *cells]))
     reports = " and ".join(str(folder / name / "report.html") for name in ("probe", "run"))

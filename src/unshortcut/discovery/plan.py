@@ -69,6 +69,11 @@ class Plan:
         parts["findings"] = [Finding(**finding) for finding in parts["findings"]]
         return cls(**parts)
 
+    @property
+    def unasked(self) -> list[str]:
+        """The cues that it treats although nobody named them, as `avoid` and `keep` take them."""
+        return [spec for finding in self.findings if finding.kind == "undo" for spec in finding.suggested]
+
     def edited_cues(self, examples: Examples) -> list[Cue]:
         steps = [*self.edits, *self.edits_each_epoch, *self.counter_pairs]
         return parse_cues(dict.fromkeys(step.cue for step in steps), examples, must_occur=False)

@@ -115,9 +115,8 @@ class _Planner:
             specs = [trial["cues"][0] for trial in in_vain]
             self.findings.append(Finding("tried_in_vain", specs, label=in_vain[0]["evidence"]))
         if advice.avoid:
-            together = [trial for trial in advice.trials if set(trial["cues"]) == {cue.spec for cue in advice.avoid}][
-                -1
-            ]
+            avoided = {cue.spec for cue in advice.avoid}
+            together = next(trial for trial in advice.trials if set(trial["cues"]) == avoided)
             self.findings.append(
                 Finding("tried", together["cues"], together["gain"]["mean"], label=together["evidence"])
             )

@@ -53,8 +53,7 @@ class Auto(Method):
         job.engine.estimate.add(settings.epochs * (len(treatment.examples) - len(rows)))
         result = MethodResult(self._notes(treatment), plan=plan)
         if options.avoid:
-            guessed = {spec for finding in plan.findings if finding.kind == "undo" for spec in finding.suggested}
-            edited = [cue for cue in plan.edited_cues(rows) if cue.spec not in guessed]
+            edited = [cue for cue in plan.edited_cues(rows) if cue.spec not in plan.unasked]
             result = replace(result, cues=[*options.avoid, *edited])
         else:
             result = replace(result, cues=plan.edited_cues(rows))

@@ -159,7 +159,8 @@ class Training:
             is_made = name not in self.inputs.sets
             verdict = judge(name, self.sets[name], self.ours, self.theirs, title, settings, "dev", is_made=is_made)
             if is_made and not cues_are_named:
-                specs = [cue.spec for cue in self._stress_cues]
+                plan = self.trained.result.plan
+                specs = (plan and plan.unasked) or [cue.spec for cue in self._stress_cues]
                 verdict = conditional(verdict, redact.cues(specs) if settings.redact else specs)
             if name == ANSWERS and self.trained.result.held_out_answers is not None:
                 verdict = by_twins(verdict)
