@@ -25,6 +25,7 @@ from unshortcut.config import (
 # These do not affect the trained weights, so they may differ when a run resumes or a study reuses it.
 _FREE = {*vars(HardwareConfig()), *vars(VerdictConfig()), "quiet", "accumulation", "checkpoint_seconds", "cache"}
 _FREE |= {"baseline", "positive", "overwrite", "keep_bias_model", "redact", "report_to", "gradient_checkpointing"}
+_FREE |= {"split", "separator"}  # the rows that they give are compared instead
 
 
 @dataclass(frozen=True, kw_only=True)

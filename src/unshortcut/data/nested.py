@@ -21,7 +21,7 @@ def with_nested_fields(table: Table) -> Table:
         return table
     fields: Fields = {".".join(path): partial(_value, path=path) for path in paths}
     fields |= label_studio.fields(sample) | prodigy.fields(sample)
-    extended = _with_fields(table.mapped(label_studio.without_cancelled), fields)
+    extended = _with_fields(table, fields)
     extended = _with_fields(extended, chats.fields(extended.sample()))  # a chat may be one of those fields
     return replace(extended, flat_records=table.records)
 
@@ -30,8 +30,12 @@ def _with_fields(table: Table, fields: Fields) -> Table:
     new = {name: read for name, read in fields.items() if name not in table.columns}
     if not new:
         return table
-    extended = table.mapped(lambda record: record | {name: read(record) for name, read in new.items()})
-    return replace(extended, nested=(*table.nested, *new))
+
+    def extended(record: Record) -> Record:
+        counted = label_studio.without_cancelled(record)
+        return record | {name: read(counted) for name, read in new.items()}
+
+    return replace(table.mapped(extended), nested=(*table.nested, *new))
 
 
 def with_repeats_merged(table: Table, name: str | None) -> Table:

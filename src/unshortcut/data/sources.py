@@ -40,6 +40,11 @@ def is_path(source: TableLike) -> bool:
     return isinstance(source, str | os.PathLike)
 
 
+def files_matching(pattern: str) -> list[Path]:
+    matches = map(Path, glob.glob(pattern, recursive=True))  # noqa: PTH207 (Path.glob takes no absolute pattern)
+    return [match.absolute() for match in matches if match.is_file()]
+
+
 def open_table(
     source: TableLike, config: TableConfig, name: str = "the table", splits: Sequence[str] = TEST_SPLITS
 ) -> Table:
@@ -75,8 +80,7 @@ def _open(source: TableLike, config: TableConfig, name: str, splits: Sequence[st
 def _open_path(path: Path, config: TableConfig, splits: Sequence[str]) -> Table:
     open_file = partial(_open_file, config=config, splits=splits)
     if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises on a name that is too long)
-        matches = map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207 (Path.glob takes no absolute pattern)
-        if files := [match.absolute() for match in matches if match.is_file()]:
+        if files := files_matching(str(path)):
             return folder.read_files(files, str(path), splits, open_file, config)
         is_sentence = " " in str(path) and not _TABLE_ENDING.search(path.name)
         fix = "Check the path." + (" In Python, texts go in a list: ['a text']." if is_sentence else "")

@@ -89,4 +89,4 @@ def _last_key(column: str) -> str:
 
 
 def _value(cell: Cell) -> str:
-    return labels.spelling(cell).lower()
+    return labels.key(labels.spelling(cell))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from unshortcut import log, migrations
 from unshortcut.config import TableConfig
 from unshortcut.data import Examples, ParsedTable, TableLike
-from unshortcut.data.sources import is_path
+from unshortcut.data.sources import files_matching, is_path
 from unshortcut.errors import InputError
 from unshortcut.records import RunRecord, TrainingTable
 from unshortcut.runs.inputs import expected_like, read_scored, read_training_table, split_rows
@@ -53,7 +53,7 @@ def stored_table(record: RunRecord | None) -> TrainingTable | None:
 
 def find(stored: TrainingTable | None) -> EarlierRows | None:
     """A run's own rows, if its table is still there and unchanged."""
-    if stored is None or not Path(stored["table"]).exists():
+    if stored is None or not _is_on_disk(stored["table"]):
         return None
     settings = RunSettings.pick(stored["settings"])
     with log.reporting(quiet=True, nested=True):
@@ -64,7 +64,7 @@ def find(stored: TrainingTable | None) -> EarlierRows | None:
             return None
         if train.fingerprint() != stored["fingerprint"]:
             return None
-        if stored["dev"] and Path(stored["dev"]).exists():
+        if stored["dev"] and _is_on_disk(stored["dev"]):
             return EarlierRows(train, read_scored(stored["dev"], None, expected_like(train), settings)["dev"])
     return EarlierRows(train, ParsedTable(held) if held else None)
 
@@ -72,4 +72,8 @@ def find(stored: TrainingTable | None) -> EarlierRows | None:
 def _absolute(source: TableLike) -> str:
     """A Hub id stays as it is."""
     path = Path(source).expanduser()
-    return str(path.absolute()) if path.exists() else os.fspath(source)
+    return str(path.absolute()) if _is_on_disk(str(path)) else os.fspath(source)
+
+
+def _is_on_disk(path: str) -> bool:
+    return Path(path).exists() or bool(files_matching(path))
