@@ -41,7 +41,7 @@ def test_inspect(command, tmp_path):
 
 def test_train_evaluate_and_predict(command, tmp_path, table, quick):
     (config := tmp_path / "c.toml").write_text(f"epochs = 9\nbatch-size = 16\nseed = 5\nout = '{tmp_path / 'run'}'")
-    hard = write_csv(tmp_path / "hard.csv", [row | {"label": row["label"][:3]} for row in reviews(30, 0.0)])
+    hard = write_csv(tmp_path / "hard.csv", [row | {"label": row["label"][:3]} for row in reviews(30, 0.0, 1)])
     mapping = ["--label-map", "pos=positive", "--label-map", "neg=negative"]
     status, printed, _ = command(
         "train", table, "--baseline", "--config", config, "--seed", 0, "--challenge", hard, *mapping, *as_flags(quick)

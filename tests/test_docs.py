@@ -6,7 +6,6 @@ import runpy
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import unshortcut
@@ -42,20 +41,12 @@ def test_probing_a_function():
     assert names["result"]["outcome"] == "relies on a cue" and "phone" in names["result"]["sentence"]
 
 
-@pytest.mark.filterwarnings("ignore")  # the exporter's own
-def test_onnx_runtime_gives_the_probabilities_of_the_run(tmp_path, monkeypatch, run):
+def test_the_notebook_example(tmp_path, monkeypatch, run):
     monkeypatch.chdir(tmp_path)
     Path("run").symlink_to(run.path)
-    rows, names = reviews(60, seed=5), {"unshortcut": unshortcut}
-    write_csv(tmp_path / "dev.csv", rows)
-    exec(example("integrations.md", "InferenceSession"), names)
-    for texts in (["Good."], [row["text"] for row in rows[:7]]):
-        served, ours = names["classify"](texts), [row["probabilities"] for row in run.predict(texts)]
-        assert np.allclose(
-            [[each[name] for name in ours[0]] for each in served], [[*each.values()] for each in ours], atol=1e-5
-        )
-    for marker in ('fail_on="worse"', "worst_rows"):
-        exec(example("integrations.md", marker), names)
+    write_csv(tmp_path / "dev.csv", reviews(60, seed=5))
+    exec(example("integrations.md", "worst_rows"), names := {"unshortcut": unshortcut})
+    assert names["scores"].to_pandas()["rows"].tolist() == [60]
 
 
 @pytest.fixture

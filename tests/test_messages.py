@@ -47,7 +47,7 @@ def test_a_suggested_value_reaches_the_shell_as_text(cues):
 def test_every_argument_that_a_message_names_is_a_flag():
     known = {
         flag.partition(":")[0]
-        for command in (*COMMANDS, "probe", "repair", "review", "push")
+        for command in (*COMMANDS, "probe", "repair", "review", "push", "calibrate", "export")
         for flag in flags(command)
     }
     source = "\n".join(path.read_text() for path in Path(unshortcut.__file__).parent.rglob("*.py"))

@@ -96,15 +96,12 @@ def test_a_new_edit_serves_training_the_probe_stress_sets_and_repair(add, tmp_pa
     assert repair["before"][0]["flip_rate"] > 0.6 and repair["after"][0]["flip_rate"] < 0.2
 
 
-def test_a_new_assessor_informs_the_audit_and_auto(add):
+def test_a_new_assessor_informs_the_audit_and_what_it_asks_about(add):
     rows = reviews(600, 0.95)
-    assert set(unshortcut.treat(rows).to_pandas()["edit"]) <= {"none", "shuffle"}
     add(NEW_ASSESSOR, "Devices", assessors, "ASSESSORS")
-    assert {cue["avoid"]: cue["artefact"] for cue in unshortcut.audit(rows)["shortcuts"]}["phone"] == "names a device"
-    treated = unshortcut.treat(rows)
-    frame = treated.to_pandas()
-    assert frame["label"][frame["text"].str.contains("phone")].mean() == pytest.approx(0.5, abs=0.08)
-    assert any("undo that with `keep=" in finding for finding in treated.findings)
+    found = unshortcut.audit(rows)
+    assert {cue["avoid"]: cue["artefact"] for cue in found["shortcuts"]}["phone"] == "names a device"
+    assert "`avoid='phone'`" in " ".join(found["questions"])
 
 
 def test_a_plan_is_saved_with_its_run_and_can_be_edited_and_applied(tmp_path, quick):

@@ -20,7 +20,7 @@ PAPER_MODEL = "google-bert/bert-base-uncased"
 MEDIUM_MODEL = "cross-encoder/ms-marco-MiniLM-L12-v2"  # BERT-base's depth, at a quarter of its cost
 TINY_MODEL = "google/bert_uncased_L-2_H-128_A-2"
 
-METRICS = ("accuracy", "balanced_accuracy", "macro_f1", "auroc", "worst_group", "false_alarm_rate")
+METRICS = ("accuracy", "balanced_accuracy", "macro_f1", "auroc", "worst_group", "false_alarm_rate", "recall")
 
 TRACKERS = ("tensorboard", "mlflow")
 
@@ -122,6 +122,39 @@ class DetectorConfig(Config):
 
 
 @dataclass(frozen=True, kw_only=True)
+class WindowConfig(Config):
+    """Long texts"""
+
+    windows: Literal["max", "mean", "first"] | None = setting(
+        None,
+        "How to combine the windows of a text that is too long. Default: the model's rule, or max with `positive`.",
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class BudgetConfig(Config):
+    """The bound"""
+
+    false_alarms: float | None = setting(None, "The most of the harmless rows to flag.", within="(0, 1)")
+    at_recall: float | None = setting(None, "Or the least of the `positive` rows to catch.", within="(0, 1)")
+    source: str | None = setting(None, "A column of each row's origin. The bound then holds for each of those.")
+
+    @property
+    def budget(self) -> float:
+        """The share of errors that is allowed."""
+        return self.false_alarms or 1 - (self.at_recall or 0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportConfig(Config):
+    """Export"""
+
+    format: Literal["onnx", "openvino"] = setting("onnx", "The runtime to write it for.")
+    int8: bool = setting(False, "Quantise it, as far as `check` shows no harm.")
+    allow_pickle: bool = setting(False, "Load a model that has only pickled weights (pytorch_model.bin).")
+
+
+@dataclass(frozen=True, kw_only=True)
 class PredictConfig(Config):
     """Prediction"""
 
@@ -165,11 +198,14 @@ class VerdictConfig(Config):
 
     metric: str | None = setting(None, f"One of {', '.join(METRICS)}. Default: by the task.")
     at_recall: float | None = setting(None, "Count false alarms at this recall of `positive`.", within="(0, 1]")
+    false_alarms: float | None = setting(None, "Or count the recall at this false-alarm rate.", within="[0, 1)")
     fail_on: Literal["worse", "not-better"] | None = setting(None, "Exit with 3 on that verdict, or if it can't tell.")
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "fail_on", self.fail_on and str(self.fail_on).replace("_", "-"))
         super().__post_init__()
+        if self.at_recall is not None and self.false_alarms is not None:
+            raise InputError("`at_recall` and `false_alarms` each set the threshold. Give one.")
         if self.metric is None:
             return
         name = self.metric.lower().replace("-", "_")
@@ -178,6 +214,8 @@ class VerdictConfig(Config):
             raise InputError(
                 "That `metric` needs `at_recall`, such as `at_recall=0.95`: flagging nothing raises no alarm."
             )
+        if name == "recall" and self.false_alarms is None:
+            raise InputError("That `metric` needs `false_alarms`: flagging everything has a recall of 100%.")
         if name not in METRICS:
             raise InputError(f"`metric` can't be {quoted(self.metric)}. {suggestion(name, METRICS)}")
         object.__setattr__(self, "metric", name)

@@ -6,6 +6,7 @@ from types import ModuleType
 from unshortcut.errors import InputError
 
 _EXTRA_OF = {"datasets": "hub", "pandas": "pandas", "tensorboard": "tensorboard", "mlflow": "mlflow"}
+_EXTRA_OF |= {"onnxruntime": "onnx", "onnxscript": "onnx", "openvino": "openvino", "nncf": "openvino"}
 
 
 def require(package: str, purpose: str) -> ModuleType:

@@ -55,8 +55,33 @@ class Detection(Alarms):
     positives: int
     negatives: int
     at_recall: float | None
+    at_false_alarms: NotRequired[float]  # in place of `at_recall`. The harmless rows are then the ones counted so
     as_it_decides: Alarms
     positives_from: NotRequired[str]  # the set that lent them to a set of harmless rows
+
+
+class CalibratedRows(TypedDict):
+    """Counted on the rows that set the threshold."""
+
+    harmless: int
+    positives: int
+    false_alarms_before: int
+    false_alarms: int
+    misses_before: int
+    misses: int
+
+
+class Calibration(TypedDict):
+    format: int
+    model: str
+    table: str
+    positive: str
+    false_alarms: float | None  # the bound: one of these two
+    at_recall: float | None
+    confidence: float
+    windows: str
+    shift: float  # of the positive class's lead over its threshold, in log-odds
+    sources: dict[str, CalibratedRows]
 
 
 class Scores(TypedDict):
@@ -426,3 +451,19 @@ class Study(TypedDict, total=False):
     tables: list[StudyTable]
     paper: str | None
     audit: ShortcutList | None
+
+
+class ExportCheck(TypedDict):
+    table: str
+    rows: int
+    changed: int  # answers
+    verdict: Verdict | None  # where the rows have labels, and an answer changed
+    fault: str | None
+
+
+class Export(TypedDict):
+    format: int
+    model: str
+    runtime: str
+    precision: str  # fp32, int8, or "int8 and fp32" where the sensitive layers were spared
+    check: ExportCheck | None

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from unshortcut.config import (
     AuditConfig,
     BaselineConfig,
+    BudgetConfig,
     DetectorConfig,
+    ExportConfig,
     HardwareConfig,
     LogConfig,
     MethodOptions,
@@ -20,6 +22,7 @@ from unshortcut.config import (
     TrackingConfig,
     TrainConfig,
     VerdictConfig,
+    WindowConfig,
 )
 
 # These do not affect the trained weights, so they may differ when a run resumes or a study reuses it.
@@ -39,7 +42,7 @@ class AuditSettings(AuditConfig, ReportConfig, TableConfig, ScoringConfig, Hardw
 
 
 @dataclass(frozen=True, kw_only=True)
-class ProbeSettings(ProbeConfig, ReportConfig, TableConfig, HardwareConfig, LogConfig):
+class ProbeSettings(ProbeConfig, DetectorConfig, WindowConfig, ReportConfig, TableConfig, HardwareConfig, LogConfig):
     """Of `probe`."""
 
 
@@ -49,20 +52,32 @@ class ReviewSettings(ReviewConfig, TableConfig, HardwareConfig, LogConfig):
 
 
 @dataclass(frozen=True, kw_only=True)
-class PredictSettings(PredictConfig, DetectorConfig, TableConfig, HardwareConfig, LogConfig):
+class PredictSettings(PredictConfig, DetectorConfig, WindowConfig, TableConfig, HardwareConfig, LogConfig):
     """Of `predict`."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class EvaluateSettings(
-    ScoringConfig, DetectorConfig, VerdictConfig, PredictConfig, BaselineConfig, ReportConfig, TableConfig,
-    HardwareConfig, LogConfig,
+    ScoringConfig, DetectorConfig, VerdictConfig, PredictConfig, BaselineConfig, WindowConfig, ReportConfig,
+    TableConfig, HardwareConfig, LogConfig,
 ):  # fmt: skip
     """Of `evaluate`."""
 
     @property
     def threshold_for_baseline(self) -> float | None:
         return self.threshold if self.baseline_threshold is None else self.baseline_threshold
+
+
+@dataclass(frozen=True, kw_only=True)
+class CalibrateSettings(
+    DetectorConfig, BudgetConfig, WindowConfig, ScoringConfig, TableConfig, HardwareConfig, LogConfig
+):
+    """Of `calibrate`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportSettings(ExportConfig, DetectorConfig, WindowConfig, ScoringConfig, TableConfig, LogConfig):
+    """Of `export`."""
 
 
 @dataclass(frozen=True, kw_only=True)

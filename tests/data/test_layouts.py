@@ -160,9 +160,7 @@ def test_nested_fields_can_be_named_and_are_not_written_back(tmp_path, run):
 
 
 def test_rejected_answers_are_skipped_unless_they_are_the_label():
-    rows = [
-        {"text": text, "label": "good", "answer": "accept" if label == "good" else "reject"} for text, label in ROWS
-    ]
+    rows = [{"text": text, "label": label, "answer": "accept" if label == "good" else "reject"} for text, label in ROWS]
     assert [row.line for row in parse(rows).skipped] == [2, 4, 6]
     assert examples_of(rows, label="answer").class_counts() == {"accept": 3, "reject": 3}
 
@@ -211,9 +209,9 @@ def test_each_table_has_its_own_column_names(tmp_path, quick, run):
     train = renamed("body", "team", reviews(60), site="xy")
     sets = {
         "dev": renamed("sentence", "gold", reviews(20), source="ab"),
-        "challenge": renamed("t", "truth", reviews(10), guess=["positive", "negative"]),
+        "challenge": renamed("t", "truth", reviews(10), second=["positive", "negative"]),
     }
-    with pytest.raises(InputError, match=r"could be 'truth', 'guess'.*NAME,NAME"):
+    with pytest.raises(InputError, match=r"could be 'truth', 'second'.*NAME,NAME"):
         unshortcut.train(train, out=tmp_path, label="team", **sets, **quick)
     for at, naming in enumerate([{"label": "team,truth"}, {"ignore": ["site"], "label": "truth,team"}]):
         data = unshortcut.train(train, out=tmp_path / str(at), **naming, **sets, **quick).record["data"]

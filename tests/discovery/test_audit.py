@@ -101,7 +101,8 @@ def test_reliance_tells_a_model_that_uses_the_cue_from_one_that_does_not():
 
 def test_the_command_prints_a_next_step_that_runs(tmp_path, command, quick, run, table, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    status, printed, _ = command("audit", table, "--out", "audit", "--model", run.path)
+    answers = write_csv(tmp_path / "answers.csv", reviews(300, 0.2, 1))
+    status, printed, _ = command("audit", table, "--out", "audit", "--model", run.path, "--answers", answers)
     audit = json.loads((tmp_path / "audit" / "audit.json").read_text())
     assert status == 0 and "real signal" in printed and "Not tested" in printed and audit["probe"]["tests"]
     assert (
@@ -176,12 +177,13 @@ def test_pairs_that_share_rare_words_rank_first():
     ]
 
 
-def test_only_likely_artefacts_are_suggested(public):
+def test_only_likely_artefacts_are_asked_about(public):
     news, films = (
         unshortcut.audit(public(f"data/{name}.jsonl.gz"), label="label")
         for name in ("isot/dev", "sst2/train_sentences")
     )
     assert {cue["avoid"]: cue["artefact"] for cue in news["shortcuts"]}["reuters"] == "template"
-    assert "--avoid reuters" in news["next"] and "--avoid said" not in news["next"]
+    asked = [" ".join(found["questions"]) for found in (news, films)]
+    assert "`avoid='reuters'`" in asked[0] and "'said'" not in asked[0] and news["next"] is None
     words = [cue for cue in films["shortcuts"] if cue["kind"] in ("word", "phrase") and cue["cue"].isalpha()]
-    assert len(words) > 10 and not any(cue["artefact"] or f"--avoid {cue['avoid']} " in films["next"] for cue in words)
+    assert len(words) > 10 and not any(cue["artefact"] or f"avoid={cue['avoid']!r}" in asked[1] for cue in words)

@@ -368,4 +368,4 @@ def test_one_viral_text_is_no_artefact():
     viral = [f"Breaking: the river is over the old bridge now http://t.co/{number}" for number in range(150)]
     texts = [*viral, *(row["text"].rpartition(" Sent")[0] for row in reviews(300))]
     found = unshortcut.probe(lambda asked: ["ab"["river" in text or "great" in text] for text in asked], texts)
-    assert found["rows"] == 301 and found["outcome"] == "nothing found"
+    assert found["rows"] == 301 and not any("river" in test["span"] for test in found["tests"])

@@ -41,10 +41,13 @@ def test_counts_are_those_of_the_models_own_decisions():
 
 def test_the_threshold_gives_the_recall_with_the_fewest_false_alarms():
     detection = unshortcut.evaluate(model("new"), DEV, positive="abusive", at_recall=0.9)[0]["detection"]
-    least = np.sort(SCORES["new"][:150])[15]
-    assert (detection["misses"], detection["false_alarms"]) == (15, (SCORES["new"][150:1500] >= least).sum())
+    least = np.sort(SCORES["new"][:150])[14]  # a new positive row falls below the 15th of 150 with a chance of 15/151
+    assert detection["false_alarms"] == (SCORES["new"][150:1500] >= least).sum()
+    positives, folds = SCORES["new"][:150], np.arange(150) % 10
+    missed = [positives[folds == fold] < np.sort(positives[folds != fold])[12] for fold in range(10)]  # 13/136
+    assert detection["misses"] == np.sum(missed)
     again = unshortcut.evaluate(model("new"), DEV, positive="abusive", threshold=detection["threshold"])[0]["detection"]
-    assert (again["misses"], again["false_alarms"]) == (15, detection["false_alarms"])
+    assert (again["misses"], again["false_alarms"]) == (14, detection["false_alarms"])
 
 
 def test_harmless_rows_are_judged_with_devs_positives_so_that_a_shift_gains_nothing():

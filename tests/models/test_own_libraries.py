@@ -138,6 +138,7 @@ def test_a_new_head_that_learns_from_chats_keeps_the_template(tmp_path, encoders
 def test_a_model_that_accelerate_prepared_is_scored_in_fp32(tmp_path, encoders):
     model, tokenizer = load(build(tmp_path, encoders, "deberta-v2"))
     expected = theirs(model, tokenizer, TEXTS)
+    accelerate.state.AcceleratorState._reset_state(True)
     try:
         prepared = accelerate.Accelerator(mixed_precision="bf16", cpu=True).prepare(model)
     finally:

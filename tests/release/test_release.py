@@ -1,6 +1,7 @@
 """Programs that follow a release's docs, and what they stored, keep working."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -122,7 +123,7 @@ def test_a_stored_study_keeps_its_runs_and_reuses_those_that_would_not_change():
     now = unshortcut.compare("train.csv", out="study", as_published=True, **STUDY, **SETTINGS)["tables"][0]["methods"]
     assert [row["method"] for row in now] == list(then)
     reused = [row for row in now if row["runs"] and row["runs"] == then[row["method"]]["runs"]]
-    assert [row["method"] for row in reused] == ["plain", "ci-snlu", "known-poe"]
+    assert [row["method"] for row in reused] == ["plain", "known-poe"]  # CI-sNLU has a later version
     assert all(row["sets"]["against"]["score"] == then[row["method"]]["sets"]["against"]["score"] for row in reused)
     assert all(unshortcut.Run(Path("study", path)).metrics for row in then.values() for path in row["runs"])
 
@@ -131,7 +132,7 @@ def test_a_stored_audit_and_config_are_still_taken():
     then = json.loads(Path("audit/audit.json").read_text())
     now = unshortcut.audit("train.csv", out="audit", overwrite=True, config="settings.toml")
     assert [cue["avoid"] for cue in now["shortcuts"]] == [cue["avoid"] for cue in then["shortcuts"]]
-    assert now["next"].replace(" --config settings.toml", "") == then["next"]
-    assert "--config settings.toml" in now["next"]
+    advised = re.findall(r"--avoid (\w+)", then["next"])
+    assert all(f"`avoid={cue!r}`" in " ".join(now["questions"]) for cue in advised)
     run = unshortcut.train("train.csv", config="settings.toml", model="encoder", epochs=1)
     assert (run.path.name, run.record["settings"]["batch_size"]) == ("configured", 16)

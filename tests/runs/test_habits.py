@@ -66,7 +66,7 @@ def test_quiet_silences_auto(tmp_path, table, encoders, capsys):
 
 def test_settings_that_do_nothing_get_a_warning(tmp_path, table, quick, capsys):
     idle = {"bias_model": "x", "bias_text": "text", "gradient_steps": 2, "dev_share": 0.2, "sheet": "One"}
-    said = " ".join(unshortcut.train(table, dev=table, out=tmp_path, **quick, **idle).record["warnings"])
+    said = " ".join(unshortcut.train(table, dev=reviews(30, seed=1), out=tmp_path, **quick, **idle).record["warnings"])
     assert all(f"`{name}`" in said for name in idle)
     unshortcut.audit(table, label_map={"a": "b"})
     assert "`label_map` has no effect without `model`" in capsys.readouterr().err
@@ -77,7 +77,9 @@ def test_the_printed_command_runs_with_odd_names_and_keeps_the_settings(tmp_path
     write_csv(Path("it's.csv"), [{"-the\ntext": row["text"], "$team": row["label"], "id": "x"} for row in reviews(80)])
     Path("c.toml").write_text("seed = 3")
     Path("run").mkdir()
-    printed = command("audit", "it's.csv", "--text=-the\ntext", "--ignore", "id", "--config", "c.toml")[1]
+    write_csv(Path("answers.csv"), reviews(300, 0.2, 1))
+    flags = ["--text=-the\ntext", "--ignore", "id", "--config", "c.toml", "--answers", "answers.csv"]
+    printed = command("audit", "it's.csv", *flags)[1]
     assert command(*shlex.split(printed.splitlines()[-1])[1:], *as_flags(quick))[0] == 0
     assert unshortcut.Run("run-2").record["settings"]["seed"] == 3
 

@@ -12,10 +12,11 @@ from scipy.special import logit
 from sklearn import metrics
 
 import unshortcut
-from tests.helpers import reviews, write_csv
+from tests.helpers import examples_of, reviews, write_csv
 from unshortcut import InputError
-from unshortcut.runs.inputs import read_inputs
+from unshortcut.runs.traffic import read_answers
 from unshortcut.settings import RunSettings
+from unshortcut.tasks import MultiLabel
 
 WORDS = ("acting", "ending", "plot")
 FILLER = ["the", "was", "and", "a", "it", "film", "this"]
@@ -183,10 +184,10 @@ def test_answers_about_one_label_repair_it_and_leave_the_others(leaning, tmp_pat
 
 def test_answers_are_trained_on_by_the_names_of_their_labels():
     answers = [row | {"labels": [name for name in row["labels"] if name != "acting"]} for row in tickets(60, 1)]
-    train = read_inputs(tickets(100), None, None, RunSettings(), answers).train
-    wanted = {row["text"]: row["labels"] for row in answers}
-    taught = np.flatnonzero(train.origin >= 100)
-    assert len(taught) > 80 and all(train.label_of(at) == wanted[train.texts[at]] for at in taught)
+    classes = examples_of(tickets(100)).classes
+    read = read_answers(answers, None, classes, MultiLabel.of(classes), RunSettings())
+    assert [read.examples.label_of(row) for row in range(60)] == [sorted(row["labels"]) for row in answers]
+    assert read.covers.tolist() == [name != "acting" for name in classes]
 
 
 def pull(model):

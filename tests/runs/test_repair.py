@@ -19,6 +19,7 @@ from unshortcut import GateFailed, InputError, UnshortcutError
 from unshortcut.cues.kinds import parse_cues
 from unshortcut.cues.matcher import words
 from unshortcut.edits.terms import SwapTerms
+from unshortcut.methods.detector import Detector
 from unshortcut.methods.repair import Consistency, _copied
 from unshortcut.tasks import SingleLabel
 from unshortcut.training import Step
@@ -224,7 +225,9 @@ def test_a_repair_that_collapses_is_refused(tmp_path, old):
 
 def test_the_printed_repair_runs_whatever_the_tables_labels(command, tmp_path, old):
     table = write_csv(tmp_path / "t.csv", [{"text": text, "label": "abc"[at % 3]} for at, text in enumerate(TEXTS)])
-    printed = command("probe", old, table, "--test-rows", 30)[1]
+    answers = write_csv(tmp_path / "answers.csv", reviews(300, 0.2, 1))
+    assert "Would " in command("probe", old, table, "--test-rows", 30)[1]
+    printed = command("probe", old, table, "--test-rows", 30, "--cue", "phone", "--answers", answers)[1]
     words = shlex.split(printed.splitlines()[-1])
     assert words[:2] == ["unshortcut", "repair"] and {"phone", "laptop"} & set(words)
     assert command(*words[1:-1], tmp_path / "run", "--epochs", 1)[0] == 0
@@ -243,7 +246,8 @@ def test_a_copy_is_taught_a_typical_terms_answer_unless_any_term_decides(tmp_pat
         return torch.tensor([[0, sum(terms.get(word, 0) for word in words(text)) - 2] for text in examples.texts])
 
     model = SimpleNamespace(task=SingleLabel(), classes=rows.classes, tokenize=lambda examples: examples)
-    first, second, findings = _copied(rows, [swap], random.Random(0), SimpleNamespace(model=model, logits=logits))
+    job = SimpleNamespace(model=model, logits=logits, settings=SimpleNamespace(positive=None))
+    first, second, findings = _copied(rows, [swap], random.Random(0), job, Detector(job, rows))
     odds = np.diff(np.log(first.targets))[:, 0]
     has_delta = np.array(["delta" in words(text) for text in first.texts])
     assert (first.targets == second.targets).all() and bool(findings) == (expected == -2)

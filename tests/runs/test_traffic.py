@@ -151,8 +151,9 @@ def test_labels_that_the_answers_never_mention_are_kept(tmp_path, encoders, answ
 
 def test_train_adapts_after_its_method_and_its_baseline_is_the_model_before_that(tmp_path, encoders, trained):
     options = {"model": encoders(), "method": "plain", "baseline": True, **QUICK}
-    run = unshortcut.train(reviews(1200, 0.95), traffic=TEXTS, answers=TRAFFIC[:100], out=tmp_path, **options)
-    assert run.record["verdict"]["outcome"] == "better"
+    texts = [row["text"] for row in reviews(1500, 0.1, 7)]
+    run = unshortcut.train(reviews(1200, 0.95), traffic=texts, answers=TRAFFIC[:100], out=tmp_path, **options)
+    assert run.record["verdict"]["outcome"] == "better", run.verdict
     assert run.record["baseline_metrics"]["dev"]["auroc"] == trained.metrics["dev"]["auroc"]
 
 

@@ -78,17 +78,18 @@ def test_the_baseline_is_a_plain_run_or_the_users_model(tmp_path, table, quick, 
 
 
 def test_a_label_map_for_a_challenge_set_leaves_dev_alone(tmp_path, quick):
-    rows = [row | {"label": int(row["label"] == "positive")} for row in reviews(120)]
-    flipped = [row | {"label": 1 - row["label"]} for row in rows]
+    rows = [row | {"label": int(row["label"] == "positive")} for row in reviews(240)]
+    flipped = [row | {"label": 1 - row["label"]} for row in rows[120:]]
     run = unshortcut.train(
-        rows,
-        dev=rows,
+        rows[:120],
+        dev=rows[120:],
         challenge={"flipped": flipped},
         label_map={0: 1, 1: 0},
         out=tmp_path,
         **quick | {"method": "plain"},
     )
-    assert run.metrics["dev"]["accuracy"] == run.metrics["flipped"]["accuracy"] != 0.5
+    assert run.metrics["dev"]["auroc"] == pytest.approx(run.metrics["flipped"]["auroc"])
+    assert run.metrics["dev"]["auroc"] > 0.6
 
 
 ODD_TABLES = {
@@ -130,14 +131,14 @@ def test_warnings_of_the_model_and_the_length_are_kept(tmp_path, table, ci_snlu,
 def test_a_bias_model_of_another_width_enters_as_an_offset(tmp_path, table, ci_snlu, encoders):
     run = unshortcut.train(
         table,
-        dev=table,
+        dev=(dev := reviews(100, seed=1)),
         out=tmp_path,
         bias_model=encoders(hidden_size=16),
         keep_bias_model=True,
         calibrate=True,
         **ci_snlu,
     )
-    assert run.evaluate(table, with_bias=True)[0]["auroc"] == pytest.approx(
+    assert run.evaluate(dev, with_bias=True)[0]["auroc"] == pytest.approx(
         run.record["metrics_with_bias"]["dev"]["auroc"]
     )
 
@@ -164,6 +165,7 @@ def test_nothing_is_overwritten_unasked(tmp_path, table, quick, run):
         "predictions.safetensors",
         "report.html",
         "run.json",
+        "trained_rows.safetensors",
     ]
 
 

@@ -140,7 +140,7 @@ def audit(
             "tried": record["tried"],
             "shortcuts": record["shortcuts"],
             "model": given.name if given else None,
-            "lacks": lacks,
+            "lacks": list(dict.fromkeys(lacks)),
             "caution": CAUTION,
             "trials": advice.trials,
             "questions": questions(unsettled, "`answers`, a `source` column or `traffic`"),
@@ -186,7 +186,7 @@ def _outside(
 
     task, texts, answered = task_of(examples), None, None
     if traffic is not None or answers is not None:
-        task.require_classes(examples.name, "a trial on `traffic` or `answers`", "Give those to `train` instead.")
+        task.require_classes(examples.name, "a trial on `traffic` or `answers`", "Train with those instead.")
     if traffic is not None:
         texts = read_traffic(traffic, examples.columns, settings.encoding, MOST_TEXTS, 0)
     if answers is not None:

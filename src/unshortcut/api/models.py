@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self, cast
 
 from unshortcut import log
 from unshortcut.api.settings import (
@@ -29,6 +29,9 @@ from unshortcut.runs.predict import PredictedRows, check_readable, predict_rows,
 from unshortcut.runs.predictors import GivenModel
 from unshortcut.runs.train_inputs import read_train_inputs, without_absent_cues
 from unshortcut.settings import EvaluateSettings, PredictSettings, RunSettings
+
+if TYPE_CHECKING:
+    from unshortcut.models.windows import Windowed
 
 
 class Model:
@@ -61,7 +64,7 @@ class Model:
             raise InputError(f"`{needs[0]}` needs a `baseline` to compare with.")
         outputs = result_files(out, "evaluate", "sets", overwrite=overwrite)
         with log.reporting(quiet=options.quiet, redact=options.redact):
-            other = None if baseline is None else GivenModel(baseline, HardwareConfig.of(options), classes)
+            other = None if baseline is None else _given(baseline, options, classes, with_bias=False)
             model = self._load(options, classes)
             results, ours, theirs = evaluate_tables(model, other, tables, specs, options)
             if outputs:
@@ -104,23 +107,28 @@ class Model:
             check_readable(table, columns := find_columns(table, options, Expected(model.columns), labelled=False))
             if not (model.stored or model.in_memory):
                 raise InputError(f"{model.name} is a function: call it yourself, or give a transformers model.")
-            predictor = model.predictor if options.positive else model.predictor.for_answers()
+            predictor = scorer = model.scorer.for_answers() if options.threshold is None else model.scorer
             if options.positive:
-                if options.threshold is None:
-                    raise InputError(
-                        "With predict, `positive` needs a `threshold`. Evaluate gives one, with `at_recall`."
-                    )
-                predictor = Detector(predictor, Positive.named(options.positive, predictor.classes), options.threshold)
+                predictor = Detector(scorer, Positive.named(options.positive, scorer.classes), options.threshold)
+            windows = cast("Windowed", scorer) if model.window_rule else None
+            rows = predict_rows(table, columns, predictor, windows)
             if out is None:
-                yield from predict_rows(table, columns, predictor)
+                yield from rows
             else:
-                write(out, table, predict_rows(table, columns, predictor), predictor)
+                write(out, table, rows, predictor, has_windows=bool(windows))
 
     def _load(self, options: PredictSettings | EvaluateSettings, classes: Sequence[str] | None = None) -> GivenModel:
-        old, new = self._given, GivenModel(self._model, HardwareConfig.of(options), classes, options.with_bias)
-        if not old or (old.stored, old.hardware, old.with_bias) != (new.stored, new.hardware, new.with_bias):
-            self._given = old = new
-        return old
+        old, new = self._given, _given(self._model, options, classes, with_bias=options.with_bias)
+        if old and (old.stored, old.hardware, old.with_bias) == (new.stored, new.hardware, new.with_bias):
+            new.predictor = old.predictor
+        self._given = new
+        return new
+
+
+def _given(
+    model: ModelLike, options: PredictSettings | EvaluateSettings, classes: Sequence[str] | None, *, with_bias: bool
+) -> GivenModel:
+    return GivenModel(model, HardwareConfig.of(options), classes, with_bias, options.positive, options.windows)
 
 
 def evaluate(

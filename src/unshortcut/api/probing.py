@@ -23,6 +23,7 @@ from unshortcut.data import Examples, TableLike, labels, open_table
 from unshortcut.data.sources import is_path
 from unshortcut.data.table import TRAIN_SPLITS
 from unshortcut.errors import GateFailed, InputError
+from unshortcut.evaluation.detection import Positive
 from unshortcut.evaluation.predictions import EvalSet, Predictor, check_same_task
 from unshortcut.records import ProbeResult
 from unshortcut.report import probes, redact
@@ -74,13 +75,15 @@ def probe(
     options = read_settings(ProbeSettings, config, settings)
     outputs = result_files(out, "probe", "tests", overwrite=overwrite)
     with log.reporting(quiet=options.quiet, redact=options.redact):
-        given = GivenModel(model, HardwareConfig.of(options), classes)
+        given = GivenModel(
+            model, HardwareConfig.of(options), classes, positive=options.positive, windows=options.windows
+        )
         examples = read_texts(table, options, given.columns, labelled=False).examples
         result = probe_examples(given, examples, options, options.redact)
 
         (answers,) = with_stored_paths(config, answers=answers)
         if not options.redact:
-            result = _with_trials(result, given.predictor, examples, answers, options)
+            result = _with_trials(result, given.scorer, examples, answers, options)
         if is_path(table):
             result["next"] = _next_command(result, given, str(table), examples, options, config)
 
@@ -98,8 +101,10 @@ def probe_examples(model: GivenModel, examples: Examples, options: ProbeConfig, 
     keep = parse_cues(options.keep, examples, "keep", must_occur=False)
     from unshortcut.discovery.probe import Probe
 
-    tests = Probe(model.predictor.for_answers(), examples, options.test_rows, options.seed)
+    tests = Probe(model.scorer.for_answers(), examples, options.test_rows, options.seed)
     tests.plan(cues, keep)
+    if model.flagged_class:
+        tests.plan_filler(Positive.named(model.flagged_class, model.predictor.classes).output)
     result = tests.run(model.name, hide_phrases=is_redacted)
     result = redact.probe(result, options.cue) if is_redacted else result
     return result | {"sentence": probes.sentence(result)}
@@ -109,11 +114,13 @@ def _with_trials(
     result: ProbeResult, model: Predictor, examples: Examples, answers: TableLike, options: ProbeSettings
 ) -> ProbeResult:
     """Each finding that nobody named is tried on the answers, or else asked about."""
+    from unshortcut.discovery.probe.runner import HIDES_A_POSITIVE
     from unshortcut.discovery.summary import worth_avoiding
     from unshortcut.discovery.trials import trial_on_model
     from unshortcut.report.advice import questions
 
-    found = worth_avoiding([(test["cue"], test["worst_rate"]) for test in probes.findings(result)])
+    repairable = [test for test in probes.findings(result) if test["artefact"] != HIDES_A_POSITIVE]
+    found = worth_avoiding([(test["cue"], test["worst_rate"]) for test in repairable])
     named = [cue.spec for cue in parse_cues(options.cue, examples, "cue", must_occur=False)]
     cues, trials = parse_cues([spec for spec in found if spec not in named], examples, must_occur=False), []
     if answers is not None:

@@ -16,6 +16,7 @@ from unshortcut.files import Outputs
 from unshortcut.settings import (
     AuditSettings,
     EvaluateSettings,
+    ExportSettings,
     PredictSettings,
     ProbeSettings,
     ReviewSettings,
@@ -26,8 +27,9 @@ PathLike = str | os.PathLike[str]
 ModelLike = object  # a path or Hub id, a transformers model or pipeline, a function, or an object with predict_proba
 Settings = TypeVar("Settings", bound=Config)
 _PATHS = ("out", "dev", "challenge", "answers", "traffic", "trained_on")
+_THRESHOLDS = ("at_recall", "false_alarms", "threshold", "baseline_threshold")
 _COMMANDS = (RunSettings, EvaluateSettings, ProbeSettings, AuditSettings, ReviewSettings, PredictSettings)
-_FILE_KEYS = [*(option.name for kind in _COMMANDS for option in fields(kind)), *_PATHS]
+_FILE_KEYS = [*(option.name for kind in (*_COMMANDS, ExportSettings) for option in fields(kind)), *_PATHS]
 
 
 def given_settings(kind: type[Config], config: PathLike | None, keywords: Mapping[str, object]) -> dict[str, object]:
@@ -40,9 +42,8 @@ def given_settings(kind: type[Config], config: PathLike | None, keywords: Mappin
         raise InputError(f"There is no setting {quoted(unknown[0])}. {suggestion(unknown[0], names)}")
     values = {name: value for name, value in _read_file(config).items() if name in names} | dict(keywords)
     kind.pick(values)
-    if not values.get("positive") and (
-        needs := [name for name in ("at_recall", "threshold", "baseline_threshold") if values.get(name) is not None]
-    ):
+    needs = [name for name in _THRESHOLDS if values.get(name) is not None]
+    if needs and not values.get("positive"):
         raise InputError(f"`{needs[0]}` needs `positive` to name the class that the model flags.")
     return values
 

@@ -17,12 +17,14 @@ from unshortcut.config import LABEL_SETTINGS, TableConfig
 from unshortcut.data.writing import json_line
 from unshortcut.errors import GateFailed, InputError
 from unshortcut.records import AuditResult, Notes, ProbeResult, Scores, Study
-from unshortcut.report import findings, probes, tables
+from unshortcut.report import findings, probes, shipping, tables
 from unshortcut.report import study as study_report
 from unshortcut.report.results import Evaluations, StudyTables
 from unshortcut.settings import (
     AuditSettings,
+    CalibrateSettings,
     EvaluateSettings,
+    ExportSettings,
     PredictSettings,
     ProbeSettings,
     ReadSettings,
@@ -48,7 +50,7 @@ Flag = Any  # each has the type of its setting
 _Json = Annotated[bool, Parameter(help="Print the result as JSON.")]
 _Rows = Annotated[bool, Parameter(help="Print each row as a line of JSON.")]
 _Worst = Annotated[int, Parameter(help="Also list this many of the most confident mistakes, with their texts.")]
-_NOT_IN_STUDIES = ["method", "overwrite", "baseline", "metric", "fail_on", "at_recall", "source"]
+_NOT_IN_STUDIES = ["method", "overwrite", "baseline", "metric", "fail_on", "at_recall", "false_alarms", "source"]
 
 
 @app.command
@@ -129,6 +131,20 @@ def evaluate(model: str, sources: list[str], *, json: _Json = False, worst: _Wor
 def predict(model: str, table: str, out: str | None = None, overwrite: bool = False, **options: Flag) -> None:
     for row in models.Model(model)._stream(table, out, overwrite, options.pop("config", None), **options):
         print(json_line(row))
+
+
+@app.command
+@with_arguments_of(unshortcut.calibrate, CalibrateSettings, without=["slice", "group"])
+def calibrate(model: str, table: str, *, json: _Json = False, **options: Flag) -> None:
+    calibration = unshortcut.calibrate(model, table, **options)
+    print(json_line(calibration) if json else shipping.describe_calibration(calibration))
+
+
+@app.command
+@with_arguments_of(unshortcut.export, ExportSettings, without=["slice", "group"])
+def export(model: str, *, json: _Json = False, **options: Flag) -> None:
+    exported = unshortcut.export(model, **options)
+    print(json_line(exported) if json else shipping.describe_export(exported))
 
 
 @app.command

@@ -13,7 +13,8 @@ from cyclopts import Group, Parameter
 from unshortcut.config import Config, LabelMap
 
 # Messages name these in backticks too.
-_COMMANDS = ("audit", "compare", "encode", "evaluate", "inspect", "predict", "probe", "repair", "review", "treat")
+_COMMANDS = {"audit", "calibrate", "compare", "encode", "evaluate", "inspect", "predict", "probe", "repair"}
+_COMMANDS |= {"review", "treat"}
 _ARGUMENT = re.compile(r"""`([a-z_]+)(?:=((?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|[^`'"])+))?`""")
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 

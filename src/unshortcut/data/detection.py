@@ -251,8 +251,10 @@ def _told_apart(table: Table, candidates: list[str], classes: Collection[str]) -
         if _is_id(column) and not _is_id(other):
             both = {(row[first], row[second]) for row in combinations}
             ids |= {column} if len(both) == len(values[column]) == len(values[other]) else set()
-    varied = [column for column in candidates if len(values[column]) > 1 and column not in ids]
-    return varied or [column for column in candidates if _LABEL_WORDS.search(column)]
+    varied = [column for column in candidates if len(set(map(labels.key, values[column]))) > 1]
+    return [column for column in varied if column not in ids] or [
+        column for column in candidates if _LABEL_WORDS.search(column)
+    ]
 
 
 def _several(like: Expected, role: str) -> str:

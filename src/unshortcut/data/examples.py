@@ -55,6 +55,10 @@ class Examples:
         """The text columns: side 0 is `texts`, and side 1 is `pairs` if there are any."""
         return [self.texts] if self.pairs is None else [self.texts, self.pairs]
 
+    @property
+    def both_sides(self) -> tuple[Sequence[str], Sequence[str] | None]:
+        return self.texts, self.pairs
+
     def take(self, rows: Indices) -> Self:
         """The examples at these positions, in this order."""
         picked = np.asarray(rows).tolist()

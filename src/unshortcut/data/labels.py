@@ -98,7 +98,10 @@ def resolve(
 
 def _dash_is_a_class(counts: Mapping[str, int]) -> bool:
     """As in logs, where it marks the ordinary lines: it is the commonest value, or there is only one other."""
-    return "+" in counts or len(counts) == 2 or (len(counts) > 2 and counts["-"] == max(counts.values()))
+    others = {key(label): count for label, count in counts.items() if label != "-"}
+    if others.keys() <= set(_NLI_LETTERS.values()):
+        return False
+    return "+" in others or len(others) == 1 or counts["-"] > max(others.values())
 
 
 def _minus_one_is_no_label(counts: Mapping[str, int]) -> bool:

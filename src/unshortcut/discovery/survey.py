@@ -61,7 +61,8 @@ class Survey:
     def is_open(self, shortcut: Shortcut) -> bool:
         """Whether a shortcut may be treated."""
         has_kept_word = shortcut.is_phrase and not self.kept_words.isdisjoint(shortcut.feature.words)
-        return not (shortcut.cue in self.keep or has_kept_word or self._is_erased(shortcut))
+        is_kept = shortcut.cue in self.keep or shortcut.narrowest_cue in self.keep or has_kept_word
+        return not is_kept and not self._is_erased(shortcut)
 
     def explained(self, matrix: Matrix) -> float:
         """The share of the labels' entropy that these features explain, out of fold."""

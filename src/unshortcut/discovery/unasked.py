@@ -71,7 +71,8 @@ def _suspects(survey: Survey, embed: Embed | None) -> list[Shortcut]:
     by_form, meaning = Assessors(survey), Meaning(Survey(survey.audit, embed=embed))
     suspects = []
     for shortcut in strong:
-        if _is_short_token(pattern_of(shortcut, survey.examples)):
+        span = pattern_of(shortcut, survey.examples)
+        if _is_short_token(span) or not survey.kept_words.isdisjoint(words(" ".join(span.fixed_words))):
             continue
         evidence = by_form.of_shortcut(shortcut).evidence
         is_set_apart = TEMPLATE in evidence or FIXED_PLACE in evidence

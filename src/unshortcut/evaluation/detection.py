@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import NamedTuple, Self, cast
 
 import numpy as np
@@ -110,32 +110,43 @@ def with_positives_of(harmless: Predictions, other: Predictions) -> Predictions:
     )
 
 
-def detection(question: Predictions, at_recall: float | None, own_threshold: float | None) -> Detection:
+def detection(
+    question: Predictions, at_recall: float | None, own_threshold: float | None, at_false_alarms: float | None = None
+) -> Detection:
     """`own_threshold` is the one by which the model decides, if it has one."""
     positives = int(question.gold.sum())
-    chosen = own = _alarms(question.gold == 1, question.answers == 1, own_threshold)
+    negatives = len(question.gold) - positives
+    chosen = as_it_decides = _alarms(question.gold == 1, question.answers == 1, own_threshold)
     if at_recall is not None and positives:
-        if not question.has_scores:
-            raise InputError("`at_recall` needs a model that gives probabilities, and this one gives labels alone.")
-        chosen = _alarms_at_recall(question, at_recall)
-    sizes = {"positives": positives, "negatives": len(question.gold) - positives}
-    return cast(
-        Detection, {"positive": question.classes[1], **chosen, **sizes, "at_recall": at_recall, "as_it_decides": own}
-    )
+        chosen = _cross_fitted_alarms(question, 1, partial(threshold_for_recall, recall=at_recall))
+    if at_false_alarms is not None and negatives:
+        chosen = _cross_fitted_alarms(question, 0, partial(threshold_for_false_alarms, rate=at_false_alarms))
+    found = {"positive": question.classes[1], **chosen, "positives": positives, "negatives": negatives}
+    found |= {"at_recall": at_recall, "as_it_decides": as_it_decides}
+    return cast(Detection, found if at_false_alarms is None else found | {"at_false_alarms": at_false_alarms})
 
 
-def _alarms_at_recall(question: Predictions, recall: float) -> Alarms:
-    """The threshold is fitted on the positive rows, so each of those is counted at one that other folds give."""
-    scores, is_positive = question.probabilities[:, 1], question.gold == 1
-    threshold = threshold_for_recall(scores[is_positive], recall)
+def _cross_fitted_alarms(question: Predictions, label: int, fit: Callable[[Floats], float]) -> Alarms:
+    """The threshold is fitted on the rows of one label, so each of those is counted at one that other folds give."""
+    if not question.has_scores:
+        raise InputError("`at_recall` and `false_alarms` need probabilities, and this model gives labels alone.")
+    scores, is_fitted_on = question.probabilities[:, 1], question.gold == label
+    threshold = fit(scores[is_fitted_on])
     is_flagged = scores >= threshold
     folds = np.full(len(scores), -1)
-    folds[is_positive] = np.unique(question.groups[is_positive], return_inverse=True)[1] % _FOLDS
+    folds[is_fitted_on] = np.unique(question.groups[is_fitted_on], return_inverse=True)[1] % _FOLDS
     for fold in range(folds.max() + 1):
-        others = scores[is_positive & (folds != fold)]
+        others = scores[is_fitted_on & (folds != fold)]
         if others.size:
-            is_flagged[folds == fold] = scores[folds == fold] >= threshold_for_recall(others, recall)
-    return _alarms(is_positive, is_flagged, threshold)
+            is_flagged[folds == fold] = scores[folds == fold] >= fit(others)
+    return _alarms(question.gold == 1, is_flagged, threshold)
+
+
+def threshold_for_false_alarms(harmless_scores: Floats, rate: float) -> float:
+    """A new harmless row lies above the k-th highest of n with a chance of k / (n + 1)."""
+    rank = max(int(rate * (len(harmless_scores) + 1) + 1e-9), 1)
+    score = np.sort(harmless_scores)[-rank]
+    return float(np.nextafter(score + 1e-5 * score * (1 - score), 2))  # a little higher, against rounding
 
 
 def threshold_for_recall(positive_scores: Floats, recall: float) -> float:

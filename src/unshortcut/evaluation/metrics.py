@@ -120,6 +120,17 @@ def specificity_at(recall: float) -> Metric:
     return specificity
 
 
+def recall_at(false_alarm_rate: float) -> Metric:
+    """At the lowest threshold that keeps within this rate."""
+
+    def recall(question: Predictions, weights: Floats) -> Floats:
+        _, recalls, false_alarms = operating_points(question, weights)
+        best = np.where(false_alarms <= false_alarm_rate + 1e-12, recalls, 0).max(1)
+        return np.where(np.isnan(recalls[:, -1] + false_alarms[:, -1]) | (not question.has_scores), np.nan, best)
+
+    return recall
+
+
 def _mean(values: Floats, known: Flags) -> Floats:
     with np.errstate(invalid="ignore"):
         return np.asarray((values * known).sum(1) / known.sum(1))

@@ -15,22 +15,36 @@ from unshortcut.evaluation.predictions import Slices
 from unshortcut.records import GroupScores, SliceScores
 from unshortcut.tasks import Predictions
 
+BY_LENGTH = "length in characters"
 _MOST_GROUPS = 1000
+_LENGTH_STEP = 4  # each group's texts are up to this many times as long as the last one's
+_SHORT = 250  # characters
 
 
 def find_slices(tables: Mapping[str, Examples], wanted: Sequence[str]) -> dict[str, Slices]:
     """For each table, the groups of each COLUMN or @terms.txt that it has."""
     found: dict[str, Slices] = {table: {} for table in tables}
     for name in wanted:
-        group_by = _by_terms if is_term_list(name) else _by_column
+        group_by = _by_terms if is_term_list(name) else rows_by_value
         for table, examples in tables.items():
             if groups := group_by(examples, name):
                 found[table][name] = groups
         if not any(name in slices for slices in found.values()):
             others = [column for examples in tables.values() for column in examples.other_columns]
-            fix = suggestion(name, others) if others and group_by is _by_column else "Check it, or leave it out."
+            fix = suggestion(name, others) if others and group_by is rows_by_value else "Check it, or leave it out."
             raise InputError(f"`slice` {quoted(name)} matches no column and no row of any scored table. {fix}")
     return found
+
+
+def by_length(examples: Examples) -> Slices:
+    """Nothing unless lengths differ much: a model may work on short texts, and miss what lies deep in long ones."""
+    lengths = np.array([sum(map(len, row)) for row in examples.rows()])
+    steps = np.ceil(np.log(lengths.clip(_SHORT) / _SHORT) / np.log(_LENGTH_STEP)).astype(int)
+    common_steps = np.flatnonzero(np.bincount(steps) >= FEW_ROWS)
+    if not len(common_steps) or np.ptp(common_steps) < 2:
+        return {}
+    groups = {f"up to {_SHORT * _LENGTH_STEP**step:,}": np.flatnonzero(steps == step) for step in np.unique(steps)}
+    return {BY_LENGTH: groups}
 
 
 def score_groups(
@@ -67,7 +81,7 @@ def _mean_rate(events: Flags, among: Flags) -> float | None:
     return float(np.mean(shares)) if shares else None
 
 
-def _by_column(examples: Examples, name: str) -> dict[str, Indices]:
+def rows_by_value(examples: Examples, name: str) -> dict[str, Indices]:
     groups: dict[str, list[int]] = {}
     for at, value in enumerate(examples.extra.get(examples.find_extra(name) or "", ())):
         groups.setdefault(value or "(empty)", []).append(at)

@@ -18,6 +18,7 @@ from unshortcut.records import Interval, Outcome, Verdict
 from unshortcut.tasks import Predictions
 
 NO_BASELINE = "No verdict: without a baseline, this run can't show that it helped. Train with `baseline=True`."
+THRESHOLD_FREE = ("auroc", "false_alarm_rate", "recall")  # metrics that no shift of threshold changes
 _NEAR_CHANCE = 0.02
 _LEAST_AUROC_CHANGE = 0.005  # with three classes, a new prior alone moves AUROC a little
 # "No clear difference" passes a gate, so the rows must rule out a loss of this size.
@@ -97,6 +98,7 @@ class Comparison:
     hard: Indices | None = None  # where dev itself decides: the rows that weigh as much as all the others
     positive: str | None = None  # for a detector, whose predictions are then those of that yes/no question
     at_recall: float | None = None
+    at_false_alarms: float | None = None
     is_agreement: bool = False  # the labels are the baseline's own answers
     labelled_by: str = ""  # or those of this other model
 
@@ -106,6 +108,8 @@ class Comparison:
             return metrics.worst_group(self.groups or {})
         if self.metric == "false_alarm_rate":
             return self._scaled(metrics.specificity_at(self.at_recall or 1))
+        if self.metric == "recall":
+            return self._scaled(metrics.recall_at(self.at_false_alarms or 0))
         return self._scaled(getattr(metrics, self.metric) if isinstance(self.metric, str) else self.metric)
 
     @cached_property
@@ -134,7 +138,7 @@ class Comparison:
 
     @property
     def _needs_no_threshold(self) -> bool:
-        return self.metric in ("auroc", "false_alarm_rate")
+        return self.metric in THRESHOLD_FREE
 
     def ruling(self) -> Ruling:
         """The first rule that applies decides."""
@@ -177,6 +181,8 @@ class Comparison:
     def _lost_class(self) -> Ruling | None:
         """As the model decides, whatever the metric: that is how it will be used."""
         fell = _changed(self._recalls, -1)
+        if self.metric == "recall":  # an old threshold that broke the budget caught more only by doing so
+            return None
         if self.positive in fell and self.metric != "worst_group":
             return Ruling("worse", f"at the threshold that it decides by, {self._recall_fell(str(self.positive))}")
         for name in self.judged.collapsed():
@@ -216,13 +222,15 @@ class Comparison:
 
     def _doubt(self) -> Ruling | None:
         """A loss that is likely but not sure, or one that the rows can't rule out."""
-        if fell := _changed(self._recalls, -1, 0.025):
+        if self.metric != "recall" and (fell := _changed(self._recalls, -1, 0.025)):
             return Ruling("cannot tell", self._recall_fell(fell[0]))
         if self.auroc_gain and _moved(self.auroc_gain) < 0:
             return Ruling("cannot tell", "AUROC seems to have fallen")
         if self.gain["low"] < -_TOLERATED_LOSS:
             rows = len(self.judged.ours[0].gold)
             return Ruling("cannot tell", f"its {rows:,} rows are too few to rule out a loss{self._rows_needed()}")
+        if self.metric == "recall":
+            return None
         # Among many classes some are always small, so only one that did fall counts.
         end: Literal["low", "mean"] = "low" if len(self._recalls) <= 2 else "mean"
         if unsure := [name for name, gain in self._recalls.items() if gain[end] < -_TOLERATED_RECALL_LOSS]:

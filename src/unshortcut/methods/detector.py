@@ -2,7 +2,6 @@
 
 import numpy as np
 import torch
-from scipy.special import logit
 
 from unshortcut.arrays import Flags, Floats
 from unshortcut.data import Examples
@@ -55,13 +54,9 @@ class Detector:
 
     def _margins(self, logits: Floats) -> Floats:
         """How far each flagged class is above its threshold, in log-odds: [rows, flagged classes]."""
-        task, margins = self._job.model.task, []
-        for output in self._outputs:
-            if task.exclusive:
-                margins.append(logits[:, output] - np.delete(logits, output, axis=1).max(1))
-            else:
-                margins.append(logits[:, output] - logit(task.threshold_of(output, logits.shape[1])))
-        return np.column_stack(margins)
+        task = self._job.model.task
+        probabilities = task.from_class_logits(logits)
+        return np.column_stack([task.lead(probabilities, output) for output in self._outputs])
 
 
 def shift_to_keep_recall(before: Floats, after: Floats, is_positive: Flags, *, has_labels: bool) -> float:

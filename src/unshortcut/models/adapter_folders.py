@@ -104,7 +104,8 @@ def merged(name: str, model: Any) -> Any:
         raise _cannot_merge(name, model.active_peft_config.peft_type.value)
     for path, module in reversed(list(model.named_modules())):
         if isinstance(module, BaseTunerLayer):
-            module.merge([] if module.disable_adapters else None)
+            if not module.disable_adapters:
+                module.merge()
             model.set_submodule(path, module.get_base_layer())
         elif isinstance(module, AuxiliaryTrainingWrapper):
             is_active = not module.disable_adapters

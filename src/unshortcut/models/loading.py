@@ -92,6 +92,7 @@ def load_encoder(
     config.label2id = {label: at for at, label in enumerate(classes)}
     config.problem_type = SingleLabel.problem_type
     vars(config).pop("thresholds", None)
+    vars(config).pop("windows", None)
     hardware.seed(seed)
     classifier = _assemble(name, _load_model(name, config, hardware.config)[0], hardware, add_segments=True)
     if not classifier.stock.head_name:
@@ -118,6 +119,8 @@ def load_encoder(
 def load_to_repair(name: str, hardware: Hardware) -> Classifier:
     """With its head and its thresholds. One logit becomes the second of two, so that every method applies."""
     classifier = load_trained(name, hardware)
+    if vars(classifier.model.config).pop("windows", None):
+        log.warning(f"{name} was calibrated, and a repair changes its scores. Run `calibrate` on the result.")
     if len(classifier.classes) == 1:
         weights = [torch.cat([-weight.data, weight.data]) / 2 for weight in classifier.head.parameters()]
         classifier.set_head(weights, classifier.task.classes(classifier.classes))

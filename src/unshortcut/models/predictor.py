@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 from torch import Tensor
+from transformers import PreTrainedTokenizerBase
 
 from unshortcut.arrays import Floats
 from unshortcut.data import Examples
@@ -12,8 +13,10 @@ from unshortcut.evaluation.predictions import Predictor
 from unshortcut.models.classifier import Classifier
 from unshortcut.models.hardware import explaining_memory
 from unshortcut.models.tokens import Tokens, report_truncation
+from unshortcut.records import Notes
 from unshortcut.tasks import Task
 
+_LESS_MEMORY = "Use a smaller model, or a device with more memory."
 _NARROWEST = 384  # a narrower model gains nothing from half precision
 _FIRST_TRIAL = 8  # rows that are scored again to measure the rounding; after those, one row in `_TRIAL_EVERY`
 _TRIAL_EVERY = 128
@@ -52,15 +55,31 @@ class ModelPredictor(Predictor):
     def task(self) -> Task:
         return self.model.task
 
+    @property
+    def config(self) -> Notes:
+        return dict(vars(self.model.model.config))
+
+    @property
+    def tokenizer(self) -> PreTrainedTokenizerBase:
+        return self.model.tokenizer
+
     def predict_proba(self, examples: Examples) -> Floats:
-        with explaining_memory("Use a smaller model, or a device with more memory."):
-            logits = self.logits(examples).cpu().double()
+        with explaining_memory(_LESS_MEMORY):
+            return self._probabilities(self.logits(examples))
+
+    def probabilities_of(self, tokens: Tokens, title: str) -> Floats:
+        with explaining_memory(_LESS_MEMORY):
+            return self._probabilities(self._logits_of(tokens, title))
+
+    def _probabilities(self, logits: Tensor) -> Floats:
         if not logits.isfinite().all():
             raise InputError(f"{self.model.name} gives outputs that are not numbers. Try `precision='fp32'`.")
-        return self.task.probabilities(logits.numpy(), self.model.classes)
+        return self.task.probabilities(logits.cpu().double().numpy(), self.model.classes)
 
     def logits(self, examples: Examples) -> Tensor:
-        tokens, title = self.model.tokenize(examples, whole=True), f"Scoring {examples.name}"
+        return self._logits_of(self.model.tokenize(examples, whole=True), f"Scoring {examples.name}")
+
+    def _logits_of(self, tokens: Tokens, title: str) -> Tensor:
         if self.rounding and (self.rounding.is_measured or len(tokens) >= 4 * _FIRST_TRIAL):
             return self._in_two_passes(tokens, title, self.rounding)
         return self.model.logits(tokens, title)

@@ -18,6 +18,17 @@ from unshortcut.records import Notes
 def save(model: Any, tokenizer: PreTrainedTokenizerBase, folder: Path) -> None:
     with files.writing(folder), silenced():
         model.save_pretrained(folder)
+    _save_tokenizer_and_mend_config(model, tokenizer, folder)
+
+
+def save_without_weights(model: Any, tokenizer: PreTrainedTokenizerBase, folder: Path) -> None:
+    with files.writing(folder):
+        model.config.save_pretrained(folder)
+    _save_tokenizer_and_mend_config(model, tokenizer, folder)
+
+
+def _save_tokenizer_and_mend_config(model: Any, tokenizer: PreTrainedTokenizerBase, folder: Path) -> None:
+    with files.writing(folder), silenced():
         if backend := getattr(tokenizer, "backend_tokenizer", None):
             backend.no_truncation()  # or our last call's settings would be stored with it
         tokenizer.save_pretrained(folder)
@@ -30,6 +41,7 @@ def save(model: Any, tokenizer: PreTrainedTokenizerBase, folder: Path) -> None:
         if isinstance(config.get("extra_special_tokens"), list):  # version 4 wants a dict under that key
             config["additional_special_tokens"] = config.pop("extra_special_tokens")
     with _editing(folder / "config.json") as config:
+        config["id2label"] = model.config.id2label  # it is left out where the names are the default ones
         for part in filter(None, (config, config.get("text_config"))):
             part |= _rope_for_version_4(part)
             if part.get("pad_token_id") == NO_PAD_TOKEN:

@@ -22,6 +22,7 @@ from unshortcut.models.adapter_folders import AdapterFolder
 
 _TOKENIZER_FILES = ("tokenizer.json", "tekken.json", "*vocab*", "*.model", "*.spm", "*.tiktoken")
 _MODEL_FILES = ("config.json", "adapter_config.json", "*.safetensors", "pytorch_model*.bin", *_TOKENIZER_FILES)
+_RECORDS = ("run.json", "calibration.json")  # of the folders that hold a model in model/
 _DOWNLOADED = ["*.json", "*.safetensors", "*.jinja", "merges.txt", *_TOKENIZER_FILES]
 
 # A run loads its encoder several times, and need ask the Hub only once.
@@ -32,7 +33,7 @@ _cached: dict[str, str] = {}
 def locate(name: str) -> str:
     """What to give `from_pretrained`: a folder, or the id of a model that the Hub has just answered for."""
     if os.path.exists(path := Path(name).expanduser()):  # noqa: PTH110 (Path.exists raises on a name that is too long)
-        return str(_checked_folder(path / "model" if (path / "run.json").is_file() else path))
+        return str(_checked_folder(path / "model" if any((path / name).is_file() for name in _RECORDS) else path))
     if name in _cached and Path(_cached[name]).is_dir():
         return _cached[name]
     try:
@@ -71,7 +72,7 @@ def base_of(adapter: AdapterFolder) -> str | None:
     except Exception as error:  # whatever the HTTP client raises
         raise InputError(
             f"The adapter in {adapter.path} needs the revision {adapter.base_revision} of {adapter.base}, and the Hub "
-            f"did not give it ({first_line(error)}). Check `revision` in its {adapter_folders.CONFIG}."
+            f"did not give it ({first_line(error)}). Check the revision in its {adapter_folders.CONFIG}."
         ) from error
 
 

@@ -32,6 +32,13 @@ class Tokens:
     lengths: Indices
     truncated: int = 0
 
+    @classmethod
+    def of(cls, ids: Sequence[Sequence[int]], segments: Sequence[Sequence[int]] | None) -> "Tokens":
+        """From a list of each for every row."""
+        lengths = np.array(list(map(len, ids)))
+        all_segments = None if segments is None else np.fromiter(chain.from_iterable(segments), np.int8)
+        return cls(np.fromiter(chain.from_iterable(ids), np.int32), all_segments, np.cumsum(lengths) - lengths, lengths)
+
     def __len__(self) -> int:
         return len(self.lengths)
 
@@ -60,22 +67,19 @@ def tokenize(
 ) -> Tokens:
     """By default, cut each row to the tokenizer's `model_max_length`, as `truncation=True` does."""
     limit = limit or tokenizer.model_max_length
-    ids, segments, lengths, truncated = [], [], [], 0
+    parts, truncated = [], 0
     with log.progress(title, len(texts)) as advance:
         for start in range(0, len(texts), _CHUNK):
             chunk = [list(column[start : start + _CHUNK]) for column in (texts, pairs) if column is not None]
             encoded = _encode(tokenizer, chunk, limit)
-            lengths.append(np.array([len(row) for row in encoded["input_ids"]]))
-            ids.append(np.fromiter(chain.from_iterable(encoded["input_ids"]), np.int32))
-            if "token_type_ids" in encoded:
-                segments.append(np.fromiter(chain.from_iterable(encoded["token_type_ids"]), np.int8))
-            if (full := np.flatnonzero(lengths[-1] == limit)).size:
+            parts.append(Tokens.of(encoded["input_ids"], encoded.get("token_type_ids")))
+            if (full := np.flatnonzero(parts[-1].lengths == limit)).size:
                 longer = _encode(tokenizer, [[column[at] for at in full] for column in chunk], limit + 1)
                 truncated += sum(len(row) > limit for row in longer["input_ids"])
             advance(len(chunk[0]))
-    sizes = np.concatenate(lengths)
-    all_segments = np.concatenate(segments) if segments else None
-    return Tokens(np.concatenate(ids), all_segments, np.cumsum(sizes) - sizes, sizes, truncated)
+    ids, lengths = np.concatenate([part.ids for part in parts]), np.concatenate([part.lengths for part in parts])
+    segments = [part.segments for part in parts if part.segments is not None]
+    return Tokens(ids, np.concatenate(segments) if segments else None, np.cumsum(lengths) - lengths, lengths, truncated)
 
 
 def choose_length(tokenizer: PreTrainedTokenizerBase, examples: Examples, limit: int) -> int:

@@ -102,6 +102,8 @@ def detection_table(metrics: Mapping[str, Scores], baseline: Mapping[str, Scores
             rows: dict[str, Alarms] = {title: found["as_it_decides"]}
             if found["at_recall"] and found["positives"]:
                 rows[f"  for {exact_percent(found['at_recall'])} recall"] = found
+            if "at_false_alarms" in found and found["negatives"]:
+                rows[f"  for {exact_percent(found['at_false_alarms'])} false alarms"] = found
             borrowed = f" in {found['positives_from']}" if "positives_from" in found else ""
             for heading, own in rows.items():
                 threshold = "its own" if own["threshold"] is None else f"{own['threshold']:.7g}"

@@ -10,7 +10,7 @@ from unshortcut.errors import listed, quoted
 from unshortcut.evaluation import metrics
 from unshortcut.evaluation.intervals import sign
 from unshortcut.evaluation.thresholds import score_with_best_threshold
-from unshortcut.evaluation.verdict import Comparison, in_words
+from unshortcut.evaluation.verdict import THRESHOLD_FREE, Comparison, in_words
 from unshortcut.records import Verdict
 from unshortcut.report.tables import exact_percent
 
@@ -45,7 +45,7 @@ def verdict_of(comparison: Comparison, name: str, baseline: str, *, is_made: boo
         change = gain | {"mean": -gain["mean"], "low": -gain["high"], "high": -gain["low"]}
     verdict |= {"score": ours, "baseline_score": theirs, "gain": gain, "detectable": (gain["high"] - gain["low"]) / 2}
     verdict |= {"auroc_gain": comparison.auroc_gain, "only_shift": ruling.only_shift, "threshold_alone": None}
-    if metric not in ("auroc", "false_alarm_rate") and not comparison.is_agreement:
+    if metric not in THRESHOLD_FREE and not comparison.is_agreement:
         verdict["threshold_alone"] = score_with_best_threshold(comparison.judged.theirs[0], comparison.measured)
     where = "a stress set made from dev by editing the cue" if is_made else f"'{name}'"
     if comparison.hard is not None:
@@ -82,6 +82,8 @@ def _title(comparison: Comparison) -> str:
         return "agreement with its answers for the unedited texts"
     if comparison.metric == "false_alarm_rate":
         title = f"the false-alarm rate at {exact_percent(comparison.at_recall or 1)} recall"
+    elif comparison.metric == "recall":
+        title = f"recall at {exact_percent(comparison.at_false_alarms or 0)} false alarms"
     else:
         title = _TITLES.get(str(comparison.metric), str(comparison.metric))
     return f"agreement with {comparison.labelled_by} (as {title})" if comparison.labelled_by else title

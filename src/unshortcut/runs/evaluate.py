@@ -12,7 +12,7 @@ from unshortcut.data.copies import SeenRows
 from unshortcut.errors import InputError, listed
 from unshortcut.evaluation.detection import Detector, Positive, as_yes_no
 from unshortcut.evaluation.predictions import EvalSet, Predictor, Slices
-from unshortcut.evaluation.slices import find_slices
+from unshortcut.evaluation.slices import by_length, find_slices
 from unshortcut.records import Evaluation, Notes
 from unshortcut.report import redact
 from unshortcut.report.results import Evaluations
@@ -39,7 +39,7 @@ def evaluate_tables(
     trained = model.trained_rows.union(baseline.trained_rows) if baseline else model.trained_rows
     trained_rows = {name: int(trained.found_in(rows).sum()) for name, rows in examples.items()}
     examples = {name: _to_score(rows, trained, is_compared=bool(baseline)) for name, rows in examples.items()}
-    slices = find_slices(examples, settings.slice)
+    slices = {name: by_length(examples[name]) | named for name, named in find_slices(examples, settings.slice).items()}
     predictor, sets = _prepared(model, examples, slices, avoid, settings, is_compared=baseline is not None)
     their_settings = replace(settings, threshold=settings.threshold_for_baseline)
     other = baseline and _prepared(baseline, examples, slices, avoid, their_settings, is_compared=True)
@@ -116,7 +116,7 @@ def _prepared(
     """A model, and the sets in its classes. All checks are made here, before any scoring."""
     for examples in tables.values():
         classes_of(given.predictor, examples)
-    predictor, label_map, sets = given.predictor, settings.label_map or {}, {}
+    predictor, label_map, sets = given.scorer, settings.label_map or {}, {}
     if settings.positive:
         positive, is_alone = Positive.named(settings.positive, predictor.classes), not predictor.task.exclusive
         if is_alone or not all(task_of(examples).exclusive for examples in tables.values()):

@@ -14,7 +14,7 @@ from unshortcut.evaluation.detection import Positive, detection, usual_positive,
 from unshortcut.evaluation.functions import FunctionPredictor
 from unshortcut.evaluation.metrics import renumbering_warnings, score
 from unshortcut.evaluation.predictions import EvalSet, Predictor
-from unshortcut.evaluation.slices import score_groups
+from unshortcut.evaluation.slices import BY_LENGTH, score_groups
 from unshortcut.evaluation.verdict import Both, Comparison
 from unshortcut.records import Scores, Verdict
 from unshortcut.report.verdicts import verdict_of
@@ -62,9 +62,8 @@ def score_sets(
     for key, question in questions.items():
         is_borrowing = lender is not None and not question.gold.any()
         question = with_positives_of(question, questions[lender or key]) if is_borrowing else question
-        found = results[key].scores["detection"] = detection(
-            question, settings.at_recall, model.threshold_of(positive.output)
-        )
+        found = detection(question, settings.at_recall, model.threshold_of(positive.output), settings.false_alarms)
+        results[key].scores["detection"] = found
         if lender and is_borrowing:
             found["positives_from"] = lender
         results[key] = results[key]._replace(question=question)
@@ -127,14 +126,18 @@ def judge(
     metric, found = task_of(table.examples).metric, ours[name].scores.get("detection")
     if found:  # accuracy would hardly notice the misses of a rare class
         metric = "false_alarm_rate" if settings.at_recall else "balanced_accuracy"
+        metric = metric if settings.false_alarms is None else "recall"
     comparison = Comparison(
         both(name),
         both(dev) if dev else None,
         settings.metric or metric,
-        groups=next((groups for by, groups in reversed(table.slices.items()) if by != "difficulty"), None),
+        groups=next(
+            (groups for by, groups in reversed(table.slices.items()) if by not in ("difficulty", BY_LENGTH)), None
+        ),
         hard=table.slices.get("difficulty", {}).get("hard") if name == dev and not found else None,
         positive=found["positive"] if found else None,
         at_recall=settings.at_recall,
+        at_false_alarms=settings.false_alarms,
         is_agreement=table.examples.has_model_labels,
         labelled_by=table.examples.labelled_by,
     )

@@ -16,7 +16,10 @@ from unshortcut.report.results import Tabular
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+    from unshortcut.models.windows import Windowed
+
 _ADDED = ("prediction", "prediction_value", "probabilities")
+_WINDOW_COLUMNS = {"window_start": "int64", "window_end": "int64", "window_truncated": "bool"}
 _CHUNK = 4096  # rows sorted by length together; more would hardly save padding
 
 
@@ -33,24 +36,34 @@ class PredictedRows(Tabular, list[Record]):
         return frame.drop(columns="probabilities", errors="ignore")
 
 
-def predict_rows(table: Table, columns: Columns, predictor: Predictor) -> Iterator[Record]:
-    """Each input record, with its prediction and probabilities, which are None for a malformed row."""
+def predict_rows(
+    table: Table, columns: Columns, predictor: Predictor, windows: "Windowed | None" = None
+) -> Iterator[Record]:
+    """Each input record, with its prediction and probabilities, which are None for a malformed row.
+
+    With the `windows` that the predictor reads through, also where the deciding one lies.
+    """
     readers, records, classes = [TextColumn(table, name) for name in columns.texts], table.records(), predictor.classes
     malformed, total, truncated, typed = [], 0, 0, labels.typed_values(classes)
     task = predictor.task
 
     def answered(examples: Examples) -> Iterator[Record]:
         probabilities = predictor.predict_proba(examples)
-        for shares, flags in zip(
-            probabilities.tolist(), predictor.decide(examples, probabilities).tolist(), strict=True
-        ):
+        decisions = predictor.decide(examples, probabilities)
+        for row, (shares, flags) in enumerate(zip(probabilities.tolist(), decisions.tolist(), strict=True)):
             given = list(compress(classes, flags))
             values = (
                 task.answer(given),
                 task.answer([typed[name] for name in given]),
                 dict(zip(classes, shares, strict=True)),
             )
-            yield dict(zip(_ADDED, values, strict=True))
+            answer = dict(zip(_ADDED, values, strict=True))
+            if windows:
+                scored = windows.scored(examples)
+                answer |= dict(
+                    zip(_WINDOW_COLUMNS, (*scored.spans[row].tolist(), bool(scored.is_cut[row])), strict=True)
+                )
+            yield answer
 
     with log.progress("Predicting", None) as advance:
         while chunk := list(islice(records, _CHUNK)):
@@ -66,7 +79,9 @@ def predict_rows(table: Table, columns: Columns, predictor: Predictor) -> Iterat
             for number, row in chunk:
                 if isinstance(row, Malformed):
                     malformed.append(Skipped(number, row.reason))
-                    yield dict.fromkeys([*map(_kept_name, table.columns), *_ADDED])
+                    yield dict.fromkeys(
+                        [*map(_kept_name, table.columns), *_ADDED, *(_WINDOW_COLUMNS if windows else ())]
+                    )
                     continue
                 kept = {_kept_name(column): value for column, value in row.items() if column not in table.nested}
                 yield kept | next(answers)
@@ -90,7 +105,7 @@ def check_readable(table: Table, columns: Columns) -> None:
     limits.check_malformed(table.name, malformed, total, first)
 
 
-def write(path: Path, table: Table, rows: Iterator[Record], predictor: Predictor) -> None:
+def write(path: Path, table: Table, rows: Iterator[Record], predictor: Predictor, *, has_windows: bool) -> None:
     """JSON keeps the probabilities in one object; other formats give each class a column, and join labels with |."""
     classes = predictor.classes
     if writing.format_of(path) not in ("json", "jsonl"):
@@ -100,7 +115,7 @@ def write(path: Path, table: Table, rows: Iterator[Record], predictor: Predictor
     kind = {int: "int64", bool: "bool"}.get(type(labels.typed_values(classes)[classes[0]]))
     if kind and predictor.task.exclusive and writing.format_of(path) == "parquet":
         added["prediction_value"] = kind
-    writing.write_annotated(path, table, rows, kept, added)
+    writing.write_annotated(path, table, rows, kept, added | _WINDOW_COLUMNS if has_windows else added)
 
 
 def _in_one_cell(prediction: object) -> object:
@@ -116,4 +131,4 @@ def _kept_name(column: str) -> str:
     bare = column
     while bare.startswith("input_"):
         bare = bare.removeprefix("input_")
-    return f"input_{column}" if bare in _ADDED or bare.startswith("probability_") else column
+    return f"input_{column}" if bare in _ADDED or bare in _WINDOW_COLUMNS or bare.startswith("probability_") else column

@@ -11,7 +11,8 @@ from unshortcut.arrays import Floats
 from unshortcut.config import WORD_MODEL, HardwareConfig
 from unshortcut.data import Columns, Examples
 from unshortcut.data.copies import SeenRows
-from unshortcut.errors import InputError
+from unshortcut.errors import InputError, listed
+from unshortcut.evaluation.detection import Positive, flagged_outputs
 from unshortcut.evaluation.functions import FunctionPredictor
 from unshortcut.evaluation.predictions import Predictor
 from unshortcut.methods import registry
@@ -30,6 +31,8 @@ class GivenModel:
     hardware: HardwareConfig
     classes: Iterable[object] | None = None  # of a function's outputs
     with_bias: bool = False
+    positive: str | None = None
+    windows: str | None = None
 
     def __post_init__(self) -> None:
         is_path = isinstance(self.model, str | os.PathLike)
@@ -37,6 +40,7 @@ class GivenModel:
         if is_path and ".py:" in self.name:
             self.model, is_path = object_from_file(self.name)[0], False
         self.stored = TrainedModel.find(self.model, with_bias=self.with_bias) if is_path else None
+        self._is_exported = is_path and Path(self.model, "export.json").expanduser().is_file()
         if _is_zero_shot(self.model) and "candidate_labels" not in self.model._preprocess_params:
             fix = "Give a function that passes them: lambda texts: pipe(texts, candidate_labels=[...])."
             raise InputError(f"A zero-shot pipeline has no classes until it is given some. {fix}")
@@ -82,6 +86,10 @@ class GivenModel:
     def predictor(self) -> Predictor:
         if not self.stored and not self.in_memory:
             return self.as_function()
+        if self._is_exported:
+            from unshortcut.serving.predictor import ExportedPredictor
+
+            return ExportedPredictor(Path(self.model).expanduser(), self.hardware.precision)
         from unshortcut.models import Hardware, loading
         from unshortcut.models.predictor import ModelPredictor
 
@@ -96,6 +104,50 @@ class GivenModel:
             return ModelPredictor(model)
         bias_model = loading.load_trained(str(Path(self.stored.name).with_name("bias_model")), hardware)
         return registry.load(registry.WITH_BIAS)(model, bias_model, self.record["bias"])  # type: ignore[no-any-return]
+
+    @cached_property
+    def scorer(self) -> Predictor:
+        """The predictor, which reads long texts in windows if it has a rule for that."""
+        return self.with_windows(self.predictor)
+
+    def with_windows(self, predictor: Predictor) -> Predictor:
+        if self.window_rule is None:
+            return predictor
+        from unshortcut.models.windows import TokenPredictor, Windowed
+
+        return Windowed(cast(TokenPredictor, predictor), self.window_rule, self.window_output)
+
+    @cached_property
+    def window_rule(self) -> str | None:
+        if (self.stored or self.in_memory) and not self.with_bias:
+            return self.windows or self._remembered.get("rule") or ("max" if self.positive else None)
+        if self.windows not in (None, "first"):
+            raise InputError("`windows` needs a transformers model or an export, without `with_bias`.")
+        return None
+
+    @property
+    def flagged_class(self) -> str | None:
+        """The one that the user names, or else that it was calibrated for."""
+        return self.positive or self._remembered.get("positive")
+
+    @property
+    def window_output(self) -> int | None:
+        """The class whose strongest window decides."""
+        classes, task = self.predictor.classes, self.predictor.task
+        if self.flagged_class:
+            return Positive.named(self.flagged_class, classes).output
+        if self.window_rule != "max" or not task.exclusive:
+            return None
+        if not (outputs := flagged_outputs(classes, task, None)):
+            raise InputError(f"`windows='max'` needs `positive` to name the class to look for: {listed(classes)}.")
+        return outputs[0]
+
+    @property
+    def _remembered(self) -> dict[str, str]:
+        """What `calibrate` stored in its config."""
+        if not self.stored and not self.in_memory:
+            return {}
+        return dict(getattr(self.predictor, "config", {}).get("windows") or {})
 
     def as_function(self) -> FunctionPredictor:
         own = getattr(self.model, "classes_", getattr(self.model, "classes", None))

@@ -105,6 +105,14 @@ class Task(ABC):
         """Finite ones that give these probabilities, one for each of `classes`."""
 
     @abstractmethod
+    def from_class_logits(self, logits: Floats) -> Floats:
+        """The inverse of `logits`."""
+
+    @abstractmethod
+    def lead(self, probabilities: Floats, output: int) -> Floats:
+        """How far one class is ahead in each row, in log-odds. It is given from 0, and its bias adds to it."""
+
+    @abstractmethod
     def decide(self, probabilities: Floats) -> Flags:
         """The classes that a model gives each row: [rows, classes]."""
 

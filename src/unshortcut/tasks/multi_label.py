@@ -117,7 +117,13 @@ class MultiLabel(Task):
         return self.thresholds[output]
 
     def probabilities(self, logits: Floats, outputs: Sequence[str]) -> Floats:
+        return self.from_class_logits(logits)
+
+    def from_class_logits(self, logits: Floats) -> Floats:
         return np.asarray(np.exp(-np.logaddexp(0, -logits)))
+
+    def lead(self, probabilities: Floats, output: int) -> Floats:
+        return np.asarray((self.logits(probabilities) - self.logits(np.array(self.thresholds)))[:, output])
 
     def logits(self, probabilities: Floats) -> Floats:
         return np.asarray(np.log(probabilities.clip(1e-12)) - np.log((1 - probabilities).clip(1e-12)))

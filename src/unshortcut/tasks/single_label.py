@@ -71,14 +71,21 @@ class SingleLabel(Task):
         return list(dict.fromkeys(outputs))
 
     def probabilities(self, logits: Floats, outputs: Sequence[str]) -> Floats:
-        powers = np.exp(logits - logits.max(1, keepdims=True))
-        shares, classes = powers / powers.sum(1, keepdims=True), self.classes(outputs)
+        shares, classes = self.from_class_logits(logits), self.classes(outputs)
         if len(classes) < len(outputs):  # outputs of one name add up
             shares = shares @ np.equal.outer(outputs, classes)
         return np.asarray(shares)
 
     def logits(self, probabilities: Floats) -> Floats:
         return np.asarray(np.log(probabilities.clip(1e-12)))
+
+    def from_class_logits(self, logits: Floats) -> Floats:
+        powers = np.exp(logits - logits.max(1, keepdims=True))
+        return np.asarray(powers / powers.sum(1, keepdims=True))
+
+    def lead(self, probabilities: Floats, output: int) -> Floats:
+        logs = np.log(probabilities.clip(1e-300))
+        return np.asarray(logs[:, output] - np.delete(logs, output, axis=1).max(1))
 
     def decide(self, probabilities: Floats) -> Flags:
         return np.asarray(probabilities.argmax(1)[:, None] == np.arange(probabilities.shape[1]))

@@ -5,6 +5,7 @@ import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from statistics import mean
 
@@ -120,13 +121,35 @@ def _with_overflow_joined(table: Table, separator: str) -> Table:
 
 def _is_quoted(file: TextFile, width: int) -> bool:
     """Tab-separated files come with CSV quoting or with bare quotes. Only the whole file can tell."""
+    rows = partial(csv.reader, delimiter="\t", strict=True)
     try:
-        parsed = sum(len(cells) == width for cells in csv.reader(file.lines(), delimiter="\t", strict=True))
+        full_rows = sum(len(cells) == width for cells in rows(file.lines()))
     except csv.Error:
         return False
     if width == 1 and re.search(r"(?i)\.[ct]sv(\.gz)?$", file.name):  # a quoted line end does not start a row
         return True
-    return parsed >= sum(line.count("\t") == width - 1 for line in file.lines() if line != "\n")
+    if full_rows >= sum(line.count("\t") == width - 1 for line in file.lines() if line != "\n"):
+        return True
+    return width > 1 and not _swallows_rows(filter(None, rows(file.lines())), width)
+
+
+def _swallows_rows(rows: Iterable[list[str]], width: int) -> bool:
+    """Two bare quotes can pair up by chance. The cell between them then holds other rows' numbers or labels."""
+    short_values: list[set[str]] = [set() for _ in range(width)]
+    swallowed: list[set[str]] = [set() for _ in range(width)]
+    for cells in rows:
+        if len(cells) != width:
+            return True
+        for column, cell in enumerate(cells):
+            if "\n" in cell and "\t" in cell:
+                swallowed[column].update(filter(None, re.split(r"[\t\n]", cell)))
+            elif len(short_values[column]) < limits.CLASSES:
+                short_values[column].add(cell)
+    for column, pieces in enumerate(swallowed):
+        in_other_columns = set().union(*short_values[:column], *short_values[column + 1 :])
+        if any(contents.is_number(piece) or piece in in_other_columns for piece in pieces):
+            return True
+    return False
 
 
 def _split(source: Iterable[str]) -> grid.Grid:

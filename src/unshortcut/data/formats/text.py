@@ -74,6 +74,8 @@ class TextFile:
     def open(self, errors: str = "strict") -> Iterator[IO[str]]:
         try:
             with open_bytes(self.source) as file, io.TextIOWrapper(file, self.encoding, errors) as text:
+                if text.read(1) != "\ufeff":  # a byte-order mark
+                    text.seek(0)
                 yield text
         except UnicodeDecodeError as error:
             with self.open("replace") as again:
@@ -91,14 +93,14 @@ class TextFile:
 
     def start(self) -> str:
         with self.open() as text:
-            return text.read(2**16).removeprefix("\ufeff")
+            return text.read(2**16)
 
     def read(self) -> str:
         with self.open() as text:
             content = text.read(limits.FIELD_CHARS + 1)
         if len(content) > limits.FIELD_CHARS:
             raise limits.too_long(self.name, "the text", limits.FIELD_CHARS)
-        return content.removeprefix("\ufeff")
+        return content
 
     def _head(self) -> bytes:
         """Whole lines from the start. Large files are streamed, so this decides their encoding."""

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 from unshortcut import log
@@ -16,6 +17,7 @@ from unshortcut.discovery.probe.sample import Sample
 from unshortcut.discovery.probe.screening import Screened, screen, strongest_term, why_artefact
 from unshortcut.discovery.probe.testing import Test
 from unshortcut.edits.base import Edit
+from unshortcut.edits.filler import AddFiller
 from unshortcut.edits.one_text import ReplaceOtherText
 from unshortcut.edits.pairs.lexicon import ENGLISH
 from unshortcut.edits.registry import edits_against
@@ -24,6 +26,7 @@ from unshortcut.errors import listed
 from unshortcut.evaluation.predictions import Predictor
 from unshortcut.records import ProbeResult, ProbeTest
 
+HIDES_A_POSITIVE = "hides a positive"
 FEWEST_ROWS = 20  # a test on fewer can find a fault, and never clears a model
 _FEWEST_OF_AN_ANSWER = 5
 _MEANING_WEIGHT = 0.25  # in the ranking
@@ -59,6 +62,14 @@ class Probe:
         self.planned = [one for one in planned if one.edit.cue not in keep]
         tested = {one.edit.cue for one in self.planned}
         self.untested += [f"{cue.spec}: no edit of these texts tests it." for cue in cues if cue not in tested]
+
+    def plan_filler(self, positive: int) -> None:
+        """For a detector: whether harmless texts after a flagged one, or before it, hide it."""
+        rows = self.sample.rows
+        is_flagged = self.sample.answers(rows)[1][:, positive]
+        flagged, harmless = set(compress(rows, is_flagged)), list(compress(rows, ~is_flagged))
+        for before in (False, True):
+            self.planned.append(Planned(AddFiller(self.examples, flagged, harmless, before=before), HIDES_A_POSITIVE))
 
     def run(self, name: str, model: Predictor | None = None, *, hide_phrases: bool = False) -> ProbeResult:
         answers = self.sample.answers if model is None else Answers(model, self.examples)

@@ -1,0 +1,1 @@
+"""Run a model outside PyTorch: with ONNX Runtime or OpenVINO."""

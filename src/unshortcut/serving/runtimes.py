@@ -1,0 +1,136 @@
+"""Each runtime's own way to store, quantise and run a graph. Both start from PyTorch's ONNX export."""
+
+import os
+import shutil
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from types import ModuleType
+from typing import Any, ClassVar
+
+import numpy as np
+
+from unshortcut import extras
+from unshortcut.arrays import Floats
+
+Inputs = dict[str, np.ndarray]
+Forward = Callable[[Inputs], Floats]
+
+
+class Runtime(ABC):
+    name: ClassVar[str]  # as `format` takes it
+    file: ClassVar[str]
+    example: ClassVar[str]  # the lines of the serving example that define `forward`
+
+    @abstractmethod
+    def require(self, *, int8: bool) -> None:
+        """Fail early if a package is missing."""
+
+    @abstractmethod
+    def store(self, graph: Path, folder: Path) -> None: ...
+
+    @abstractmethod
+    def store_int8(self, graph: Path, folder: Path, batches: Sequence[Inputs], *, spares_outliers: bool) -> None:
+        """With `spares_outliers`, a feed-forward block's second product, which sees the largest values, stays fp32."""
+
+    @abstractmethod
+    def load(self, folder: Path, precision: str) -> Forward: ...
+
+
+class Onnx(Runtime):
+    name, file = "onnx", "model.onnx"
+    example = """import onnxruntime
+
+session = onnxruntime.InferenceSession(FOLDER / "model.onnx")
+
+
+def forward(inputs):
+    return session.run(None, inputs)[0]
+"""
+
+    def require(self, *, int8: bool) -> None:
+        self._runtime()
+
+    def store(self, graph: Path, folder: Path) -> None:
+        for path in graph.parent.glob(f"{graph.name}*"):  # large weights are in a file beside it
+            shutil.copyfile(path, folder / path.name)
+
+    def store_int8(self, graph: Path, folder: Path, batches: Sequence[Inputs], *, spares_outliers: bool) -> None:
+        """The ranges of activations are found as it runs, which is what ONNX Runtime advises for transformers."""
+        import onnx
+        from onnxruntime import quantization
+
+        model = onnx.load(graph)
+        del model.graph.value_info[:]  # the quantiser infers the shapes again, and trips over these
+        shapes = {weight.name: weight.dims for weight in model.graph.initializer}
+        products = [node for node in model.graph.node if node.op_type == "MatMul" and node.input[1] in shapes]
+        spared = [node.name for node in products if spares_outliers and np.greater(*shapes[node.input[1]][-2:])]
+        # A full range overflows on CPUs that lack VNNI.
+        options = {"per_channel": True, "reduce_range": True, "op_types_to_quantize": ["MatMul"]}
+        quantization.quantize_dynamic(model, folder / self.file, nodes_to_exclude=spared, **options)
+
+    def load(self, folder: Path, precision: str) -> Forward:
+        session = self._runtime().InferenceSession(folder / self.file, providers=["CPUExecutionProvider"])
+        return lambda inputs: session.run(None, inputs)[0]
+
+    def _runtime(self) -> ModuleType:
+        runtime = extras.require("onnxruntime", "An ONNX model")
+        runtime.disable_telemetry_events()
+        return runtime
+
+
+class OpenVino(Runtime):
+    name, file = "openvino", "openvino_model.xml"
+    example = """os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
+import openvino
+
+model = openvino.Core().compile_model(FOLDER / "openvino_model.xml", "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+
+
+def forward(inputs):
+    return model(inputs)[0]
+"""
+
+    def require(self, *, int8: bool) -> None:
+        self._runtime()
+        if int8:
+            extras.require("nncf", "`int8`")
+
+    def store(self, graph: Path, folder: Path) -> None:
+        self._save(self._runtime().Core().read_model(graph), folder)
+
+    def store_int8(self, graph: Path, folder: Path, batches: Sequence[Inputs], *, spares_outliers: bool) -> None:
+        model, nncf = self._runtime().Core().read_model(graph), extras.require("nncf", "`int8`")
+        nncf.disable_logging()
+        spared = [node.get_friendly_name() for node in model.get_ops() if spares_outliers and _narrows(node)]
+        quantised = nncf.quantize(
+            model,
+            nncf.Dataset(batches),
+            subset_size=len(batches),
+            model_type=nncf.ModelType.TRANSFORMER,
+            ignored_scope=nncf.IgnoredScope(names=spared),
+        )
+        self._save(quantised, folder)
+
+    def load(self, folder: Path, precision: str) -> Forward:
+        hint = {"INFERENCE_PRECISION_HINT": "bf16" if precision == "bf16" else "f32"}
+        model = self._runtime().Core().compile_model(folder / self.file, "CPU", hint)
+        return lambda inputs: model(inputs)[0]
+
+    def _save(self, model: Any, folder: Path) -> None:
+        self._runtime().save_model(model, folder / self.file, compress_to_fp16=False)
+
+    def _runtime(self) -> ModuleType:
+        os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"  # or it reports on being imported
+        return extras.require("openvino", "An OpenVINO model")
+
+
+def _narrows(node: Any) -> bool:
+    """Whether it is a product with a weight that has more inputs than outputs."""
+    if node.get_type_name() != "MatMul" or node.get_input_partial_shape(1).is_dynamic:
+        return False
+    inputs, outputs = node.get_input_partial_shape(0)[-1], node.get_output_partial_shape(0)[-1]
+    return bool(inputs.get_length() > outputs.get_length())
+
+
+RUNTIMES: dict[str, Runtime] = {runtime.name: runtime for runtime in (Onnx(), OpenVino())}
