@@ -17,9 +17,6 @@ TURNS = 2
 Parts = list[list[tuple[str, str]]]  # the pairs of each turn
 
 
-os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
-
-
 def run(options: Any) -> list[list[list[str]]]:
     from benchmarks import peer
 
