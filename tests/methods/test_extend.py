@@ -1,13 +1,14 @@
 """What users' own methods may do through `unshortcut.extend`."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 
 import unshortcut
-from tests.helpers import reviews, same_weights, weights
+from tests.helpers import examples_of, reviews, same_weights, weights
 from unshortcut import InputError
 from unshortcut.extend import OBJECTIVES, Bias, Debiased, Method, Objective, Source
 
@@ -127,3 +128,12 @@ def test_a_study_keeps_methods_that_share_a_name(tmp_path, table, quick):
     rows = [row for row in study["tables"][0]["methods"] if row["runs"]]
     assert [row["method"] for row in rows] == ["plain", "Table-ProductOfExperts", "Table-ProductOfExperts (2)"]
     assert not same_weights(*(tmp_path / row["runs"][0] for row in rows[1:]))
+
+
+def test_a_sources_own_rows_get_their_origins_logits_where_made_rows_follow_the_real_ones():
+    real = examples_of(reviews(4))
+    rows = real.take(np.array([0, 1, 2, 3, 1, 0]))
+    logits = torch.arange(12.0).view(6, 2)
+    job = SimpleNamespace(rows=rows, labels=torch.zeros(6))
+    bias, _ = Bias(logits, rows=real.take(np.array([3, 2, 0]))).checked(job)
+    assert bias.logits.tolist() == logits[[3, 2, 0]].tolist()

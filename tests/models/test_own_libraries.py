@@ -222,7 +222,7 @@ def test_scaled_positions_are_saved_where_transformers_4_looks(tmp_path, encoder
     rope = {"rope_type": "linear", "factor": 4.0, "rope_theta": 5e4}
     saving.save(*load(build(tmp_path / "model", encoders, "llama", rope_parameters=rope)), tmp_path / "saved")
     config = json.loads((tmp_path / "saved" / "config.json").read_text())
-    assert (config["rope_scaling"], config["rope_theta"]) == (rope, 5e4)
+    assert (config["rope_scaling"], config["rope_theta"]) == ({"rope_type": "linear", "factor": 4.0}, 5e4)
     assert transformers.AutoConfig.from_pretrained(tmp_path / "saved").rope_parameters == rope
 
 

@@ -207,3 +207,16 @@ def test_a_detectors_recall_is_kept_unless_that_would_flag_everything():
     assert shift_to_keep_recall(before, before + 1, is_positive, has_labels=True) == 0
     sunk = np.where(np.arange(200) % 4 == 0, -9.0, after)  # some positives are now below every harmless row
     assert shift_to_keep_recall(before, sunk, is_positive, has_labels=True) < 7
+
+
+def test_a_table_whose_rows_all_have_answers_is_repaired_without_its_training_table(tmp_path, leaning):
+    run = unshortcut.repair(leaning, TEXTS[:100], answers=TRAFFIC[:100], out=tmp_path, **QUICK)
+    assert (run.record["verdict"]["set"], run.metrics["answers"]["rows"]) == ("answers", 100)
+
+
+def test_given_bias_probabilities_go_with_answers(tmp_path, encoders):
+    rows = reviews(200)
+    bias = write_csv(tmp_path / "bias.csv", [{"negative": 0.6, "positive": 0.4}] * len(rows))
+    options = {"model": encoders(), "method": "given-poe", "bias_probabilities": bias, "epochs": 1, **QUICK}
+    run = unshortcut.train(rows, answers=[*TRAFFIC[:40], *rows[:5]], out=tmp_path / "run", **options)
+    assert run.record["bias"]["mean_confidence"] == pytest.approx(0.6)

@@ -26,8 +26,8 @@ class Chat(str):
 
     @classmethod
     def of(cls, messages: Sequence[Message], first_said: int = 0) -> Self:
-        said = [at for at in range(first_said, len(messages)) if messages[at]["content"].strip()]
-        chat = cls(" ".join(messages[at]["content"] for at in said))
+        said = [position for position in range(first_said, len(messages)) if messages[position]["content"].strip()]
+        chat = cls(" ".join(messages[position]["content"] for position in said))
         chat.messages, chat._said = messages, said
         return chat
 
@@ -37,12 +37,15 @@ class Chat(str):
             return self
         if not self._said:
             return Chat.of([*self.messages, {"role": "user", "content": text}], len(self.messages))
-        old_contents = [self.messages[at]["content"] for at in self._said]
+        old_contents = [self.messages[position]["content"] for position in self._said]
         messages = list(self.messages)
-        for at, content in zip(self._said, _divided_like(old_contents, text), strict=True):
-            messages[at] = messages[at] | {"content": content}
+        for position, content in zip(self._said, _divided_like(old_contents, text), strict=True):
+            messages[position] = messages[position] | {"content": content}
         chat = Chat(text)
-        chat.messages, chat._said = messages, [at for at in self._said if messages[at]["content"].strip()]
+        chat.messages, chat._said = (
+            messages,
+            [position for position in self._said if messages[position]["content"].strip()],
+        )
         return chat
 
 

@@ -58,7 +58,7 @@ def _rope_for_version_4(config: Notes) -> Notes:
     older = dict(zip(names, (full.get("rope_theta"), sliding.get("rope_theta")), strict=True))
     older["partial_rotary_factor"] = full.get("partial_rotary_factor")
     if full.get("rope_type", "default") != "default":
-        older["rope_scaling"] = full
+        older["rope_scaling"] = {name: value for name, value in full.items() if name != "rope_theta"}
     return {name: value for name, value in older.items() if value is not None}
 
 

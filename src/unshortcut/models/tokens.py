@@ -126,10 +126,10 @@ def _encode(tokenizer: PreTrainedTokenizerBase, columns: list[list[str]], length
         return _encode_texts(tokenizer, columns, length)
     rendered = [_with_template(tokenizer, text) if isinstance(text, Chat) else text for text in texts]
     encoded = _encode_texts(tokenizer, [rendered], length, add_special_tokens=False)
-    for at, text in enumerate(texts):
+    for row, text in enumerate(texts):
         if not isinstance(text, Chat):
             for name, values in _encode_texts(tokenizer, [[text]], length).items():
-                encoded[name][at] = values[0]
+                encoded[name][row] = values[0]
     return encoded
 
 

@@ -89,7 +89,7 @@ class Rounds:
     def _taught(self) -> Floats:
         """The teacher's probabilities for the first texts, from the answers so far."""
         teacher, read, candidates = self._teacher
-        position = {row: at for at, row in enumerate(read.rows())}
+        position = {row: place for place, row in enumerate(read.rows())}
         known = [row for row in self.answered if tuple(row["texts"]) in position]
         answered: Indices = np.array([position[tuple(row["texts"])] for row in known], np.int64)
         classes = list(self._model.classes)

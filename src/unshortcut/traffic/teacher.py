@@ -68,8 +68,8 @@ class Teacher:
             return self._answer(question, answered, unlabelled)
         probabilities = self._own_probabilities.copy()
         for label in np.flatnonzero(targets.any(0)):
-            own = probabilities[:, label]
-            question = _Question(self._old_targets[:, label] * 1, targets[:, label] * 1, np.c_[1 - own, own])
+            shares = probabilities[:, label]
+            question = _Question(self._old_targets[:, label] * 1, targets[:, label] * 1, np.c_[1 - shares, shares])
             probabilities[:, label] = self._answer(question, answered, unlabelled)[:, 1]
         return probabilities
 
