@@ -1,9 +1,12 @@
 """What a repair does for a model that flags rows, so that it still catches as much at its own threshold."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 
 from unshortcut.arrays import Flags, Floats
+from unshortcut.cues.cue import Cue
 from unshortcut.data import Examples
 from unshortcut.evaluation.detection import flagged_outputs
 from unshortcut.methods.job import Job
@@ -17,10 +20,14 @@ _JUST_OVER = 1e-3
 class Detector:
     """It is made before the repair, from rows in random order. It changes nothing for a model that flags no class."""
 
-    def __init__(self, job: Job, rows: Examples) -> None:
+    def __init__(self, job: Job, rows: Examples, lists: Sequence[Cue] = ()) -> None:
         self._job, self._all_rows = job, rows
         self._outputs = flagged_outputs(rows.classes, job.model.task, job.settings.positive)
-        self._rows = rows.take(np.arange(min(len(rows), _MOST_ROWS)))
+        usual = np.arange(min(len(rows), _MOST_ROWS))
+        # Most rows have no term of a list, so a fall in recall among those that do would not show in the whole.
+        groups = [usual, *(cue.rows(rows)[:_MOST_ROWS] for cue in lists)]
+        scored = np.unique(np.concatenate(groups))
+        self._rows, self._groups = rows.take(scored), [np.searchsorted(scored, group) for group in groups]
         if self._outputs:
             before = job.logits("original", job.model, job.model.tokenize(self._rows))
             self._margins_before = self._margins(before.cpu().double().numpy())
@@ -46,8 +53,12 @@ class Detector:
         logits = model.logits(model.tokenize(self._rows), "Checking the recall", model.hardware.precision)
         margins = self._margins(logits.cpu().double().numpy())
         for output, before, after in zip(self._outputs, self._margins_before.T, margins.T, strict=True):
-            is_positive = self._rows.has_label(output)
-            if shift := shift_to_keep_recall(before, after, is_positive, has_labels=not self._rows.has_model_labels):
+            is_positive, has_labels = self._rows.has_label(output), not self._rows.has_model_labels
+            shift = max(
+                shift_to_keep_recall(before[rows], after[rows], is_positive[rows], has_labels=has_labels)
+                for rows in self._groups
+            )
+            if shift:
                 model.head.bias[output] += shift
                 raised.append(self._rows.classes[output])
         return raised

@@ -64,7 +64,7 @@ class Repair(Method):
         for made in make_counter_pairs(pairing, job.settings.seed, most=1):
             rows = rows.concat(replace(made, targets=np.eye(len(train.classes))[made.labels]))
             findings.append(describe_made(made, pairing))
-        detector = Detector(job, shuffled)
+        detector = Detector(job, shuffled, [edit.cue for edit in copying if isinstance(edit, SwapTerms)])
         trained, copies = np.arange(len(rows)), np.full(len(rows), -1)
         if copying:
             first, second, found = _copied(shuffled, copying, draw, job, detector)
