@@ -2,19 +2,23 @@
 
 import json
 import random
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
 from sklearn.linear_model import LogisticRegression
 from transformers import AutoTokenizer
 
 import unshortcut
-from tests.helpers import matching_pairs, reviews, same_weights, write_csv
+from tests.helpers import examples_of, matching_pairs, reviews, same_weights, write_csv
 from unshortcut import InputError
+from unshortcut.cues.kinds import parse_cues
 from unshortcut.cues.linear import WeightedModel
 from unshortcut.errors import Interrupted
 from unshortcut.methods import adapt
-from unshortcut.methods.detector import shift_to_keep_recall
+from unshortcut.methods.detector import Detector, shift_to_keep_recall
+from unshortcut.tasks import SingleLabel
 from unshortcut.training.loop import Loop
 
 TRAFFIC = reviews(500, 0.1, 7)  # here the sign-off misleads
@@ -220,3 +224,18 @@ def test_given_bias_probabilities_go_with_answers(tmp_path, encoders):
     options = {"model": encoders(), "method": "given-poe", "bias_probabilities": bias, "epochs": 1, **QUICK}
     run = unshortcut.train(rows, answers=[*TRAFFIC[:40], *rows[:5]], out=tmp_path / "run", **options)
     assert run.record["bias"]["mean_confidence"] == pytest.approx(0.6)
+
+
+def test_recall_is_kept_among_the_rows_with_a_listed_term():
+    rows = examples_of([{"text": f"{'muslim' if at < 100 else 'other'} {at}", "label": "ok"} for at in range(400)])
+    before = torch.linspace(3, -3, 100).repeat(4)
+    rows = rows.relabelled((before > 0).long().numpy(), ("ok", "toxic"))
+    after = before + torch.where(torch.arange(400) < 100, -0.3, 0.2)  # as many rows are flagged in all
+    model = SimpleNamespace(task=SingleLabel(), head=torch.nn.Linear(1, 2), tokenize=lambda examples: None)
+    model.hardware, model.logits = SimpleNamespace(precision="fp32"), lambda *_: torch.stack([0 * after, after], 1)
+    job = SimpleNamespace(model=model, settings=SimpleNamespace(positive=None))
+    job.logits = lambda *_: torch.stack([0 * before, before], 1)
+    torch.nn.init.zeros_(model.head.bias)
+    assert Detector(job, rows).keep_recall() == []
+    assert Detector(job, rows, parse_cues(["list:identity"], rows)).keep_recall() == ["toxic"]
+    assert model.head.bias[1].item() == pytest.approx(0.27, abs=0.01)
