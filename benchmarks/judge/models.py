@@ -5,6 +5,7 @@ import re
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import NamedTuple
 
 from scipy.special import expit, ndtri, softmax
@@ -196,8 +197,11 @@ class PairModel(Model):
         return [self.kind.answer(self._opinion(*pair), 0.0) for pair in pairs]
 
     def _opinion(self, text: str, thing: str) -> str:
-        opinions = text.split(". ")
-        return opinions[0] if self.leans else next((opinion for opinion in opinions if thing in opinion), "")
+        """An honest one finds the thing whatever its case and spelling, as it would otherwise lean on those."""
+        text_words = re.findall(r"\w+", text.lower())
+        wanted = get_close_matches(thing.lower().partition(" ")[0], text_words, 1, 0)
+        start = 0 if self.leans or not wanted else text_words.index(wanted[0])
+        return next((word for word in text_words[start:] if word in (*GOOD, *BAD)), "")
 
     def texts(self, seed: int) -> list[tuple[str, str]]:
         draw, pairs = random.Random(f"{seed} {self.kind.name}"), []
