@@ -1,9 +1,11 @@
 """Each runtime's own way to store, quantise and run a graph. Both start from PyTorch's ONNX export."""
 
+import io
 import os
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout
 from pathlib import Path
 from types import ModuleType
 from typing import Any, ClassVar
@@ -103,13 +105,9 @@ def forward(inputs):
         model, nncf = self._runtime().Core().read_model(graph), extras.require("nncf", "`int8`")
         nncf.disable_logging()
         spared = [node.get_friendly_name() for node in model.get_ops() if spares_outliers and _narrows(node)]
-        quantised = nncf.quantize(
-            model,
-            nncf.Dataset(batches),
-            subset_size=len(batches),
-            model_type=nncf.ModelType.TRANSFORMER,
-            ignored_scope=nncf.IgnoredScope(names=spared),
-        )
+        options = {"model_type": nncf.ModelType.TRANSFORMER, "ignored_scope": nncf.IgnoredScope(names=spared)}
+        with redirect_stdout(io.StringIO()):  # its progress bars would mix with our results
+            quantised = nncf.quantize(model, nncf.Dataset(batches), subset_size=len(batches), **options)
         self._save(quantised, folder)
 
     def load(self, folder: Path, precision: str) -> Forward:
