@@ -42,10 +42,8 @@ class Chat(str):
         for position, content in zip(self._said, _divided_like(old_contents, text), strict=True):
             messages[position] = messages[position] | {"content": content}
         chat = Chat(text)
-        chat.messages, chat._said = (
-            messages,
-            [position for position in self._said if messages[position]["content"].strip()],
-        )
+        chat.messages = messages
+        chat._said = [position for position in self._said if messages[position]["content"].strip()]
         return chat
 
 

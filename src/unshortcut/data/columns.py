@@ -32,6 +32,11 @@ def column_key(column: object) -> str:
     return re.sub(r" \(column \d+\)$|[\W_]", "", str(column).casefold())
 
 
+def name_words(name: str) -> list[str]:
+    """Of a column's or a file's name, in lower case, whether it is in camelCase or has separators."""
+    return re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
 def given_keys(config: TableConfig) -> set[str]:
     """The keys of the column names that the user gave. Numbers are left out: they name the columns of any table."""
     given = [value for value in (config.text, config.pair, config.label) if value]

@@ -17,6 +17,7 @@ from unshortcut.data.columns import (
     first_present,
     given_column,
     label_columns,
+    name_words,
 )
 from unshortcut.data.table import Record, Table
 from unshortcut.errors import InputError, listed, quoted
@@ -226,7 +227,7 @@ def _asked_question(table: Table, free: list[str], trained_on: list[str], sample
 
 def _is_model_output(column: str, columns: Collection[str]) -> bool:
     """A prediction or a confidence, such as `predicted_label`, `model_class`, or `pests_score` beside `pests`."""
-    words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column).lower())
+    words = name_words(column)
     is_score_of_column = words[-1:] == ["score"] and "".join(words[:-1]) in map(column_key, columns)
     is_from_model = words[:1] == ["model"] and len(words) > 1
     return is_score_of_column or is_from_model or not (_PREDICTION_WORDS | _CONFIDENCE_WORDS).isdisjoint(words)
@@ -252,9 +253,8 @@ def _told_apart(table: Table, candidates: list[str], classes: Collection[str]) -
             both = {(row[first], row[second]) for row in combinations}
             ids |= {column} if len(both) == len(values[column]) == len(values[other]) else set()
     varied = [column for column in candidates if len(set(map(labels.key, values[column]))) > 1]
-    return [column for column in varied if column not in ids] or [
-        column for column in candidates if _LABEL_WORDS.search(column)
-    ]
+    named_as_labels = [column for column in candidates if _LABEL_WORDS.search(column)]
+    return [column for column in varied if column not in ids] or named_as_labels
 
 
 def _several(like: Expected, role: str) -> str:

@@ -16,8 +16,11 @@ def without_cancelled(task: Record) -> Record:
 
 def questions(sample: Sequence[Record]) -> list[str]:
     """The names of those that are answered with classes."""
-    results = (result for task in sample for results in _results_by_annotator(task) for result in results)
-    return list(dict.fromkeys(_question(result) for result in results if _chosen(result)))
+    names = []
+    for task in sample:
+        for results in _results_by_annotator(task):
+            names += [_question(result) for result in results if _chosen(result)]
+    return list(dict.fromkeys(names))
 
 
 def fields(sample: Sequence[Record]) -> dict[str, Callable[[Record], Cell]]:

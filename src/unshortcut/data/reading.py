@@ -118,7 +118,8 @@ def _collect(
     unused = tuple(c for c in table.columns if c not in used and column_key(c) not in map(column_key, config.ignore))
     wanted = set(map(column_key, unused if keep is None else keep))
     extra: dict[str, list[str]] = {c: [] for c in (*unused, *table.nested) if column_key(c) in wanted and c not in used}
-    unusable = () if prodigy.ANSWER in columns.texts else prodigy.unusable_answers(table.sample(), columns.label)
+    may_be_prodigy = prodigy.ANSWER in table.columns and prodigy.ANSWER not in columns.texts
+    unusable = prodigy.unusable_answers(table.sample(), columns.label) if may_be_prodigy else ()
     is_in_split = split_column.row_filter(table, config)
     if columns.group:
         extra[columns.group] = []
@@ -210,7 +211,7 @@ class TextColumn:
 
     def read(self, record: Record, number: int) -> str:
         text = record.get(self.column)
-        if not isinstance(text, chats.Chat) and type(text) is not str:
+        if type(text) is not str and not isinstance(text, chats.Chat):
             text = self._convert(text, number)
         if len(text) > limits.FIELD_CHARS:
             raise limits.too_long(self.table.where(number), quoted(self.column), limits.FIELD_CHARS)

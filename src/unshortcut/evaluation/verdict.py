@@ -180,9 +180,9 @@ class Comparison:
 
     def _lost_class(self) -> Ruling | None:
         """As the model decides, whatever the metric: that is how it will be used."""
-        fell = _changed(self._recalls, -1)
         if self.metric == "recall":  # an old threshold that broke the budget caught more only by doing so
             return None
+        fell = _changed(self._recalls, -1)
         if self.positive in fell and self.metric != "worst_group":
             return Ruling("worse", f"at the threshold that it decides by, {self._recall_fell(str(self.positive))}")
         for name in self.judged.collapsed():

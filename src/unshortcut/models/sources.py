@@ -39,7 +39,7 @@ def locate(name: str) -> str:
     try:
         # Some of transformers' requests have no timeout, so they are made only to a Hub that answers.
         if name not in _on_hub and _has_adapter(name):
-            _cached[name] = snapshot_download(name, allow_patterns=_DOWNLOADED, ignore_patterns="*/*")
+            _cached[name] = _download(name)
             return _cached[name]
         if name not in _on_hub:
             about = get_hf_file_metadata(hf_hub_url(name, "config.json"), timeout=constants.HF_HUB_ETAG_TIMEOUT)
@@ -51,6 +51,11 @@ def locate(name: str) -> str:
             log.info(f"The Hub did not give {name}; using the copy in the local cache.")
         return _cached[name]
     return name
+
+
+def _download(name: str, revision: str | None = None) -> str:
+    """The folder in the cache."""
+    return snapshot_download(name, revision=revision, allow_patterns=_DOWNLOADED, ignore_patterns="*/*")
 
 
 def _has_adapter(name: str) -> bool:
@@ -66,9 +71,7 @@ def base_of(adapter: AdapterFolder) -> str | None:
     if not adapter.base or not adapter.base_revision or Path(adapter.base).exists():
         return adapter.base
     try:
-        return snapshot_download(
-            adapter.base, revision=adapter.base_revision, allow_patterns=_DOWNLOADED, ignore_patterns="*/*"
-        )
+        return _download(adapter.base, adapter.base_revision)
     except Exception as error:  # whatever the HTTP client raises
         raise InputError(
             f"The adapter in {adapter.path} needs the revision {adapter.base_revision} of {adapter.base}, and the Hub "

@@ -23,7 +23,7 @@ class StockForward:
     def __init__(self, model: Any, pad_token_id: int | None, hardware: Hardware, trial: Tokens) -> None:
         self.model, self.hardware = model, hardware
         has_embedding = pad_token_id is not None and pad_token_id < model.get_input_embeddings().weight.shape[0]
-        self.pad_token_id = pad_token_id if has_embedding else 0  # the mask hides it
+        self.pad_token_id = (pad_token_id or 0) if has_embedding else 0  # the mask hides it
         self.padding: Literal["right", "left"] | None = None
         self.h_scale = 1.0  # undoes the gain of a linear pooler
         self.head_name, self.is_decoder = self._find_head(trial)
@@ -79,15 +79,7 @@ class StockForward:
         return states[self.hardware.to_device(np.arange(len(rows))), self.hardware.to_device(last)]
 
     def _inputs(self, tokens: Tokens, rows: Indices) -> dict[str, Tensor]:
-        real, source = self.mask(tokens, rows), tokens.token_indices(rows)[0]
-        inputs = {"attention_mask": real.astype(np.int64)}
-        for name, values, blank in (
-            ("input_ids", tokens.ids, self.pad_token_id),
-            ("token_type_ids", tokens.segments, 0),
-        ):
-            if values is not None:
-                inputs[name] = np.full(real.shape, blank, np.int64)
-                inputs[name][real] = values[source]
+        inputs = tokens.padded(rows, self.mask(tokens, rows), self.pad_token_id)
         return {name: self.hardware.to_device(values) for name, values in inputs.items()}
 
     @torch.no_grad()

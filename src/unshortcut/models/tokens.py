@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from transformers import PreTrainedTokenizerBase
 
 from unshortcut import log
-from unshortcut.arrays import Indices
+from unshortcut.arrays import Flags, Indices
 from unshortcut.data import Examples
 from unshortcut.data.chats import Chat
 from unshortcut.errors import InputError, first_line, quoted
@@ -50,6 +50,16 @@ class Tokens:
         lengths = self.lengths[rows]
         positions = np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
         return np.repeat(self.starts[rows], lengths) + positions, positions
+
+    def padded(self, rows: Indices, is_real: Flags, pad_token_id: int) -> dict[str, Indices]:
+        """A stock model's inputs. `is_real` says where the rows' tokens go: [rows, length]."""
+        places = self.token_indices(rows)[0]
+        inputs = {"input_ids": np.full(is_real.shape, pad_token_id), "attention_mask": is_real.astype(np.int64)}
+        inputs["input_ids"][is_real] = self.ids[places]
+        if self.segments is not None:
+            inputs["token_type_ids"] = np.zeros(is_real.shape, np.int64)
+            inputs["token_type_ids"][is_real] = self.segments[places]
+        return inputs
 
     def fingerprint(self) -> str:
         digest = xxhash.xxh3_128()

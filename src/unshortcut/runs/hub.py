@@ -9,11 +9,8 @@ from unshortcut.errors import InputError, UnshortcutError, first_line, listed, q
 from unshortcut.records import RunRecord
 from unshortcut.report import pages
 
-_LOADED_FIRST = (
-    "adapter_config.json",
-    "chat_template.jinja",
-    "model.safetensors",
-)  # if they are left from another model
+# Left over from another model, these would be loaded with ours or in its place.
+_LOADED_FIRST = ("adapter_config.json", "chat_template.jinja", "model.safetensors")
 
 
 def push(folder: Path, record: RunRecord, repository: str, *, public: bool, overwrite: bool) -> str:

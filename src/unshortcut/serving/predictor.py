@@ -66,10 +66,4 @@ def _runtime_of(folder: Path) -> Runtime:
 def padded(tokenizer: PreTrainedTokenizerBase, tokens: Tokens) -> Inputs:
     """On the right."""
     is_real = np.arange(tokens.lengths.max()) < tokens.lengths[:, None]
-    places = tokens.token_indices(np.arange(len(tokens)))[0]
-    inputs = {"input_ids": np.full(is_real.shape, tokenizer.pad_token_id), "attention_mask": is_real.astype(np.int64)}
-    inputs["input_ids"][is_real] = tokens.ids[places]
-    if tokens.segments is not None:
-        inputs["token_type_ids"] = np.zeros(is_real.shape, np.int64)
-        inputs["token_type_ids"][is_real] = tokens.segments[places]
-    return inputs
+    return tokens.padded(np.arange(len(tokens)), is_real, tokenizer.pad_token_id)

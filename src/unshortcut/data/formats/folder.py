@@ -17,7 +17,7 @@ from urllib.parse import unquote
 from unshortcut import log
 from unshortcut.config import TableConfig
 from unshortcut.data import contents, limits
-from unshortcut.data.columns import TEXT_NAMES, column_key
+from unshortcut.data.columns import TEXT_NAMES, column_key, name_words
 from unshortcut.data.formats import archives
 from unshortcut.data.formats.text import File, TextFile
 from unshortcut.data.table import SPLIT_NAMES, Malformed, Record, Records, Table, choose_split
@@ -69,7 +69,7 @@ class Folder:
         self._report(log.warning, set(paths) - set(chosen))
         if in_folders:
             return self._documents(chosen, labelled=True)
-        if not has_tables and len(chosen) > 1 and any(_LABELS & set(_words(path.name)) for path in chosen):
+        if not has_tables and len(chosen) > 1 and any(_LABELS & set(name_words(path.name)) for path in chosen):
             return self._parallel(chosen)
         first = self.open_file(self._file(chosen[0]))
         if len(chosen) == 1:
@@ -120,7 +120,7 @@ class Folder:
 
     def _parallel(self, paths: list[Path]) -> Table:
         """A file of texts and a file of labels, line for line."""
-        paths = sorted(paths, key=lambda path: len(_LABELS & set(_words(path.name))))
+        paths = sorted(paths, key=lambda path: len(_LABELS & set(name_words(path.name))))
         files = [TextFile(self._file(path), self.config.encoding) for path in paths]
         if (
             len(files) > 2
@@ -246,15 +246,11 @@ def _named_by(paths: list[Path]) -> list[Record]:
     return [{} if _are_numbered(paths) else {"file": name.stem if has_stems else name.suffix[1:]} for name in names]
 
 
-def _words(name: str) -> list[str]:
-    return re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
-
-
 def _by_split(paths: list[Path], root: Path) -> dict[str, list[Path]]:
     """By the split that any part of each path names, or "". A few texts may have such a name by chance."""
 
     def named(name: str) -> Counter[str]:
-        return Counter(found[1].replace(" ", "") for found in _SPLIT.finditer(" ".join(_words(name))))
+        return Counter(found[1].replace(" ", "") for found in _SPLIT.finditer(" ".join(name_words(name))))
 
     are_telling = sum(bool(named(path.name)) for path in paths) >= len(paths) / 5
     counted = (path if are_telling or _TABLE.search(path.name) else path.parent for path in paths)
