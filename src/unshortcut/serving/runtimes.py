@@ -6,6 +6,7 @@ import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
+from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any, ClassVar
@@ -94,15 +95,15 @@ def forward(inputs):
 """
 
     def require(self, *, int8: bool) -> None:
-        self._runtime()
+        _openvino()
         if int8:
             extras.require("nncf", "`int8`")
 
     def store(self, graph: Path, folder: Path) -> None:
-        self._save(self._runtime().Core().read_model(graph), folder)
+        self._save(_openvino_core().read_model(graph), folder)
 
     def store_int8(self, graph: Path, folder: Path, batches: Sequence[Inputs], *, spares_outliers: bool) -> None:
-        model, nncf = self._runtime().Core().read_model(graph), extras.require("nncf", "`int8`")
+        model, nncf = _openvino_core().read_model(graph), extras.require("nncf", "`int8`")
         nncf.disable_logging()
         spared = [node.get_friendly_name() for node in model.get_ops() if spares_outliers and _narrows(node)]
         options = {"model_type": nncf.ModelType.TRANSFORMER, "ignored_scope": nncf.IgnoredScope(names=spared)}
@@ -112,15 +113,21 @@ def forward(inputs):
 
     def load(self, folder: Path, precision: str) -> Forward:
         hint = {"INFERENCE_PRECISION_HINT": "bf16" if precision == "bf16" else "f32"}
-        model = self._runtime().Core().compile_model(folder / self.file, "CPU", hint)
+        model = _openvino_core().compile_model(folder / self.file, "CPU", hint)
         return lambda inputs: model(inputs)[0]
 
     def _save(self, model: Any, folder: Path) -> None:
-        self._runtime().save_model(model, folder / self.file, compress_to_fp16=False)
+        _openvino().save_model(model, folder / self.file, compress_to_fp16=False)
 
-    def _runtime(self) -> ModuleType:
-        os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"  # or it reports on being imported
-        return extras.require("openvino", "An OpenVINO model")
+
+def _openvino() -> ModuleType:
+    os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"  # or it reports on being imported
+    return extras.require("openvino", "An OpenVINO model")
+
+
+@cache
+def _openvino_core() -> Any:
+    return _openvino().Core()
 
 
 def _narrows(node: Any) -> bool:
