@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from functools import cache
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from types import ModuleType
 from typing import Any, ClassVar
@@ -106,14 +107,18 @@ def forward(inputs):
         model, nncf = _openvino_core().read_model(graph), extras.require("nncf", "`int8`")
         nncf.disable_logging()
         spared = [node.get_friendly_name() for node in model.get_ops() if spares_outliers and _narrows(node)]
-        options = {"model_type": nncf.ModelType.TRANSFORMER, "ignored_scope": nncf.IgnoredScope(names=spared)}
+        options = {
+            "model_type": nncf.ModelType.TRANSFORMER,
+            "ignored_scope": nncf.IgnoredScope(names=spared),
+            "subset_size": len(batches),
+        }
         with redirect_stdout(io.StringIO()):  # its progress bars would mix with our results
-            quantised = nncf.quantize(model, nncf.Dataset(batches), subset_size=len(batches), **options)
+            quantised = _on_another_thread(nncf.quantize, model, nncf.Dataset(batches), **options)
         self._save(quantised, folder)
 
     def load(self, folder: Path, precision: str) -> Forward:
         hint = {"INFERENCE_PRECISION_HINT": "bf16" if precision == "bf16" else "f32"}
-        model = _openvino_core().compile_model(folder / self.file, "CPU", hint)
+        model = _on_another_thread(_openvino_core().compile_model, folder / self.file, "CPU", hint)
         return lambda inputs: model(inputs)[0]
 
     def _save(self, model: Any, folder: Path) -> None:
@@ -128,6 +133,13 @@ def _openvino() -> ModuleType:
 @cache
 def _openvino_core() -> Any:
     return _openvino().Core()
+
+
+def _on_another_thread(function: Callable[..., Any], *arguments: object, **keywords: object) -> Any:
+    """Each OpenVINO core replaces its thread's signal stack. Where two cores are freed in the order of their making,
+    that stack is freed too, and the main thread would crash on the next Ctrl-C."""
+    with ThreadPool(1) as pool:
+        return pool.apply(function, arguments, keywords)
 
 
 def _narrows(node: Any) -> bool:
