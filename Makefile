@@ -6,7 +6,7 @@ INSTALL = $(BIN)/python -m pip install --quiet --no-compile --constraint constra
 # Python compiles what it imports, once. That is quicker than compiling everything at install time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint install-check gpu-check benchmarks robustness natural shifts repairs detector decoder medium
+.PHONY: demo test lint install-check gpu-check speed robustness natural shifts repairs detector decoder medium
 
 demo: $(VENV)/.product
 	$(BIN)/unshortcut demo
@@ -27,9 +27,9 @@ install-check:
 gpu-check: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.gpu_check --mnli "$(MNLI)"
 
-# make benchmarks MNLI=folder [OPTIONS="--only training"]
-benchmarks: $(VENV)/.bench
-	$(BIN)/python -m benchmarks --mnli "$(MNLI)" $(OPTIONS)
+# make speed DATA=folder [OPTIONS="--only training"]
+speed: $(VENV)/.bench
+	$(BIN)/python -m benchmarks.speed --data "$(DATA)" $(OPTIONS)
 
 # make robustness DATA=folder [OPTIONS="--groups aside --seeds 1"]
 robustness: $(VENV)/.product

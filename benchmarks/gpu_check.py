@@ -17,7 +17,7 @@ from unshortcut import files
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--mnli", type=Path, required=True, help="a folder with MNLI's train.* and dev_matched.*")
+    parser.add_argument("--mnli", type=Path, required=True, help="a folder called mnli, with train.* and dev_matched.*")
     parser.add_argument("--out", type=Path, default=Path("build/gpu-check"))
     parser.add_argument("--on-cpu", action="store_true", help="try this script without a GPU, at a very small size")
     options = parser.parse_args()
@@ -25,12 +25,12 @@ def main() -> None:
         sys.exit("PyTorch finds no GPU. Install a build of torch for your CUDA version, or try --on-cpu.")
     out, device = options.out, torch.cuda.get_device_name() if torch.cuda.is_available() else "no CUDA device"
     models, scale, model, rows = ("tiny", 0.1, "tiny", 500) if options.on_cpu else ("base,deberta", 10, "base", 20_000)
-    timing = ["--mnli", options.mnli, "--only", "training", "--models", models, "--scale", scale, "--out", out]
+    timing = ["--data", options.mnli.parent, "--only", "training", "--models", models, "--scale", scale, "--out", out]
     data = [table_file(options.mnli, "train"), "--dev", table_file(options.mnli, "dev_matched"), "--max-rows", rows]
     settings = ["--method", "ci-snlu", "--model", MODELS[model], "--epochs", 2, "--out", out / "run", "--overwrite"]
     steps = {
         "tests": (90, ["pytest", "-rs", "tests/runs/test_accelerator.py"]),
-        "training benchmark": (300, ["benchmarks", *timing]),
+        "training benchmark": (300, ["benchmarks.speed", *timing]),
         "real run": (190, ["unshortcut", "train", *data, *settings]),
     }
     out.mkdir(parents=True, exist_ok=True)

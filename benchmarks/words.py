@@ -20,7 +20,7 @@ from unshortcut.cues.kinds import Phrase
 from unshortcut.discovery.assessors import Assessors, Suspect
 from unshortcut.discovery.audit import Audit
 from unshortcut.discovery.survey import Survey
-from unshortcut.models.embedding import embedded
+from unshortcut.models.word_vectors import embed_words
 from unshortcut.report.tables import markdown
 from unshortcut.runs.inputs import read_labelled
 
@@ -38,7 +38,7 @@ def candidates(rows: list[dict[str, str]], *, either_sign: bool) -> dict[str, fl
 
 def suspicions(words: list[str], rows: list[dict[str, str]], source: str | None = None) -> list[float]:
     examples = read_labelled(rows, TableConfig(), "the rows", extra=[source] if source else []).examples
-    survey = Survey(Audit(examples, len(examples)), embed=embedded, source=source)
+    survey = Survey(Audit(examples, len(examples)), embed=embed_words, source=source)
     assessors, suspects = (
         Assessors(survey),
         [Suspect(cue, "text", cue.rows(survey.examples)) for cue in map(Phrase, words)],

@@ -101,7 +101,7 @@ def predictions_of(probabilities, labels, classes=None, meanings=None):
 def prepared(folder, records, **given):
     """The job that a run of these settings would start with."""
     from unshortcut.methods.lookup import find_method
-    from unshortcut.models import Hardware
+    from unshortcut.models.hardware import Hardware
     from unshortcut.runs.folder import RunFolder
     from unshortcut.runs.inputs import read_inputs
     from unshortcut.runs.training import prepare

@@ -103,7 +103,8 @@ def main(plan):
     """Train, or probe and repair, each of the named runs, and print its losses and how often the host waited."""
     import unshortcut
     from unshortcut.cues.kinds.terms import LISTS
-    from unshortcut.models import Hardware, saving
+    from unshortcut.models import saving
+    from unshortcut.models.hardware import Hardware
 
     Hardware.choose = classmethod(lambda cls, config, **_: cls(DEVICE, config=config))
     torch.__future__.set_overwrite_module_params_on_conversion(True)

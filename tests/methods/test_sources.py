@@ -14,7 +14,7 @@ from unshortcut.methods.bias import Bias
 from unshortcut.methods.ci_snlu.add import Add
 from unshortcut.methods.ci_snlu.shallow import Shallow
 from unshortcut.methods.user_sources import Given
-from unshortcut.models import Tokens
+from unshortcut.models.tokens import Tokens
 from unshortcut.training import Stage
 
 

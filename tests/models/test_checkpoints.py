@@ -17,7 +17,9 @@ import unshortcut
 from tests.helpers import pairs, reviews, weights
 from unshortcut import InputError, UnshortcutError
 from unshortcut.config import TINY_MODEL
-from unshortcut.models import Classifier, Hardware, loading, tokens
+from unshortcut.models import loading, tokens
+from unshortcut.models.classifier import Classifier
+from unshortcut.models.hardware import Hardware
 
 CPU = Hardware(torch.device("cpu"))
 TEXTS = ["the lid is great", "poor", "the </s> case is </s> flimsy and the zip is broken", "it is solid", "a <pad>"]

@@ -54,7 +54,7 @@ def test_each_precision_has_its_own_prepacked_weights(encoders):
     if not prepacked.for_inference(classifier.architecture, "bf16"):
         pytest.skip("needs oneDNN with bf16")
     theirs, rows = stock_logits(classifier, texts), np.tile(np.arange(len(tokens)), 12)
-    classifier.only_to_score().architecture.layers[0].ffn_out.forward = None
+    classifier.freeze_for_scoring().architecture.layers[0].ffn_out.forward = None
     rounded, exact = (classifier.logits(tokens.take(rows), precision=name) for name in ("bf16", "fp32"))
     assert distance(exact, theirs[rows]) < 1e-4 < distance(rounded, theirs[rows]) < 0.03
 
@@ -64,8 +64,7 @@ def test_each_precision_has_its_own_prepacked_weights(encoders):
 def test_stock_modules_score_alike_with_onednn(encoders, monkeypatch, kind, config):
     classifier, tokens, texts = loaded(encoders(kind, **config))
     monkeypatch.setattr(prepacked, "_may_gain", lambda device, width: True)
-    monkeypatch.setattr(prepacked, "_fastest_product", lambda: prepacked._with_onednn)
-    with torch.profiler.profile() as profile:
-        ours = classifier.logits(tokens)
-    assert "mkldnn::_linear_pointwise" in {event.key for event in profile.key_averages()}
-    torch.testing.assert_close(ours, stock_logits(classifier, texts), atol=1e-5, rtol=1e-4)
+    monkeypatch.setattr(prepacked, "_fastest_fp32_kernel", lambda: prepacked._with_onednn)
+    ours, theirs = classifier.logits(tokens), stock_logits(classifier, texts)
+    assert isinstance(prepacked.faster_products(ours.device, 32), torch.overrides.TorchFunctionMode)
+    torch.testing.assert_close(ours, theirs, atol=1e-5, rtol=1e-4)

@@ -13,7 +13,8 @@ import unshortcut
 from tests.helpers import NO_DROPOUT, pairs, reviews, same_weights, weights
 from unshortcut.config import TINY_MODEL, HardwareConfig, TrainConfig
 from unshortcut.errors import Interrupted
-from unshortcut.models import Hardware, loading, tokens
+from unshortcut.models import loading, tokens
+from unshortcut.models.hardware import Hardware
 from unshortcut.training import storage
 from unshortcut.training.loop import Loop
 

@@ -7,11 +7,12 @@ from hypothesis import strategies as st
 from tests.helpers import NO_DROPOUT, examples_of, pairs
 from unshortcut.config import TINY_MODEL
 from unshortcut.models import attention, packed, prepacked
-from unshortcut.models.bins import pack, split_by_length
+from unshortcut.models.bins import pack
 from unshortcut.models.dropout import dropout
 from unshortcut.models.hardware import Hardware
 from unshortcut.models.loading import load_encoder
 from unshortcut.models.prepacked import for_inference
+from unshortcut.models.stock import split_by_length
 from unshortcut.models.tokens import tokenize
 
 CPU = Hardware(torch.device("cpu"))
@@ -36,14 +37,12 @@ def gradients(classifier, logits):
 
 
 @pytest.mark.parametrize("kind", ["bert", "roberta", "xlm-roberta", "camembert", "distilbert", TINY_MODEL])
-@pytest.mark.parametrize(("training", "unused"), [(False, "by_row"), (True, "by_row"), (True, "in_bins")])
-def test_forward_and_backward_equal_stock_transformers(encoders, monkeypatch, kind, training, unused):
+@pytest.mark.parametrize("training", [False, True])
+def test_forward_and_backward_equal_stock_transformers(encoders, monkeypatch, kind, training):
     classifier, tokens, texts = loaded(kind if "/" in kind else encoders(kind))
     assert classifier.path == "fast"
     for module in (packed, attention):  # in training, this keeps our own attention in use
         monkeypatch.setattr(module, "dropout", lambda x, share: x)
-    monkeypatch.setattr(packed, "_ROW_WORK", np.inf if unused == "by_row" else 0)
-    monkeypatch.delattr(attention, unused)
     ours = classifier.head(packed.encode(classifier.architecture, tokens, np.arange(len(tokens)), CPU, training))
     theirs = stock_logits(classifier, texts)
     torch.testing.assert_close(ours, theirs, atol=1e-5, rtol=1e-4)
@@ -51,11 +50,9 @@ def test_forward_and_backward_equal_stock_transformers(encoders, monkeypatch, ki
 
 
 @pytest.mark.parametrize("kind", ["roberta", "distilbert", TINY_MODEL])
-def test_scoring_equals_stock_transformers_without_the_last_layers_keys_and_values(encoders, kind):
+def test_scoring_equals_stock_transformers(encoders, kind):
     classifier, tokens, texts = loaded(kind if "/" in kind else encoders(kind))
     theirs = stock_logits(classifier, texts)
-    last = classifier.architecture.layers[-1]
-    last.key.forward = last.value.forward = None
     torch.testing.assert_close(classifier.logits(tokens), theirs, atol=1e-5, rtol=1e-4)
 
 
@@ -96,9 +93,9 @@ def test_a_fast_path_that_is_wrong_only_in_half_precision_is_not_taken(encoders,
 
 
 @pytest.mark.parametrize("activation", ["gelu", "gelu_new"])
-@pytest.mark.parametrize("product", [prepacked._with_mkl, prepacked._with_onednn, prepacked._transposed])
+@pytest.mark.parametrize("product", [prepacked._with_mkl, prepacked._with_onednn])
 def test_prepacked_weights_give_the_stock_logits(encoders, monkeypatch, activation, product):
-    monkeypatch.setattr(prepacked, "_fastest_product", lambda: product)
+    monkeypatch.setattr(prepacked, "_fastest_fp32_kernel", lambda: product)
     classifier, tokens, texts = loaded(encoders(hidden_size=384, hidden_act=activation, initializer_range=0.03))
     with torch.no_grad():
         if not for_inference(classifier.architecture):
@@ -111,7 +108,7 @@ def test_prepacked_weights_give_the_stock_logits(encoders, monkeypatch, activati
     assert not torch.allclose(moved, theirs, atol=1e-4)
     torch.testing.assert_close(classifier.logits(tokens), moved, atol=1e-5, rtol=1e-4)
     for rows in (np.arange(2), np.arange(len(tokens))):
-        found = classifier.only_to_score().logits(tokens.take(rows))
+        found = classifier.freeze_for_scoring().logits(tokens.take(rows))
         torch.testing.assert_close(found, moved[rows], atol=1e-5, rtol=1e-4)
 
 
@@ -130,7 +127,7 @@ def test_one_layout_serves_any_number_of_tokens_and_threads(threads):
 
 @given(st.lists(st.integers(1, 300), min_size=1, max_size=40), st.integers(0, 200))
 def test_a_split_by_length_has_every_row_and_pays_for_itself(lengths, overhead):
-    groups = split_by_length(lengths := np.array(lengths), overhead)
+    groups = split_by_length(np.arange(len(lengths)), lengths := np.array(lengths), overhead)
     assert sorted(np.concatenate(groups)) == list(range(len(lengths)))
     assert sum(len(rows) * lengths[rows].max() + overhead for rows in groups) <= len(lengths) * lengths.max() + overhead
 
@@ -157,11 +154,8 @@ def test_other_architectures_fall_back_to_the_stock_pass(encoders, kind, config)
     torch.testing.assert_close(classifier.logits(tokens), theirs, atol=1e-4, rtol=1e-4)
 
 
-@pytest.mark.parametrize(
-    ("kind", "config", "row_work"), [("bert", {}, np.inf), ("bert", {}, 0), ("deberta-v2", DEBERTA, np.inf)]
-)
-def test_dropout_disturbs_h_as_much_as_stock_dropout(encoders, monkeypatch, kind, config, row_work):
-    monkeypatch.setattr(packed, "_ROW_WORK", row_work)
+@pytest.mark.parametrize(("kind", "config"), [("bert", {}), ("deberta-v2", DEBERTA)])
+def test_dropout_disturbs_h_as_much_as_stock_dropout(encoders, kind, config):
     classifier, tokens, _ = loaded(encoders(kind, **config))
     rows = np.arange(len(tokens))
     with torch.no_grad():

@@ -4,13 +4,11 @@ import time
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 
 import unshortcut
-from tests.helpers import NO_DROPOUT, pairs, same_weights
+from tests.helpers import pairs, same_weights
 from tests.models.test_fast_path import gradients, loaded, stock_logits
-from unshortcut.models import attention, block_mask, classifier, packed, threads
+from unshortcut.models import attention, block_mask, threads
 from unshortcut.models.dropout import dropout
 
 
@@ -24,26 +22,10 @@ def two_threads():
 
 @pytest.fixture
 def callers(monkeypatch):
-    """The threads that compute attention. Even a small model trains without bins."""
-    found = set()
-
-    def noting(way):
-        return lambda *given: found.add(threading.current_thread()) or way(*given)
-
-    monkeypatch.setattr(packed, "_ROW_WORK", 0)
-    for name in ("by_row", "in_bins"):
-        monkeypatch.setattr(attention, name, noting(getattr(attention, name)))
+    """The threads that compute attention."""
+    found, masked = set(), attention.masked
+    monkeypatch.setattr(attention, "masked", lambda *given: found.add(threading.current_thread()) or masked(*given))
     return found
-
-
-@pytest.mark.parametrize("kind", ["bert", "roberta"])
-def test_two_halves_give_the_logits_and_gradients_of_stock_transformers(encoders, callers, kind):
-    model, tokens, texts = loaded(encoders(kind, **NO_DROPOUT))
-    callers.clear()
-    ours, theirs = model.head(model.train()(tokens, np.arange(len(tokens)))), stock_logits(model, texts)
-    assert callers and threading.current_thread() not in callers
-    torch.testing.assert_close(ours, theirs, atol=1e-5, rtol=1e-4)
-    torch.testing.assert_close(gradients(model, ours), gradients(model, theirs), atol=1e-5, rtol=1e-3)
 
 
 @pytest.fixture
@@ -51,7 +33,7 @@ def halved(monkeypatch):
     """The number of parts of each batch. Even a small decoder trains in halves, however unequal."""
     counts, concatenated = [], threads.concatenated
     monkeypatch.setattr(block_mask, "_NARROWEST_HALVED", 0)
-    monkeypatch.setattr(threads, "LARGEST_HALF", np.inf)
+    monkeypatch.setattr(block_mask, "_LARGEST_HALF", np.inf)
     monkeypatch.setattr(threads, "concatenated", lambda *given: counts.append(len(given[0])) or concatenated(*given))
     return counts
 
@@ -80,21 +62,11 @@ def test_a_decoder_with_dropout_repeats_exactly(tmp_path, quick, encoders, halve
 
 def test_scoring_two_batches_at_once_gives_the_stock_logits(encoders, callers):
     model, tokens, texts = loaded(encoders(hidden_size=384, initializer_range=0.03))
-    with torch.no_grad():
-        if not classifier.for_inference(model.architecture):
-            pytest.skip("needs oneDNN and MKL on x86")
     rows = np.tile(np.arange(len(tokens)), 12)
     callers.clear()
     ours = model.logits(tokens.take(rows))
     assert callers and threading.current_thread() not in callers
     torch.testing.assert_close(ours, stock_logits(model, texts)[rows], atol=1e-5, rtol=1e-4)
-
-
-@pytest.mark.parametrize("options", [{}, {"lora": 2}])
-def test_training_in_halves_repeats_exactly(tmp_path, quick, callers, options):
-    settings = quick | options | {"method": "plain", "epochs": 1, "precision": "fp32"}
-    first, second = (unshortcut.train(pairs(120), out=tmp_path / name, **settings).path for name in "ab")
-    assert same_weights(first, second) and callers - {threading.current_thread()}
 
 
 @pytest.mark.parametrize("size", [1000, 2**22 + 1])  # the larger is not cut from the stored draws
@@ -128,13 +100,3 @@ def test_an_error_leaves_the_remaining_work_undone():
     with pytest.raises(ZeroDivisionError):
         list(threads.two_at_a_time(lambda at: 1 / at, items))
     assert next(items) < 10
-
-
-@given(st.lists(st.integers(1, 300), min_size=1, max_size=40))
-def test_halves_have_every_row_and_about_as_many_tokens(lengths):
-    halves = threads.halves(lengths := np.array(lengths))
-    assert sorted(np.concatenate(halves)) == list(range(len(lengths)))
-    if len(halves) == 2:
-        assert max(lengths[half].sum() for half in halves) <= 0.55 * lengths.sum()
-    else:
-        assert lengths.max() > 0.1 * lengths.sum()

@@ -7,7 +7,9 @@ import pytest
 import torch
 
 from tests.helpers import examples_of, reviews
-from unshortcut.models import Classifier, Hardware, loading
+from unshortcut.models import loading
+from unshortcut.models.classifier import Classifier
+from unshortcut.models.hardware import Hardware
 from unshortcut.models.predictor import ModelPredictor, Rounding
 
 HALF = Hardware(torch.device("cpu"), "bf16")

@@ -3,6 +3,7 @@
 import json
 import runpy
 import shutil
+import signal
 from itertools import pairwise
 
 import numpy as np
@@ -16,10 +17,11 @@ from scipy import stats
 import unshortcut
 from tests.helpers import reviews, write_csv
 from tests.models.test_own_libraries import build, edit, load
-from unshortcut import InputError, UnshortcutError
+from unshortcut import InputError, UnshortcutError, signals
 from unshortcut.evaluation import budgets
 from unshortcut.models import windows
 from unshortcut.serving import runtimes
+from unshortcut.serving.predictor import ExportedPredictor
 
 ROWS = reviews(900, 0.5, 7)
 TEXTS = [row["text"] for row in ROWS]
@@ -226,3 +228,12 @@ def test_an_export_replaces_no_file_of_the_users(leaning, tmp_path):
     with pytest.raises(InputError, match="in the way"):
         unshortcut.export(leaning, out=tmp_path, overwrite=True)
     assert json.loads((tmp_path / "config.json").read_text())["model_type"] == "bert"
+
+
+def test_a_signal_arrives_after_several_openvino_models_were_freed(leaning, tmp_path):
+    unshortcut.export(leaning, format="openvino", out=tmp_path)
+    first, second = (ExportedPredictor(tmp_path) for _ in range(2))
+    del first, second
+    with signals.postponed() as received:
+        signal.raise_signal(signal.SIGTERM)
+    assert received == [signal.SIGTERM]

@@ -8,10 +8,11 @@ from tests.helpers import NO_DROPOUT, pairs, parts_of, prepared
 from unshortcut.edits.treatment import Treatment
 from unshortcut.methods.bias import Bias
 from unshortcut.methods.ci_snlu.add import Add
-from unshortcut.models import Hardware
+from unshortcut.models.hardware import Hardware
 from unshortcut.training import Loss, Stage
+from unshortcut.training.deferred_adam import DeferredAdam
 from unshortcut.training.loop import Loop
-from unshortcut.training.optimizer import DeferredAdam, schedule
+from unshortcut.training.optimizer import schedule
 
 
 def loop_of(model, train, engine, stage=None):

@@ -32,7 +32,7 @@ from unshortcut.evaluation.predictions import EvalSet
 from unshortcut.records import AuditResult
 from unshortcut.report.results import Inspection, Shortcuts
 from unshortcut.runs.inputs import read_labelled
-from unshortcut.runs.predictors import GivenModel, classes_of, embed_words
+from unshortcut.runs.predictors import GivenModel, classes_of
 from unshortcut.runs.traffic import MOST_TEXTS, read_answers, read_traffic
 from unshortcut.settings import AuditSettings, ReadSettings, RunSettings
 from unshortcut.tasks import task_of
@@ -161,6 +161,7 @@ def _survey(found: "Audit", settings: AuditSettings) -> tuple["Survey", list[str
     """With the evidence from outside the labels, and a list that says what of that is lacking."""
     from unshortcut.discovery.sources import source_column
     from unshortcut.discovery.survey import Survey
+    from unshortcut.models.word_vectors import embed_words
 
     examples, source, lacks = found.examples, None, []
     if settings.source:

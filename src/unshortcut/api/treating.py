@@ -11,7 +11,6 @@ from unshortcut.config import MethodOptions, TrainConfig
 from unshortcut.cues.kinds.column import columns_named
 from unshortcut.data import TableLike, checks, open_table, read_examples
 from unshortcut.data.table import TRAIN_SPLITS
-from unshortcut.runs.predictors import embed_words
 from unshortcut.settings import ReadSettings
 
 if TYPE_CHECKING:
@@ -55,6 +54,7 @@ def treat(
         checks.check_targets(examples)
 
         from unshortcut.discovery.planner import PlanOptions, make_plan
+        from unshortcut.models.word_vectors import embed_words
         from unshortcut.report.findings import describe
         from unshortcut.runs.treated import TreatedData
 

@@ -16,7 +16,7 @@ from unshortcut.data.copies import copied_in
 from unshortcut.edits.treatment import Finding, Treatment
 from unshortcut.methods.base import Method, MethodResult, Stages
 from unshortcut.methods.job import Job
-from unshortcut.models import Classifier
+from unshortcut.models.classifier import Classifier
 from unshortcut.models.embedding import SentenceEncoder, encode_rows
 from unshortcut.models.loading import is_narrow
 from unshortcut.models.predictor import ModelPredictor

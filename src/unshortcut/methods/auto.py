@@ -21,8 +21,8 @@ from unshortcut.methods.baselines.losses import ProductOfExperts
 from unshortcut.methods.bias import Bias
 from unshortcut.methods.ci_snlu.add import ProductOfFeatures
 from unshortcut.methods.job import Job
-from unshortcut.models.embedding import embedded
 from unshortcut.models.sources import model_fingerprint
+from unshortcut.models.word_vectors import embed_words
 from unshortcut.records import Notes
 from unshortcut.tasks import task_of
 from unshortcut.training import Stage
@@ -111,7 +111,7 @@ def _plan(rows: Examples, options: PlanOptions, word_model: str) -> Plan:
 
     def embed(words: Sequence[str]) -> Floats:
         nonlocal fingerprint
-        vectors = embedded(words, word_model)
+        vectors = embed_words(words, word_model)
         fingerprint = model_fingerprint(word_model)
         return vectors
 

@@ -20,7 +20,7 @@ from unshortcut.methods import registry
 from unshortcut.methods.bias import Bias, Objective, Source
 from unshortcut.methods.job import Job
 from unshortcut.methods.user_sources import Given, Known
-from unshortcut.models import Classifier
+from unshortcut.models.classifier import Classifier
 from unshortcut.records import Cause, Notes
 from unshortcut.settings import RunSettings
 from unshortcut.tasks import task_of

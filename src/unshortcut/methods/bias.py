@@ -14,7 +14,7 @@ from unshortcut.cues.linear import fit_calibration
 from unshortcut.data import Examples, splits
 from unshortcut.errors import InputError
 from unshortcut.methods.job import Job
-from unshortcut.models import Classifier
+from unshortcut.models.classifier import Classifier
 from unshortcut.models.loading import is_fine_tuned
 from unshortcut.records import Notes
 from unshortcut.settings import RunSettings

@@ -1,77 +1,86 @@
-"""Lay rows end to end in bins of equal width, so that little of a batch is padding."""
+"""Pack rows end to end in bins of equal width, so that little of a batch is padding."""
 
+import math
 from bisect import bisect_left, insort
+from typing import NamedTuple
 
 import numpy as np
 
 from unshortcut.arrays import Indices
 from unshortcut.models.tokens import Tokens
 
-Places = tuple[Indices, int, int]  # each row's start in a [bins, width] grid, and that shape
+_MOST_EXTRA_WIDTH = 32  # tokens, beyond the longest row
+_TOLERATED_PADDING = 0.04
 
 
-def width_multiple(width: int, training: bool) -> int:
-    """A CPU compiles a kernel for each new shape, and for a narrow model that costs more than some padding."""
-    return 1 if not training else 32 if width <= 256 else 16 if width <= 512 else 8
+class Bins(NamedTuple):
+    row_starts: Indices  # each row's first place, counted through all the bins
+    bin_count: int
+    width: int
+
+    @property
+    def places(self) -> int:
+        return self.bin_count * self.width
 
 
-def lay_out(tokens: Tokens, rows: Indices, places: Places, padding_id: int | None = None) -> tuple[Indices, Indices]:
-    """Token ids, segments, positions and owning rows as one [4, bins, length] array, and each row's start."""
-    lengths, (starts, bins, length) = tokens.lengths[rows], places
-    source, positions = tokens.token_indices(rows)
-    target = np.repeat(starts, lengths) + positions
-    ids = tokens.ids[source]
-    if padding_id is not None:
-        real = ids != padding_id
-        counted = np.cumsum(real)
-        positions = (counted - (counted - real)[np.arange(len(ids)) - positions]) * real + padding_id
-    grid = np.zeros((4, bins * length), np.int64)
-    grid[0, target], grid[2, target] = ids, positions
-    grid[3, target] = np.repeat(np.arange(1, len(rows) + 1), lengths)  # spare places attend among themselves
-    if tokens.segments is not None:
-        grid[1, target] = tokens.segments[source]
-    return grid.reshape(4, bins, length), starts
-
-
-def end_to_end(lengths: Indices) -> Places:
-    """One bin, with the rows in their order."""
-    return np.cumsum(lengths) - lengths, 1, int(lengths.sum())
-
-
-def pack(lengths: Indices, multiple: int, parts: int = 1) -> Places:
-    """Lay rows end to end in bins of equal width.
-
-    The width is a multiple of `multiple`: the narrowest that wastes little, since attention costs its square.
-    The number of bins is a multiple of `parts`.
-    """
-    narrowest = -(-int(lengths.max()) // multiple) * multiple
-    layouts = []
-    for width in range(narrowest, narrowest + 32, multiple):
-        starts, bins, _ = _best_fit(lengths, width)
-        layouts.append((starts, -(-bins // parts) * parts, width))
-        if layouts[-1][1] * width <= 1.04 * lengths.sum():
+def pack(lengths: Indices, width_multiple: int, count_multiple: int = 1) -> Bins:
+    """Choose the narrowest bins that waste little, since attention costs the square of their width."""
+    narrowest = round_up(int(lengths.max()), width_multiple)
+    candidates = []
+    for width in range(narrowest, narrowest + _MOST_EXTRA_WIDTH, width_multiple):
+        bins = _best_fit(lengths, width)
+        bins = bins._replace(bin_count=round_up(bins.bin_count, count_multiple))
+        candidates.append(bins)
+        if bins.places <= (1 + _TOLERATED_PADDING) * lengths.sum():
             break
-    return min(layouts, key=lambda layout: layout[1] * layout[2])
+    return min(candidates, key=lambda bins: bins.places)
 
 
-def _best_fit(lengths: Indices, width: int) -> Places:
-    """Longest row first, each into the fullest bin that has room for it."""
-    starts = np.empty(len(lengths), np.int64)
-    sizes = lengths.tolist()
-    free: list[tuple[int, int]] = []  # (room, bin), sorted
+def round_up(number: int, multiple: int) -> int:
+    return math.ceil(number / multiple) * multiple
+
+
+def _best_fit(lengths: Indices, width: int) -> Bins:
+    """Put each row, the longest first, into the fullest bin that has room for it."""
+    row_starts = np.empty(len(lengths), np.int64)
+    open_bins: list[tuple[int, int]] = []  # (room, bin number), sorted
     for row in np.argsort(-lengths, kind="stable").tolist():
-        at = bisect_left(free, (sizes[row], 0))
-        room, number = free.pop(at) if at < len(free) else (width, len(free))
-        starts[row] = (number + 1) * width - room
-        insort(free, (room - sizes[row], number))
-    return starts, len(free), width
+        length = int(lengths[row])
+        fullest = bisect_left(open_bins, (length, 0))
+        if fullest < len(open_bins):
+            room, bin_number = open_bins.pop(fullest)
+        else:
+            room = width
+            bin_number = len(open_bins)
+        row_starts[row] = (bin_number + 1) * width - room
+        insort(open_bins, (room - length, bin_number))
+    return Bins(row_starts, len(open_bins), width)
 
 
-def split_by_length(lengths: Indices, overhead: int) -> list[Indices]:
-    """For models that can't be packed: groups of similar length, while a split saves more than `overhead` tokens."""
-    order = np.argsort(lengths, kind="stable")
-    saved = np.arange(1, len(order)) * (lengths.max() - lengths[order[:-1]])
-    if not saved.size or saved.max() <= overhead:
-        return [order]
-    parts = np.split(order, [saved.argmax() + 1])
-    return [part[group] for part in parts for group in split_by_length(lengths[part], overhead)]
+def fill(bins: Bins, tokens: Tokens, rows: Indices, padding_id: int | None = None) -> Indices:
+    """Token ids, segment ids, positions and row numbers, as one [4, bins, width] array that moves to a device at once.
+
+    Rows are numbered from 1, so the spare places have 0 and attend only among themselves.
+    """
+    lengths = tokens.lengths[rows]
+    token_indices, positions = tokens.token_indices(rows)
+    places = np.repeat(bins.row_starts, lengths) + positions
+    ids = tokens.ids[token_indices]
+    if padding_id is not None:
+        positions = _roberta_positions(ids, positions, padding_id)
+    grid = np.zeros((4, bins.places), np.int64)
+    grid[0, places] = ids
+    if tokens.segments is not None:
+        grid[1, places] = tokens.segments[token_indices]
+    grid[2, places] = positions
+    grid[3, places] = np.repeat(np.arange(1, len(rows) + 1), lengths)
+    return grid.reshape(4, bins.bin_count, bins.width)
+
+
+def _roberta_positions(ids: Indices, positions: Indices, padding_id: int) -> Indices:
+    """RoBERTa counts positions from its padding id, and skips any padding token that a text holds."""
+    is_counted = ids != padding_id
+    running_count = np.cumsum(is_counted)
+    row_starts = np.arange(len(ids)) - positions
+    count_before_row = (running_count - is_counted)[row_starts]
+    return np.asarray((running_count - count_before_row) * is_counted + padding_id)

@@ -24,7 +24,7 @@ from unshortcut.models.block_mask import PACKINGS, Layout, Packing
 from unshortcut.models.hardware import Hardware
 from unshortcut.models.lora import Adapters
 from unshortcut.models.packed import Architecture, architecture_of, encode
-from unshortcut.models.prepacked import FEWEST_TOKENS, faster_products, for_inference
+from unshortcut.models.prepacked import FEWEST_TOKENS, NARROWEST, faster_products, for_inference
 from unshortcut.models.stock import StockForward
 from unshortcut.models.tokens import Tokens, tokenize
 from unshortcut.tasks import Task, task_of_model
@@ -41,19 +41,19 @@ class Classifier(nn.Module):
 
     def __init__(self, name: str, model: Any, tokenizer: PreTrainedTokenizerBase, hardware: Hardware) -> None:
         super().__init__()
-        self.name, self.model, self.tokenizer, self.hardware = (name, model.to(hardware.device), tokenizer, hardware)
+        self.name, self.model, self.tokenizer, self.hardware = name, model.to(hardware.device), tokenizer, hardware
         self.eval()
         trial = tokenize(tokenizer, *_TRIAL_ROWS)
         self.stock = StockForward(model, tokenizer.pad_token_id, hardware, trial)
-        self.is_tuned = bool(hardware.config.fast_path and self.stock.head_name)
+        self.allows_fast_path = bool(hardware.config.fast_path and self.stock.head_name)
         self.architecture: Architecture | None = None
         self.packing: Packing | None = None
         self.adapters: Adapters | None = None
         self.had_one_logit = False  # it is trained with two, and saved with one again
         self.training_length: int | None = None  # in tokens, where training cuts rows shorter than scoring does
-        self._is_fixed = False
-        self._kept: dict[str, Architecture | None] = {}  # by precision
-        if self.is_tuned:
+        self._is_frozen = False
+        self._prepacked_by_precision: dict[str, Architecture | None] = {}
+        if self.allows_fast_path:
             self._choose_fast_path(trial)
 
     @property
@@ -78,14 +78,15 @@ class Classifier(nn.Module):
         with self.hardware.autocast(precision):
             if self.architecture:
                 return encode(self.architecture, tokens, rows, self.hardware, self.training).float()
-            if not self.is_tuned:
+            if not self.allows_fast_path:
                 return self.stock.features(tokens, rows).float()
             with dropout.in_stock_modules(self.model):
                 if not self.packing:  # on a GPU, another pass costs more than padding
-                    is_split = self.training and self.hardware.device.type == "cpu"
-                    return self.stock.features(tokens, rows, by_length=is_split).float()
+                    by_length = self.training and self.hardware.device.type == "cpu"
+                    return self.stock.features(tokens, rows, by_length=by_length).float()
                 body = self.model.base_model
-                with self.packing(body, Layout(body, tokens, rows, self.hardware, has_adapters=bool(self.adapters))):
+                layout = Layout(body, tokens, rows, self.hardware, has_adapters=bool(self.adapters))
+                with self.packing(body, layout):
                     return self.stock.features(tokens, rows).float()
 
     @torch.no_grad()
@@ -110,51 +111,62 @@ class Classifier(nn.Module):
         return self.hardware.all_reduce(logits)
 
     def _features_by_batch(self, tokens: Tokens, title: str | None, precision: str) -> Iterator[tuple[Indices, Tensor]]:
-        if not (prepacked := self._prepacked(tokens, precision)):
-            return ((rows, self._with_own_weights(tokens, rows, precision)) for rows in self.batches(tokens, title))
+        prepacked = self._prepacked(tokens, precision)
 
         def with_features(rows: Indices) -> tuple[Indices, Tensor]:
-            with self.hardware.autocast(precision):
-                return rows, encode(prepacked, tokens, rows, self.hardware, training=False).float()
+            if prepacked:
+                with self.hardware.autocast(precision):
+                    return rows, encode(prepacked, tokens, rows, self.hardware, training=False).float()
+            if precision == "fp32" and self.allows_fast_path:
+                with faster_products(self.hardware.device, self.head.in_features):
+                    return rows, self.forward(tokens, rows)
+            return rows, self.forward(tokens, rows, precision)
 
-        if threads.can_divide() and tokens.lengths.sum() > _FEWEST_DIVIDED:
-            return threads.two_at_a_time(with_features, self.batches(tokens, title, at_once=2))
+        if self._scores_two_batches_at_once(tokens):
+            return threads.two_at_a_time(with_features, self.batches(tokens, title, batches_at_once=2))
         return map(with_features, self.batches(tokens, title))
 
-    def _with_own_weights(self, tokens: Tokens, rows: Indices, precision: str) -> Tensor:
-        if precision != "fp32" or not self.is_tuned:
-            return self.forward(tokens, rows, precision)
-        with faster_products(self.hardware.device, self.head.in_features):
-            return self.forward(tokens, rows)
+    def _scores_two_batches_at_once(self, tokens: Tokens) -> bool:
+        """Only the BERT family's fast path can: the others put hooks on the model for each batch."""
+        if not self.architecture or self.hardware.device.type != "cpu" or self.head.in_features < NARROWEST:
+            return False
+        return threads.can_divide() and bool(tokens.lengths.sum() > _FEWEST_DIVIDED)
 
-    def only_to_score(self) -> Self:
-        """Its weights will not change again, so they are laid out for inference only once."""
-        self._is_fixed = True
+    def freeze_for_scoring(self) -> Self:
+        """Promise that its weights will not change again, so that they are laid out for inference only once."""
+        self._is_frozen = True
         return self
 
     def _prepacked(self, tokens: Tokens, precision: str) -> Architecture | None:
         if not self.architecture or self.adapters:
             return None
-        if not self._is_fixed:
+        if not self._is_frozen:
             return for_inference(self.architecture, precision) if tokens.lengths.sum() > FEWEST_TOKENS else None
-        if precision not in self._kept:
-            self._kept[precision] = for_inference(self.architecture, precision)
-        return self._kept[precision]
+        if precision not in self._prepacked_by_precision:
+            self._prepacked_by_precision[precision] = for_inference(self.architecture, precision)
+        return self._prepacked_by_precision[precision]
 
     def tokenize(self, examples: Examples, *, whole: bool = False) -> Tokens:
         """Cut to the training length or, if `whole`, to all that the saved model reads."""
-        length = self.tokenizer.model_max_length if whole else self.training_length or self.tokenizer.model_max_length
-        known = _tokenized.setdefault(examples, {})
+        length = self.tokenizer.model_max_length
+        if self.training_length and not whole:
+            length = self.training_length
+        cached = _tokenized.setdefault(examples, {})
         key = self.name, length, tuple(self.tokenizer.model_input_names), bool(self.tokenizer.chat_template)
-        if key not in known:
+        if key not in cached:
             tokens = tokenize(self.tokenizer, examples.texts, examples.pairs, "Tokenising", length)
-            if (last := int(tokens.ids.max())) >= self.model.get_input_embeddings().weight.shape[0]:
-                token, fix = self.tokenizer.convert_ids_to_tokens(last), "Save the tokenizer that belongs to the model."
-                raise InputError(
-                    f"{examples.name} has the token {quoted(token)}, and {self.name} no embedding for it. {fix}"
-                )
-            known[key] = tokens
-        return known[key]
+            self._check_has_embeddings(tokens, examples.name)
+            cached[key] = tokens
+        return cached[key]
+
+    def _check_has_embeddings(self, tokens: Tokens, table_name: str) -> None:
+        highest_id = int(tokens.ids.max())
+        if highest_id >= self.model.get_input_embeddings().weight.shape[0]:
+            token = self.tokenizer.convert_ids_to_tokens(highest_id)
+            raise InputError(
+                f"{table_name} has the token {quoted(token)}, and {self.name} no embedding for it. "
+                "Save the tokenizer that belongs to the model."
+            )
 
     def fingerprint(self) -> str:
         config = {key: value for key, value in self.model.config.to_dict().items() if not key.startswith("_")}
@@ -189,7 +201,7 @@ class Classifier(nn.Module):
         """It takes the stock path: the fast one's hooks are gone by the time a layer is computed again."""
         if not (layers := [layer for layer in self.model.modules() if isinstance(layer, GradientCheckpointingLayer)]):
             raise InputError(f"{self.name} does not support `gradient_checkpointing`. Use `accumulation` instead.")
-        self.is_tuned, self.architecture, self.packing, self.model.config.use_cache = False, None, None, False
+        self.allows_fast_path, self.architecture, self.packing, self.model.config.use_cache = False, None, None, False
 
         def same_kernels() -> tuple[AbstractContextManager[None], AbstractContextManager[None]]:
             """The second pass runs outside `autocast`, and must choose the attention kernel that the first did."""
@@ -201,9 +213,9 @@ class Classifier(nn.Module):
     def learned(self) -> dict[str, Tensor]:
         """The weights that training can change, for `load_learned`."""
         weights = self.state_dict()
-        return (
-            {f"model.{name}": weights[f"model.{name}"] for name in self.adapters.trained} if self.adapters else weights
-        )
+        if not self.adapters:
+            return weights
+        return {f"model.{name}": weights[f"model.{name}"] for name in self.adapters.trained}
 
     def load_learned(self, weights: dict[str, Tensor]) -> None:
         self.load_state_dict(self.state_dict() | weights if self.adapters else weights)
@@ -216,13 +228,17 @@ class Classifier(nn.Module):
             self.adapters = None
         self.head.weight.mul_(self.stock.h_scale)
         self.stock.h_scale = 1.0
-        self.architecture = self.architecture and architecture_of(self.model)
+        if self.architecture:
+            self.architecture = architecture_of(self.model)
         if self.had_one_logit:
-            name, self.had_one_logit = self.classes[1], False
-            self.set_head(
-                [weight[1:] - weight[:1] for weight in self.head.parameters()], ["LABEL_0" if name == "1" else name]
-            )
-            self.model.config.problem_type = None
+            self._restore_one_logit()
+
+    def _restore_one_logit(self) -> None:
+        name = "LABEL_0" if self.classes[1] == "1" else self.classes[1]
+        differences = [weight[1:] - weight[:1] for weight in self.head.parameters()]
+        self.set_head(differences, [name])
+        self.model.config.problem_type = None
+        self.had_one_logit = False
 
     def load_head(self, head: Floats) -> None:
         """From [classes, width + 1], with the intercept last."""
@@ -236,17 +252,16 @@ class Classifier(nn.Module):
         self.model.config.id2label = dict(enumerate(outputs))
         self.model.config.label2id = {name: at for at, name in enumerate(outputs)}
 
-    def batches(self, tokens: Tokens, title: str | None, at_once: int = 1) -> Iterator[Indices]:
-        """This process's share of the rows, in batches of similar length, with dropout off. They are smaller if
-        several are computed `at_once`."""
+    def batches(self, tokens: Tokens, title: str | None, batches_at_once: int = 1) -> Iterator[Indices]:
+        """This process's share of the rows, in batches of similar length. It turns dropout off."""
         self.eval()
         hardware = self.hardware
-        most = hardware.pass_tokens(self.model.get_input_embeddings().weight.shape[1], at_once)
-        order = np.argsort(-tokens.lengths, kind="stable")[hardware.rank :: hardware.processes]
-        with log.progress(title, len(order)) as advance:
-            while len(order):
-                rows, order = np.split(order, [max(1, most // max(tokens.lengths[order[0]], 1))])
-                yield from (rows[group] for group in self.stock.groups(tokens, rows))
+        hidden_size = self.model.get_input_embeddings().weight.shape[1]
+        most_tokens = hardware.scoring_batch_tokens(hidden_size, batches_at_once)
+        with log.progress(title, len(range(hardware.rank, len(tokens), hardware.processes))) as advance:
+            for rows in tokens.batches(most_tokens, hardware.rank, hardware.processes):
+                for group in self.stock.groups(tokens, rows):
+                    yield rows[group]
                 advance(len(rows))
 
     def _choose_fast_path(self, trial: Tokens) -> None:
@@ -264,18 +279,24 @@ class Classifier(nn.Module):
     @torch.enable_grad()
     def _agrees_with_stock(self, trial: Tokens) -> bool:
         """Whether the fast path gives the stock model's h and gradient, and nearly that h in half precision."""
-        rows, precision = np.arange(len(trial)), self.hardware.precision
-        ours, stock = self(trial, rows), self.stock.features(trial, rows)
-        lowest = next(own for own in self.model.base_model.parameters() if own.ndim == 1)
-        gradients = [torch.autograd.grad(h.square().sum(), lowest)[0] for h in (ours, stock)]  # through every layer
-        compared = [[ours, stock], gradients]
-        if self.architecture and ours.is_cpu:  # there, scoring takes a shorter way
-            with torch.no_grad():
-                compared.append([self(trial, rows), stock])
-        same = all((mine - theirs).norm() <= 1e-3 * theirs.norm() for mine, theirs in compared)
-        if not same or precision == "fp32":
-            return same
+        rows = np.arange(len(trial))
+        fast_h = self(trial, rows)
+        stock_h = self.stock.features(trial, rows)
+        # The gradient of a weight below the first layer has passed through every layer.
+        lowest_weight = next(weight for weight in self.model.base_model.parameters() if weight.ndim == 1)
+        (fast_gradient,) = torch.autograd.grad(fast_h.square().sum(), lowest_weight)
+        (stock_gradient,) = torch.autograd.grad(stock_h.square().sum(), lowest_weight)
+        if not (_is_close(fast_h, stock_h) and _is_close(fast_gradient, stock_gradient)):
+            return False
+        precision = self.hardware.precision
+        if precision == "fp32":
+            return True
         with torch.no_grad():
             with self.hardware.autocast(precision):
-                rounding = (self.stock.features(trial, rows) - stock).norm()
-            return bool((self(trial, rows, precision) - stock).norm() <= 0.05 * stock.norm() + 5 * rounding)
+                stock_error = (self.stock.features(trial, rows) - stock_h).norm()
+            fast_error = (self(trial, rows, precision) - stock_h).norm()
+        return bool(fast_error <= 0.05 * stock_h.norm() + 5 * stock_error)
+
+
+def _is_close(actual: Tensor, expected: Tensor) -> bool:
+    return bool((actual - expected).norm() <= 1e-3 * expected.norm())

@@ -16,16 +16,16 @@ from unshortcut.models import loading
 from unshortcut.models.classifier import Classifier
 from unshortcut.models.hardware import Hardware
 from unshortcut.models.predictor import ModelPredictor
-from unshortcut.models.tokens import Tokens
+from unshortcut.models.tokens import Tokens, tokenize
+from unshortcut.models.word_vectors import no_word_model
 from unshortcut.traffic.teacher import Encoded
 
 _BATCH_TOKENS = 2048
-_WORD_TOKENS = 8
 _TEXT_TOKENS = 128
 
 
 class SentenceEncoder:
-    """A pretrained encoder that knows what words and texts mean, and nothing of the task."""
+    """A pretrained encoder that knows what texts mean, and nothing of the task."""
 
     def __init__(self, name: str = WORD_MODEL, hardware: Hardware | None = None) -> None:
         self.hardware = hardware or Hardware(torch.device("cpu"))
@@ -33,14 +33,8 @@ class SentenceEncoder:
             with torch.random.fork_rng(devices=[]):
                 encoder, self._tokenizer = loading.load_bare(name)
         except InputError as error:
-            raise InputError(
-                f"A sentence encoder is needed to judge what texts mean. {error} "
-                "Name another with `word_model`, or do without one with `word_model='none'`."
-            ) from error
+            raise no_word_model(error) from error
         self._encoder = encoder.to(self.hardware.device)
-
-    def of_words(self, words: Sequence[str]) -> Floats:
-        return self._vectors(words, _WORD_TOKENS, None).astype(np.float64)
 
     def of_rows(self, examples: Examples, most_tokens: int = _TEXT_TOKENS) -> Floats:
         """For pairs: how the two texts' vectors differ and agree."""
@@ -50,24 +44,17 @@ class SentenceEncoder:
 
     @torch.no_grad()
     def _vectors(self, texts: Sequence[str], most_tokens: int, title: str | None) -> Floats:
-        ids = self._tokenizer([text[: 20 * most_tokens] for text in texts], truncation=True, max_length=most_tokens)
-        lengths = np.array(list(map(len, ids["input_ids"])))
-        remaining = np.argsort(-lengths, kind="stable")
+        tokens = tokenize(self._tokenizer, texts, None, limit=most_tokens)
         vectors = np.zeros((len(texts), self._encoder.config.hidden_size), np.float32)
         with log.progress(title, len(texts)) as advance:
-            while len(remaining):
-                rows, remaining = np.split(remaining, [max(1, _BATCH_TOKENS // max(lengths[remaining[0]], 1))])
-                batch = self._tokenizer.pad({"input_ids": [ids["input_ids"][row] for row in rows]}, return_tensors="pt")
-                batch = batch.to(self.hardware.device)
+            for rows in tokens.batches(_BATCH_TOKENS):
+                padded = tokens.padded(rows, self._tokenizer.pad_token_id)
+                inputs = {name: self.hardware.to_device(values) for name, values in padded.items()}
                 with self.hardware.autocast(self.hardware.precision):
-                    states = self._encoder(**batch).last_hidden_state
-                vectors[rows] = _unit_mean(states, batch["attention_mask"]).cpu().numpy()
+                    states = self._encoder(**inputs).last_hidden_state
+                vectors[rows] = _unit_mean(states, inputs["attention_mask"]).cpu().numpy()
                 advance(len(rows))
         return vectors
-
-
-def embedded(words: Sequence[str], model: str = WORD_MODEL) -> Floats:
-    return SentenceEncoder(model).of_words(words)
 
 
 def encode_rows(model: Predictor, examples: Examples, encoder: SentenceEncoder | None) -> Encoded:
@@ -96,7 +83,9 @@ def _logits_and_vectors(model: Classifier, tokens: Tokens, title: str) -> tuple[
             places = hardware.to_device(rows)
             with hardware.autocast(hardware.precision):
                 logits[places] = model.stock.logits(tokens, rows).float() * model.stock.h_scale
-            vectors[places] = _unit_mean(states.pop(), hardware.to_device(model.stock.mask(tokens, rows)))
+            vectors[places] = _unit_mean(
+                states.pop(), hardware.to_device(tokens.attention_mask(rows, model.stock.padding))
+            )
     if model.stock.h_scale != 1:  # the head's weights are scaled, and its intercept is not
         logits -= (model.stock.h_scale - 1) * model.head.bias
     return hardware.all_reduce(logits), hardware.all_reduce(vectors)

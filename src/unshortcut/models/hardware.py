@@ -35,20 +35,19 @@ class Hardware:
     @classmethod
     def choose(cls, config: HardwareConfig, *, distributed: bool = False) -> "Hardware":
         """With `distributed`, join the other processes that `torchrun` started."""
-        present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
-        kind = next(name for name in present if present[name]) if config.device == "auto" else config.device
-        if not present[kind]:
-            raise InputError(f"`device` {kind}: this torch build finds no such device. Leave it out.")
-        device, rank, processes = torch.device(kind), 0, 1
+        device = _choose_device(config.device)
+        rank = 0
+        processes = 1
         if distributed and int(os.environ.get("WORLD_SIZE", "1")) > 1:
-            device, rank, processes = process_groups.join(cpu=kind != "cuda")
-        # Scores stay in fp32 unless asked, so that they are what stock transformers gives.
-        auto = config.precision == "auto"
-        precisions = (_fastest(device), "fp32") if auto else (config.precision, config.precision)
-        if kind == "mps" and config.precision == "fp16":
+            device, rank, processes = process_groups.join(cpu=device.type != "cuda")
+        precision = scoring_precision = str(config.precision)
+        if precision == "auto":
+            precision = _fastest_precision(device)
+            scoring_precision = "fp32"  # so that scores are what stock transformers gives
+        elif precision == "fp16" and device.type == "mps":
             log.warning("On mps, fp16 can overflow unnoticed. Using fp32; `precision='bf16'` is safe.")
-            precisions = "fp32", "fp32"
-        return cls(device, *precisions, rank, processes, config)
+            precision = scoring_precision = "fp32"
+        return cls(device, precision, scoring_precision, rank, processes, config)
 
     def summary(self) -> dict[str, str | int]:
         name = torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else self.device.type
@@ -57,24 +56,33 @@ class Hardware:
 
     @property
     def half_type(self) -> torch.dtype | None:
-        """That training computes in, unless it is in fp32."""
+        """The type that training computes in, unless that is fp32."""
         return None if self.precision == "fp32" else _DTYPES[self.precision]
 
-    @property
-    def length_multiple(self) -> int:
-        """Accelerators keep a plan or a graph for each shape, so their batches come in few lengths."""
-        return 1 if self.device.type == "cpu" else 32
+    def length_multiple(self, hidden_size: int) -> int:
+        """Batches come in few lengths wherever a kernel is compiled and kept for each shape.
+
+        Accelerators do that, and so does oneDNN in bf16. The narrower the model, the less the padding costs.
+        """
+        if self.device.type != "cpu":
+            return 32
+        if self.is_cpu_in_fp32 or not torch.is_grad_enabled():
+            return 1
+        if hidden_size <= 256:
+            return 32
+        return 16 if hidden_size <= 512 else 8
 
     @property
     def is_cpu_in_fp32(self) -> bool:
-        """At this moment, on this thread."""
+        """Whether this thread now computes on a CPU, outside autocast."""
         return self.device.type == "cpu" and not torch.is_autocast_enabled("cpu")
 
-    def pass_tokens(self, width: int, at_once: int) -> int:
-        """In a batch without gradients. On a CPU it should stay in the cache; a GPU wants to be filled."""
-        if self.device.type == "cpu":
-            return (1024 if width > 512 and (self.precision == "fp32" or at_once > 1) else 2048) // at_once
-        return max(2**14 // self.accumulation, 512)
+    def scoring_batch_tokens(self, hidden_size: int, batches_at_once: int) -> int:
+        """The size of a batch without gradients. On a CPU it should stay in the cache; a GPU wants to be filled."""
+        if self.device.type != "cpu":
+            return max(2**14 // self.accumulation, 512)
+        fills_cache_sooner = hidden_size > 512 and (self.precision == "fp32" or batches_at_once > 1)
+        return (1024 if fills_cache_sooner else 2048) // batches_at_once
 
     @contextmanager
     def autocast(self, precision: str) -> Iterator[None]:
@@ -151,7 +159,16 @@ def explaining_memory(fix: str) -> Iterator[None]:
         raise UnshortcutError(f"Out of memory. {fix}") from error
 
 
-def _fastest(device: torch.device) -> str:
+def _choose_device(name: str) -> torch.device:
+    is_available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    if name == "auto":
+        name = next(device for device in is_available if is_available[device])
+    if not is_available[name]:
+        raise InputError(f"`device` {name}: this torch build finds no such device. Leave it out.")
+    return torch.device(name)
+
+
+def _fastest_precision(device: torch.device) -> str:
     if device.type == "cuda":
         return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
     # Without these instructions bf16 is emulated, and several times slower than fp32.

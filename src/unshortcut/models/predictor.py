@@ -12,12 +12,12 @@ from unshortcut.errors import InputError
 from unshortcut.evaluation.predictions import Predictor
 from unshortcut.models.classifier import Classifier
 from unshortcut.models.hardware import explaining_memory
+from unshortcut.models.prepacked import NARROWEST
 from unshortcut.models.tokens import Tokens, report_truncation
 from unshortcut.records import Notes
 from unshortcut.tasks import Task
 
 _LESS_MEMORY = "Use a smaller model, or a device with more memory."
-_NARROWEST = 384  # a narrower model gains nothing from half precision
 _FIRST_TRIAL = 8  # rows that are scored again to measure the rounding; after those, one row in `_TRIAL_EVERY`
 _TRIAL_EVERY = 128
 _LEAST_MARGIN = 0.25  # in log-odds
@@ -44,7 +44,7 @@ class ModelPredictor(Predictor):
 
     def for_answers(self) -> Predictor:
         hardware, width = self.model.hardware, self.model.model.config.get_text_config().hidden_size
-        is_quicker = hardware.precision != hardware.scoring_precision and width >= _NARROWEST
+        is_quicker = hardware.precision != hardware.scoring_precision and width >= NARROWEST
         return replace(self, rounding=Rounding()) if is_quicker else self
 
     @property
@@ -77,7 +77,10 @@ class ModelPredictor(Predictor):
         return self.task.probabilities(logits.cpu().double().numpy(), self.model.classes)
 
     def logits(self, examples: Examples) -> Tensor:
-        return self._logits_of(self.model.tokenize(examples, whole=True), f"Scoring {examples.name}")
+        return self._logits_of(self.tokenize(examples), f"Scoring {examples.name}")
+
+    def tokenize(self, examples: Examples) -> Tokens:
+        return self.model.tokenize(examples, whole=True)
 
     def _logits_of(self, tokens: Tokens, title: str) -> Tensor:
         if self.rounding and (self.rounding.is_measured or len(tokens) >= 4 * _FIRST_TRIAL):
@@ -85,23 +88,28 @@ class ModelPredictor(Predictor):
         return self.model.logits(tokens, title)
 
     def _in_two_passes(self, tokens: Tokens, title: str, rounding: Rounding) -> Tensor:
-        """All rows in half precision; then in fp32, those whose answer its rounding could have changed."""
+        """Score all rows in half precision; then in fp32, those whose answer its rounding could have changed."""
         logits = self.model.logits(tokens, title, self.model.hardware.precision)
         margins = self.task.margins(logits.nan_to_num().cpu().double().numpy(), self.model.classes)
         margins[~logits.isfinite().all(1).cpu().numpy()] = 0  # fp16 can overflow
-        order, done = np.argsort(margins, kind="stable"), 0
-        trial = max(0 if rounding.is_measured else _FIRST_TRIAL, len(tokens) // _TRIAL_EVERY)
-        while (end := max(trial, int((margins <= rounding.reach).sum()))) > done:
-            rows, done = order[done:end], end
-            exact = self.model.logits(tokens.take(rows), precision="fp32")
+        closest_first = np.argsort(margins, kind="stable")
+        trial_rows = max(0 if rounding.is_measured else _FIRST_TRIAL, len(tokens) // _TRIAL_EVERY)
+        rescored = 0
+        while True:  # a larger error than was known brings more rows into reach
+            needed = max(trial_rows, int((margins <= rounding.reach).sum()))
+            if needed <= rescored:
+                return logits
+            rows = closest_first[rescored:needed]
             places = self.model.hardware.to_device(rows)
+            exact = self.model.logits(tokens.take(rows), precision="fp32")
             error = (exact - logits[places]).abs().nan_to_num(np.inf).max().item()
             logits[places] = exact
-            rounding.is_measured, rounding.error = True, max(rounding.error, error)
-        return logits
+            rounding.is_measured = True
+            rounding.error = max(rounding.error, error)
+            rescored = needed
 
     def truncated(self, examples: Examples) -> int:
-        return self.model.tokenize(examples, whole=True).truncated
+        return self.tokenize(examples).truncated
 
     def report_truncation(self, name: str, truncated: int, rows: int) -> None:
         report_truncation(name, truncated, rows, self.model.tokenizer.model_max_length)

@@ -1,4 +1,4 @@
-"""Inference in fp32 or bf16 on x86 CPUs, with the fastest matrix products, on weights that are laid out for them."""
+"""Scoring on x86 CPUs with the library whose matrix products are fastest there, on weights that are laid out for it."""
 
 import platform
 from collections.abc import Callable
@@ -8,94 +8,106 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from unshortcut.models.packed import Architecture, Function, Layer
 
-FEWEST_TOKENS = 512  # that pay for the copy
-_NARROWEST = 384  # a narrower model gains nothing
+FEWEST_TOKENS = 512  # that pay for a copy of the weights
+NARROWEST = 384  # a narrower model gains nothing
 _USUAL_TOKENS = 2048
 _TOLERANCES = {"fp32": 1e-4, "bf16": 2e-2}  # of a trial product, relative to its norm
 
-Product = Callable[[Any, bool], Function]  # of a linear layer, and whether GELU follows it
+Kernel = Callable[[Any, bool], Function]  # takes a linear layer, and whether GELU follows it
 
 
 def for_inference(architecture: Architecture, precision: str = "fp32") -> Architecture | None:
     """A copy that holds the weights as they are now. None where it would not be faster, or torch lacks the kernels."""
-    table = architecture.embeddings.word_embeddings.weight
-    if not _may_gain(table.device, table.shape[1]) or precision not in _TOLERANCES:
+    word_table = architecture.embeddings.word_embeddings.weight
+    hidden_size = word_table.shape[1]
+    if not _may_gain(word_table.device, hidden_size) or precision not in _TOLERANCES:
+        return None
+    kernel = _fastest_fp32_kernel() if precision == "fp32" else partial(_with_onednn, dtype=torch.bfloat16)
+    if kernel is None:
         return None
     try:
-        product = _fastest_product() if precision == "fp32" else partial(_with_onednn, dtype=torch.bfloat16)
-        *lower, last = architecture.layers
-        layers = [_prepacked(layer, product) for layer in lower]
-        layers.append(_prepacked(last, product, unchanged=("key", "value")))  # `with_few_queries` reads their weights
-        trial = torch.linspace(-3, 3, table.shape[1] * 7).view(7, -1)
-        ours, stock = (
-            torch.stack([layer.activation(layer.ffn_in(trial)).float() for layer in version])
-            for version in (layers, architecture.layers)
-        )
+        layers = [_prepack(layer, kernel) for layer in architecture.layers]
+        trial_output = _trial_output(layers, hidden_size)
     except (AttributeError, RuntimeError):
         return None
-    is_same = (ours - stock).norm() <= _TOLERANCES[precision] * stock.norm()
-    return replace(architecture, layers=layers) if is_same else None
+    stock_output = _trial_output(architecture.layers, hidden_size)
+    if not (trial_output - stock_output).norm() <= _TOLERANCES[precision] * stock_output.norm():
+        return None
+    return replace(architecture, layers=layers)
 
 
-def faster_products(device: torch.device, width: int) -> AbstractContextManager[object]:
-    """For inference in fp32 through stock modules, which use MKL even where oneDNN is twice as fast. No weight is
-    copied, since such a model may be large."""
-    is_faster = _may_gain(device, width) and torch.backends.mkldnn.is_available() and _fastest_product() is _with_onednn
-    return _LinearWithOneDnn() if is_faster else nullcontext()
+def faster_products(device: torch.device, hidden_size: int) -> AbstractContextManager[object]:
+    """Make stock modules score with oneDNN in fp32, where it is twice as fast as MKL.
+
+    No weight is copied, since such a model may be large.
+    """
+    has_onednn = _may_gain(device, hidden_size) and torch.backends.mkldnn.is_available()
+    if has_onednn and _fastest_fp32_kernel() is _with_onednn:
+        return _LinearWithOneDnn()
+    return nullcontext()
 
 
 class _LinearWithOneDnn(TorchFunctionMode):
     def __torch_function__(self, function: Any, types: object, args: Any = (), kwargs: Any = None) -> Any:
-        if function is functional.linear and not kwargs and args[0].dtype == torch.float32 and args[0].ndim > 1:
-            x, weight, bias = (*args, None)[:3]
-            return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
-        return function(*args, **kwargs or {})
+        if function is not functional.linear or kwargs or args[0].dtype != torch.float32 or args[0].ndim == 1:
+            return function(*args, **kwargs or {})
+        bias = args[2] if len(args) > 2 else None
+        return torch.ops.mkldnn._linear_pointwise(args[0], args[1], bias, "none", [], "")
 
 
-def _may_gain(device: torch.device, width: int) -> bool:
-    return device.type == "cpu" and width >= _NARROWEST and platform.machine().lower() in ("x86_64", "amd64")
+def _may_gain(device: torch.device, hidden_size: int) -> bool:
+    return device.type == "cpu" and hidden_size >= NARROWEST and platform.machine().lower() in ("x86_64", "amd64")
 
 
-def _fastest_product() -> Product:
-    """MKL uses AVX-512 only on Intel's CPUs. On an AMD CPU with AVX2 alone, it was a little faster than oneDNN."""
-    about: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
+def _fastest_fp32_kernel() -> Kernel | None:
+    """MKL uses AVX-512 only on Intel's CPUs. On others without AVX-512, nothing beats torch's own product."""
+    capabilities: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
     if not torch.backends.mkl.is_available():
         return _with_onednn
-    return _with_mkl if "Intel" in about.get("cpu_name", "") else _with_onednn if about.get("avx512_f") else _transposed
+    if "Intel" in capabilities.get("cpu_name", ""):
+        return _with_mkl
+    return _with_onednn if capabilities.get("avx512_f") else None
 
 
-def _prepacked(layer: Layer, product: Product, unchanged: tuple[str, ...] = ()) -> Layer:
+def _trial_output(layers: list[Layer], hidden_size: int) -> Tensor:
+    states = torch.linspace(-3, 3, 7 * hidden_size).view(7, hidden_size)
+    return torch.stack([layer.activation(layer.ffn_in(states)).float() for layer in layers])
+
+
+def _prepack(layer: Layer, kernel: Kernel) -> Layer:
     trial = torch.linspace(-3, 3, 13)
-    linear = {name: part for name, part in vars(layer).items() if isinstance(part, nn.Linear) and name not in unchanged}
-    # Then the product applies it, in place.
-    is_gelu = "ffn_in" in linear and torch.equal(layer.activation(trial), functional.gelu(trial))
-    parts: Any = {name: product(part, is_gelu and name == "ffn_in") for name, part in linear.items()}
-    return replace(layer, **parts, activation=(lambda x: x) if is_gelu else layer.activation)
-
-
-def _transposed(linear: Any, then_gelu: bool) -> Function:
-    weight = linear.weight.T.contiguous().T
-    return _followed(lambda x: functional.linear(x, weight, linear.bias), then_gelu)
+    fuses_gelu = isinstance(layer.ffn_in, nn.Linear) and torch.equal(layer.activation(trial), functional.gelu(trial))
+    replaced: dict[str, Any] = {}
+    for name, module in vars(layer).items():
+        if isinstance(module, nn.Linear):
+            replaced[name] = kernel(module, fuses_gelu and name == "ffn_in")
+    if fuses_gelu:
+        replaced["activation"] = nn.Identity()
+    return replace(layer, **replaced)
 
 
 def _with_onednn(linear: Any, then_gelu: bool, dtype: torch.dtype = torch.float32) -> Function:
-    kernels, (then, approximation) = torch.ops.mkldnn, ("gelu", "none") if then_gelu else ("none", "")
-    weight, bias = kernels._reorder_linear_weight(linear.weight.to(dtype), _USUAL_TOKENS), linear.bias.to(dtype)
-    return lambda x: kernels._linear_pointwise(x.to(dtype), weight, bias, then, [], approximation)
+    weight = torch.ops.mkldnn._reorder_linear_weight(linear.weight.to(dtype), _USUAL_TOKENS)
+    bias = linear.bias.to(dtype)
+    activation = "gelu" if then_gelu else "none"
+    approximation = "none" if then_gelu else ""
+    return lambda x: torch.ops.mkldnn._linear_pointwise(x.to(dtype), weight, bias, activation, [], approximation)
 
 
 def _with_mkl(linear: Any, then_gelu: bool) -> Function:
-    """A weight's layout serves any number of tokens, and torch uses it only if it is told that number."""
-    weight = torch.ops.mkl._mkl_reorder_linear_weight(linear.weight, _USUAL_TOKENS)
-    kernel = torch.ops.mkl._mkl_linear
-    return _followed(lambda x: kernel(x, weight, linear.weight, linear.bias, x[..., 0].numel()), then_gelu)
+    packed_weight = torch.ops.mkl._mkl_reorder_linear_weight(linear.weight, _USUAL_TOKENS)
 
+    def forward(x: Tensor) -> Tensor:
+        token_count = x[..., 0].numel()  # the layout serves any number, and torch uses it only if told this one
+        output: Tensor = torch.ops.mkl._mkl_linear(x, packed_weight, linear.weight, linear.bias, token_count)
+        if then_gelu:
+            torch.ops.aten.gelu_(output)
+        return output
 
-def _followed(product: Function, by_gelu: bool) -> Function:
-    return (lambda x: torch.ops.aten.gelu_(product(x))) if by_gelu else product
+    return forward

@@ -53,6 +53,15 @@ def locate(name: str) -> str:
     return name
 
 
+def local_folder(name: str) -> Path:
+    """The folder with a model's files, which are downloaded if need be."""
+    source = locate(name)
+    if name in _on_hub:
+        source = _cached[name] = _download(name)
+        del _on_hub[name]
+    return Path(source)
+
+
 def _download(name: str, revision: str | None = None) -> str:
     """The folder in the cache."""
     return snapshot_download(name, revision=revision, allow_patterns=_DOWNLOADED, ignore_patterns="*/*")

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from unshortcut.arrays import Flags, Indices
-from unshortcut.models.bins import split_by_length
+from unshortcut.arrays import Indices
 from unshortcut.models.hardware import Hardware
 from unshortcut.models.tokens import Tokens
 
@@ -41,60 +41,67 @@ class StockForward:
 
     def features(self, tokens: Tokens, rows: Indices, *, by_length: bool = False) -> Tensor:
         """h, the vector that the head reads, for any rows."""
-        seen: list[Tensor] = []
         groups = list(self.groups(tokens, rows))
         if by_length:
-            groups = [
-                own[part] for own in groups for part in split_by_length(tokens.lengths[rows[own]], _PASS_OVERHEAD)
-            ]
-        with self.model.get_submodule(self.head_name).register_forward_pre_hook(lambda _, x: seen.append(x[0])):
-            for group in groups:
-                self.logits(tokens, rows[group])
-                if self.is_decoder:
-                    seen[-1] = self._last_states(seen[-1], tokens, rows[group])
+            groups = [part for group in groups for part in split_by_length(group, tokens.lengths[rows], _PASS_OVERHEAD)]
+        features = [self._head_input(tokens, rows[group]) for group in groups]
         if len(groups) == 1 and not by_length:
-            return seen[0] * self.h_scale
-        order = self.hardware.to_device(np.argsort(np.concatenate(groups)))
-        return torch.cat(seen)[order] * self.h_scale
+            return features[0] * self.h_scale
+        original_order = self.hardware.to_device(np.argsort(np.concatenate(groups)))
+        return torch.cat(features)[original_order] * self.h_scale
+
+    def _head_input(self, tokens: Tokens, rows: Indices) -> Tensor:
+        head_inputs: list[Tensor] = []
+        head = self.model.get_submodule(self.head_name)
+        with head.register_forward_pre_hook(lambda _, inputs: head_inputs.append(inputs[0])):
+            self.logits(tokens, rows)
+        if self.is_decoder:
+            return self._last_states(head_inputs[-1], tokens, rows)
+        return head_inputs[-1]
 
     def groups(self, tokens: Tokens, rows: Indices) -> Iterator[Indices]:
         """Split rows into those that can share a batch, as positions in `rows`."""
-        keys = np.zeros(len(rows), np.int64) if self.padding else tokens.lengths[rows] << 32
-        if self.model.config.is_encoder_decoder:  # BART and T5 want as many </s> in each row, and a text may hold one
-            is_end = tokens.ids[tokens.token_indices(rows)[0]] == self.model.config.eos_token_id
-            keys += np.bincount(np.repeat(np.arange(len(rows)), tokens.lengths[rows])[is_end], minlength=len(rows))
-        return (np.flatnonzero(keys == key) for key in np.unique(keys))
-
-    def mask(self, tokens: Tokens, rows: Indices) -> Flags:
-        """Where a batch has real tokens: [rows, length]."""
         lengths = tokens.lengths[rows]
-        real = np.arange(lengths.max()) < lengths[:, None]
-        return np.asarray(real[:, ::-1] if self.padding == "left" else real)
+        keys = np.zeros(len(rows), np.int64) if self.padding else lengths << 32
+        if self.model.config.is_encoder_decoder:  # BART and T5 want as many </s> in each row, and a text may hold one
+            token_indices, _ = tokens.token_indices(rows)
+            is_end_mark = tokens.ids[token_indices] == self.model.config.eos_token_id
+            row_of_token = np.repeat(np.arange(len(rows)), lengths)
+            keys += np.bincount(row_of_token[is_end_mark], minlength=len(rows))
+        return (np.flatnonzero(keys == key) for key in np.unique(keys))
 
     def _last_states(self, states: Tensor, tokens: Tokens, rows: Indices) -> Tensor:
         """A decoder's head reads every token, and the answer is that of the last one that is no pad token."""
-        is_read = self.mask(tokens, rows).copy()
-        is_read[is_read] = tokens.ids[tokens.token_indices(rows)[0]] != self.model.config.get_text_config().pad_token_id
-        last = (is_read * np.arange(is_read.shape[1])).argmax(1)
-        return states[self.hardware.to_device(np.arange(len(rows))), self.hardware.to_device(last)]
+        inputs = tokens.padded(rows, self.pad_token_id, self.padding)
+        is_read = inputs["attention_mask"] * (inputs["input_ids"] != self.model.config.get_text_config().pad_token_id)
+        last_places = (is_read * np.arange(is_read.shape[1])).argmax(1)
+        return states[self.hardware.to_device(np.arange(len(rows))), self.hardware.to_device(last_places)]
 
     def _inputs(self, tokens: Tokens, rows: Indices) -> dict[str, Tensor]:
-        inputs = tokens.padded(rows, self.mask(tokens, rows), self.pad_token_id)
+        inputs = tokens.padded(rows, self.pad_token_id, self.padding)
         return {name: self.hardware.to_device(values) for name, values in inputs.items()}
 
     @torch.no_grad()
     def _find_head(self, trial: Tokens) -> tuple[str | None, bool]:
         """The linear layer that gives the logits, and whether it gives them for every token, as a decoder's does."""
         calls: list[tuple[str, Tensor]] = []
+
+        def note_call(name: str, _: object, __: object, output: Tensor) -> None:
+            calls.append((name, output))
+
         with ExitStack() as hooks:
             for name, layer in self.model.named_modules():
                 if isinstance(layer, nn.Linear):
-                    hooks.enter_context(layer.register_forward_hook(lambda _, __, y, at=name: calls.append((at, y))))
+                    hooks.enter_context(layer.register_forward_hook(partial(note_call, name)))
             logits = self.logits(trial, np.arange(1))
-        name, output = calls[-1] if calls else (None, logits)
-        if output.ndim == 3 and any(torch.equal(output[:, at], logits) for at in (-1, -2)):  # it may skip an end mark
+        if not calls:
+            return None, False
+        name, output = calls[-1]
+        if output.ndim == 3 and (output[:, -1].equal(logits) or output[:, -2].equal(logits)):  # it may skip an end mark
             return name, True
-        return name if torch.equal(output, logits) else None, False
+        if output.equal(logits):
+            return name, False
+        return None, False
 
     @torch.no_grad()
     def _choose_padding(self, trial: Tokens) -> None:
@@ -106,3 +113,14 @@ class StockForward:
                 if (self.features(trial, rows) - alone).norm() <= 1e-3 * alone.norm():
                     return
         self.padding = None
+
+
+def split_by_length(rows: Indices, lengths: Indices, overhead: int) -> list[Indices]:
+    """Groups of rows of similar length. A group is split while that saves more than `overhead` tokens of padding."""
+    rows = rows[np.argsort(lengths[rows], kind="stable")]
+    sorted_lengths = lengths[rows]
+    padding_saved = np.arange(1, len(rows)) * (sorted_lengths[-1] - sorted_lengths[:-1])
+    if not padding_saved.size or padding_saved.max() <= overhead:
+        return [rows]
+    shorter, longer = np.split(rows, [padding_saved.argmax() + 1])
+    return split_by_length(shorter, lengths, overhead) + split_by_length(longer, lengths, overhead)

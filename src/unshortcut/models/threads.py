@@ -8,17 +8,14 @@ from functools import cache
 from threading import Barrier
 from typing import Any, TypeVar
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from unshortcut.arrays import Indices
 from unshortcut.models import dropout
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-LARGEST_HALF = 0.55  # of the tokens; beyond it, the wait for that half undoes the gain
 _QUEUED = 4  # items; enough to keep both workers busy, and few to wait for after an error or Ctrl-C
 
 
@@ -43,66 +40,67 @@ def two_at_a_time(function: Callable[[Item], Result], items: Iterable[Item]) -> 
     yield from (future.result() for future in queued)
 
 
-def halves(lengths: Indices) -> list[Indices]:
-    """The rows in two groups with about as many tokens, or in one if the rows or the threads can't be halved."""
-    if not can_divide():
-        return [np.arange(len(lengths))]
-    sides, totals = np.zeros_like(lengths), [0, 0]
-    for row in np.argsort(-lengths, kind="stable"):
-        sides[row] = side = int(totals[1] < totals[0])
-        totals[side] += lengths[row]
-    if max(totals) > LARGEST_HALF * sum(totals):
-        return [np.arange(len(lengths))]
-    return [np.flatnonzero(sides == side) for side in (0, 1)]
-
-
 def concatenated(jobs: Sequence[Callable[[], Tensor]], inputs: Iterable[Tensor]) -> Tensor:
     """The results of one job or two, which run at once in both passes. `inputs` are the tensors that they read."""
     if len(jobs) == 1:
         return jobs[0]()
+    seeds = torch.randint(2**62, (2,)).tolist()
 
-    def run(seeded_job: tuple[int, Callable[[], Tensor]]) -> Tensor:
-        seed, job = seeded_job
-        with dropout.seeded(seed):  # draws from one generator would depend on which thread came first
-            return job()
+    def run(number: int) -> Tensor:
+        with dropout.seeded(seeds[number]):  # draws from one generator would depend on which thread came first
+            return jobs[number]()
 
-    results = list(two_at_a_time(run, zip(torch.randint(2**62, (2,)).tolist(), jobs, strict=True)))
-    return _Joined.apply(results, *(own for own in inputs if own.requires_grad))  # type: ignore[no-any-return, no-untyped-call]
+    results = list(two_at_a_time(run, range(2)))
+    trainable = [tensor for tensor in inputs if tensor.requires_grad]
+    return _ParallelCat.apply(results, *trainable)  # type: ignore[no-any-return, no-untyped-call]
 
 
-class _Joined(torch.autograd.Function):
+class _ParallelCat(torch.autograd.Function):
     """`torch.cat`, with a backward pass for each part. Autograd would make them in turn, on the caller's thread."""
 
     @staticmethod
     def forward(context: Any, parts: list[Tensor], *inputs: Tensor) -> Tensor:
-        context.parts, context.inputs = parts, inputs
+        context.parts = parts
+        context.inputs = inputs
         return torch.cat(parts)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        parts, is_kept = context.parts, torch._C._autograd._get_current_graph_task_keep_graph()
-        given = gradient.split([len(part) for part in parts])
+        part_gradients = gradient.split([len(part) for part in context.parts])
+        retain_graph = torch._C._autograd._get_current_graph_task_keep_graph()
 
-        def gradients(at: int) -> Sequence[Tensor | None]:
-            options = {"retain_graph": is_kept, "create_graph": torch.is_grad_enabled(), "allow_unused": True}
-            return tuple(torch.autograd.grad(parts[at], context.inputs, given[at], **options))
+        def input_gradients(number: int) -> Sequence[Tensor | None]:
+            return torch.autograd.grad(
+                context.parts[number],
+                context.inputs,
+                part_gradients[number],
+                retain_graph=retain_graph,
+                create_graph=torch.is_grad_enabled(),
+                allow_unused=True,
+            )
 
-        return None, *map(_sum, *two_at_a_time(gradients, range(2)))
+        first, second = two_at_a_time(input_gradients, range(2))
+        return None, *map(_sum, first, second)
 
 
 def _sum(first: Tensor | None, second: Tensor | None) -> Tensor | None:
-    return second if first is None else first if second is None else first + second
+    if first is None:
+        return second
+    if second is None:
+        return first
+    return first + second
 
 
 @cache
-def _workers(threads: int, process: int) -> ThreadPoolExecutor:
-    """For each process, since a fork has none of its parent's threads."""
-    pool, both = ThreadPoolExecutor(2), Barrier(2, timeout=60)
+def _workers(threads: int, process_id: int) -> ThreadPoolExecutor:
+    """A pool for each process, since a fork has none of its parent's threads."""
+    pool = ThreadPoolExecutor(2)
+    both_started = Barrier(2, timeout=60)
 
     def start(_: int) -> None:
         torch.get_num_threads()  # a thread's first call sets its number to the default
         torch.set_num_threads(threads // 2)
-        both.wait()
+        both_started.wait()
 
     list(pool.map(start, range(2)))
     torch.set_num_threads(threads)  # the workers' calls also changed the default for new threads

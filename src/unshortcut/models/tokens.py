@@ -1,7 +1,8 @@
 """Tokenised rows, held in flat arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -34,10 +35,19 @@ class Tokens:
 
     @classmethod
     def of(cls, ids: Sequence[Sequence[int]], segments: Sequence[Sequence[int]] | None) -> "Tokens":
-        """From a list of each for every row."""
+        """From the lists that a tokenizer gives, with one for each row."""
         lengths = np.array(list(map(len, ids)))
-        all_segments = None if segments is None else np.fromiter(chain.from_iterable(segments), np.int8)
-        return cls(np.fromiter(chain.from_iterable(ids), np.int32), all_segments, np.cumsum(lengths) - lengths, lengths)
+        flat_ids = np.fromiter(chain.from_iterable(ids), np.int32)
+        flat_segments = None if segments is None else np.fromiter(chain.from_iterable(segments), np.int8)
+        return cls(flat_ids, flat_segments, np.cumsum(lengths) - lengths, lengths)
+
+    def batches(self, most_tokens: int, rank: int = 0, processes: int = 1) -> Iterator[Indices]:
+        """A process's share of the rows, the longest first, in batches that have `most_tokens` once padded."""
+        remaining = np.argsort(-self.lengths, kind="stable")[rank::processes]
+        while len(remaining):
+            longest = max(self.lengths[remaining[0]], 1)
+            rows, remaining = np.split(remaining, [max(1, most_tokens // longest)])
+            yield rows
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -51,15 +61,22 @@ class Tokens:
         positions = np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
         return np.repeat(self.starts[rows], lengths) + positions, positions
 
-    def padded(self, rows: Indices, is_real: Flags, pad_token_id: int) -> dict[str, Indices]:
-        """A stock model's inputs. `is_real` says where the rows' tokens go: [rows, length]."""
-        places = self.token_indices(rows)[0]
+    def padded(self, rows: Indices, pad_token_id: int, side: str | None = "right") -> dict[str, Indices]:
+        """A stock model's inputs."""
+        is_real = self.attention_mask(rows, side)
+        token_indices, _ = self.token_indices(rows)
         inputs = {"input_ids": np.full(is_real.shape, pad_token_id), "attention_mask": is_real.astype(np.int64)}
-        inputs["input_ids"][is_real] = self.ids[places]
+        inputs["input_ids"][is_real] = self.ids[token_indices]
         if self.segments is not None:
             inputs["token_type_ids"] = np.zeros(is_real.shape, np.int64)
-            inputs["token_type_ids"][is_real] = self.segments[places]
+            inputs["token_type_ids"][is_real] = self.segments[token_indices]
         return inputs
+
+    def attention_mask(self, rows: Indices, side: str | None = "right") -> Flags:
+        """Where a batch that is padded on that side has real tokens: [rows, length]."""
+        lengths = self.lengths[rows]
+        is_real = np.arange(lengths.max()) < lengths[:, None]
+        return np.asarray(is_real[:, ::-1] if side == "left" else is_real)
 
     def fingerprint(self) -> str:
         digest = xxhash.xxh3_128()
@@ -77,19 +94,33 @@ def tokenize(
 ) -> Tokens:
     """By default, cut each row to the tokenizer's `model_max_length`, as `truncation=True` does."""
     limit = limit or tokenizer.model_max_length
-    parts, truncated = [], 0
+    columns = [texts] if pairs is None else [texts, pairs]
+    chunks = []
     with log.progress(title, len(texts)) as advance:
         for start in range(0, len(texts), _CHUNK):
-            chunk = [list(column[start : start + _CHUNK]) for column in (texts, pairs) if column is not None]
-            encoded = _encode(tokenizer, chunk, limit)
-            parts.append(Tokens.of(encoded["input_ids"], encoded.get("token_type_ids")))
-            if (full := np.flatnonzero(parts[-1].lengths == limit)).size:
-                longer = _encode(tokenizer, [[column[at] for at in full] for column in chunk], limit + 1)
-                truncated += sum(len(row) > limit for row in longer["input_ids"])
-            advance(len(chunk[0]))
-    ids, lengths = np.concatenate([part.ids for part in parts]), np.concatenate([part.lengths for part in parts])
-    segments = [part.segments for part in parts if part.segments is not None]
-    return Tokens(ids, np.concatenate(segments) if segments else None, np.cumsum(lengths) - lengths, lengths, truncated)
+            chunk = _tokenize_chunk(tokenizer, [list(column[start : start + _CHUNK]) for column in columns], limit)
+            chunks.append(chunk)
+            advance(len(chunk))
+    lengths = np.concatenate([chunk.lengths for chunk in chunks])
+    segments = [chunk.segments for chunk in chunks if chunk.segments is not None]
+    return Tokens(
+        ids=np.concatenate([chunk.ids for chunk in chunks]),
+        segments=np.concatenate(segments) if segments else None,
+        starts=np.cumsum(lengths) - lengths,
+        lengths=lengths,
+        truncated=sum(chunk.truncated for chunk in chunks),
+    )
+
+
+def _tokenize_chunk(tokenizer: PreTrainedTokenizerBase, columns: list[list[str]], limit: int) -> Tokens:
+    encoded = _encode(tokenizer, columns, limit)
+    tokens = Tokens.of(encoded["input_ids"], encoded.get("token_type_ids"))
+    full_rows = np.flatnonzero(tokens.lengths == limit)
+    if not full_rows.size:
+        return tokens
+    # A full row was truncated if it would take one more token.
+    longer = _encode(tokenizer, [[column[row] for row in full_rows] for column in columns], limit + 1)
+    return replace(tokens, truncated=sum(len(ids) > limit for ids in longer["input_ids"]))
 
 
 def choose_length(tokenizer: PreTrainedTokenizerBase, examples: Examples, limit: int) -> int:
@@ -155,16 +186,25 @@ def _encode_texts(
     tokenizer: PreTrainedTokenizerBase, columns: list[list[str]], length: int, *, add_special_tokens: bool = True
 ) -> Encoding:
     """A tokenizer reads all of a text before it truncates, so very long texts are cut first."""
-    most = _CHARACTERS_PER_TOKEN * length
-    part = slice(-most, None) if tokenizer.truncation_side == "left" else slice(most)
-    options = {"truncation": True, "max_length": length, "return_attention_mask": False}
-    options["add_special_tokens"] = add_special_tokens
-    encoded = dict(tokenizer(*([text[part] for text in column] for column in columns), **options))
-    for at, ids in enumerate(encoded["input_ids"]):
-        if len(ids) < length and any(len(column[at]) > most for column in columns):  # mostly spaces, say
-            for name, values in tokenizer(*([column[at]] for column in columns), **options).items():
-                encoded[name][at] = values[0]
+    encode = partial(
+        tokenizer,
+        truncation=True,
+        max_length=length,
+        return_attention_mask=False,
+        add_special_tokens=add_special_tokens,
+    )
+    most_characters = _CHARACTERS_PER_TOKEN * length
+    kept = slice(-most_characters, None) if tokenizer.truncation_side == "left" else slice(most_characters)
+    cut_columns = [[text[kept] for text in column] for column in columns]
+    encoded = dict(encode(*cut_columns))
+    for row, ids in enumerate(encoded["input_ids"]):
+        was_cut = any(len(column[row]) > most_characters for column in columns)
+        if was_cut and len(ids) < length:  # the text is mostly spaces, say
+            whole_texts = [[column[row]] for column in columns]
+            for name, values in encode(*whole_texts).items():
+                encoded[name][row] = values[0]
         elif not ids:  # a decoder's tokenizer adds no marks, and a model needs a token
-            for name, values in encoded.items():
-                values[at] = [tokenizer.eos_token_id or 0] if name == "input_ids" else [0]
+            for values in encoded.values():
+                values[row] = [0]
+            encoded["input_ids"][row] = [tokenizer.eos_token_id or 0]
     return encoded

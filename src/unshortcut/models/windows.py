@@ -12,7 +12,7 @@ from unshortcut.arrays import Flags, Floats, Indices
 from unshortcut.data import Examples
 from unshortcut.data.chats import Chat
 from unshortcut.evaluation.predictions import Predictor
-from unshortcut.models.tokens import Tokens, report_truncation, tokenize
+from unshortcut.models.tokens import Tokens, report_truncation
 from unshortcut.tasks import Task
 
 OVERLAP = 4  # neighbouring windows share one part in this many of their tokens
@@ -23,6 +23,8 @@ class TokenPredictor(Predictor, Protocol):
 
     @property
     def tokenizer(self) -> PreTrainedTokenizerBase: ...
+
+    def tokenize(self, examples: Examples) -> Tokens: ...
 
     def probabilities_of(self, tokens: Tokens, title: str) -> Floats: ...
 
@@ -77,14 +79,14 @@ class Windowed(Predictor):
 
     def _score(self, examples: Examples) -> ScoredRows:
         tokenizer, rows = self.model.tokenizer, examples.rows()
-        tokens = tokenize(tokenizer, *examples.both_sides)
+        tokens = self.model.tokenize(examples)
         is_cut = np.zeros(len(rows), bool)
         spans = np.array([(0, max(map(len, row))) for row in rows])
         windows_of: dict[int, list[Window]] = {}
         for row in np.flatnonzero(tokens.lengths == tokenizer.model_max_length).tolist():
             windows = _windows(tokenizer, rows[row])
             if windows is None:
-                is_cut[row] = tokenize(tokenizer, *examples.take(np.array([row])).both_sides).truncated
+                is_cut[row] = self.model.tokenize(examples.take(np.array([row]))).truncated
             elif self.rule == "first":
                 is_cut[row], spans[row] = len(windows) > 1, (windows[0].start, windows[0].end)
             else:
@@ -122,24 +124,29 @@ class Windowed(Predictor):
 
 
 def _windows(tokenizer: PreTrainedTokenizerBase, row: Sequence[str]) -> list[Window] | None:
-    """Of a pair, the longer text is divided. None where a window would not be a whole input: a part of a chat's
-    template, or a pair whose shorter text is long too."""
-    limit, side = tokenizer.model_max_length, int(np.argmax(list(map(len, row))))
+    """Of a pair, the longer text is divided.
+
+    None where a window would not be a whole input: a part of a chat's template, or of a pair of two long texts.
+    """
     if not tokenizer.is_fast or (isinstance(row[0], Chat) and tokenizer.chat_template):
         return None
+    longer_side = int(np.argmax(list(map(len, row))))
     whole = tokenizer(*row, return_offsets_mapping=True, verbose=False)
-    places = [place for place, text in enumerate(whole.sequence_ids()) if text == side]
-    room = limit - (len(whole.input_ids) - len(places))
-    if room < limit // 2:
+    divided_places = [place for place, side in enumerate(whole.sequence_ids()) if side == longer_side]
+    room = tokenizer.model_max_length - (len(whole.input_ids) - len(divided_places))
+    if room < tokenizer.model_max_length // 2:
         return None
-    first, after_last = places[0], places[-1] + 1
-    step = room - room // OVERLAP
+    text_start = divided_places[0]
+    text_end = divided_places[-1] + 1
+
+    def with_surroundings(values: list[int], start: int, end: int) -> list[int]:
+        return [*values[:text_start], *values[start:end], *values[text_end:]]
+
+    last_start = max(text_end - room, text_start)
     windows = []
-    for start in [*range(first, after_last - room, step), max(after_last - room, first)]:
-        end = min(start + room, after_last)
-        ids, segments = (
-            values and [*values[:first], *values[start:end], *values[after_last:]]
-            for values in (whole.input_ids, whole.get("token_type_ids"))
-        )
+    for start in [*range(text_start, last_start, room - room // OVERLAP), last_start]:
+        end = min(start + room, text_end)
+        ids = with_surroundings(whole.input_ids, start, end)
+        segments = with_surroundings(whole.token_type_ids, start, end) if "token_type_ids" in whole else None
         windows.append(Window(ids, segments, whole.offset_mapping[start][0], whole.offset_mapping[end - 1][1]))
     return windows

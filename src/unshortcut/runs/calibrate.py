@@ -13,7 +13,8 @@ from unshortcut.evaluation.detection import Positive, as_yes_no
 from unshortcut.evaluation.predictions import EvalSet
 from unshortcut.evaluation.slices import rows_by_value
 from unshortcut.files import Outputs
-from unshortcut.models import Classifier, saving
+from unshortcut.models import saving
+from unshortcut.models.classifier import Classifier
 from unshortcut.models.predictor import ModelPredictor
 from unshortcut.records import CalibratedRows, Calibration
 from unshortcut.runs.inputs import label_column, unseen_rows

@@ -13,7 +13,8 @@ from unshortcut.errors import InputError, UnshortcutError
 from unshortcut.evaluation.predictions import EvalSet, Predictor
 from unshortcut.evaluation.verdict import failed_gate
 from unshortcut.files import Outputs
-from unshortcut.models import Classifier, saving
+from unshortcut.models import saving
+from unshortcut.models.classifier import Classifier
 from unshortcut.models.predictor import ModelPredictor
 from unshortcut.models.tokens import tokenize
 from unshortcut.records import Export, ExportCheck
@@ -22,7 +23,7 @@ from unshortcut.runs.judging import judge, score_sets
 from unshortcut.runs.predictors import GivenModel
 from unshortcut.serving.example import serving_example
 from unshortcut.serving.graph import write_graph
-from unshortcut.serving.predictor import ExportedPredictor, padded
+from unshortcut.serving.predictor import ExportedPredictor
 from unshortcut.serving.runtimes import RUNTIMES, Runtime
 from unshortcut.settings import EvaluateSettings, ExportSettings
 
@@ -96,7 +97,7 @@ def _candidates(
         return
     tokens = tokenize(model.tokenizer, *calibrated.both_sides)
     # One row at a time, so that no padding shapes the ranges.
-    batches = [padded(model.tokenizer, tokens.take(np.array([row]))) for row in range(len(tokens))]
+    batches = [tokens.padded(np.array([row]), model.stock.pad_token_id) for row in range(len(tokens))]
     for precision, spares_outliers in (("int8", False), ("int8 and fp32", True)):
         runtime.store_int8(graph, folder := new_folder(precision), batches, spares_outliers=spares_outliers)
         yield precision, folder

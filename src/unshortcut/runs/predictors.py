@@ -1,14 +1,13 @@
 """Whatever a user gives as a model, as a `Predictor`."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
 
-from unshortcut.arrays import Floats
-from unshortcut.config import WORD_MODEL, HardwareConfig
+from unshortcut.config import HardwareConfig
 from unshortcut.data import Columns, Examples
 from unshortcut.data.copies import SeenRows
 from unshortcut.errors import InputError, listed
@@ -90,16 +89,17 @@ class GivenModel:
             from unshortcut.serving.predictor import ExportedPredictor
 
             return ExportedPredictor(Path(self.model).expanduser(), self.hardware.precision)
-        from unshortcut.models import Hardware, loading
+        from unshortcut.models import loading
+        from unshortcut.models.hardware import Hardware
         from unshortcut.models.predictor import ModelPredictor
 
         hardware = Hardware.choose(self.hardware)
         if not self.stored:
             model, tokenizer = cast(tuple[object, None], self.in_memory)
             return ModelPredictor(
-                loading.adopt(self.name, model, tokenizer, hardware, self._activation()).only_to_score()
+                loading.adopt(self.name, model, tokenizer, hardware, self._activation()).freeze_for_scoring()
             )
-        model = loading.load_trained(self.stored.name, hardware).only_to_score()
+        model = loading.load_trained(self.stored.name, hardware).freeze_for_scoring()
         if not (self.with_bias and self.record):
             return ModelPredictor(model)
         bias_model = loading.load_trained(str(Path(self.stored.name).with_name("bias_model")), hardware)
@@ -171,13 +171,6 @@ def _is_pipeline(model: object) -> bool:
 
 def _is_zero_shot(model: object) -> bool:
     return _is_pipeline(model) and "ZeroShot" in type(model).__name__
-
-
-def embed_words(words: Sequence[str], model: str = WORD_MODEL) -> Floats:
-    """torch is slow to import, and most tables never need this."""
-    from unshortcut.models.embedding import embedded
-
-    return embedded(words, model)
 
 
 def classes_of(predictor: Predictor, examples: Examples) -> list[str]:

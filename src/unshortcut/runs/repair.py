@@ -23,7 +23,8 @@ from unshortcut.errors import InputError, UnshortcutError, listed
 from unshortcut.evaluation.predictions import Predictor
 from unshortcut.methods.base import Method
 from unshortcut.methods.lookup import find_method
-from unshortcut.models import Classifier, loading, saving
+from unshortcut.models import loading, saving
+from unshortcut.models.classifier import Classifier
 from unshortcut.models.predictor import ModelPredictor
 from unshortcut.records import RepairRecord, RunRecord
 from unshortcut.report import redact

@@ -101,8 +101,8 @@ class Rounds:
     @cached_property
     def _teacher(self) -> tuple[Teacher, Examples, int]:
         """With the rows that it has read, and how many of those are the first of `texts`."""
-        from unshortcut.models import Hardware
         from unshortcut.models.embedding import SentenceEncoder, encode_rows
+        from unshortcut.models.hardware import Hardware
 
         settings = self._settings
         encoder = None

@@ -16,7 +16,7 @@ from unshortcut.evaluation.predictions import EvalSet
 from unshortcut.evaluation.slices import worst_accuracy
 from unshortcut.methods.base import Method, MethodResult
 from unshortcut.methods.job import Job
-from unshortcut.models import Classifier
+from unshortcut.models.classifier import Classifier
 from unshortcut.models.predictor import ModelPredictor
 from unshortcut.records import EpochRecord
 from unshortcut.report.findings import describe

@@ -6,7 +6,7 @@ from unshortcut.config import HardwareConfig
 from unshortcut.evaluation.predictions import Predictor, check_same_task
 from unshortcut.methods.base import Method
 from unshortcut.methods.job import Job
-from unshortcut.models import Classifier
+from unshortcut.models.classifier import Classifier
 from unshortcut.models.predictor import ModelPredictor
 from unshortcut.records import RunRecord
 from unshortcut.runs.folder import RunFolder

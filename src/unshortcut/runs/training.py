@@ -28,8 +28,9 @@ from unshortcut.methods import registry
 from unshortcut.methods.adapt import Adapt, work
 from unshortcut.methods.base import Method
 from unshortcut.methods.job import Job
-from unshortcut.models import Classifier, Hardware, loading, saving, sources, tokens
-from unshortcut.models.hardware import explaining_memory
+from unshortcut.models import loading, saving, sources, tokens
+from unshortcut.models.classifier import Classifier
+from unshortcut.models.hardware import Hardware, explaining_memory
 from unshortcut.models.predictor import ModelPredictor
 from unshortcut.records import RepairRecord, RunRecord, Scores, TableSummary, Verdict
 from unshortcut.report import pages, redact

@@ -2,15 +2,16 @@
 
 import logging
 import warnings
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from unshortcut import extras
 from unshortcut.errors import InputError, first_line
-from unshortcut.models import Classifier
+from unshortcut.models.classifier import Classifier
 from unshortcut.models.tokens import tokenize
-from unshortcut.serving.predictor import padded
 
 _SAMPLE = ["A short text.", "A somewhat longer text, so that the other one is padded."]
 
@@ -18,12 +19,12 @@ _SAMPLE = ["A short text.", "A somewhat longer text, so that the other one is pa
 def write_graph(model: Classifier, path: Path) -> None:
     """Its batch size and length are free."""
     extras.require("onnxscript", "An export")
-    inputs = padded(model.tokenizer, tokenize(model.tokenizer, _SAMPLE, None))
+    inputs = tokenize(model.tokenizer, _SAMPLE, None).padded(np.arange(len(_SAMPLE)), model.stock.pad_token_id)
     sample = {name: torch.from_numpy(values) for name, values in inputs.items()}
     shapes = {name: {0: torch.export.Dim.DYNAMIC, 1: torch.export.Dim.DYNAMIC} for name in sample}
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"), _ending_on_first_token(model):
             torch.onnx.export(
                 model.model,
                 (),
@@ -39,3 +40,11 @@ def write_graph(model: Classifier, path: Path) -> None:
         raise InputError(
             f"PyTorch can't export {model.name} ({first_line(error)}). Serve it with transformers."
         ) from error
+
+
+def _ending_on_first_token(model: Classifier) -> AbstractContextManager[object]:
+    """In the BERT family the head reads only the first token, so the last feed-forward block needs no other."""
+    if model.architecture is None:
+        return nullcontext()
+    last_attention_norm = model.architecture.layers[-1].output_norm
+    return last_attention_norm.register_forward_hook(lambda _, inputs, states: states[:, :1])

@@ -1,21 +1,22 @@
 """An exported folder as a `Predictor`."""
 
 import json
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
 import numpy as np
-from transformers import AutoTokenizer, PreTrainedTokenizerBase
+from transformers import AutoTokenizer
 
 from unshortcut import log
-from unshortcut.arrays import Floats
+from unshortcut.arrays import Floats, Indices
 from unshortcut.data import Examples
 from unshortcut.errors import InputError, first_line
 from unshortcut.evaluation.predictions import Predictor
 from unshortcut.models.tokens import Tokens, report_truncation, tokenize
-from unshortcut.serving.runtimes import RUNTIMES, Inputs, Runtime
+from unshortcut.serving.runtimes import BATCHES_AT_ONCE, RUNTIMES, Runtime
 from unshortcut.tasks import Task, task_of_model
 
-_BATCH_TOKENS = 1024  # stay in a CPU's cache
+_BATCH_TOKENS = 512  # stay in a CPU's cache
 
 
 class ExportedPredictor(Predictor):
@@ -40,20 +41,24 @@ class ExportedPredictor(Predictor):
         return self._task.classes(self._outputs)
 
     def predict_proba(self, examples: Examples) -> Floats:
-        return self.probabilities_of(tokenize(self.tokenizer, *examples.both_sides), f"Scoring {examples.name}")
+        return self.probabilities_of(self.tokenize(examples), f"Scoring {examples.name}")
+
+    def tokenize(self, examples: Examples) -> Tokens:
+        return tokenize(self.tokenizer, *examples.both_sides)
 
     def probabilities_of(self, tokens: Tokens, title: str) -> Floats:
+        def with_logits(rows: Indices) -> tuple[Indices, Floats]:
+            return rows, self._forward(tokens.padded(rows, self.tokenizer.pad_token_id))
+
         logits = np.zeros((len(tokens), len(self._outputs)))
-        remaining = np.argsort(-tokens.lengths, kind="stable")
-        with log.progress(title, len(tokens)) as advance:
-            while len(remaining):
-                rows, remaining = np.split(remaining, [max(1, _BATCH_TOKENS // tokens.lengths[remaining[0]])])
-                logits[rows] = self._forward(padded(self.tokenizer, tokens.take(rows)))
+        with log.progress(title, len(tokens)) as advance, ThreadPool(BATCHES_AT_ONCE) as pool:
+            for rows, batch_logits in pool.imap_unordered(with_logits, tokens.batches(_BATCH_TOKENS)):
+                logits[rows] = batch_logits
                 advance(len(rows))
         return self._task.probabilities(logits, self._outputs)
 
     def truncated(self, examples: Examples) -> int:
-        return tokenize(self.tokenizer, *examples.both_sides).truncated
+        return self.tokenize(examples).truncated
 
     def report_truncation(self, name: str, truncated: int, rows: int) -> None:
         report_truncation(name, truncated, rows, self.tokenizer.model_max_length)
@@ -61,9 +66,3 @@ class ExportedPredictor(Predictor):
 
 def _runtime_of(folder: Path) -> Runtime:
     return next(runtime for runtime in RUNTIMES.values() if (folder / runtime.file).is_file())
-
-
-def padded(tokenizer: PreTrainedTokenizerBase, tokens: Tokens) -> Inputs:
-    """On the right."""
-    is_real = np.arange(tokens.lengths.max()) < tokens.lengths[:, None]
-    return tokens.padded(np.arange(len(tokens)), is_real, tokenizer.pad_token_id)

@@ -18,7 +18,9 @@ from unshortcut import extras
 from unshortcut.arrays import Floats
 
 Inputs = dict[str, np.ndarray]
-Forward = Callable[[Inputs], Floats]
+Forward = Callable[[Inputs], Floats]  # several threads may call it at once
+
+BATCHES_AT_ONCE = 2  # threads that share one batch wait for each other after every operation
 
 
 class Runtime(ABC):
@@ -117,9 +119,12 @@ def forward(inputs):
         self._save(quantised, folder)
 
     def load(self, folder: Path, precision: str) -> Forward:
-        hint = {"INFERENCE_PRECISION_HINT": "bf16" if precision == "bf16" else "f32"}
-        model = _on_another_thread(_openvino_core().compile_model, folder / self.file, "CPU", hint)
-        return lambda inputs: model(inputs)[0]
+        settings = {
+            "INFERENCE_PRECISION_HINT": "bf16" if precision == "bf16" else "f32",
+            "NUM_STREAMS": BATCHES_AT_ONCE,
+        }
+        model = _on_another_thread(_openvino_core().compile_model, folder / self.file, "CPU", settings)
+        return lambda inputs: model.create_infer_request().infer(inputs)[0]
 
     def _save(self, model: Any, folder: Path) -> None:
         _openvino().save_model(model, folder / self.file, compress_to_fp16=False)

@@ -12,8 +12,10 @@ from torch import Tensor
 
 from unshortcut import files, log
 from unshortcut.config import TINY_MODEL, TrainConfig
-from unshortcut.models import Classifier, Hardware, Tokens
+from unshortcut.models.classifier import Classifier
+from unshortcut.models.hardware import Hardware
 from unshortcut.models.loading import default_rate, for_training, load_encoder, position_limit
+from unshortcut.models.tokens import Tokens
 from unshortcut.records import Notes
 from unshortcut.training.loop import AfterEpoch, History, Loop, Track
 from unshortcut.training.stage import Stage

@@ -17,7 +17,8 @@ from unshortcut import log, signals
 from unshortcut.arrays import Indices
 from unshortcut.config import TrainConfig
 from unshortcut.errors import Interrupted, UnshortcutError
-from unshortcut.models import Classifier, Tokens
+from unshortcut.models.classifier import Classifier
+from unshortcut.models.tokens import Tokens
 from unshortcut.records import EpochRecord
 from unshortcut.tasks import task_of
 from unshortcut.training.optimizer import Optimizer, schedule

@@ -9,7 +9,8 @@ from torch import Tensor, nn
 from unshortcut.arrays import Indices
 from unshortcut.data import Examples
 from unshortcut.edits.treatment import Treatment
-from unshortcut.models import Classifier, Hardware
+from unshortcut.models.classifier import Classifier
+from unshortcut.models.hardware import Hardware
 from unshortcut.records import Notes
 from unshortcut.tasks import SingleLabel, Task
 

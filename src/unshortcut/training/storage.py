@@ -24,7 +24,9 @@ from torch import Tensor
 from unshortcut import files, log
 from unshortcut.data import Examples
 from unshortcut.errors import InputError, UnshortcutError
-from unshortcut.models import Classifier, Hardware, Tokens
+from unshortcut.models.classifier import Classifier
+from unshortcut.models.hardware import Hardware
+from unshortcut.models.tokens import Tokens
 from unshortcut.records import Notes
 
 FORMAT = 1

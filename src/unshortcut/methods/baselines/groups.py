@@ -22,7 +22,7 @@ from unshortcut.errors import InputError
 from unshortcut.evaluation.slices import worst_accuracy
 from unshortcut.methods.base import Method, MethodResult, Stages
 from unshortcut.methods.job import Job
-from unshortcut.models import Hardware
+from unshortcut.models.hardware import Hardware
 from unshortcut.tasks import Predictions
 from unshortcut.training import PASS_COST, Loss, Stage, Step
 

@@ -13,7 +13,8 @@ from unshortcut.methods.base import Method
 from unshortcut.methods.baselines.losses import ConfidenceRegularisation
 from unshortcut.methods.bias import Bias, Source
 from unshortcut.methods.job import Job
-from unshortcut.models import Classifier, Tokens
+from unshortcut.models.classifier import Classifier
+from unshortcut.models.tokens import Tokens
 from unshortcut.settings import RunSettings
 from unshortcut.training import Loss, Stage, State, Step
 
@@ -108,7 +109,7 @@ def integrated_gradients(classifier: Classifier, tokens: Tokens, labels: Tensor,
                     h = classifier.stock.features(tokens, rows)
                 gold = classifier.head(h.float()).softmax(1).gather(1, labels[hardware.to_device(rows), None])
                 total += torch.autograd.grad(gold.sum(), path[1])[0]  # type: ignore[assignment]
-            real = hardware.to_device(classifier.stock.mask(tokens, rows))
+            real = hardware.to_device(tokens.attention_mask(rows, classifier.stock.padding))
             found = (path[0] * total / steps).norm(dim=2)
             found = found.T if classifier.model.config.model_type == "xlnet" else found  # it embeds [length, rows]
             shares[hardware.to_device(tokens.token_indices(rows)[0])] = found[real]

@@ -15,7 +15,7 @@ from unshortcut.edits.treatment import Finding, Treatment
 from unshortcut.evaluation.metrics import accuracy, auroc, balanced_accuracy, measure
 from unshortcut.methods.base import Method, MethodResult, Stages
 from unshortcut.methods.job import Job
-from unshortcut.models import Classifier
+from unshortcut.models.classifier import Classifier
 from unshortcut.models.predictor import ModelPredictor
 from unshortcut.tasks import Predictions, task_of
 from unshortcut.training import PASS_COST, Stage

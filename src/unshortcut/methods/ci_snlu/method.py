@@ -19,7 +19,7 @@ from unshortcut.data import Examples
 from unshortcut.methods.base import Method
 from unshortcut.methods.ci_snlu.add import Add, ProductOfFeatures
 from unshortcut.methods.ci_snlu.shallow import Shallow
-from unshortcut.models import Classifier
+from unshortcut.models.classifier import Classifier
 from unshortcut.models.predictor import ModelPredictor
 from unshortcut.records import Notes
 

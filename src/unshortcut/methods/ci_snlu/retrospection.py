@@ -17,7 +17,7 @@ from torch.nn import functional
 from unshortcut import log
 from unshortcut.config import MethodOptions
 from unshortcut.methods.ci_snlu.counter_pairs import Candidate, find_candidates
-from unshortcut.models import Hardware
+from unshortcut.models.hardware import Hardware
 from unshortcut.tasks import SingleLabel, Task
 
 _MARGIN = 0.01  # radians; the arc cosine magnifies fp32's rounding near 1

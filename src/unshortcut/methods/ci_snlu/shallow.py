@@ -13,7 +13,7 @@ from unshortcut.errors import InputError
 from unshortcut.methods.bias import Bias, Source, load_untuned
 from unshortcut.methods.ci_snlu import sizing
 from unshortcut.methods.job import Job
-from unshortcut.models import Classifier
+from unshortcut.models.classifier import Classifier
 from unshortcut.records import Notes
 from unshortcut.settings import RunSettings
 from unshortcut.tasks import task_of
