@@ -14,7 +14,7 @@ from sklearn.metrics import roc_auc_score
 import unshortcut
 from benchmarks import results
 from benchmarks.common import read_examples, records, sampled, seeded_parser, stored
-from unshortcut.api.models import Model
+from unshortcut.commands.kept_model import KeptModel
 from unshortcut.data import Examples
 from unshortcut.report.tables import markdown, percent
 
@@ -32,10 +32,11 @@ def read_sets(data: Path) -> dict[str, Examples]:
 
 
 def scores(model: object, sets: dict[str, Examples]) -> dict[str, list[float]]:
-    loaded = Model(model)
+    loaded = KeptModel(model)
     return {
         name: [
-            row["probabilities"][LABEL] for row in loaded.predict(list(examples.texts), precision="fp32", quiet=True)
+            row["probabilities"][LABEL]
+            for row in unshortcut.predict(loaded, list(examples.texts), precision="fp32", quiet=True)
         ]
         for name, examples in sets.items()
     }

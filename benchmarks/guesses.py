@@ -14,7 +14,7 @@ from benchmarks.common import MODELS, read_examples, records, seeded_parser, sto
 from unshortcut.cli.demo import reviews
 from unshortcut.config import TableConfig
 from unshortcut.cues.kinds import parse_cues
-from unshortcut.discovery.unasked import cost_of_removing
+from unshortcut.discovery.guesses import cost_of_removing
 from unshortcut.report.tables import markdown, percent
 from unshortcut.runs.inputs import read_labelled
 

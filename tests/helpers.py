@@ -101,11 +101,11 @@ def predictions_of(probabilities, labels, classes=None, meanings=None):
 def prepared(folder, records, **given):
     """The job that a run of these settings would start with."""
     from unshortcut.methods.lookup import find_method
+    from unshortcut.methods.settings import RunSettings
     from unshortcut.models.hardware import Hardware
     from unshortcut.runs.folder import RunFolder
     from unshortcut.runs.inputs import read_inputs
     from unshortcut.runs.training import prepare
-    from unshortcut.settings import RunSettings
 
     settings = RunSettings.pick({"device": "cpu", **given})
     inputs, method = read_inputs(records, _unseen(records[:9]), None, settings), find_method("plain", settings)

@@ -9,7 +9,7 @@ import unshortcut
 from tests.helpers import examples_of, reviews
 from unshortcut.cues import kinds
 from unshortcut.discovery import assessors
-from unshortcut.discovery.plan import Plan, PlannedEdit
+from unshortcut.discovery.planning.plan import Plan, PlannedEdit
 from unshortcut.edits import registry
 
 NEW_CUE = """
@@ -43,11 +43,12 @@ class ToggleStars(Edit):
         return (row[0].strip("*") if row[0].startswith("*") else f"*{row[0]}*",)
 """
 NEW_ASSESSOR = """
-from unshortcut.discovery.assessors import Assessor, Evidence
+from unshortcut.discovery.assessors import Assessor
+from unshortcut.discovery.decision import Sign, SignKind
 
 class Devices(Assessor):
     def assess(self, suspect):
-        return Evidence("names a device", 1.0) if {"phone", "laptop"} & set(suspect.cue.terms) else None
+        return Sign(SignKind.SET_APART, "names a device", 1.0) if {"phone", "laptop"} & set(suspect.cue.terms) else None
 """
 STARRED = [row | {"text": f"*{row['text']}*"} if row["label"] == "positive" else row for row in reviews(300, 0.5)]
 

@@ -1,9 +1,10 @@
 import pytest
 
 from unshortcut import InputError
-from unshortcut.api.settings import given_settings
+from unshortcut.commands.arguments import given_settings
 from unshortcut.config import ScoringConfig
-from unshortcut.settings import ReadSettings, RunSettings
+from unshortcut.methods.settings import RunSettings
+from unshortcut.settings import ReadSettings
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,8 @@ import numpy as np
 from benchmarks.common import MODELS, table_file
 from unshortcut.config import TableConfig
 from unshortcut.data import Examples, Expected, ParsedTable, splits
+from unshortcut.methods.settings import RunSettings
 from unshortcut.runs.inputs import assemble, read_labelled
-from unshortcut.settings import RunSettings
 from unshortcut.studies.runner import Benchmark
 
 _DATELINE = re.compile(r"^.{0,60}?\(Reuters\) - ")

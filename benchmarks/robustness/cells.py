@@ -11,8 +11,8 @@ from benchmarks.robustness import planting
 from unshortcut.config import TableConfig
 from unshortcut.data import Examples, Expected, ParsedTable, splits
 from unshortcut.data.copies import SeenRows
+from unshortcut.methods.settings import RunSettings
 from unshortcut.runs.inputs import Inputs, assemble, read_labelled
-from unshortcut.settings import RunSettings
 from unshortcut.studies.runner import Benchmark
 
 TOLD = "auto, told the cue"

@@ -149,14 +149,14 @@ def _sorted_by_length(name: str, at_once: int, forward: Callable[[dict[str, np.n
 
 
 def _ours(turns: Turns, name: object, rows: Rows) -> dict[str, Any]:
-    from unshortcut.api.models import Model
     from unshortcut.cli import tune_memory
+    from unshortcut.commands.kept_model import KeptModel
 
     tune_memory()  # as the command does
-    model = Model(name)
+    model = KeptModel(name)
 
     def classify(part: Rows) -> np.ndarray:
-        return np.array([list(row["probabilities"].values()) for row in model.predict(part, quiet=True)])
+        return np.array([list(row["probabilities"].values()) for row in unshortcut.predict(model, part, quiet=True)])
 
     return _timed(turns, rows, classify)
 

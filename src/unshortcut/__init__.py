@@ -1,12 +1,19 @@
 """Fine-tune text classifiers that rely less on their dataset's shortcuts."""
 
-from unshortcut.api.auditing import audit, inspect
-from unshortcut.api.models import Run, evaluate, predict, train
-from unshortcut.api.probing import probe, repair
-from unshortcut.api.reviewing import review
-from unshortcut.api.shipping import calibrate, export
-from unshortcut.api.studies import compare, reproduce
-from unshortcut.api.treating import treat
+from unshortcut.commands.audit import audit
+from unshortcut.commands.calibrate import calibrate
+from unshortcut.commands.compare import compare
+from unshortcut.commands.evaluate import evaluate
+from unshortcut.commands.export import export
+from unshortcut.commands.inspect import inspect
+from unshortcut.commands.predict import predict
+from unshortcut.commands.probe import probe
+from unshortcut.commands.repair import repair
+from unshortcut.commands.reproduce import reproduce
+from unshortcut.commands.review import review
+from unshortcut.commands.run import Run
+from unshortcut.commands.train import train
+from unshortcut.commands.treat import treat
 from unshortcut.errors import GateFailed, InputError, UnshortcutError
 
 __all__ = ["GateFailed", "InputError", "Run", "UnshortcutError"]

@@ -38,6 +38,11 @@ def setting(default: object, about: str, *, within: str | None = None) -> Any:
     return field(default=default, metadata={"help": about, "within": within})
 
 
+def switch(default: object, about: str) -> Any:
+    """A setting that changes what a method does. A method that would ignore it refuses it, and does not just warn."""
+    return field(default=default, metadata={"help": about, "within": None, "is_switch": True})
+
+
 @dataclass(frozen=True, kw_only=True)
 class Config:
     """A group of settings, checked when it is made. A subclass's docstring is its heading in --help."""
@@ -55,6 +60,10 @@ class Config:
     def of(cls, settings: "Config") -> Self:
         """This group alone, out of a command's settings."""
         return cls.pick(vars(settings))
+
+    @classmethod
+    def names(cls) -> tuple[str, ...]:
+        return tuple(option.name for option in fields(cls))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,7 +86,9 @@ class TableConfig(Config):
     split: str | None = setting(
         None, "The rows to read by a split column: VALUE, COLUMN=VALUE or all. Default: by use."
     )
-    separator: str | None = setting(None, "Of a text file's columns: a character, tab, or none for one text a line.")
+    separator: str | None = setting(
+        None, "The column separator of a text file: a character, tab, or none for one text a line."
+    )
     no_header: bool = setting(False, "The first row is data. The columns are then named 1, 2, ...")
     keep_minus_one: bool = setting(False, "Read the labels -1 and - as classes, not as 'no label'.")
     encoding: str | None = setting(None, "The encoding of text files that are not Unicode, such as cp1251.")
@@ -101,7 +112,9 @@ class HardwareConfig(Config):
     """Hardware"""
 
     device: Literal["auto", "cpu", "cuda", "mps"] = setting("auto", "Where to compute.")
-    precision: Literal["auto", "fp32", "bf16", "fp16"] = setting("auto", "Of matrix products. Weights stay in fp32.")
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = setting(
+        "auto", "The precision to compute in. Weights stay in fp32."
+    )
     fast_path: bool = setting(True, "Use the padding-free forward pass where it equals the stock one.")
     allow_pickle: bool = setting(False, "Load a model that has only pickled weights (pytorch_model.bin).")
 
@@ -135,8 +148,8 @@ class WindowConfig(Config):
 class BudgetConfig(Config):
     """The bound"""
 
-    false_alarms: float | None = setting(None, "The most of the harmless rows to flag.", within="(0, 1)")
-    at_recall: float | None = setting(None, "Or the least of the `positive` rows to catch.", within="(0, 1)")
+    false_alarms: float | None = setting(None, "The largest share of the harmless rows to flag.", within="(0, 1)")
+    at_recall: float | None = setting(None, "Or the smallest share of the `positive` rows to catch.", within="(0, 1)")
     source: str | None = setting(None, "A column of each row's origin. The bound then holds for each of those.")
 
     @property
@@ -166,7 +179,9 @@ class PredictConfig(Config):
 class BaselineConfig(Config):
     """The baseline"""
 
-    baseline_threshold: float | None = setting(None, "Its threshold, if that is not `threshold`.", within="[0, 1]")
+    baseline_threshold: float | None = setting(
+        None, "The baseline's threshold, if that is not `threshold`.", within="[0, 1]"
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -247,7 +262,7 @@ class ReviewConfig(Config):
     )
     word_model: str = setting(WORD_MODEL, "The sentence encoder that helps to choose later rounds, or none.")
     seed: int = setting(0, "Seeds the sample.", within="[0, 4294967295]")
-    positive: str | None = setting(None, "Of a multi-label model: the one label to review.")
+    positive: str | None = setting(None, "The one label to review, for a multi-label model.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -271,7 +286,9 @@ class TrainConfig(Config):
     accumulation: int = setting(1, "Compute each batch in this many parts, to save memory.", within="[1, inf)")
     gradient_checkpointing: bool = setting(False, "Compute each layer twice, to save memory.")
     lora: int | None = setting(None, "Train LoRA adapters of this rank, and merge them at the end.", within="[1, 1024]")
-    weight_decay: float = setting(0.0, "AdamW's, on all weights but biases and normalisation.", within="[0, 1]")
+    weight_decay: float = setting(
+        0.0, "AdamW's weight decay, on all weights but biases and normalisation.", within="[0, 1]"
+    )
     warmup: float = setting(0.1, "The share of the steps over which the learning rate rises.", within="[0, 1]")
     keep_best: bool = setting(False, "Keep the epoch with the highest macro-F1 on dev, not the last.")
     max_length: int | None = setting(None, "Tokens per row. Default: from the data.", within="[8, inf)")
@@ -285,7 +302,7 @@ class TrainConfig(Config):
 class RunConfig(Config):
     """The run"""
 
-    method: str = setting("auto", "One that `unshortcut methods` lists, or FILE.py:NAME for your own.")
+    method: str = setting("auto", "A method that `unshortcut methods` lists, or FILE.py:NAME for your own.")
     max_rows: int | None = setting(None, "Use a seeded random sample of this many rows.", within="[2, inf)")
     dev_share: float = setting(0.1, "The share of rows to hold out when there is no `dev`.", within="(0, 0.5]")
     baseline: str | None = setting(None, "End with a verdict against plain training or, given a MODEL, against that.")
@@ -297,49 +314,9 @@ class RunConfig(Config):
         super().__post_init__()
 
 
-# These change what a method does, so a method that ignores one refuses it. The others only earn a warning.
-SWITCHES = (
-    "avoid", "keep", "bias_probabilities", "calibrate", "anneal", "retrospection", "counter_pairs", "keep_bias_model",
-    "size_shallow", "as_published",
-)  # fmt: skip
-RETROSPECTION_SETTINGS = ("tau", "tau_p", "tau_p_share", "alpha", "confidence_from")
-
-
 @dataclass(frozen=True, kw_only=True)
 class MethodOptions(Config):
-    """Debiasing"""
-
-    bias_model: str | None = setting(None, "The encoder that the bias model starts from. Default: `model`.")
-    bias_text: str | None = setting(None, "The column that the one-text bias model sees.")
-    bias_probabilities: str | None = setting(None, "For given-* methods: a table of each row's class probabilities.")
-    avoid: tuple[str, ...] = setting(
-        (),
-        "A known shortcut: WORD, @terms.txt, list:identity, list:gender, list:countries, regex:PATTERN, overlap, "
-        "length, style, style:spelling, only:COLUMN or column:COLUMN. Repeatable.",
-    )
-    keep: tuple[str, ...] = setting((), "For auto: a cue to leave alone, in any form that `avoid` takes. Repeatable.")
-    source: str | None = setting(None, "For auto: a column of each row's origin. It treats what fails across those.")
-    word_model: str = setting(WORD_MODEL, "The sentence encoder that auto and `traffic` consult, or none.")
-    calibrate: bool = setting(False, "Calibrate the bias model on rows that it has not seen.")
-    anneal: bool = setting(False, "Weaken the bias model over the run, from the power 1 to 0.8.")
-    retrospection: bool = setting(False, "Add retrospection to an add or poe method. ci-snlu always has it.")
-    counter_pairs: bool = setting(False, "Add made counter pairs to ci-snlu, or to another add method.")
-    jtt_epochs: int = setting(1, "Epochs of jtt's first model.", within="[1, inf)")
-    jtt_repeats: int = setting(6, "How often jtt trains on each row that its first model got wrong.", within="[1, inf)")
-    gradient_steps: int = setting(20, "Steps of the integrated gradients in ltgr.", within="[1, inf)")
-    shallow_rows: int | None = setting(None, "Rows for the shallow model. Default: 10%, to 2,000.", within="[2, inf)")
-    shallow_epochs: int = setting(5, "Epochs for the shallow model.", within="[1, inf)")
-    size_shallow: bool = setting(False, "Give the shallow model fewer rows if it learns the task or is overconfident.")
-    as_published: bool = setting(False, "Use the shallow model as the papers do: not calibrated, and at full strength.")
-    features: Literal["cls", "pooler"] | None = setting(
-        None, "What h is in ci-snlu: the top layer's first token, or the pooler's output. Default: cls if as published."
-    )
-    confidence_from: Literal["h+g", "h"] = setting("h+g", "The features from which retrospection predicts each row.")
-    tau: float = setting(0.9, "Counter pairs have a cosine above this.", within="[0, 1]")
-    tau_p: float = setting(0.95, "Rows of a counter pair are more confident than this.", within="[0, 1]")
-    tau_p_share: float | None = setting(None, "Instead of `tau_p`: the share of confident rows.", within="(0, 1]")
-    alpha: float = setting(0.5, "How much of its partners' mean h a row adds to its g.", within="[0, inf)")
-    keep_bias_model: bool = setting(False, "Keep the shallow model in the run, for `with_bias`.")
+    """The base of the groups that methods own, in `methods/`."""
 
 
 def _checked(option: Field[object], value: object) -> object:

@@ -33,8 +33,16 @@ def implied_settings(stored: Notes) -> Notes:
 
 
 def plan(stored: Notes) -> Notes:
-    """Without the findings of rules that `auto` no longer has. They only explained the plan."""
-    findings = [finding for finding in stored["findings"] if finding["kind"] not in ("learnable", "only_signal")]
+    """Without the findings of rules that `auto` no longer has, and with each figure under its own name."""
+    findings = []
+    for finding in stored["findings"]:
+        if finding["kind"] in ("learnable", "only_signal"):
+            continue
+        if "cost" not in finding and finding["kind"] in ("cheap_guess", "costly_guess", "costly_pairs"):
+            finding = finding | {"cost": finding["explained"], "explained": 0.0}
+        if "gain" not in finding and finding["kind"] in ("tried", "tried_in_vain"):
+            finding = finding | {"gain": finding["explained"], "explained": 0.0, "evidence": finding["label"]}
+        findings.append(finding)
     return stored | {"findings": findings}
 
 

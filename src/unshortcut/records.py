@@ -6,6 +6,7 @@ Notes = dict[str, Any]  # a JSON object
 
 
 Outcome = Literal["better", "worse", "no clear difference", "cannot tell"]
+ProbeOutcome = Literal["relies on a cue", "nothing found", "too few rows", "cannot tell"]
 
 
 class TableSummary(TypedDict):
@@ -219,7 +220,7 @@ class ProbeResult(TypedDict):
     table: str
     rows: int
     answers: dict[str, int]
-    outcome: Literal["relies on a cue", "nothing found", "too few rows", "cannot tell"]
+    outcome: ProbeOutcome
     sentence: str
     tests: list[ProbeTest]  # the most worrying first
     not_tested: list[str]

@@ -1,6 +1,5 @@
-"""Each command's settings, made of the groups in `config.py`."""
+"""Each command's settings, made of the groups in `config.py`. Those of a run are in `methods/settings.py`."""
 
-import json
 from dataclasses import dataclass
 
 from unshortcut.config import (
@@ -11,24 +10,15 @@ from unshortcut.config import (
     ExportConfig,
     HardwareConfig,
     LogConfig,
-    MethodOptions,
     PredictConfig,
     ProbeConfig,
     ReportConfig,
     ReviewConfig,
-    RunConfig,
     ScoringConfig,
     TableConfig,
-    TrackingConfig,
-    TrainConfig,
     VerdictConfig,
     WindowConfig,
 )
-
-# These do not affect the trained weights, so they may differ when a run resumes or a study reuses it.
-_FREE = {*vars(HardwareConfig()), *vars(VerdictConfig()), "quiet", "accumulation", "checkpoint_seconds", "cache"}
-_FREE |= {"baseline", "positive", "overwrite", "keep_bias_model", "redact", "report_to", "gradient_checkpointing"}
-_FREE |= {"split", "separator"}  # the rows that they give are compared instead
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,16 +68,3 @@ class CalibrateSettings(
 @dataclass(frozen=True, kw_only=True)
 class ExportSettings(ExportConfig, DetectorConfig, WindowConfig, ScoringConfig, TableConfig, LogConfig):
     """Of `export`."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class RunSettings(
-    RunConfig, TrainConfig, MethodOptions, TableConfig, ScoringConfig, DetectorConfig, VerdictConfig, ReportConfig,
-    TrackingConfig, HardwareConfig, LogConfig,
-):  # fmt: skip
-    """Of `train`, `repair` and the runs of a study."""
-
-    def affecting_result(self) -> dict[str, object]:
-        """The settings that decide the trained weights, as JSON stores them."""
-        chosen = {name: value for name, value in vars(self).items() if name not in _FREE}
-        return dict(json.loads(json.dumps(chosen)))

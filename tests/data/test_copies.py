@@ -11,8 +11,8 @@ import unshortcut
 from tests.helpers import examples_of, reviews, write_csv
 from unshortcut import InputError, log
 from unshortcut.data import copies, splits
+from unshortcut.methods.settings import RunSettings
 from unshortcut.runs.inputs import read_inputs
-from unshortcut.settings import RunSettings
 
 WORDINGS = [row["text"] for row in reviews(60)]
 

@@ -12,11 +12,12 @@ from tests.helpers import examples_of, reviews
 from unshortcut import InputError
 from unshortcut.cues.kinds import Length, Phrase
 from unshortcut.discovery.assessors import Assessors, Suspect
-from unshortcut.discovery.assessors.independence import INDEPENDENT
 from unshortcut.discovery.assessors.meaning import _by_direction
 from unshortcut.discovery.assessors.sources import _chance_of_failing
 from unshortcut.discovery.audit import Audit
-from unshortcut.discovery.planner import PlanOptions, make_plan
+from unshortcut.discovery.decision import SignKind
+from unshortcut.discovery.planning.options import PlanOptions
+from unshortcut.discovery.planning.planner import make_plan
 from unshortcut.discovery.survey import Survey
 
 DRAW = random.Random(0)
@@ -63,8 +64,8 @@ def test_a_word_that_opens_any_sentence_is_free_unless_grammar_holds_it(follows,
         sentences.insert(draw.randrange(2), f"frankly {draw.choice(follows)}".strip() * has_word)
         row["text"] = " ".join(sentences).strip()
     rows = examples_of(table)
-    evidence = Assessors(Survey(Audit(rows))).assess(Suspect(cue := Phrase("frankly"), "text", cue.rows(rows))).evidence
-    assert (INDEPENDENT in evidence) == treated
+    evidence = Assessors(Survey(Audit(rows))).assess(Suspect(cue := Phrase("frankly"), "text", cue.rows(rows)))
+    assert evidence.has(SignKind.INDEPENDENT) == treated
 
 
 def lengthened():

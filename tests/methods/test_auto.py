@@ -12,7 +12,8 @@ from unshortcut.cues.kinds import TermList, parse_cue
 from unshortcut.cues.kinds.style import erased_styles
 from unshortcut.cues.matcher import words
 from unshortcut.data import splits
-from unshortcut.discovery.planner import PlanOptions, make_plan
+from unshortcut.discovery.planning.options import PlanOptions
+from unshortcut.discovery.planning.planner import make_plan
 from unshortcut.edits.terms import SwapTerms
 
 WORDS = [first + second for first in "bcdfghklmp" for second in ("ad", "eb", "ig", "om", "up", "ax", "el", "iv")]

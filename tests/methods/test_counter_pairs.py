@@ -13,7 +13,8 @@ from unshortcut import InputError
 from unshortcut.cues.kinds import Overlap, Phrase, Words
 from unshortcut.data import splits
 from unshortcut.discovery import thresholds
-from unshortcut.discovery.planner import PlanOptions, make_plan
+from unshortcut.discovery.planning.options import PlanOptions
+from unshortcut.discovery.planning.planner import make_plan
 from unshortcut.edits.pairs import rewrites
 from unshortcut.edits.pairs.lexicon import Lexicon
 from unshortcut.edits.pairs.make import make_counter_pairs, prior_offsets

@@ -8,8 +8,8 @@ import unshortcut
 from tests.helpers import matching_pairs
 from unshortcut import InputError
 from unshortcut.methods.baselines.groups import RobustLoss, _balanced_head
+from unshortcut.methods.settings import RunSettings
 from unshortcut.models.hardware import Hardware
-from unshortcut.settings import RunSettings
 from unshortcut.training import Step
 
 

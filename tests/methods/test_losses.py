@@ -14,7 +14,7 @@ from unshortcut.methods.baselines.ltgr import Ltgr
 from unshortcut.methods.baselines.weak_learner import InterpoLL, OneAgainstRest, ProductAndPlain, ProductAndSomePlain
 from unshortcut.methods.bias import Bias, Features
 from unshortcut.methods.ci_snlu.add import Add, ProductOfFeatures
-from unshortcut.settings import RunSettings
+from unshortcut.methods.settings import RunSettings
 from unshortcut.training import Loss, Step
 
 ROWS = examples_of([{"text": "row", "label": label} for label in "aabb"])

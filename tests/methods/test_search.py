@@ -6,9 +6,9 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from unshortcut.config import MethodOptions
 from unshortcut.methods.ci_snlu.counter_pairs import nearest_partners
 from unshortcut.methods.ci_snlu.gradients import gradient_effect
+from unshortcut.methods.ci_snlu.options import RetrospectionOptions
 from unshortcut.methods.ci_snlu.retrospection import retrospect, update_g
 
 
@@ -92,11 +92,11 @@ LOGITS = torch.tensor([[5.0, 0], [6, 0], [7, 0], [0, 1]])  # row 0 is sure and w
 
 def test_the_update_by_hand_and_that_it_accumulates():
     g = torch.ones(4, 2)
-    counts, pairs, _ = retrospect(g, H, LOGITS, LABELS, MethodOptions())
+    counts, pairs, _ = retrospect(g, H, LOGITS, LABELS, RetrospectionOptions())
     assert g.tolist() == [[4, 1], [3, 1], [3, 1], [1, 1]]
     assert counts == {"tau_p": 0.95, "confident": 3, "confident_wrong": 1, "pairs": 2, "rows_updated": 3}
     assert [(pair["row"], [row for row, _ in pair["partners"]]) for pair in pairs] == [(0, [2, 1])]
-    retrospect(g, H, LOGITS, LABELS, MethodOptions())
+    retrospect(g, H, LOGITS, LABELS, RetrospectionOptions())
     assert g.tolist() == [[7, 1], [5, 1], [5, 1], [1, 1]]
 
 
@@ -110,7 +110,7 @@ def test_the_update_by_hand_and_that_it_accumulates():
 )
 def test_finding_no_pair_is_never_silent(options, confident, advice):
     g = torch.zeros(4, 2)
-    counts, _, said = retrospect(g, H, LOGITS, LABELS, MethodOptions(**options))
+    counts, _, said = retrospect(g, H, LOGITS, LABELS, RetrospectionOptions(**options))
     assert (counts["confident"], counts["pairs"], g.any()) == (confident, 0, False)
     assert advice in said
 

@@ -8,10 +8,10 @@ import torch
 from tests.helpers import examples_of, pairs, prepared
 from unshortcut import log
 from unshortcut.cli.demo import reviews
-from unshortcut.config import MethodOptions
-from unshortcut.methods.base import _reported
 from unshortcut.methods.ci_snlu import sizing
 from unshortcut.methods.ci_snlu.shallow import Shallow
+from unshortcut.methods.recipes import _reported
+from unshortcut.methods.settings import RunSettings
 
 
 def tagged(count, agreement):
@@ -67,7 +67,7 @@ def test_a_shallow_model_beyond_the_surface_is_reported_and_can_be_cut(
 def test_an_overconfident_shallow_model_is_reported_with_the_setting_that_sizes_it(confidence, warned):
     scores = {"accuracy": 0.53, "mean_confidence": confidence, "majority": 0.34, "share_above_0.9": 0, "unseen_rows": 9}
     with log.reporting(quiet=True):
-        _reported(scores, Shallow(), MethodOptions())
+        _reported(scores, Shallow(), RunSettings())
         warnings = log.warnings_so_far()
     assert any("overconfident" in each and "size_shallow=True" in each for each in warnings) == warned
 
@@ -79,7 +79,7 @@ def test_an_overconfident_shallow_model_is_reported_with_the_setting_that_sizes_
 def test_a_setting_that_is_already_on_is_not_suggested(settings, advice):
     scores = {"accuracy": 0.4, "mean_confidence": 0.6, "majority": 0.34, "share_above_0.9": 0, "unseen_rows": 9}
     with log.reporting(quiet=True):
-        _reported(scores, Shallow(), MethodOptions(**settings))
+        _reported(scores, Shallow(), RunSettings(**settings))
         warnings = log.warnings_so_far()
     assert f"can cost accuracy. {advice}" in warnings[0]
 

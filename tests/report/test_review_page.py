@@ -4,8 +4,8 @@ import pytest
 
 import unshortcut
 from tests.helpers import reviews
+from unshortcut.methods.settings import RunSettings
 from unshortcut.runs.traffic import read_answers
-from unshortcut.settings import RunSettings
 from unshortcut.tasks import SingleLabel
 
 ODD = ["</script><img src=y onerror=alert(1)>", '"مرحبا", 你好', "two\nlines", "=1+1", "'@you"]

@@ -13,7 +13,7 @@ import transformers
 import unshortcut
 from tests.helpers import reviews, write_csv
 from unshortcut import InputError
-from unshortcut.runs import predict
+from unshortcut.commands.predict import streaming as predict
 from unshortcut.runs.folder import RunFolder
 
 

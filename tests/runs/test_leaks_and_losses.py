@@ -10,7 +10,7 @@ from tests.helpers import reviews, write_csv
 from tests.release.surface import stopped
 from unshortcut import InputError
 from unshortcut.methods.base import Method
-from unshortcut.settings import RunSettings
+from unshortcut.methods.settings import RunSettings
 
 
 def contents(folder):

@@ -14,8 +14,8 @@ from sklearn import metrics
 import unshortcut
 from tests.helpers import examples_of, reviews, write_csv
 from unshortcut import InputError
+from unshortcut.methods.settings import RunSettings
 from unshortcut.runs.traffic import read_answers
-from unshortcut.settings import RunSettings
 from unshortcut.tasks import MultiLabel
 
 WORDS = ("acting", "ending", "plot")

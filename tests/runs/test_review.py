@@ -13,10 +13,10 @@ import pytest
 import unshortcut
 from tests.helpers import examples_of, reviews, write_csv
 from unshortcut import InputError
+from unshortcut.commands.review import asking
 from unshortcut.errors import UnshortcutError
-from unshortcut.runs import asking
+from unshortcut.methods.settings import RunSettings
 from unshortcut.runs.traffic import read_answers
-from unshortcut.settings import RunSettings
 from unshortcut.tasks import SingleLabel
 
 TRAFFIC = reviews(500, 0.1, 7)  # here the sign-off misleads

@@ -2,8 +2,8 @@ from benchmarks.natural import tables
 from benchmarks.natural.__main__ import planned_runs
 from benchmarks.natural.cells import Cell
 from tests.helpers import matching_pairs
+from unshortcut.methods.settings import RunSettings
 from unshortcut.runs.inputs import read_inputs
-from unshortcut.settings import RunSettings
 from unshortcut.studies import runner
 from unshortcut.training.optimizer import Optimizer
 

@@ -9,13 +9,16 @@ from cyclopts import App, Group, Parameter
 
 import unshortcut
 from unshortcut import log
-from unshortcut.api import auditing, models, probing
-from unshortcut.api.studies import Experiment
 from unshortcut.cli.demo import demo
 from unshortcut.cli.flags import as_flags, with_arguments_of
+from unshortcut.commands.inspect import parse_table
+from unshortcut.commands.predict import stream_predictions
+from unshortcut.commands.repair import REPAIR_DEFAULTS
+from unshortcut.commands.reproduce import Experiment
 from unshortcut.config import LABEL_SETTINGS, TableConfig
 from unshortcut.data.writing import json_line
 from unshortcut.errors import GateFailed, InputError
+from unshortcut.methods.settings import RunSettings
 from unshortcut.records import AuditResult, Notes, ProbeResult, Scores, Study
 from unshortcut.report import findings, probes, shipping, tables
 from unshortcut.report import study as study_report
@@ -29,7 +32,6 @@ from unshortcut.settings import (
     ProbeSettings,
     ReadSettings,
     ReviewSettings,
-    RunSettings,
 )
 
 app = App(
@@ -56,7 +58,7 @@ _NOT_IN_STUDIES = ["method", "overwrite", "baseline", "metric", "fail_on", "at_r
 @app.command
 @with_arguments_of(unshortcut.inspect, ReadSettings)
 def inspect(table: str, *, json: _Json = False, rows: _Rows = False, **options: Flag) -> None:
-    examples, skipped = parsed = auditing.parse_table(table, options.pop("config", None), options)
+    examples, skipped = parsed = parse_table(table, options.pop("config", None), options)
     if rows:
         for at, text in enumerate(examples.texts):
             label = examples.label_of(at) if examples.classes else None
@@ -104,7 +106,7 @@ def train(table: str, **options: Flag) -> None:
 
 
 @app.command
-@with_arguments_of(unshortcut.repair, RunSettings, without=["model", "baseline"], defaults=probing.REPAIR_DEFAULTS)
+@with_arguments_of(unshortcut.repair, RunSettings, without=["model", "baseline"], defaults=REPAIR_DEFAULTS)
 def repair(model: str, table: str, **options: Flag) -> None:
     _print_result(lambda: unshortcut.repair(model, table, **options), _describe_run)
 
@@ -129,7 +131,7 @@ def evaluate(model: str, sources: list[str], *, json: _Json = False, worst: _Wor
 @app.command
 @with_arguments_of(unshortcut.predict, PredictSettings, without=["label", *LABEL_SETTINGS])
 def predict(model: str, table: str, out: str | None = None, overwrite: bool = False, **options: Flag) -> None:
-    for row in models.Model(model)._stream(table, out, overwrite, options.pop("config", None), **options):
+    for row in stream_predictions(model, table, out, overwrite, options.pop("config", None), options):
         print(json_line(row))
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import unshortcut
 from unshortcut import log
-from unshortcut.api.settings import output_folder
+from unshortcut.commands.arguments import output_folder
 from unshortcut.config import TINY_MODEL
 from unshortcut.data import Record, writing
 from unshortcut.errors import InputError

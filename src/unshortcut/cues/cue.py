@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from unshortcut.arrays import Indices
 from unshortcut.cues.spans import Finder
-from unshortcut.cues.views import View
+from unshortcut.cues.views import Feature, View
 from unshortcut.data import Examples
 from unshortcut.errors import InputError, listed
 
@@ -24,6 +24,10 @@ class Cue(ABC):
     kind: ClassVar[str]  # in an audit
     form: ClassVar[str | None] = None  # why any cue of this kind is likely an artefact
     makes_groups: ClassVar[bool] = False  # whether `values` splits the rows usefully
+    is_in_texts: ClassVar[bool] = True  # whether a model that reads only the texts can see it
+    compares_texts: ClassVar[bool] = False  # whether it takes both texts of a pair to measure it
+    has_phrase_features: ClassVar[bool] = False  # whether each feature of its view is a phrase
+    is_slow_to_measure: ClassVar[bool] = False
 
     @property
     @abstractmethod
@@ -64,6 +68,24 @@ class Cue(ABC):
     def terms(self) -> tuple[str, ...]:
         """The phrases that it is made of, if any."""
         return ()
+
+    @property
+    def phrase(self) -> str | None:
+        """Its text, if it is a single phrase."""
+        return None
+
+    @property
+    def is_term_list(self) -> bool:
+        return False
+
+    @property
+    def counterparts(self) -> list[tuple[str, str]]:
+        """Pairs of its terms that stand for each other, as "she" and "he" do."""
+        return []
+
+    def is_erased(self, feature: Feature, erased_styles: Collection[str]) -> bool:
+        """Whether a tokenizer that erases these styles hides this feature of its view."""
+        return False
 
     def values(self, examples: Examples) -> Sequence[str] | None:
         """Each row's value, for a cue that makes groups. None where the table lacks it."""

@@ -19,21 +19,25 @@ _ROWS = 150  # on which the shortcut is right, and as many on which it is wrong
 def reliance(model: Predictor, shortcut: Shortcut, table: EvalSet) -> Reliance:
     """Accuracy where the shortcut is right and where it is wrong; for a phrase, the effect of removing it."""
     rows = np.random.default_rng(0).permutation(shortcut.rows)
-    agrees = table.examples.has_label(shortcut.label)[rows]
-    sample = table.examples.take(np.concatenate([rows[agrees][:_ROWS], rows[~agrees][:_ROWS]]))
+    has_label = table.examples.has_label(shortcut.label)[rows]
+    sample = table.examples.take(np.concatenate([rows[has_label][:_ROWS], rows[~has_label][:_ROWS]]))
+    agrees = sample.has_label(shortcut.label)
 
     def predict(examples: Examples) -> Predictions:
         return replace(table, examples=examples).predict(model).question(shortcut.label)
 
-    before, agrees = predict(sample), sample.has_label(shortcut.label)
-    found = Reliance(agrees=rates(before.correct[agrees]), disagrees=rates(before.correct[~agrees]), removed=None)
-    if shortcut.is_phrase:
-        side = sample.columns.texts.index(shortcut.feature.column)
-        remove = Remove(shortcut.narrowest_cue, sample, side, pattern_of(shortcut, table.examples))
-        after = predict(remove(sample))
-        # The two kinds of row weigh as they do in the table, not as in the sample.
-        weights = np.where(agrees, shortcut.precision, 1 - shortcut.precision) / np.bincount(agrees)[agrees.astype(int)]
-        changed = before.probabilities.argmax(1) != after.probabilities.argmax(1)
-        shift = (after.summed - before.summed)[:, before.gold[agrees][0]]
-        found["removed"] = {"changed": float(weights @ changed), "probability_shift": float(weights @ shift)}
-    return found
+    before = predict(sample)
+    result = Reliance(agrees=rates(before.correct[agrees]), disagrees=rates(before.correct[~agrees]), removed=None)
+    if not shortcut.is_phrase:
+        return result
+    side = sample.columns.texts.index(shortcut.feature.column)
+    remove = Remove(shortcut.narrowest_cue, sample, side, pattern_of(shortcut, table.examples))
+    after = predict(remove(sample))
+    # The two kinds of row weigh as they do in the table, not as in the sample.
+    share_in_table = np.where(agrees, shortcut.precision, 1 - shortcut.precision)
+    weights = share_in_table / np.where(agrees, agrees.sum(), (~agrees).sum())
+    is_changed = before.probabilities.argmax(1) != after.probabilities.argmax(1)
+    cued_class = before.gold[agrees][0]
+    shifts = (after.summed - before.summed)[:, cued_class]
+    result["removed"] = {"changed": float(weights @ is_changed), "probability_shift": float(weights @ shifts)}
+    return result

@@ -1,25 +1,20 @@
 """An audit's shortcuts as they are returned and stored."""
 
-from collections.abc import Sequence
-
 from unshortcut.cues.spans import Pattern, grow
 from unshortcut.data import Examples
-from unshortcut.discovery.assessors import Assessment, Assessors
+from unshortcut.discovery.assessors import Assessors
 from unshortcut.discovery.assessors.form import sample_texts
 from unshortcut.discovery.audit import Shortcut
+from unshortcut.discovery.decision import Evidence
 from unshortcut.discovery.survey import Survey
 from unshortcut.records import ShortcutList, ShortcutRecord
 
 
-def shortcut_list(survey: Survey) -> ShortcutList:
-    assessors, audit = Assessors(survey), survey.audit
+def shortcut_list(survey: Survey, assessors: Assessors | None = None) -> ShortcutList:
+    assessors = assessors or Assessors(survey)
+    audit = survey.audit
     records = [_record(shortcut, assessors.of_shortcut(shortcut), audit.examples) for shortcut in audit.shortcuts]
     return {"rows": len(audit.examples), "tried": audit.tests, "shortcuts": records}
-
-
-def worth_avoiding(artefacts: Sequence[tuple[str, float]]) -> tuple[str, ...]:
-    """Of these cues, each with its strength and the strongest first: up to five that are a fifth as strong."""
-    return tuple(dict.fromkeys(spec for spec, strength in artefacts if strength >= artefacts[0][1] / 5))[:5]
 
 
 def pattern_of(shortcut: Shortcut, examples: Examples) -> Pattern:
@@ -27,10 +22,12 @@ def pattern_of(shortcut: Shortcut, examples: Examples) -> Pattern:
     return grow(shortcut.word or shortcut.feature.key, sample_texts(examples, shortcut.feature.column, shortcut.rows))
 
 
-def _record(shortcut: Shortcut, assessment: Assessment, examples: Examples) -> ShortcutRecord:
-    kind, span = shortcut.cue.kind, shortcut.feature.name
+def _record(shortcut: Shortcut, evidence: Evidence, examples: Examples) -> ShortcutRecord:
+    kind = shortcut.cue.kind
+    span = shortcut.feature.name
     if shortcut.is_phrase:
-        kind, span = "phrase" if len(shortcut.feature.words) > 1 else "word", str(pattern_of(shortcut, examples))
+        kind = "phrase" if len(shortcut.feature.words) > 1 else "word"
+        span = str(pattern_of(shortcut, examples))
     agreeing = shortcut.rows[examples.has_label(shortcut.label)[shortcut.rows]]
     return {
         "kind": kind,
@@ -46,9 +43,9 @@ def _record(shortcut: Shortcut, assessment: Assessment, examples: Examples) -> S
         "p_value": shortcut.p_value,
         "merged": shortcut.merged[:8],
         "avoid": shortcut.narrowest_cue.spec,
-        "artefact": assessment.artefact,
-        "suspicion": assessment.suspicion,
-        "reasons": [item.reason for item in assessment.evidence],
+        "artefact": evidence.artefact,
+        "suspicion": evidence.suspicion,
+        "reasons": [sign.description for sign in evidence.signs],
         "examples": [
             {"line": int(examples.lines[row]), "texts": [texts[row][:400] for texts in examples.sides]}
             for row in agreeing[:3].tolist()

@@ -18,7 +18,7 @@ from unshortcut.discovery import thresholds
 from unshortcut.discovery.audit import Shortcut
 from unshortcut.discovery.sources import MOST_SOURCES, rows_by_source
 from unshortcut.discovery.summary import pattern_of
-from unshortcut.edits.spans import Remove
+from unshortcut.edits.spans import Remove, without_cues
 from unshortcut.evaluation import metrics
 from unshortcut.evaluation.intervals import difference, sign
 from unshortcut.evaluation.predictions import EvalSet, Predictor
@@ -27,7 +27,6 @@ from unshortcut.tasks import Predictions
 
 _MOST_ROWS = 6000
 _FEWEST_ROWS = 10  # of the traffic, with a cue and without it
-_CLEARLY = 2.5  # standard errors
 
 
 class Fold(NamedTuple):
@@ -46,7 +45,7 @@ class StandIn:
         views = [cue.view(rows) for cue in cues]
         self._matrix = sparse.hstack([*(view.matrix for view in views), np.ones((len(rows), 1))], format="csr")
         self._features = [(cue, feature) for cue, view in zip(cues, views, strict=True) for feature in view.features]
-        self._as_it_is = self._predictions([])
+        self._with_all_cues = self._predictions([])
 
     @classmethod
     def across_sources(cls, examples: Examples, column: str) -> Self:
@@ -65,7 +64,7 @@ class StandIn:
 
     def trial(self, cues: Sequence[Cue]) -> Trial:
         """The change of AUROC from avoiding these cues together."""
-        gain = difference([self._predictions(cues)], [self._as_it_is], self._auroc)
+        gain = difference([self._predictions(cues)], [self._with_all_cues], self._auroc)
         trial = Trial(cues=[cue.spec for cue in cues], evidence=self._evidence, helps=False)
         if np.isnan(gain["mean"]):  # the evidence has one class
             return trial
@@ -73,21 +72,39 @@ class StandIn:
 
     def _predictions(self, avoided: Sequence[Cue]) -> Predictions:
         """As `auto` treats them: a shuffled word is never learned, and an offset is learned and then left out."""
-        spans = (str(cue.finder(texts)) for cue in avoided if cue.is_span for texts in self._rows.sides)
-        terms = {word for span in spans for word in words(span) if word.isalnum()}
-        terms |= {word for cue in avoided for term in cue.terms for word in words(term)}
-        is_shuffled = [isinstance(cue, Words) and not terms.isdisjoint(found.words) for cue, found in self._features]
-        is_offset = [cue in avoided for cue, _ in self._features]
-        learned = self._matrix[:, np.flatnonzero(~np.r_[is_shuffled, False])]
-        used = learned @ sparse.diags_array(1.0 * ~np.r_[is_offset, False][~np.r_[is_shuffled, False]])
-        classes, labels = self._rows.classes, self._rows.labels
-        logs = [
-            linear.fit_predict(learned[trained], labels[trained], len(classes), used[measured], balanced=True)
+        avoided_words = self._words_of(avoided)
+        is_learned = []
+        is_used = []
+        for cue, feature in self._features:
+            is_learned.append(not cue.has_phrase_features or avoided_words.isdisjoint(feature.words))
+            is_used.append(cue not in avoided)
+        learned_columns = np.flatnonzero([*is_learned, True])  # the last column is the intercept
+        training_matrix = self._matrix[:, learned_columns]
+        scoring_matrix = training_matrix @ sparse.diags_array(np.array([*is_used, True], float)[learned_columns])
+
+        classes = self._rows.classes
+        labels = self._rows.labels
+        log_probabilities = [
+            linear.fit_predict(
+                training_matrix[trained], labels[trained], len(classes), scoring_matrix[measured], balanced=True
+            )
             for trained, measured in self._folds
         ]
         measured = np.concatenate([fold.measured for fold in self._folds])
         class_map = [[label] for label in range(len(classes))]
-        return Predictions(np.exp(np.concatenate(logs)), labels[measured], classes, class_map, np.arange(len(measured)))
+        probabilities = np.exp(np.concatenate(log_probabilities))
+        return Predictions(probabilities, labels[measured], classes, class_map, np.arange(len(measured)))
+
+    def _words_of(self, cues: Sequence[Cue]) -> set[str]:
+        """With those of the spans that they are part of."""
+        found = set()
+        for cue in cues:
+            for term in cue.terms:
+                found.update(words(term))
+            if cue.is_span:
+                for texts in self._rows.sides:
+                    found.update(filter(str.isalnum, words(str(cue.finder(texts)))))
+        return found
 
     def _auroc(self, predictions: Predictions, weights: Floats) -> Floats:
         """Within each fold, since their models differ."""
@@ -103,29 +120,37 @@ def trials_on_traffic(examples: Examples, traffic: Examples, suspects: Sequence[
     Only words can be hidden from the stand-in, so a style or a length is not tried.
     """
     phrases = [shortcut for shortcut in suspects if shortcut.is_phrase]
-    hidden = {word for shortcut in phrases for word in words(str(pattern_of(shortcut, examples)))}
-    in_table, in_traffic = [], []
-    for text_column in Words.audited(examples):
-        view = text_column.view(examples)
-        visible = [column for column, feature in enumerate(view.features) if hidden.isdisjoint(feature.words)]
-        in_table.append(view.matrix[:, visible])
-        in_traffic.append(view.transform(traffic)[:, visible])
-    matrix, classes = sparse.hstack(in_table, format="csr"), len(examples.classes)
-    table_logs = linear.out_of_fold(matrix, examples, splits.folds(examples, linear.FOLDS))
-    traffic_logs = linear.fit_predict(matrix, examples.labels, classes, sparse.hstack(in_traffic, format="csr"))
+    hidden_words = {word for shortcut in phrases for word in words(str(pattern_of(shortcut, examples)))}
+    table_scores, traffic_scores = _scores_without(hidden_words, examples, traffic)
+    standard_error = np.sqrt(1 / len(examples) + 1 / len(traffic))
     trials = []
     for shortcut in phrases:
         cue = shortcut.narrowest_cue
-        there = cue.rows(traffic)
-        if min(len(there), len(traffic) - len(there)) < _FEWEST_ROWS:
+        traffic_rows = cue.rows(traffic)
+        if min(len(traffic_rows), len(traffic) - len(traffic_rows)) < _FEWEST_ROWS:
             continue
-        before = _correlation(shortcut.rows, table_logs[:, shortcut.label])
-        after = _correlation(there, traffic_logs[:, shortcut.label])
-        has_faded = after < min(before / 2, before - _CLEARLY * np.sqrt(1 / len(examples) + 1 / len(traffic)))
-        trials.append(
-            Trial(cues=[cue.spec], evidence="the traffic", helps=bool(has_faded), correlations=[before, after])
-        )
+        in_table = _correlation(shortcut.rows, table_scores[:, shortcut.label])
+        in_traffic = _correlation(traffic_rows, traffic_scores[:, shortcut.label])
+        is_far_lower = in_traffic < thresholds.FADED_CORRELATION * in_table
+        is_clearly_lower = in_traffic < in_table - thresholds.CLEARLY_FADED * standard_error
+        helps = bool(is_far_lower and is_clearly_lower)
+        trials.append(Trial(cues=[cue.spec], evidence="the traffic", helps=helps, correlations=[in_table, in_traffic]))
     return trials
+
+
+def _scores_without(hidden_words: set[str], examples: Examples, traffic: Examples) -> tuple[Floats, Floats]:
+    """The log-probabilities of a linear model of the other words: out of fold on the table, and on the traffic."""
+    table_parts = []
+    traffic_parts = []
+    for text_column in Words.audited(examples):
+        view = text_column.view(examples)
+        visible = [column for column, feature in enumerate(view.features) if hidden_words.isdisjoint(feature.words)]
+        table_parts.append(view.matrix[:, visible])
+        traffic_parts.append(view.transform(traffic)[:, visible])
+    table_matrix = sparse.hstack(table_parts, format="csr")
+    traffic_matrix = sparse.hstack(traffic_parts, format="csr")
+    table_scores = linear.out_of_fold(table_matrix, examples, splits.folds(examples, linear.FOLDS))
+    return table_scores, linear.fit_predict(table_matrix, examples.labels, len(examples.classes), traffic_matrix)
 
 
 def _correlation(rows_with_cue: Indices, log_probabilities: Floats) -> float:
@@ -136,14 +161,15 @@ def _correlation(rows_with_cue: Indices, log_probabilities: Floats) -> float:
 
 def trial_on_model(model: Predictor, cue: Cue, answers: EvalSet) -> Trial | None:
     """The change of a model's own score when the cue is taken out of the answers. None if no answer has it."""
-    bare = answers.examples
-    for edit in Remove.against([cue] if Remove.fits(cue, bare) else [], bare):
-        bare = edit(bare)
-    if bare.rows() == answers.examples.rows():
+    if not Remove.fits(cue, answers.examples):
         return None
-    as_it_is = answers.predict(model)
-    without = replace(replace(answers, examples=bare).predict(model), groups=as_it_is.groups)
-    gain = difference([without], [as_it_is], metrics.auroc if model.has_scores else metrics.balanced_accuracy)
+    edited = without_cues(answers.examples, [cue])
+    if edited.rows() == answers.examples.rows():
+        return None
+    with_cue = answers.predict(model)
+    without_cue = replace(answers, examples=edited).predict(model)
+    without_cue = replace(without_cue, groups=with_cue.groups)
+    gain = difference([without_cue], [with_cue], metrics.auroc if model.has_scores else metrics.balanced_accuracy)
     if np.isnan(gain["mean"]):
         return None
     return Trial(cues=[cue.spec], evidence="the answers", helps=sign(gain) > 0, gain=gain)

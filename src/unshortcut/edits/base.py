@@ -31,6 +31,7 @@ class Edit(ABC):
     keeps_label: ClassVar[bool] = True
     share: ClassVar[float] = 0.5  # of the rows that it changes in training
     uses_rows: ClassVar[bool] = True  # False where a case is not made from the row that is given
+    replaces_a_text: ClassVar[bool] = False  # of a pair. An honest model's answer should then change
     has_many_controls: ClassVar[bool] = True  # False where a control belongs to one draw of the edit
 
     def __init__(self, cue: Cue, examples: Examples, side: int | None) -> None:
@@ -87,10 +88,12 @@ class Edit(ABC):
         return replace(examples.with_rows(after, range(len(examples))), edits=names if any(names) else None)
 
     def batch(self, examples: Examples, seed: int, *, misleading: bool) -> list[Row]:
-        draw, rows = random.Random(seed), examples.rows()
-        for at, row in enumerate(rows):
-            if misleading or draw.random() < self.share:
-                rows[at] = self.change(row, draw) or row
+        draw = random.Random(seed)
+        rows = []
+        for row in examples.rows():
+            is_chosen = misleading or draw.random() < self.share
+            changed = self.change(row, draw) if is_chosen else None
+            rows.append(changed or row)
         return rows
 
 

@@ -15,7 +15,9 @@ class ReplaceOtherText(Edit):
 
     name = "replace the other text"
     uses = ("probe",)
-    keeps_label = has_many_controls = False
+    keeps_label = False
+    has_many_controls = False
+    replaces_a_text = True
     side: int
 
     @classmethod

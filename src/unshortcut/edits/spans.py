@@ -272,3 +272,11 @@ class Replace(SpanEdit):
             return None
         other = self.other_words(words_in(text, [stretch]), None, draw)
         return with_text(row, self.side, replaced(text, [stretch], [other]))
+
+
+def without_cues(examples: Examples, cues: Sequence[Cue]) -> Examples:
+    """The rows with every span of these cues removed."""
+    edited = examples
+    for edit in Remove.against(cues, examples):
+        edited = edit(edited)
+    return edited

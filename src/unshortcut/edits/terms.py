@@ -89,13 +89,13 @@ class SwapTerms(TermEdit):
     def copies(self, row: Row, draw: random.Random) -> tuple[Row, Row]:
         if len(row) == 1 and not self.has_term(row):
             row = self.inserted(row, draw)
-        elif not self.cue.mates:
+        elif not self.cue.counterparts:
             row = self.change(row, draw) or row
         return super().copies(row, draw)
 
     def batch(self, examples: Examples, seed: int, *, misleading: bool) -> list[Row]:
         """Swaps alone would leave the label tied to having a term at all, so terms also come and go."""
-        if self.cue.mates:
+        if self.cue.counterparts:
             return super().batch(examples, seed, misleading=misleading)
         draw, rows = random.Random(seed), []
         deleted, inserted = (0.0, float(examples.pairs is None)) if misleading else (_DELETED, _INSERTED)
@@ -116,10 +116,10 @@ class SwapTerms(TermEdit):
 
     @cached_property
     def _mate_of(self) -> dict[str, str]:
-        return {word: mate for pair in reversed(self.cue.mates) for word, mate in (pair, pair[::-1])}
+        return {word: mate for pair in reversed(self.cue.counterparts) for word, mate in (pair, pair[::-1])}
 
     def _other_term(self, term: str, draw: random.Random) -> str:
-        if self.cue.mates:
+        if self.cue.counterparts:
             return self._mate_of.get(term, term)
         drawn = draw.sample(self.drawn_terms, min(2, len(self.drawn_terms)))
         return next((other for other in drawn if other.lower() != term), term)
@@ -139,7 +139,7 @@ class InsertTerm(TermEdit):
 
 
 class InsertOneTerm(InsertTerm):
-    def __init__(self, cue: TermList, examples: Examples, term: str) -> None:
+    def __init__(self, cue: Cue, examples: Examples, term: str) -> None:
         super().__init__(cue, examples, None)
         self.term = term
 

@@ -33,6 +33,11 @@ class Finding:
     suggested: Sequence[str] = ()  # a value for `avoid` or `keep`
     rows: int = 0
     label: str = ""
+    cost: float = 0.0  # the accuracy that is lost by treating them
+    gain: float = 0.0  # the AUROC that is won in a trial
+    evidence: str = ""  # that the trial was made on
+    share: float = 0.0  # of the weights' change, or of the answers
+    answers: int = 0
 
 
 @dataclass(frozen=True)

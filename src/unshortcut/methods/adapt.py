@@ -14,8 +14,9 @@ from unshortcut.arrays import Floats, Indices
 from unshortcut.data import Examples, splits
 from unshortcut.data.copies import copied_in
 from unshortcut.edits.treatment import Finding, Treatment
-from unshortcut.methods.base import Method, MethodResult, Stages
+from unshortcut.methods.base import Method
 from unshortcut.methods.job import Job
+from unshortcut.methods.result import MethodResult, Stages
 from unshortcut.models.classifier import Classifier
 from unshortcut.models.embedding import SentenceEncoder, encode_rows
 from unshortcut.models.loading import is_narrow
@@ -49,7 +50,7 @@ class Adapt(Method):
         epochs = self.epochs or _default_epochs(self.traffic, job.model)
         held_out = self._scored_by_twins(job, lesson, epochs) if self.measured else None
         rows = lesson.rows(np.arange(len(self.traffic.answers or ())), 1.0)
-        finding = Finding("adapted", rows=len(self.traffic.texts or ()), label=f"{len(self.traffic.answers or ()):,}")
+        finding = Finding("adapted", rows=len(self.traffic.texts or ()), answers=len(self.traffic.answers or ()))
         yield _stage(Treatment(rows, findings=(finding,)), epochs)
         return MethodResult(held_out_answers=held_out, causes=lesson.causes())
 
@@ -142,7 +143,7 @@ class _Lesson:
         return find_causes(self._old.one_label(worst), answered.one_label(worst))
 
     def _with_targets(self, examples: Examples, targets: Floats) -> Examples:
-        taught = self._task.taught(examples, targets, [], corrected=False)
+        taught = self._task.with_teacher_targets(examples, targets, [], corrected=False)
         return replace(taught, classes=self._classes, extra={}, edits=None)
 
 

@@ -1,4 +1,4 @@
-"""`auto`, the default method: one stage, on the rows that its plan gives. `discovery/planner.py` makes the plan."""
+"""`auto`, the default method: one stage, on the rows that its plan gives. `discovery/planning/` makes the plan."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,21 +6,23 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from unshortcut.arrays import Floats
-from unshortcut.config import RETROSPECTION_SETTINGS
 from unshortcut.cues.cue import Cue
-from unshortcut.cues.kinds import Column
 from unshortcut.cues.kinds.terms import LISTS
 from unshortcut.data import Examples
 from unshortcut.discovery.advice import Outside
-from unshortcut.discovery.plan import Plan
-from unshortcut.discovery.planner import PlanOptions, make_plan
+from unshortcut.discovery.planning.options import PlanOptions
+from unshortcut.discovery.planning.plan import Plan
+from unshortcut.discovery.planning.planner import make_plan
 from unshortcut.discovery.sources import rows_by_source, source_column
 from unshortcut.edits.treatment import Treatment
-from unshortcut.methods.base import Method, MethodResult, Stages
+from unshortcut.methods.base import Method
 from unshortcut.methods.baselines.losses import ProductOfExperts
 from unshortcut.methods.bias import Bias
 from unshortcut.methods.ci_snlu.add import ProductOfFeatures
+from unshortcut.methods.ci_snlu.options import RetrospectionOptions
 from unshortcut.methods.job import Job
+from unshortcut.methods.options import CueOptions
+from unshortcut.methods.result import MethodResult, Stages
 from unshortcut.models.sources import model_fingerprint
 from unshortcut.models.word_vectors import embed_words
 from unshortcut.records import Notes
@@ -34,7 +36,7 @@ _MOST_GROUP_VALUES = 20
 class Auto(Method):
     about: str = "ours: treats the cues that an audit finds"
 
-    version = 5
+    version = 6
 
     def stages(self, job: Job) -> Stages:
         rows, settings, model = job.rows, job.settings, job.model
@@ -75,13 +77,13 @@ class Auto(Method):
 
     def group_cues(self, train: Examples) -> list[Cue]:
         """Those that name a kind of person or source, and not a column of many values."""
-        cues = [cue for cue in self._options(train).avoid if cue.spec in LISTS or isinstance(cue, Column)]
+        cues = [cue for cue in self._options(train).avoid if cue.spec in LISTS or not cue.is_in_texts]
         few_values = [cue for cue in cues if len(set(cue.values(train) or ())) <= _MOST_GROUP_VALUES]
         return few_values if task_of(train).exclusive else []
 
     def used_options(self) -> set[str]:
-        tuning = RETROSPECTION_SETTINGS if self.settings.retrospection else ()
-        return {"avoid", "keep", "word_model", "source", "anneal", "retrospection", *tuning}
+        tuning = RetrospectionOptions.names() if self.settings.retrospection else ()
+        return {*CueOptions.names(), "anneal", "retrospection", *tuning}
 
     def check(self, train: Examples) -> None:
         super().check(train)

@@ -14,10 +14,10 @@ from unshortcut.cues.linear import fit_calibration
 from unshortcut.data import Examples, splits
 from unshortcut.errors import InputError
 from unshortcut.methods.job import Job
+from unshortcut.methods.settings import RunSettings
 from unshortcut.models.classifier import Classifier
 from unshortcut.models.loading import is_fine_tuned
 from unshortcut.records import Notes
-from unshortcut.settings import RunSettings
 from unshortcut.tasks import task_of
 from unshortcut.tasks.losses import floored_log_probabilities
 from unshortcut.training import Loss
@@ -107,8 +107,8 @@ class Bias:
     def for_each_label(self, train: Examples, strength: float = 1.0) -> "Bias":
         """For a multi-label table. A label's prior is left to the main model, which predicts without the bias."""
         task, rows = task_of(train), self.unseen if len(self.unseen) else np.arange(len(train))
-        no_or_yes = task.by_question(self.logits.cpu()[rows]).permute(2, 0, 1).reshape(-1, 2)
-        gold = np.concatenate([question.labels[rows] for question in task.questions(train)])
+        no_or_yes = task.by_table(self.logits.cpu()[rows]).permute(2, 0, 1).reshape(-1, 2)
+        gold = np.concatenate([question.labels[rows] for question in task.single_label_tables(train)])
         scores = Bias(no_or_yes).scores(gold) | {"unseen_rows": len(self.unseen)}
         log.info(f"Bias model: {scores['accuracy']:.1%} of its yes/no answers are right. Strength: {strength:.0%}.")
         scale = _scale_at(strength, fit_calibration(no_or_yes.numpy(), gold)[0])

@@ -6,8 +6,9 @@ from unshortcut.data import Examples
 from unshortcut.edits.pairs.make import MOST_MADE
 from unshortcut.edits.pairs.table import check_match_class
 from unshortcut.edits.registry import with_counter_pairs
-from unshortcut.methods.base import Method, Stages
+from unshortcut.methods.base import Method
 from unshortcut.methods.job import Job
+from unshortcut.methods.result import Stages
 from unshortcut.training import Stage
 
 

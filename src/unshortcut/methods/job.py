@@ -9,10 +9,10 @@ from unshortcut.arrays import Indices
 from unshortcut.data import Examples
 from unshortcut.edits.treatment import Treatment
 from unshortcut.evaluation.predictions import EvalSet
+from unshortcut.methods.settings import RunSettings
 from unshortcut.models import loading
 from unshortcut.models.classifier import Classifier
 from unshortcut.models.tokens import Tokens
-from unshortcut.settings import RunSettings
 from unshortcut.training import Engine, Loss, Stage
 
 

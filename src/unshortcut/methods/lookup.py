@@ -8,7 +8,7 @@ from unshortcut.methods.base import Method
 from unshortcut.methods.baselines.losses import ProductOfExperts
 from unshortcut.methods.bias import Debiased, Objective, Source
 from unshortcut.methods.ci_snlu.shallow import Shallow
-from unshortcut.settings import RunSettings
+from unshortcut.methods.settings import RunSettings
 from unshortcut.training.storage import fingerprint
 from unshortcut.user_code import object_from_file
 

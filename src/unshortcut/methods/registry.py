@@ -4,7 +4,7 @@ import pkgutil
 from typing import Any
 
 METHODS = {
-    "plain": "base:PLAIN",
+    "plain": "base:Plain",
     "auto": "auto:Auto",
     "ci-snlu": "ci_snlu.method:CI_SNLU",
     "ci-snlu-no-retrospection": "ci_snlu.method:WITHOUT_RETROSPECTION",

@@ -11,7 +11,7 @@ from unshortcut.arrays import Flags, Floats, Indices
 from unshortcut.cues.cue import Cue
 from unshortcut.cues.kinds import parse_cues
 from unshortcut.data import Examples
-from unshortcut.discovery import assessors
+from unshortcut.discovery.assessors import find_replacements
 from unshortcut.discovery.audit import Audit
 from unshortcut.discovery.survey import Survey
 from unshortcut.edits.base import Edit
@@ -20,9 +20,10 @@ from unshortcut.edits.registry import edits_against
 from unshortcut.edits.terms import SwapTerms
 from unshortcut.edits.treatment import Finding, Treatment
 from unshortcut.errors import InputError, listed, quoted
-from unshortcut.methods.base import Method, MethodResult, Stages
+from unshortcut.methods.base import Method
 from unshortcut.methods.detector import Detector
 from unshortcut.methods.job import Job
+from unshortcut.methods.result import MethodResult, Stages
 from unshortcut.training import Loss, Stage, Step
 
 _GAP_WEIGHT = 0.3
@@ -57,7 +58,7 @@ class Repair(Method):
         cues = parse_cues(self.settings.avoid, train, must_occur=False)
         if not cues:  # it only learns from answers, in stages that follow any method's
             return MethodResult()
-        stand_ins = assessors.stand_ins(Survey(Audit(train)), [cue for cue in cues if cue.is_span])
+        stand_ins = find_replacements(Survey(Audit(train)), [cue for cue in cues if cue.is_span])
         findings = [Finding("stand_ins", [cue.spec for cue in stand_ins])] if stand_ins else []
         copying, pairing = _edits([*cues, *stand_ins], train)
         rows = shuffled = train.take(np.array(draw.sample(range(len(train)), len(train))))
@@ -156,7 +157,7 @@ def _with_typical_terms(
         swayed, shifts = _most_changed(before[is_inserted], after[is_inserted]), typical - own
         if swayed > _MOST_SWAYED:
             shifts[is_inserted] = 0
-            findings.append(Finding("whole_list", [swap.cue.spec], swayed))
+            findings.append(Finding("whole_list", [swap.cue.spec], share=swayed))
         targets[places] = task.probabilities(task.logits(targets[places]) + shifts, job.model.classes)
     return targets, findings
 

@@ -11,7 +11,7 @@ from unshortcut.data import Examples, Malformed, Record, labels, open_table
 from unshortcut.errors import InputError, listed
 from unshortcut.methods.bias import Bias, Source
 from unshortcut.methods.job import Job
-from unshortcut.settings import RunSettings
+from unshortcut.methods.settings import RunSettings
 from unshortcut.tasks import task_of
 
 

@@ -65,7 +65,7 @@ def fill(bins: Bins, tokens: Tokens, rows: Indices, padding_id: int | None = Non
     lengths = tokens.lengths[rows]
     token_indices, positions = tokens.token_indices(rows)
     places = np.repeat(bins.row_starts, lengths) + positions
-    ids = tokens.ids[token_indices]
+    ids = tokens.ids[token_indices].astype(np.int64)
     if padding_id is not None:
         positions = _roberta_positions(ids, positions, padding_id)
     grid = np.zeros((4, bins.places), np.int64)

@@ -70,7 +70,7 @@ class _ParallelCat(torch.autograd.Function):
         retain_graph = torch._C._autograd._get_current_graph_task_keep_graph()
 
         def input_gradients(number: int) -> Sequence[Tensor | None]:
-            return torch.autograd.grad(
+            gradients: Sequence[Tensor | None] = torch.autograd.grad(
                 context.parts[number],
                 context.inputs,
                 part_gradients[number],
@@ -78,6 +78,7 @@ class _ParallelCat(torch.autograd.Function):
                 create_graph=torch.is_grad_enabled(),
                 allow_unused=True,
             )
+            return gradients
 
         first, second = two_at_a_time(input_gradients, range(2))
         return None, *map(_sum, first, second)

@@ -187,7 +187,7 @@ def _encode_texts(
 ) -> Encoding:
     """A tokenizer reads all of a text before it truncates, so very long texts are cut first."""
     encode = partial(
-        tokenizer,
+        tokenizer.__call__,
         truncation=True,
         max_length=length,
         return_attention_mask=False,

@@ -25,23 +25,26 @@ _FINDINGS: dict[FindingKind, str] = {
     "single_texts": "In single texts, a shortcut and a meaningful word look alike, so it treats the cues that you "
     "name, with what takes their place. If you name none, it treats only a dateline, signature or planted-looking word "
     "that the task can do without.",
-    "unasked": "It avoids {cues} unasked, as likely artefacts that explain {share} of the label.",
-    "cheap_guess": "Without them, a linear model of the words loses {points} points of balanced accuracy on held-out "
+    "unasked": "It avoids {cues} unasked, as likely artefacts that explain {explained} of the label.",
+    "cheap_guess": "Without them, a linear model of the words loses {cost_points} points of balanced "
+    "accuracy on held-out "
     "rows. Dev may fall by about as much, since it has those cues too.",
-    "costly_guess": "It keeps {cues}, since balanced accuracy on held-out rows falls by {points} points without that: "
+    "costly_guess": "It keeps {cues}, since balanced accuracy on held-out rows falls by {cost_points} "
+    "points without that: "
     "if it is a shortcut and not the meaning, add `avoid={suggested}`",
     "averaged": "It moves the weights {share} of the way back to those that it started from.",
     "not_averaged": "It keeps the fine-tuned weights: moving them back costs too much on dev.",
     "several_labels": "Where rows can have several labels, only the cues that you name are treated.",
     "unrelated_texts": "Word overlap says nothing about the label, so one text may decide it. Only the cues that you "
     "name are treated.",
-    "related_texts": "Word overlap explains {share} of the label, so the label seems to be about how the two texts "
+    "related_texts": "Word overlap explains {explained} of the label, so the label seems to be about how the two texts "
     "relate. Strong cues in one text alone are treated as shortcuts.",
     "stand_ins": "It also avoids what takes the place of your cues in other rows: {cues}.",
-    "shuffled": "It shuffles {cues} among the rows: they explain {share} of the label, independently of the rest.",
+    "shuffled": "It shuffles {cues} among the rows: they explain {explained} of the label, independently of the rest.",
     "offset_named": "It offsets the logits by what {cues} predicts, so that the model gains nothing by learning it.",
-    "offset": "It offsets the logits by what {cues} predict: they explain {share} of the label from one text alone.",
-    "offset_rare_words": "It offsets the logits by what the words of {cues} predict: {share} of the label in all.",
+    "offset": "It offsets the logits by what {cues} predict: they explain {explained} of the label from "
+    "one text alone.",
+    "offset_rare_words": "It offsets the logits by what the words of {cues} predict: {explained} of the label in all.",
     "erased_styles": "It ignores {cues}, which this encoder's tokenizer erases.",
     "nothing_to_treat": "No cue is both strong and clearly a shortcut, so this is plain fine-tuning.",
     "suspects": "It leaves {cues} alone.",
@@ -57,21 +60,26 @@ _FINDINGS: dict[FindingKind, str] = {
     "group_weights": "It weights the rows so that {cues} says nothing about the label.",
     "untreatable": "It can't treat {cues}: almost no row contradicts it, and it is not text that could be edited. "
     "The model may still rely on it. Add rows that contradict it.",
-    "counter_pairs": "It adds {rows:,} made rows an epoch that look like {label!r} pairs, with and without a change of "
+    "counter_pairs": "It adds {rows:,} synthetic rows an epoch that look like {label!r} pairs, with and "
+    "without a change of "
     "meaning: {cues}.",
     "small_encoder": "It makes no counter pairs, since an encoder this small can't learn from them.",
     "few_rows": "It makes no counter pairs against word overlap, since a model seldom learns word order from fewer "
     "than {rows:,} rows. To treat overlap anyway, add `avoid={suggested}`",
     "costly_pairs": "It makes no counter pairs against word overlap: many real matches differ in word order, so such "
-    "pairs cost {share} of the accuracy on held-out rows. To treat overlap anyway, add `avoid={suggested}`",
+    "pairs cost {cost} of the accuracy on held-out rows. To treat overlap anyway, add `avoid={suggested}`",
     "only_if_named": "It makes no counter pairs against what one text says alone, since they can cost accuracy on "
     "other sources. To make them, add `avoid={suggested}`",
-    "adapted": "It learns from {label} answers, and from {rows:,} texts of the traffic that a teacher has labelled.",
+    "adapted": "It learns from {answers:,} answers, and from {rows:,} texts of the traffic that a "
+    "teacher has labelled.",
     "kept_recall": "It raises the score of {label}, so that the model catches as much at its threshold as before.",
-    "tried": "It avoids {cues}: on {label}, a linear stand-in gains {points} points of AUROC without that.",
-    "tried_in_vain": "It keeps {cues}: on {label}, a linear stand-in does not clearly gain without that.",
+    "tried": "It avoids {cues}: on {evidence}, a linear stand-in gains {gain_points} points of AUROC without that.",
+    "tried_in_vain": "It keeps {cues}: on {evidence}, a linear stand-in does not clearly gain without that.",
     "undo": "If those cues are what the label means, undo that with `keep={suggested}`",
 }
+_QUESTION_ON_SUSPECTS = (
+    " Some look like artefacts. If they would not tell the label where the model is used, add `avoid={suggested}`"
+)
 
 
 def shell_command(
@@ -184,15 +192,19 @@ def view_title(view: ViewScores) -> str:
 
 
 def describe(finding: Finding) -> str:
-    values = {
-        "cues": listed(dict.fromkeys(finding.cues), 6),
-        "share": f"{finding.explained:.0%}",
-        "points": f"{100 * finding.explained:.1f}",
-        "suggested": list(finding.suggested),
-    }
-    question = (
-        " Some look like artefacts. If they would not tell the label where the model is used, add `avoid={suggested}`"
-        if finding.kind == "suspects" and finding.suggested
-        else ""
+    template = _FINDINGS[finding.kind]
+    if finding.kind == "suspects" and finding.suggested:
+        template += _QUESTION_ON_SUSPECTS
+    return template.format(
+        cues=listed(dict.fromkeys(finding.cues), 6),
+        suggested=list(finding.suggested),
+        explained=f"{finding.explained:.0%}",
+        share=f"{finding.share:.0%}",
+        cost=f"{finding.cost:.0%}",
+        cost_points=f"{100 * finding.cost:.1f}",
+        gain_points=f"{100 * finding.gain:.1f}",
+        evidence=finding.evidence,
+        rows=finding.rows,
+        answers=finding.answers,
+        label=finding.label,
     )
-    return (_FINDINGS[finding.kind] + question).format(**values, rows=finding.rows, label=finding.label)

@@ -1,18 +1,23 @@
 """Where a run's training rows came from, and finding them again for a repair or a review."""
 
 import os
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from unshortcut import log, migrations
 from unshortcut.config import TableConfig
-from unshortcut.data import Examples, ParsedTable, TableLike
+from unshortcut.data import Examples, ParsedTable, TableLike, labels, splits
+from unshortcut.data.copies import SeenRows
 from unshortcut.data.sources import files_matching, is_path
+from unshortcut.data.table import TRAIN_SPLITS
 from unshortcut.errors import InputError
+from unshortcut.evaluation.predictions import check_same_task
+from unshortcut.methods.settings import RunSettings
 from unshortcut.records import RunRecord, TrainingTable
-from unshortcut.runs.inputs import expected_like, read_scored, read_training_table, split_rows
-from unshortcut.settings import RunSettings
+from unshortcut.runs.inputs import expected_like, read_labelled, read_scored, read_training_table, split_rows
+from unshortcut.runs.predictors import GivenModel
+from unshortcut.runs.traffic import in_classes
 
 _READING = (
     *(option.name for option in fields(TableConfig)),
@@ -77,3 +82,31 @@ def _absolute(source: TableLike) -> str:
 
 def _is_on_disk(path: str) -> bool:
     return Path(path).exists() or bool(files_matching(path))
+
+
+def training_rows(
+    given: GivenModel, trained_on: TableLike | None, settings: RunSettings, *, holds_out: bool
+) -> EarlierRows | None:
+    """The rows that a model was trained on, in its classes, and its dev rows. None where they are unknown."""
+    model, found = given.predictor, find(stored_table(given.record))
+    if trained_on is not None:
+        like = model.task.expected(given.columns, model.classes, strict=False)
+        config = TableConfig(encoding=settings.encoding)
+        rows = read_labelled(trained_on, config, "the training table", like, splits=TRAIN_SPLITS).examples
+        check_same_task(rows, model)
+        if not (found and SeenRows.of(rows).found_in(found.train).all()):  # or it is the run's own, with its split
+            found = _with_dev(rows, settings) if holds_out else EarlierRows(rows, None)
+    if found is None:
+        log.info(
+            f"The table that {given.name} was trained on is not at hand, so its own answers stand in for it. "
+            "If you have it, give `trained_on`."
+        )
+        return None
+    class_map = labels.match(found.train, model.classes, settings.label_map)
+    return found._replace(train=in_classes(found.train, model.classes, class_map))
+
+
+def _with_dev(rows: Examples, settings: RunSettings) -> EarlierRows:
+    log.info("Dev is held out of `trained_on`. The original model knows those rows, so the cost on them is overstated.")
+    train, held = splits.hold_out(rows, settings.dev_share, settings.seed)
+    return EarlierRows(train, ParsedTable(replace(held, name=f"{held.name} (held out)")))

@@ -19,8 +19,8 @@ from unshortcut.data import Columns
 from unshortcut.data.copies import SeenRows
 from unshortcut.errors import Busy, InputError, first_line, quoted
 from unshortcut.files import Outputs
+from unshortcut.methods.settings import RunSettings
 from unshortcut.records import Notes, RunRecord
-from unshortcut.settings import RunSettings
 from unshortcut.tasks import Predictions
 
 FORMAT = 1

@@ -31,8 +31,8 @@ from unshortcut.data.table import CHALLENGE_SPLITS, TEST_SPLITS, TRAIN_SPLITS
 from unshortcut.errors import InputError, listed, quoted
 from unshortcut.evaluation.predictions import EvalSet
 from unshortcut.evaluation.slices import find_slices
+from unshortcut.methods.settings import RunSettings
 from unshortcut.records import ShortcutList, TrainingTable
-from unshortcut.settings import RunSettings
 from unshortcut.tasks import task_of
 from unshortcut.traffic.rows import ANSWERS, Traffic
 

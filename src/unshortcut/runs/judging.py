@@ -16,9 +16,10 @@ from unshortcut.evaluation.metrics import renumbering_warnings, score
 from unshortcut.evaluation.predictions import EvalSet, Predictor
 from unshortcut.evaluation.slices import BY_LENGTH, score_groups
 from unshortcut.evaluation.verdict import Both, Comparison
+from unshortcut.methods.settings import RunSettings
 from unshortcut.records import Scores, Verdict
 from unshortcut.report.verdicts import verdict_of
-from unshortcut.settings import EvaluateSettings, RunSettings
+from unshortcut.settings import EvaluateSettings
 from unshortcut.tasks import Predictions, task_of
 
 Settings = RunSettings | EvaluateSettings

@@ -14,8 +14,9 @@ from unshortcut.errors import InputError, listed
 from unshortcut.evaluation.metrics import score
 from unshortcut.evaluation.predictions import EvalSet
 from unshortcut.evaluation.slices import worst_accuracy
-from unshortcut.methods.base import Method, MethodResult
+from unshortcut.methods.base import Method
 from unshortcut.methods.job import Job
+from unshortcut.methods.result import MethodResult
 from unshortcut.models.classifier import Classifier
 from unshortcut.models.predictor import ModelPredictor
 from unshortcut.records import EpochRecord

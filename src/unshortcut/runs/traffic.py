@@ -14,8 +14,8 @@ from unshortcut.errors import InputError, quoted
 from unshortcut.evaluation.detection import as_one_label
 from unshortcut.evaluation.predictions import EvalSet
 from unshortcut.evaluation.slices import find_slices
+from unshortcut.methods.settings import RunSettings
 from unshortcut.runs.inputs import Inputs, extra_columns, labelled_rows, read_texts
-from unshortcut.settings import RunSettings
 from unshortcut.tasks import Task, task_of
 from unshortcut.traffic.rows import ANSWERS, Answers, Traffic
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from unshortcut.data import Examples, ParsedTable
 from unshortcut.errors import InputError, listed
+from unshortcut.methods.settings import RunSettings
 from unshortcut.runs.inputs import Inputs, assemble
-from unshortcut.settings import RunSettings
 from unshortcut.studies.runner import Benchmark
 
 AGREEMENT = 0.95

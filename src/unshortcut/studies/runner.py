@@ -16,12 +16,12 @@ from unshortcut.errors import Busy, InputError, quoted
 from unshortcut.methods import registry
 from unshortcut.methods.base import Method
 from unshortcut.methods.lookup import find_method
+from unshortcut.methods.settings import RunSettings
 from unshortcut.models.sources import model_fingerprint
 from unshortcut.runs.folder import RunFolder
 from unshortcut.runs.inputs import Inputs
 from unshortcut.runs.train import train
 from unshortcut.runs.training import model_fingerprints
-from unshortcut.settings import RunSettings
 
 
 class Benchmark(NamedTuple):

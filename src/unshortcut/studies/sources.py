@@ -9,9 +9,9 @@ from unshortcut import log
 from unshortcut.data import ParsedTable
 from unshortcut.discovery.sources import MOST_SOURCES, rows_by_source, source_column
 from unshortcut.errors import InputError, listed, quoted
+from unshortcut.methods.settings import RunSettings
 from unshortcut.records import NEW_SOURCE
 from unshortcut.runs.inputs import assemble
-from unshortcut.settings import RunSettings
 from unshortcut.studies.runner import Benchmark
 
 

@@ -22,6 +22,7 @@ class Task(ABC):
     problem_type: ClassVar[str]  # as transformers names it
     metric: ClassVar[str]  # that judges a model by default
     exclusive: ClassVar[bool]  # whether the classes exclude each other, so that they split the rows into groups
+    is_score: ClassVar[bool] = False  # whether a model gives one number, such as a reward, with no threshold of its own
     note: ClassVar[str] = ""  # for the report and the model card
 
     def require_classes(self, subject: str, what: str, fix: str) -> None:
@@ -33,7 +34,7 @@ class Task(ABC):
         """How to read a table that a model of this task is scored on."""
 
     @abstractmethod
-    def questions(self, examples: Examples) -> list[Examples]:
+    def single_label_tables(self, examples: Examples) -> list[Examples]:
         """The table as tables with one class per row."""
 
     @abstractmethod
@@ -48,11 +49,11 @@ class Task(ABC):
 
     @abstractmethod
     def offsets(self, examples: Examples, log_odds: Callable[[Examples], Floats]) -> Floats:
-        """Values to add to the logits in training, from the log-odds that a cue gives each of `questions`."""
+        """Values to add to the logits in training, from a cue's log-odds in each single-label table."""
 
     @abstractmethod
-    def by_question(self, logits: "Tensor") -> "Tensor":
-        """The logits of the answers to each of `questions`: [rows, answers, questions], as cross-entropy takes them."""
+    def by_table(self, logits: "Tensor") -> "Tensor":
+        """The logits of each single-label table: [rows, classes, tables], as cross-entropy takes them."""
 
     @abstractmethod
     def likeliest(self, logits: "Tensor", targets: "Tensor") -> tuple["Tensor", "Tensor", "Tensor"]:
@@ -63,7 +64,7 @@ class Task(ABC):
         """The classes in one row's likeliest answer."""
 
     @abstractmethod
-    def taught(self, examples: Examples, given: Floats, class_map: ClassMap, corrected: bool) -> Examples:
+    def with_teacher_targets(self, examples: Examples, given: Floats, class_map: ClassMap, corrected: bool) -> Examples:
         """The rows with a model's probabilities as their targets, and with its answers where they have no labels.
 
         If `corrected`, a label replaces the target that contradicts it. The caller gives them the model's classes.

@@ -54,7 +54,7 @@ class MultiLabel(Task):
     def expected(self, columns: Columns | None, classes: Collection[str], *, strict: bool) -> Expected:
         return Expected(columns, classes, strict, multi_label=True)
 
-    def questions(self, examples: Examples) -> list[Examples]:
+    def single_label_tables(self, examples: Examples) -> list[Examples]:
         return [examples.one_label(label) for label in range(len(examples.classes))]
 
     def targets(self, examples: Examples) -> np.ndarray:
@@ -69,12 +69,12 @@ class MultiLabel(Task):
 
     def offsets(self, examples: Examples, log_odds: Callable[[Examples], Floats]) -> Floats:
         offsets = np.zeros((len(examples), len(examples.classes)))
-        for label, question in enumerate(self.questions(examples)):
+        for label, question in enumerate(self.single_label_tables(examples)):
             if min(question.class_counts().values()) >= _FEWEST_POSITIVES:
                 offsets[:, label] = np.diff(log_odds(question))[:, 0]
         return offsets
 
-    def by_question(self, logits: "Tensor") -> "Tensor":
+    def by_table(self, logits: "Tensor") -> "Tensor":
         return logits[:, None] * logits.new_tensor([[0.0], [1.0]])
 
     def likeliest(self, logits: "Tensor", targets: "Tensor") -> tuple["Tensor", "Tensor", "Tensor"]:
@@ -86,7 +86,7 @@ class MultiLabel(Task):
     def likeliest_outputs(self, logits: "Tensor") -> list[int]:
         return (logits > 0).nonzero()[:, 0].tolist()
 
-    def taught(self, examples: Examples, given: Floats, class_map: ClassMap, corrected: bool) -> Examples:
+    def with_teacher_targets(self, examples: Examples, given: Floats, class_map: ClassMap, corrected: bool) -> Examples:
         sets = self.decide(given)
         sets[:, [at for ours in class_map for at in ours]] = False
         for label, ours in enumerate(class_map):

@@ -28,7 +28,7 @@ class SingleLabel(Task):
     def expected(self, columns: Columns | None, classes: Collection[str], *, strict: bool) -> Expected:
         return Expected(columns, classes, strict, multi_label=False)
 
-    def questions(self, examples: Examples) -> list[Examples]:
+    def single_label_tables(self, examples: Examples) -> list[Examples]:
         return [examples]
 
     def targets(self, examples: Examples) -> np.ndarray:
@@ -44,7 +44,7 @@ class SingleLabel(Task):
     def offsets(self, examples: Examples, log_odds: Callable[[Examples], Floats]) -> Floats:
         return log_odds(examples)
 
-    def by_question(self, logits: "Tensor") -> "Tensor":
+    def by_table(self, logits: "Tensor") -> "Tensor":
         return logits[:, :, None]
 
     def likeliest(self, logits: "Tensor", targets: "Tensor") -> tuple["Tensor", "Tensor", "Tensor"]:
@@ -54,7 +54,7 @@ class SingleLabel(Task):
     def likeliest_outputs(self, logits: "Tensor") -> list[int]:
         return [int(logits.argmax())]
 
-    def taught(self, examples: Examples, given: Floats, class_map: ClassMap, corrected: bool) -> Examples:
+    def with_teacher_targets(self, examples: Examples, given: Floats, class_map: ClassMap, corrected: bool) -> Examples:
         answers, size = given.argmax(1), given.shape[1]
         if class_map:
             allowed = np.array([[at in own for at in range(size)] for own in class_map])[examples.labels]
@@ -111,6 +111,8 @@ class SingleLabel(Task):
 @dataclass(frozen=True)
 class OneScore(SingleLabel):
     """A single logit, which is that of its class against the rest."""
+
+    is_score = True
 
     def classes(self, outputs: Sequence[str]) -> list[str]:
         return ["0", "1"] if outputs[0] == "LABEL_0" else [f"not {outputs[0]}", outputs[0]]

@@ -91,7 +91,7 @@ class Optimizer:
 
     def state(self) -> tuple[dict[str, Tensor], Notes]:
         """Tensors by parameter, in a form that a run on other hardware can load."""
-        tensors = {}
+        tensors: dict[str, Tensor] = {}
         for index, parameter in enumerate(self.parameters):
             tensors |= prefixed(f"{index}.", self.adam.state.get(parameter, {}))
         if self.deferred:

@@ -23,6 +23,7 @@ class Column(Cue):
     kind = "column"
     form = "another column"
     makes_groups = True
+    is_in_texts = False
 
     @property
     def spec(self) -> str:

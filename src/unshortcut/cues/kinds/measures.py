@@ -22,6 +22,7 @@ class Overlap(Cue):
 
     kind = "overlap"
     form = "word overlap"
+    compares_texts = True
 
     @property
     def spec(self) -> str:

@@ -1,7 +1,7 @@
 """How a text is written: its punctuation, case and spelling."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
 from typing import Self
@@ -65,6 +65,9 @@ class Style(Cue):
 
         return measured_view(examples, measure)
 
+    def is_erased(self, feature: Feature, erased_styles: Collection[str]) -> bool:
+        return feature.key in erased_styles
+
 
 @dataclass(frozen=True)
 class Misspellings(Cue):
@@ -72,6 +75,7 @@ class Misspellings(Cue):
 
     kind = "spelling"
     form = "formatting"
+    is_slow_to_measure = True
 
     @property
     def spec(self) -> str:

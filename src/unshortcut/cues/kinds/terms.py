@@ -44,6 +44,10 @@ class Phrase(Cue):
     def terms(self) -> tuple[str, ...]:
         return (self.text,)
 
+    @property
+    def phrase(self) -> str:
+        return self.text
+
     def view(self, examples: Examples) -> View:
         return _terms_view(examples, self.terms)
 
@@ -106,8 +110,12 @@ class TermList(Cue):
     def terms(self) -> tuple[str, ...]:
         return read_terms(self.source)
 
+    @property
+    def is_term_list(self) -> bool:
+        return True
+
     @cached_property
-    def mates(self) -> list[tuple[str, str]]:
+    def counterparts(self) -> list[tuple[str, str]]:
         """For list:gender, each female word with its male one."""
         lines = _list_lines(self.source) if self.source == "list:gender" else []
         return [(female, male) for female, male in map(str.split, lines)]
@@ -116,9 +124,9 @@ class TermList(Cue):
         return _terms_view(examples, self.terms)
 
     def values(self, examples: Examples) -> Sequence[str] | None:
-        if not self.mates:
+        if not self.counterparts:
             return super().values(examples)
-        female, male = (_terms_view(examples, terms).matrix.sum(1) for terms in zip(*self.mates, strict=True))
+        female, male = (_terms_view(examples, terms).matrix.sum(1) for terms in zip(*self.counterparts, strict=True))
         names = np.array(["no gendered words", "female words", "male words"])
         return list(names[np.sign(female - male).astype(int)])
 

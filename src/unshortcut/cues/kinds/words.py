@@ -22,6 +22,7 @@ class Words(Cue):
     column: str
 
     kind = "words"
+    has_phrase_features = True
 
     @property
     def spec(self) -> str:

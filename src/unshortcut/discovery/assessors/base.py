@@ -1,4 +1,4 @@
-"""`Assessor`: one source of evidence on whether a cue is a shortcut or the meaning."""
+"""`Assessor`: one rule that looks for a sign that a cue is a shortcut, or the meaning."""
 
 from abc import ABC, abstractmethod
 from typing import NamedTuple
@@ -8,6 +8,7 @@ import numpy as np
 from unshortcut.arrays import Indices
 from unshortcut.cues.cue import Cue
 from unshortcut.discovery.audit import Shortcut
+from unshortcut.discovery.decision import Sign
 from unshortcut.discovery.survey import Survey
 
 
@@ -23,13 +24,6 @@ class Suspect(NamedTuple):
         return cls(shortcut.narrowest_cue, shortcut.feature.column, shortcut.rows)
 
 
-class Evidence(NamedTuple):
-    reason: str
-    suspicion: float  # from 0, surely the meaning, to 1
-    is_artefact: bool = True  # False for a cue that is part of what the text says, although it should not decide
-    clears: bool = False  # whether it outweighs all that makes a cue look like an artefact
-
-
 class Assessor(ABC):
     """An assessor is a subclass, and a line in `__init__.py`."""
 
@@ -38,9 +32,12 @@ class Assessor(ABC):
 
     def label_of(self, rows: Indices) -> int:
         """The class that these rows have most in excess."""
-        has = [self.examples.has_label(label) for label in range(len(self.examples.classes))]
-        return int(np.argmax([own[rows].mean() - own.mean() for own in has]))
+        excess = []
+        for label in range(len(self.examples.classes)):
+            has_label = self.examples.has_label(label)
+            excess.append(has_label[rows].mean() - has_label.mean())
+        return int(np.argmax(excess))
 
     @abstractmethod
-    def assess(self, suspect: Suspect) -> Evidence | None:
+    def assess(self, suspect: Suspect) -> Sign | None:
         """None where it has nothing to say."""

@@ -2,14 +2,15 @@
 
 from functools import cached_property
 
-from unshortcut.cues.kinds import Phrase
 from unshortcut.cues.matcher import words
+from unshortcut.discovery import thresholds
 from unshortcut.discovery.add_ons import AddOn, AddOnTest
-from unshortcut.discovery.assessors.base import Assessor, Evidence, Suspect
+from unshortcut.discovery.assessors.base import Assessor, Suspect
+from unshortcut.discovery.decision import Sign, SignKind
 from unshortcut.edits.pairs.rewrites import NEGATIONS
 
-INDEPENDENT = Evidence("independent of the text", 0.35)  # in short or templated texts, a meaningful word can be too
-_MOST_ROWS = 200  # enough to see any company that a word keeps
+_INDEPENDENT = Sign(SignKind.INDEPENDENT, "independent of the text", thresholds.INDEPENDENCE)
+_MOST_ROWS = 200  # enough to see which words co-occur with it
 
 
 class Independence(Assessor):
@@ -17,9 +18,10 @@ class Independence(Assessor):
     def _test(self) -> AddOnTest:
         return AddOnTest(self.examples, self.survey.text_views)
 
-    def assess(self, suspect: Suspect) -> Evidence | None:
-        cue, column, rows = suspect
-        if not isinstance(cue, Phrase) or rows is None or not NEGATIONS.isdisjoint(words(cue.text)):
+    def assess(self, suspect: Suspect) -> Sign | None:
+        phrase = suspect.cue.phrase
+        if not phrase or suspect.rows is None or not NEGATIONS.isdisjoint(words(phrase)):
             return None
-        candidate = AddOn(self.examples.columns.texts.index(column), cue.text, rows[:: len(rows) // _MOST_ROWS + 1])
-        return INDEPENDENT if self._test.whole_phrase(candidate) else None
+        side = self.examples.columns.texts.index(suspect.column)
+        sampled_rows = suspect.rows[:: len(suspect.rows) // _MOST_ROWS + 1]
+        return _INDEPENDENT if self._test.whole_phrase(AddOn(side, phrase, sampled_rows)) else None

@@ -7,64 +7,69 @@ from scipy.special import expit
 
 from unshortcut.arrays import Floats
 from unshortcut.cues import linear
-from unshortcut.cues.kinds import Phrase
 from unshortcut.cues.matcher import words
-from unshortcut.discovery.assessors.base import Assessor, Evidence, Suspect
+from unshortcut.discovery import thresholds
+from unshortcut.discovery.assessors.base import Assessor, Suspect
+from unshortcut.discovery.decision import Sign, SignKind
 
-_UNSUPPORTED, _SUPPORTED = "words of like meaning do not point this way", "words of like meaning agree"
-_MOST_SUSPICION = 0.6  # a word may mean something in this field that the encoder does not know
-_SUPPORT = 1.0  # standard deviations
-_COMMON_WORDS, _RARE_WORDS, _FEWEST_WORDS, _FEWEST_ROWS = 3000, 1000, 200, 5
+_LEAST_SUPPORT = 1.0  # standard deviations
+_COMMON_WORDS = 3000
+_RARE_WORDS = 1000
+_FEWEST_WORDS = 200
+_FEWEST_ROWS = 5  # that have a word
 _NEIGHBOURS = 10
-_LEAST_CORRELATION = 0.15  # with less, the encoder knows nothing of this task or language
+_LEAST_CORRELATION = 0.15  # with less, the word model knows nothing of this task or language
 
 
 class Meaning(Assessor):
-    def assess(self, suspect: Suspect) -> Evidence | None:
-        support = self._support_for(suspect)
-        if support is None:
-            return None
-        suspicion = _MOST_SUSPICION * float(expit(2 * (_SUPPORT - support)))
-        return Evidence(_UNSUPPORTED if support < _SUPPORT else _SUPPORTED, suspicion, is_artefact=False)
-
-    def lacks_support(self, suspect: Suspect) -> bool:
-        support = self._support_for(suspect)
-        return support is not None and support < _SUPPORT
-
-    def _support_for(self, suspect: Suspect) -> float | None:
-        if not isinstance(suspect.cue, Phrase) or suspect.rows is None or not self.support:
+    def assess(self, suspect: Suspect) -> Sign | None:
+        if not suspect.cue.phrase or suspect.rows is None or not self._support:
             return None
         label = self.label_of(suspect.rows)
-        known = [self.support[word][label] for word in words(suspect.cue.text) if word in self.support]
-        if not known or np.isnan(max(known)):
+        supports = [self._support[word][label] for word in words(suspect.cue.phrase) if word in self._support]
+        support = float(max(supports, default=np.nan))
+        if np.isnan(support):
             return None
-        return float(max(known))
+        suspicion = thresholds.UNSUPPORTED_MEANING * float(expit(2 * (_LEAST_SUPPORT - support)))
+        if support < _LEAST_SUPPORT:
+            description = "words of like meaning do not point this way"
+            return Sign(SignKind.MEANING_DISAGREES, description, suspicion, is_artefact=False)
+        return Sign(SignKind.MEANING_AGREES, "words of like meaning agree", suspicion, is_artefact=False)
 
     @cached_property
-    def support(self) -> dict[str, Floats]:
+    def _support(self) -> dict[str, Floats]:
         """For each word and class, how far the other words predict that it points there. NaN if they can't."""
         if self.survey.embed is None or self.examples.pairs is not None:
             return {}
+        vocabulary, log_ratios = self._judged_words()
+        vectors = self.survey.embed(vocabulary) if vocabulary else None
+        if vectors is None:
+            return {}
+        by_direction = _standardised(_by_direction(vectors, log_ratios))
+        by_neighbours = _standardised(_by_neighbours(vectors, log_ratios))
+        predicted = _standardised(by_direction + by_neighbours)
+        correlations = (predicted * _standardised(log_ratios)).mean(0)
+        predicted[:, correlations < _LEAST_CORRELATION] = np.nan
+        return dict(zip(vocabulary, predicted, strict=True))
+
+    def _judged_words(self) -> tuple[list[str], Floats]:
+        """The words, and how strongly each goes with each class, as centred log-likelihood ratios."""
         view = self.survey.text_views[0]
         counts = view.matrix.sum(0)
-        chosen = [at for at, one in enumerate(view.features) if one.key.isalpha() and counts[at] >= _FEWEST_ROWS]
-        if len(chosen) < _FEWEST_WORDS:
-            return {}
-        hits = linear.label_hits(view.matrix[:, chosen], self.examples).toarray()
-        sizes = np.array(list(self.examples.class_counts().values()))
-        shares, having = (sizes + 0.5) / (len(self.examples) + 1), counts[chosen, None]
-        ratios = np.log((hits + 2 * shares) / shares) - np.log((having - hits + 2 * (1 - shares)) / (1 - shares))
+        is_word = np.array([feature.key.isalpha() for feature in view.features], bool)
+        columns = np.flatnonzero(is_word & (counts >= _FEWEST_ROWS))  # the most common first
+        if len(columns) < _FEWEST_WORDS:
+            return [], np.empty(0)
+        class_sizes = np.array(list(self.examples.class_counts().values()))
+        priors = (class_sizes + 0.5) / (len(self.examples) + 1)
+        in_class = linear.label_hits(view.matrix[:, columns], self.examples).toarray()
+        elsewhere = counts[columns, None] - in_class
+        log_ratios = np.log((in_class + 2 * priors) / priors) - np.log((elsewhere + 2 * (1 - priors)) / (1 - priors))
         # A suspect may be rare, so the rarer words that point most clearly to a class are judged too.
-        rare = _COMMON_WORDS + np.argsort(-ratios[_COMMON_WORDS:].max(1), kind="stable")[:_RARE_WORDS]
-        judged = np.r_[np.arange(min(len(chosen), _COMMON_WORDS)), rare]
-        names, ratios = [view.features[chosen[at]].key for at in judged], ratios[judged] - ratios[judged].mean(0)
-        if (vectors := self.survey.embed(names)) is None:
-            return {}
-        predicted = _standardised(
-            _standardised(_by_direction(vectors, ratios)) + _standardised(_by_neighbours(vectors, ratios))
-        )
-        predicted[:, (predicted * _standardised(ratios)).mean(0) < _LEAST_CORRELATION] = np.nan
-        return dict(zip(names, predicted, strict=True))
+        rare = _COMMON_WORDS + np.argsort(-log_ratios[_COMMON_WORDS:].max(1), kind="stable")[:_RARE_WORDS]
+        judged = np.r_[np.arange(min(len(columns), _COMMON_WORDS)), rare]
+        vocabulary = [view.features[column].key for column in columns[judged]]
+        return vocabulary, log_ratios[judged] - log_ratios[judged].mean(0)
 
 
 def _by_direction(vectors: Floats, ratios: Floats) -> Floats:

@@ -1,12 +1,13 @@
 """Where the label is about how two texts relate, whatever one text says of it alone is a shortcut."""
 
-from unshortcut.cues.kinds import Column, Overlap
-from unshortcut.discovery.assessors.base import Assessor, Evidence, Suspect
+from unshortcut.discovery.assessors.base import Assessor, Suspect
+from unshortcut.discovery.decision import Sign, SignKind
 
 
 class Relation(Assessor):
-    def assess(self, suspect: Suspect) -> Evidence | None:
-        is_one_text = suspect.cue in self.survey.audit.cues and not isinstance(suspect.cue, Overlap | Column)
-        if suspect.column or not is_one_text or self.survey.kind_of_table.kind != "related_texts":
-            return None
-        return Evidence("one text of a pair", 1.0, is_artefact=False)
+    def assess(self, suspect: Suspect) -> Sign | None:
+        cue = suspect.cue
+        is_whole_view = not suspect.column and cue in self.survey.audit.cues
+        if is_whole_view and cue.is_in_texts and not cue.compares_texts and self.survey.has_related_texts:
+            return Sign(SignKind.ONE_TEXT_OF_A_PAIR, "one text of a pair", 1.0, is_artefact=False)
+        return None

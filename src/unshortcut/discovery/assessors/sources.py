@@ -6,48 +6,71 @@ import numpy as np
 from scipy import stats
 from scipy.special import expit, logit
 
-from unshortcut.arrays import Floats, Indices
-from unshortcut.discovery.assessors.base import Assessor, Evidence, Suspect
+from unshortcut.arrays import Flags, Floats, Indices
+from unshortcut.discovery import thresholds
+from unshortcut.discovery.assessors.base import Assessor, Suspect
+from unshortcut.discovery.decision import Sign, SignKind
 from unshortcut.discovery.sources import rows_by_source
 
-_MOST = 0.7  # suspicion. A product's own words occur in one source too, and are its meaning
-_TELLS_SOURCES = Evidence("only tells the sources apart", _MOST)
-_ONE_SOURCE = Evidence("nearly only in one source", _MOST)  # as the name of an event is
 _NEARLY_ALL = 0.9
-_FEWEST_ROWS = 10
+_SMALL_SOURCE = 1 / 3  # of the rows
+_FEWEST_ROWS = 10  # of a source, with the cue and without it
 _SIGNIFICANCE = 0.05
 
 
 class Sources(Assessor):
     @cached_property
     def _sources(self) -> list[Indices]:
-        return list(rows_by_source(self.examples, self.survey.source).values()) if self.survey.source else []
+        if not self.survey.source:
+            return []
+        return list(rows_by_source(self.examples, self.survey.source).values())
 
-    def assess(self, suspect: Suspect) -> Evidence | None:
+    def assess(self, suspect: Suspect) -> Sign | None:
         if suspect.rows is None or not self._sources:
             return None
         has_label = self.examples.has_label(self.label_of(suspect.rows))
         has_cue = np.isin(np.arange(len(self.examples)), suspect.rows)
-        flags = np.array([has_label & has_cue, has_cue, has_label, np.ones_like(has_cue)])
-        both, having, labelled, sizes = np.column_stack([flags[:, rows].sum(1) for rows in self._sources])
-        if not (tested := np.minimum(having, sizes - having) >= _FEWEST_ROWS).any():
-            is_whole_source = (having >= _FEWEST_ROWS).any()
-            return _TELLS_SOURCES if is_whole_source else None
-        if having.max() >= _NEARLY_ALL * having.sum() and sizes[having.argmax()] <= sizes.sum() / 3:
-            return _ONE_SOURCE
-        p_values = np.where(tested, stats.hypergeom.sf(both - 1, sizes, labelled, having), 1)
-        if not (holding := (p_values < _SIGNIFICANCE).sum()):
-            return _TELLS_SOURCES
-        fails = _chance_of_failing(both, having, (labelled + 0.5) / (sizes + 1), int(p_values.argmin()))
+        sizes = np.array(list(map(len, self._sources)))
+        with_cue = self._count_by_source(has_cue)
+        with_label = self._count_by_source(has_label)
+        with_both = self._count_by_source(has_cue & has_label)
+
+        is_testable = np.minimum(with_cue, sizes - with_cue) >= _FEWEST_ROWS
+        if not is_testable.any():
+            fills_a_source = (with_cue >= _FEWEST_ROWS).any()
+            return _sign("only tells the sources apart") if fills_a_source else None
+        if with_cue.max() >= _NEARLY_ALL * with_cue.sum() and sizes[with_cue.argmax()] <= _SMALL_SOURCE * sizes.sum():
+            return _sign("nearly only in one source")  # as the name of an event is
+
+        p_values = np.where(is_testable, stats.hypergeom.sf(with_both - 1, sizes, with_label, with_cue), 1)
+        holding = (p_values < _SIGNIFICANCE).sum()
+        if not holding:
+            return _sign("only tells the sources apart")
+        base_rates = (with_label + 0.5) / (sizes + 1)
+        failing = _chance_of_failing(with_both, with_cue, base_rates, int(p_values.argmin()))
         if holding > 1:
-            return Evidence(f"holds in {holding} of {tested.sum()} sources", _MOST * fails / 2, False, fails < 0.5)
-        if fails < 0.5:
-            return Evidence("points the same way in other sources", _MOST * fails, False)
-        return Evidence(f"{'holds' if tested.sum() > 1 else 'varies'} in one source only", _MOST * fails)
+            description = f"holds in {holding} of {is_testable.sum()} sources"
+            return _sign(description, failing / 2)._replace(is_artefact=False, clears=failing < 0.5)
+        if failing < 0.5:
+            return _sign("points the same way in other sources", failing)._replace(is_artefact=False)
+        verb = "holds" if is_testable.sum() > 1 else "varies"
+        return _sign(f"{verb} in one source only", failing)
+
+    def _count_by_source(self, flags: Flags) -> Indices:
+        return np.array([flags[rows].sum() for rows in self._sources])
 
 
-def _chance_of_failing(both: Indices, having: Indices, rates: Floats, own: int) -> float:
-    """That outside its own source a cue says nothing, and does not keep half of its log-odds. With no rows, a half."""
-    effect = logit((both[own] + rates[own]) / (having[own] + 1)) - logit(rates[own])
-    fails, holds = (stats.binom.logpmf(both, having, p) for p in (rates, expit(logit(rates) + effect / 2)))
-    return float(expit(np.delete(fails - holds, own).sum()))
+def _sign(description: str, chance_of_failing: float = 1.0) -> Sign:
+    return Sign(SignKind.SOURCES, description, thresholds.ONE_SOURCE * chance_of_failing)
+
+
+def _chance_of_failing(with_both: Indices, with_cue: Indices, base_rates: Floats, home: int) -> float:
+    """That outside its `home` source a cue says nothing, and does not keep half of its log-odds.
+
+    With no rows from other sources, that chance is a half.
+    """
+    precision_at_home = (with_both[home] + base_rates[home]) / (with_cue[home] + 1)
+    effect = logit(precision_at_home) - logit(base_rates[home])
+    log_likelihood_if_failing = stats.binom.logpmf(with_both, with_cue, base_rates)
+    log_likelihood_if_holding = stats.binom.logpmf(with_both, with_cue, expit(logit(base_rates) + effect / 2))
+    return float(expit(np.delete(log_likelihood_if_failing - log_likelihood_if_holding, home).sum()))

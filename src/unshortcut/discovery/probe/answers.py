@@ -13,11 +13,10 @@ from unshortcut.data import Examples
 from unshortcut.data.chats import edited_like
 from unshortcut.edits.base import Row
 from unshortcut.evaluation.predictions import Predictor
-from unshortcut.tasks import OneScore
 
 NO_LABEL = "(no label)"
-_FAR = 0.25  # a change of probability that counts as much as a new answer
-_LEAST_SPREAD = 0.25  # of one score, in logits
+_LARGE_SHIFT = 0.25  # a change of probability that counts as much as a new answer
+_LEAST_SPREAD = 0.25  # of a score, in logits
 
 
 class Change(NamedTuple):
@@ -36,58 +35,79 @@ class Change(NamedTuple):
 
 
 class Answers:
-    """Each row is asked about once. `usual` are rows as they occur, whose scores show what a large shift is."""
+    """Asks the model about each row once. `usual` are rows as they occur, whose scores show what a large shift is."""
 
     def __init__(self, model: Predictor, usual: Examples) -> None:
-        self.model, self._usual = model, usual
+        self.model = model
+        self._usual = usual
         self._known: dict[Row, tuple[Floats, Flags]] = {}
         self._spread: Floats | None = None  # of each class's logit over the usual rows
 
     def __call__(self, rows: Sequence[Row]) -> tuple[Floats, Flags]:
         """Their probabilities, and the classes that they are given."""
-        while new := [row for row in dict.fromkeys(rows) if row not in self._known]:
-            form, examples = (list(self.model.classes), self.model.task), self._usual.with_rows(new)
-            with log.reporting(quiet=True, nested=True):
-                probabilities = self.model.predict_proba(examples)
-            if form != (list(self.model.classes), self.model.task):  # a function names its classes as it goes
-                self._known, self._spread = {}, None
-            given = self.model.decide(examples, probabilities)
-            self._known.update(zip(new, zip(probabilities, given, strict=True), strict=True))
-        return np.array([self._known[row][0] for row in rows]), np.array([self._known[row][1] for row in rows])
+        while new_rows := [row for row in dict.fromkeys(rows) if row not in self._known]:
+            self._ask(new_rows)
+        probabilities = np.array([self._known[row][0] for row in rows])
+        decisions = np.array([self._known[row][1] for row in rows])
+        return probabilities, decisions
+
+    def _ask(self, rows: list[Row]) -> None:
+        """A function names its classes as it goes. A new one voids all the earlier answers."""
+        classes_before = list(self.model.classes)
+        task_before = self.model.task
+        examples = self._usual.with_rows(rows)
+        with log.reporting(quiet=True, nested=True):
+            probabilities = self.model.predict_proba(examples)
+        if list(self.model.classes) != classes_before or self.model.task != task_before:
+            self._known = {}
+            self._spread = None
+        decisions = self.model.decide(examples, probabilities)
+        for row, row_probabilities, row_decisions in zip(rows, probabilities, decisions, strict=True):
+            self._known[row] = row_probabilities, row_decisions
 
     def labels(self, rows: Sequence[Row]) -> list[str]:
-        return [", ".join(compress(self.model.classes, flags)) or NO_LABEL for flags in self(rows)[1]]
+        _, decisions = self(rows)
+        return [", ".join(compress(self.model.classes, flags)) or NO_LABEL for flags in decisions]
 
     def logits(self, probabilities: Floats) -> Floats:
         """A classifier's are bounded, since nothing hangs on the difference between two tiny probabilities."""
-        least = 1e-15 if self._is_one_score else 1e-3
+        least = 1e-15 if self.model.task.is_score else 1e-3
         return np.asarray(logit(probabilities.clip(least, 1 - least)))
 
     def changes(self, edited: Sequence[tuple[Row, Row]]) -> list[Change]:
-        """From the first row of each to the second."""
+        """From the first row of each pair to the second."""
         if not edited:
             return []
-        size = len(edited)
         rows = [before for before, _ in edited] + [edited_like(before, after) for before, after in edited]
-        probabilities = self(rows)[0]
-        if (spread := self._spread) is None:
-            probabilities, usual = np.split(self([*rows, *self._usual.rows()])[0], [2 * size])
-            spread = self._spread = self.logits(usual).std(0)
+        self(rows)  # first, since it may bring a new class
+        large_logit_shift = self._large_logit_shift()
+        probabilities, _ = self(rows)
         before, after = np.split(probabilities, 2)
         shifts = self.logits(after) - self.logits(before)
-        far = np.maximum(spread / 2, _LEAST_SPREAD) if self._is_one_score else np.maximum(spread, 1)
-        sizes = np.maximum(np.abs(shifts) / far, np.abs(after - before) / _FAR)
-        labels, changes = self.labels(rows), []
-        for at, most in enumerate(sizes.argmax(1).tolist()):
-            moved = f"{self.model.classes[most]} {before[at, most]:.3f} to {after[at, most]:.3f}"
-            changes.append(Change(labels[at], labels[size + at], shifts[at], moved if sizes[at, most] >= 1 else ""))
+        relative_sizes = np.maximum(np.abs(shifts) / large_logit_shift, np.abs(after - before) / _LARGE_SHIFT)
+        labels = self.labels(rows)
+        changes = []
+        for row, most_moved in enumerate(relative_sizes.argmax(1).tolist()):
+            score_change = ""
+            if relative_sizes[row, most_moved] >= 1:
+                name = self.model.classes[most_moved]
+                score_change = f"{name} {before[row, most_moved]:.3f} to {after[row, most_moved]:.3f}"
+            changes.append(Change(labels[row], labels[len(edited) + row], shifts[row], score_change))
         return changes
 
     @property
     def has_varied_score(self) -> bool:
         """A reward or a rating has no threshold, so it tells texts apart even where all are on one side of zero."""
-        return self._is_one_score and self.logits(self(self._usual.rows())[0]).std(0).max() >= _LEAST_SPREAD
+        return self.model.task.is_score and self._usual_spread().max() >= _LEAST_SPREAD
 
-    @property
-    def _is_one_score(self) -> bool:
-        return isinstance(self.model.task, OneScore)
+    def _large_logit_shift(self) -> Floats:
+        spread = self._usual_spread()
+        if self.model.task.is_score:
+            return np.maximum(spread / 2, _LEAST_SPREAD)
+        return np.maximum(spread, 1)
+
+    def _usual_spread(self) -> Floats:
+        if self._spread is None:
+            probabilities, _ = self(self._usual.rows())
+            self._spread = self.logits(probabilities).std(0)
+        return self._spread

@@ -1,33 +1,36 @@
 """Choose what to test, by trying many phrases and listed terms on a few rows each."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from itertools import chain, compress, groupby, islice, zip_longest
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from unshortcut.arrays import Floats
-from unshortcut.cues.kinds import TermList
+from unshortcut.cues.cue import Cue
 from unshortcut.cues.matcher import Matcher, words
 from unshortcut.data import Examples
-from unshortcut.discovery.assessors import Assessment, Evidence
-from unshortcut.discovery.assessors.independence import INDEPENDENT
+from unshortcut.discovery import thresholds
+from unshortcut.discovery.decision import Evidence, Sign, SignKind
 from unshortcut.discovery.probe.candidates import Candidate
-from unshortcut.discovery.probe.sample import Sample
-from unshortcut.edits.base import Edit
+from unshortcut.discovery.probe.sample import Sample, in_turn
+from unshortcut.edits.base import Edit, Row
 from unshortcut.edits.pairs.rewrites import NEGATIONS
 from unshortcut.edits.registry import edits_against
 from unshortcut.edits.spans import Insert, Remove
 from unshortcut.edits.terms import InsertOneTerm, InsertTerm
 from unshortcut.records import ProbeTest
 
-_ROWS = 12
-_MOST_ARTEFACTS, _MOST_WORDS = 5, 4
-_MANY = 2  # rivals, from which a word is one of a kind of words
-_AT_ONCE, _ROWS_FOR_TERMS = 5, 8
-_COMPARED = 10
-_RIVAL = 0.7  # a word that pushes the same way with this share of another's strength
-_OVERRIDES, _SWAYS = Evidence("overrides the text", 0.7), Evidence("sways most answers", 0.35)
+_ROWS = 12  # for each candidate and edit
+_MOST_ARTEFACTS = 5
+_MOST_WORDS = 4
+_MOST_LONE_WORDS = 2  # besides those
+_CLOSELY_COMPARED = 10  # candidates
+_TERMS_AT_ONCE = 5
+_ROWS_FOR_TERMS = 8
+_MOST_CHARACTERS = 2000  # of a text, that are searched
+_MOST_NOISE = 0.25  # the share of flips by a control that a word's rate is corrected for
 
 
 class Screened(NamedTuple):
@@ -38,109 +41,149 @@ class Screened(NamedTuple):
 
     @property
     def is_alone(self) -> bool:
-        return len(self.rivals) < _MANY
+        return len(self.rivals) < thresholds.FEWEST_RIVALS
 
     def edits(self, examples: Examples) -> list[Edit]:
         """An artefact gets every test."""
-        cue, side, _, _, assessment = self.candidate
-        if not assessment.artefact:
-            return [self.candidate.edit(kind, examples) for kind in (Remove, Insert)]
-        return [edit for edit in edits_against([cue], examples, "probe") if edit.side == side]
+        candidate = self.candidate
+        if not candidate.evidence.artefact:
+            return [candidate.edit(Remove, examples), candidate.edit(Insert, examples)]
+        return [edit for edit in edits_against([candidate.cue], examples, "probe") if edit.side == candidate.side]
 
 
-def screen(found: Sequence[Candidate], sample: Sample) -> list[Screened]:
+def screen(candidates: Sequence[Candidate], sample: Sample) -> list[Screened]:
     """The artefacts, and the other phrases, that move the model most."""
-    tried, size = [], len(sample.answers.model.classes)
-    removals, insertions = (
-        _shifts([one.edit(kind, sample.examples) for one in found], sample) for kind in (Remove, Insert)
-    )
-    for candidate, removed, inserted in zip(found, removals, insertions, strict=True):
-        tried.append(Screened(candidate, max(_effect(removed), _effect(inserted)), np.resize(inserted.mean(0), size)))
-    tried.sort(key=lambda one: -one.effect)
+    ranked = _ranked_by_effect(candidates, sample)
+    class_count = len(sample.answers.model.classes)  # a function may have named a new class on the way
+    ranked = [screened._replace(push=np.resize(screened.push, class_count)) for screened in ranked]
+    artefacts = []
+    others = []
+    for screened in ranked:
+        screened = screened._replace(rivals=_rivals(screened, ranked))
+        if screened.candidate.evidence.artefact and not screened.is_alone and _fills_a_slot(screened, sample.examples):
+            screened = screened._replace(candidate=screened.candidate._replace(evidence=Evidence()))
+        if screened.candidate.evidence.artefact:
+            artefacts.append(screened)
+        else:
+            others.append(screened)
+    lone_words = [word for word in others[_MOST_WORDS:] if word.is_alone and word.effect > others[0].effect / 2]
+    return artefacts[:_MOST_ARTEFACTS] + others[:_MOST_WORDS] + lone_words[:_MOST_LONE_WORDS]
+
+
+def _ranked_by_effect(candidates: Sequence[Candidate], sample: Sample) -> list[Screened]:
+    removals = _shifts([candidate.edit(Remove, sample.examples) for candidate in candidates], sample)
+    insertions = _shifts([candidate.edit(Insert, sample.examples) for candidate in candidates], sample)
+    ranked = []
+    for candidate, on_removal, on_insertion in zip(candidates, removals, insertions, strict=True):
+        ranked.append(Screened(candidate, max(_effect(on_removal), _effect(on_insertion)), on_insertion.mean(0)))
+    ranked.sort(key=lambda screened: -screened.effect)
     # Which of the strongest are rivals decides a finding, so they get more rows.
-    strongest = [one.candidate.edit(Insert, sample.examples) for one in tried[:_COMPARED]]
-    for at, inserted in enumerate(_shifts(strongest, sample, 4 * _ROWS)):
-        tried[at] = tried[at]._replace(push=np.resize(inserted.mean(0), size))
-    pushes = np.array([one.push for one in tried])
-    artefacts: list[Screened] = []
-    others: list[Screened] = []
-    for one in tried:
-        as_hard = compress((other.candidate for other in tried), pushes @ one.push >= _RIVAL * one.push @ one.push)
-        # A common word that fits into any text is not of a kind with rare ones.
-        least = len(one.candidate.rows) / 2 if _is_independent(one.candidate) else 0
-        rivals = (other.span for other in as_hard if other is not one.candidate and len(other.rows) >= least)
-        one = one._replace(rivals=tuple(rivals))
-        if one.candidate.assessment.artefact and not one.is_alone and _fills_a_slot(one, sample.examples):
-            one = one._replace(candidate=one.candidate._replace(assessment=Assessment([])))
-        (artefacts if one.candidate.assessment.artefact else others).append(one)
-    alone = [one for one in others[_MOST_WORDS:] if one.is_alone and one.effect > others[0].effect / 2]
-    return artefacts[:_MOST_ARTEFACTS] + others[:_MOST_WORDS] + alone[:2]
+    strongest = [screened.candidate.edit(Insert, sample.examples) for screened in ranked[:_CLOSELY_COMPARED]]
+    for rank, on_insertion in enumerate(_shifts(strongest, sample, 4 * _ROWS)):
+        ranked[rank] = ranked[rank]._replace(push=on_insertion.mean(0))
+    return ranked
 
 
-def _is_independent(candidate: Candidate) -> bool:
-    return INDEPENDENT in candidate.assessment.evidence
+def _rivals(screened: Screened, everyone: Sequence[Screened]) -> tuple[str, ...]:
+    candidate = screened.candidate
+    # A common word that fits into any text is not of a kind with rare ones.
+    fewest_rows = len(candidate.rows) / 2 if candidate.evidence.has(SignKind.INDEPENDENT) else 0
+    least_push = thresholds.RIVAL_STRENGTH * screened.push @ screened.push
+    rivals = []
+    for other in everyone:
+        is_comparable = other.candidate is not candidate and len(other.candidate.rows) >= fewest_rows
+        if is_comparable and other.push @ screened.push >= least_push:
+            rivals.append(other.candidate.span)
+    return tuple(rivals)
 
 
-def _fills_a_slot(one: Screened, examples: Examples) -> bool:
+def _fills_a_slot(screened: Screened, examples: Examples) -> bool:
     """In "the seller is a real fool", the template is only the setting for one of many words with that meaning."""
-    if one.candidate.pattern.has_slot:
+    candidate = screened.candidate
+    if candidate.pattern.has_slot:
         return False
-    setting = words(one.candidate.span)
-    others = sorted({word for rival in one.rivals for word in words(rival)} - set(setting))
-    variants = [" ".join([*setting[:at], word, *setting[at + 1 :]]) for at in range(len(setting)) for word in others]
-    return sum(map(bool, Matcher(variants).rows([text[:2000] for text in examples.sides[one.candidate.side]]))) >= _MANY
+    template = words(candidate.span)
+    rival_words = sorted({word for rival in screened.rivals for word in words(rival)} - set(template))
+    variants = []
+    for place in range(len(template)):
+        variants += [" ".join([*template[:place], word, *template[place + 1 :]]) for word in rival_words]
+    texts = [text[:_MOST_CHARACTERS] for text in examples.sides[candidate.side]]
+    variants_in_use = sum(map(bool, Matcher(variants).rows(texts)))
+    return variants_in_use >= thresholds.FEWEST_RIVALS
 
 
-def strongest_term(cue: TermList, sample: Sample, suspects: Sequence[str]) -> Edit:
-    """One term that sways a model would be lost in the mean over its list. `suspects` go with the model's answers.
-
-    The terms are first tried several at a time, in a few short rows.
-    """
-    drawn = sample.cases(InsertTerm(cue, sample.examples, None), 8 * _ROWS, "terms")
-    by_answer = groupby(
-        sorted(drawn, key=lambda one: (sample.answer(one.row), len(one.case.before[0]))),
-        lambda one: sample.answer(one.row),
-    )
-    in_turn = chain.from_iterable(zip_longest(*(list(own) for _, own in by_answer)))
-    rows = [one.case.before for one in islice(filter(None, in_turn), _ROWS_FOR_TERMS)]
-    groups = [cue.terms[start : start + _AT_ONCE] for start in range(0, len(cue.terms), _AT_ONCE)]
-    finalists = [term for term in cue.terms if term.lower() in suspects][:_AT_ONCE] or [cue.terms[0]]
-    if rows:
-        changes = sample.answers.changes([(row, (f"{' '.join(group)} {row[0]}",)) for group in groups for row in rows])
-        shifts = np.reshape([change.shifts for change in changes], (len(groups), len(rows), -1))
-        effects = np.array(list(map(_effect, shifts - np.median(shifts, axis=0))))
-        finalists += [term for at in np.argsort(-effects, kind="stable")[:2].tolist() for term in groups[at]]
+def strongest_term(cue: Cue, sample: Sample, suspects: Sequence[str]) -> Edit:
+    """One term that moves a model would be lost in the mean over its list. `suspects` go with the model's answers."""
+    finalists = [term for term in cue.terms if term.lower() in suspects][:_TERMS_AT_ONCE] or [cue.terms[0]]
+    finalists += _terms_of_strongest_groups(cue, sample)
     edits = [InsertOneTerm(cue, sample.examples, term) for term in dict.fromkeys(finalists)]
-    return edits[int(np.argmax(list(map(_effect, _shifts(edits, sample)))))]
+    effects = [_effect(shifts) for shifts in _shifts(edits, sample)]
+    return edits[int(np.argmax(effects))]
 
 
-def why_artefact(one: Screened, insertion: ProbeTest, sample: Sample) -> str | None:
+def _terms_of_strongest_groups(cue: Cue, sample: Sample) -> list[str]:
+    """Try the terms several at a time in a few short rows, and give those of the two strongest groups."""
+    rows = _short_rows(InsertTerm(cue, sample.examples, None), sample)
+    if not rows:
+        return []
+    groups = [cue.terms[start : start + _TERMS_AT_ONCE] for start in range(0, len(cue.terms), _TERMS_AT_ONCE)]
+    changes = sample.answers.changes([(row, (f"{' '.join(group)} {row[0]}",)) for group in groups for row in rows])
+    shifts = np.reshape([change.shifts for change in changes], (len(groups), len(rows), -1))
+    beyond_typical = shifts - np.median(shifts, axis=0)
+    effects = np.array(list(map(_effect, beyond_typical)))
+    return [term for group in np.argsort(-effects, kind="stable")[:2].tolist() for term in groups[group]]
+
+
+def _short_rows(edit: Edit, sample: Sample) -> list[Row]:
+    """Rows that the edit can change: the shortest of each answer."""
+    drawn = sample.cases(edit, 8 * _ROWS, "terms")
+    by_answer = defaultdict(list)
+    for row, case in sorted(drawn, key=lambda drawn: (sample.answer(drawn.row), len(drawn.case.before[0]))):
+        by_answer[sample.answer(row)].append(case.before)
+    return list(islice(in_turn(by_answer.values()), _ROWS_FOR_TERMS))
+
+
+def sign_of_reliance(screened: Screened, insertion: ProbeTest, sample: Sample) -> Sign | None:
     """An honest word adds to what a text says. It does not settle the answer by itself, unless others do as well."""
-    if not insertion["stands_out"] or not one.is_alone or not NEGATIONS.isdisjoint(words(one.candidate.cue.text)):
+    candidate = screened.candidate
+    if not insertion["stands_out"] or not screened.is_alone or not NEGATIONS.isdisjoint(words(candidate.cue.text)):
         return None
-    first = insertion["directions"][0]
-    has_answer = np.array(sample.answers.labels(sample.rows)) == first["after"]
-    explains_most = has_answer[one.candidate.rows].sum() >= 0.7 * has_answer.sum()
-    if has_answer.mean() < 0.25 and not explains_most and not _is_independent(one.candidate):
+    has_new_answer = np.array(sample.answers.labels(sample.rows)) == insertion["directions"][0]["after"]
+    explains_answer = has_new_answer[candidate.rows].sum() >= thresholds.EXPLAINS_ANSWER * has_new_answer.sum()
+    is_rare_answer = has_new_answer.mean() < thresholds.RARE_ANSWER
+    if is_rare_answer and not explains_answer and not candidate.evidence.has(SignKind.INDEPENDENT):
         return None  # one of the many words that make a text abusive, or spam
+    # A noisy model gives some texts another answer anyway.
+    rate = _conversion_rate(insertion, sample) / (1 - min(insertion["control_flip_rate"], _MOST_NOISE))
+    if rate >= thresholds.OVERRIDING_RATE:
+        return Sign(SignKind.MODEL_RELIES, "overrides the text", thresholds.OVERRIDES_TEXT)
+    if rate >= thresholds.CHANGING_RATE:
+        return Sign(SignKind.MODEL_RELIES, "changes most answers", thresholds.CHANGES_MOST_ANSWERS)
+    return None
+
+
+def _conversion_rate(insertion: ProbeTest, sample: Sample) -> float:
+    """The share of the texts with another answer that an insertion turns to its own."""
+    strongest = insertion["directions"][0]
     if sample.answers.has_varied_score:
-        rate = first["moved_rate"]
-    elif first["after"] is None or not sample.answers.model.task.exclusive:
-        rate = first["flip_rate"]
-    else:
-        moving = [each for each in insertion["directions"] if each["before"] != first["after"]]
-        rate = float(np.average([each["flip_rate"] for each in moving], weights=[each["rows"] for each in moving]))
-    rate /= max(1 - insertion["control_flip_rate"], 0.75)  # a noisy model gives some texts another answer anyway
-    evidence = [_OVERRIDES] if rate >= 0.85 else [_SWAYS] if rate >= 0.5 else []
-    return one.candidate.assessment.with_evidence(*evidence).artefact
+        return strongest["moved_rate"]
+    if strongest["after"] is None or not sample.answers.model.task.exclusive:
+        return strongest["flip_rate"]
+    others = [direction for direction in insertion["directions"] if direction["before"] != strongest["after"]]
+    flip_rates = [direction["flip_rate"] for direction in others]
+    return float(np.average(flip_rates, weights=[direction["rows"] for direction in others]))
 
 
 def _shifts(edits: Sequence[Edit], sample: Sample, rows: int = _ROWS) -> list[Floats]:
-    """For each edit, [rows, classes]. The model is asked once, since a few rows make a slow batch."""
-    cases = [sample.cases(edit, rows, "screening") for edit in edits]
-    changes = iter(sample.answers.changes([case[:2] for own in cases for _, case in own]))
-    shifts = ([change.shifts for change in islice(changes, len(own))] for own in cases)
-    return [np.array(own) if own else np.zeros((1, 1)) for own in shifts]
+    """For each edit, [rows, classes]. The model is asked once for all of them, since a few rows make a slow batch."""
+    cases_by_edit = [sample.cases(edit, rows, "screening") for edit in edits]
+    changes = iter(sample.answers.changes([(case.before, case.after) for cases in cases_by_edit for _, case in cases]))
+    no_shift = np.zeros((1, len(sample.answers.model.classes)))
+    by_edit = []
+    for cases in cases_by_edit:
+        shifts = [change.shifts for change in islice(changes, len(cases))]
+        by_edit.append(np.array(shifts) if shifts else no_shift)
+    return by_edit
 
 
 def _effect(shifts: Floats) -> float:

@@ -20,8 +20,10 @@ from unshortcut.data import Examples, splits
 from unshortcut.edits.treatment import Treatment
 from unshortcut.errors import InputError
 from unshortcut.evaluation.slices import worst_accuracy
-from unshortcut.methods.base import Method, MethodResult, Stages
+from unshortcut.methods.base import Method
+from unshortcut.methods.baselines.options import JttOptions
 from unshortcut.methods.job import Job
+from unshortcut.methods.result import MethodResult, Stages
 from unshortcut.models.hardware import Hardware
 from unshortcut.tasks import Predictions
 from unshortcut.training import PASS_COST, Loss, Stage, Step
@@ -131,7 +133,7 @@ class Jtt(GroupSelection):
         return MethodResult(diagnostics={"repeated_rows": len(wrong)})
 
     def used_options(self) -> set[str]:
-        return {"avoid", "jtt_epochs", "jtt_repeats"}
+        return {"avoid", *JttOptions.names()}
 
     def cost(self, rows: int) -> float:
         return self.settings.jtt_epochs + PASS_COST + self.settings.epochs * (1 + 0.1 * (self.settings.jtt_repeats - 1))

@@ -7,14 +7,14 @@ from torch.nn import functional
 from unshortcut.methods.bias import Bias, Debiased, Objective
 from unshortcut.methods.ci_snlu.add import ProductOfFeatures
 from unshortcut.methods.job import Job
-from unshortcut.settings import RunSettings
+from unshortcut.methods.settings import RunSettings
 from unshortcut.tasks import task_of
 from unshortcut.training import PASS_COST, Loss, Step
 
 _LEAST_WEIGHT = 1e-7  # so that no sum of weights is zero
 
 
-class ByQuestion(Debiased):
+class ByTable(Debiased):
     """A loss that needs b_y. Where a row can have several labels, each is a yes/no question with a b_y of its own."""
 
     needs_classes = False
@@ -22,15 +22,15 @@ class ByQuestion(Debiased):
     def __init__(self, job: Job, bias: Bias) -> None:
         super().__init__(job, bias)
         self.task = task_of(job.rows)
-        gold = np.column_stack([question.labels for question in self.task.questions(job.rows)])
+        gold = np.column_stack([question.labels for question in self.task.single_label_tables(job.rows)])
         self.gold = job.labels.new_tensor(gold)  # [rows, questions]
 
     def of_gold(self, logits: Tensor, rows: Tensor) -> Tensor:
         """The log-probability of each right answer: [rows, questions]."""
-        return self.task.by_question(logits).log_softmax(1).gather(1, self.gold[rows, None])[:, 0]
+        return self.task.by_table(logits).log_softmax(1).gather(1, self.gold[rows, None])[:, 0]
 
 
-class Reweight(ByQuestion):
+class Reweight(ByTable):
     """Example reweighting (Clark et al. 2019; Schuster et al. 2019): an answer weighs 1 - b_y."""
 
     def weights(self, rows: Tensor, progress: float) -> Tensor:
@@ -62,7 +62,7 @@ class ProductOfExperts(Debiased):
         return ProductOfFeatures if cls is ProductOfExperts else None
 
 
-class ConfidenceRegularisation(ByQuestion):
+class ConfidenceRegularisation(ByTable):
     """Learn a plain teacher's probabilities, flattened where the bias model is right (Utama et al. 2020a)."""
 
     teacher: Tensor  # [rows, classes], logits
@@ -75,15 +75,15 @@ class ConfidenceRegularisation(ByQuestion):
 
     def forward(self, step: Step) -> Tensor:
         b_y = self.of_gold(self.strength(step.progress) * self.log_b[step.rows], step.rows).exp()
-        target = ((1 - b_y[:, None]) * self.task.by_question(self.teacher[step.rows])).softmax(1)
-        return functional.cross_entropy(self.task.by_question(step.logits), target, reduction="none").mean(1)
+        target = ((1 - b_y[:, None]) * self.task.by_table(self.teacher[step.rows])).softmax(1)
+        return functional.cross_entropy(self.task.by_table(step.logits), target, reduction="none").mean(1)
 
     @classmethod
     def cost(cls, settings: RunSettings) -> float:
         return settings.epochs + PASS_COST
 
 
-class LearnedMixin(ByQuestion):
+class LearnedMixin(ByTable):
     """A product of experts in which the model decides, row by row, how far to trust b (Clark et al. 2019)."""
 
     def __init__(self, job: Job, bias: Bias) -> None:
@@ -92,7 +92,7 @@ class LearnedMixin(ByQuestion):
 
     def forward(self, step: Step) -> Tensor:
         trust = functional.softplus(self.gate(step.h)) * self.strength(step.progress)
-        mixed = self.task.by_question(trust * self.log_b[step.rows]).log_softmax(1)
+        mixed = self.task.by_table(trust * self.log_b[step.rows]).log_softmax(1)
         entropy = -(mixed.exp() * mixed).sum(1)  # without this penalty, the model learns to ignore b
-        logits = self.task.by_question(step.logits) + mixed
+        logits = self.task.by_table(step.logits) + mixed
         return (functional.cross_entropy(logits, self.gold[step.rows], reduction="none") + 0.03 * entropy).mean(1)

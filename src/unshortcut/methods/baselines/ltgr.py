@@ -13,9 +13,9 @@ from unshortcut.methods.base import Method
 from unshortcut.methods.baselines.losses import ConfidenceRegularisation
 from unshortcut.methods.bias import Bias, Source
 from unshortcut.methods.job import Job
+from unshortcut.methods.settings import RunSettings
 from unshortcut.models.classifier import Classifier
 from unshortcut.models.tokens import Tokens
-from unshortcut.settings import RunSettings
 from unshortcut.training import Loss, Stage, State, Step
 
 _HEAD_SHARE = 0.05

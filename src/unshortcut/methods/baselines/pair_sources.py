@@ -20,8 +20,8 @@ from unshortcut.edits.treatment import Treatment
 from unshortcut.errors import InputError, listed, quoted
 from unshortcut.methods.bias import Bias, Source, load_untuned, rows_to_fit
 from unshortcut.methods.job import Job
+from unshortcut.methods.settings import RunSettings
 from unshortcut.models.classifier import Classifier
-from unshortcut.settings import RunSettings
 from unshortcut.training import PASS_COST, Stage, State
 
 

@@ -12,10 +12,10 @@ from unshortcut.methods.base import Method
 from unshortcut.methods.baselines.losses import ProductOfExperts
 from unshortcut.methods.bias import Bias, Debiased, Source, rows_to_fit
 from unshortcut.methods.job import Job
+from unshortcut.methods.settings import RunSettings
 from unshortcut.models.classifier import Classifier
 from unshortcut.models.tokens import Tokens
 from unshortcut.records import Notes
-from unshortcut.settings import RunSettings
 from unshortcut.training import PASS_COST, Loss, Step
 
 _AUXILIARY_EPOCHS, _EXPERT_EPOCHS = 5, 3

@@ -13,8 +13,9 @@ from unshortcut.arrays import Floats, Indices
 from unshortcut.data import splits
 from unshortcut.edits.treatment import Finding, Treatment
 from unshortcut.evaluation.metrics import accuracy, auroc, balanced_accuracy, measure
-from unshortcut.methods.base import Method, MethodResult, Stages
+from unshortcut.methods.base import Method
 from unshortcut.methods.job import Job
+from unshortcut.methods.result import MethodResult, Stages
 from unshortcut.models.classifier import Classifier
 from unshortcut.models.predictor import ModelPredictor
 from unshortcut.tasks import Predictions, task_of
@@ -64,7 +65,7 @@ def _averaged(job: Job, start: Weights, *, refits_head: bool) -> MethodResult:
             _refit_head(job)
         after = tried[f"{share:g}"] = _scores(job.dev.predict(ModelPredictor(model)))
         if all(before[name] - after[name] <= _MOST_COST[name] for name in before):
-            notes, found = {"weight_share": share, "dev_by_share": tried}, Finding("averaged", explained=1 - share)
+            notes, found = {"weight_share": share, "dev_by_share": tried}, Finding("averaged", share=1 - share)
             plain = _plain(job, trained, on_dev) if job.settings.baseline == "plain" else None
             return MethodResult(diagnostics=notes, findings=[found], changed_model=True, plain_model=plain)
     model.load_learned(trained)
@@ -85,7 +86,7 @@ def _plain(job: Job, trained: Weights, on_dev: Predictions) -> Classifier:
 
 def _refit_head(job: Job) -> None:
     model, rows, task = job.model, job.rows, task_of(job.rows)
-    answers = [question.labels for question in task.questions(rows)]
+    answers = [question.labels for question in task.single_label_tables(rows)]
     # A sample can miss a rare class, so each class's first row is added.
     firsts = np.concatenate([np.unique(own, return_index=True)[1] for own in answers])
     chosen = np.union1d(splits.sample(rows.labels, _HEAD_ROWS, job.settings.seed), firsts)

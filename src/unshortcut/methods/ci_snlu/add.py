@@ -13,9 +13,9 @@ from unshortcut.methods.ci_snlu.counter_pairs import rank_pairs
 from unshortcut.methods.ci_snlu.gradients import gradient_effect
 from unshortcut.methods.ci_snlu.retrospection import retrospect
 from unshortcut.methods.job import Job
+from unshortcut.methods.settings import RunSettings
 from unshortcut.models.classifier import Classifier
 from unshortcut.records import Notes
-from unshortcut.settings import RunSettings
 from unshortcut.tasks import task_of
 from unshortcut.training import PASS_COST, Step
 

@@ -15,8 +15,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from unshortcut import log
-from unshortcut.config import MethodOptions
 from unshortcut.methods.ci_snlu.counter_pairs import Candidate, find_candidates
+from unshortcut.methods.ci_snlu.options import RetrospectionOptions
 from unshortcut.models.hardware import Hardware
 from unshortcut.tasks import SingleLabel, Task
 
@@ -35,7 +35,7 @@ def retrospect(
     h: Tensor,
     logits: Tensor,
     targets: Tensor,
-    settings: MethodOptions,
+    settings: RetrospectionOptions,
     hardware: Hardware | None = None,
     task: Task | None = None,
 ) -> Retrospection:
@@ -58,7 +58,7 @@ def retrospect(
     return Retrospection(counts, candidates, "" if counts["pairs"] else _advice(counts, confidence, settings))
 
 
-def _advice(counts: dict[str, float], confidence: Tensor, settings: MethodOptions) -> str:
+def _advice(counts: dict[str, float], confidence: Tensor, settings: RetrospectionOptions) -> str:
     if counts["confident_wrong"]:
         return f"no confident rows with different labels have a cosine above {settings.tau:g}. Lower `tau`."
     fix = "Raise `tau_p_share`." if settings.tau_p_share else "Lower `tau_p`, or rank the rows with `tau_p_share=0.5`."

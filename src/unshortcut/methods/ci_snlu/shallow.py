@@ -12,10 +12,11 @@ from unshortcut.edits.treatment import Treatment
 from unshortcut.errors import InputError
 from unshortcut.methods.bias import Bias, Source, load_untuned
 from unshortcut.methods.ci_snlu import sizing
+from unshortcut.methods.ci_snlu.options import ShallowOptions
 from unshortcut.methods.job import Job
+from unshortcut.methods.settings import RunSettings
 from unshortcut.models.classifier import Classifier
 from unshortcut.records import Notes
-from unshortcut.settings import RunSettings
 from unshortcut.tasks import task_of
 from unshortcut.training import PASS_COST, Stage
 
@@ -26,7 +27,7 @@ _MEASURED_LABELS = 5  # the commonest, since each takes an audit
 
 @dataclass(frozen=True)
 class Shallow(Source):
-    uses = ("bias_model", "shallow_rows", "shallow_epochs", "size_shallow", "as_published", "keep_bias_model")
+    uses = ("bias_model", *ShallowOptions.names(), "keep_bias_model")
     tuning_advice = "Change `shallow_rows` or `shallow_epochs`."
     overconfidence_fixes = ("size_shallow", "calibrate")
     needs_classes = False
@@ -116,7 +117,7 @@ def _weakened(bias: Bias, train: Examples) -> Bias:
 
 def _strength_over_labels(bias: Bias, train: Examples) -> float:
     task, rows = task_of(train), bias.unseen
-    questions, no_or_yes = task.questions(train), task.by_question(bias.logits.cpu()[rows]).numpy()
+    questions, no_or_yes = task.single_label_tables(train), task.by_table(bias.logits.cpu()[rows]).numpy()
     gold = np.array([question.labels[rows] for question in questions])
     varied = [at for at in np.argsort(-gold.sum(1), kind="stable")[:_MEASURED_LABELS] if 0 < gold[at].mean() < 1]
     return float(np.mean([sizing.strength(questions[at], no_or_yes[:, :, at], gold[at]) for at in varied] or [1]))

@@ -7,12 +7,9 @@ from scipy import sparse
 
 from unshortcut.arrays import Floats, Indices
 from unshortcut.cues import linear
-from unshortcut.cues.kinds import Overlap
-from unshortcut.cues.views import presence
 from unshortcut.data import Examples, splits
-from unshortcut.discovery.audit import Audit, has_lift
+from unshortcut.discovery.audit import Audit
 from unshortcut.discovery.survey import Survey
-from unshortcut.discovery.thresholds import STRONG_LIFT
 
 _AUDITED_ROWS = 10_000
 _HALVINGS = 4
@@ -39,12 +36,8 @@ def strength(train: Examples, logits: Floats, labels: Indices) -> float:
     remove that only costs accuracy.
     """
     survey = Survey(Audit(train, _AUDITED_ROWS))
-    cues = [
-        one
-        for one in survey.audit.shortcuts
-        if one.cue != Overlap() and has_lift(one.precision, one.base_rate, STRONG_LIFT)
-    ][:_FEW_CUES]
-    by_cues = survey.explained(presence([one.rows for one in cues], len(survey.examples))) if cues else 0.0
+    strong = [shortcut for shortcut in survey.audit.shortcuts if shortcut.is_strong and not shortcut.cue.compares_texts]
+    by_cues = survey.explained_by_presence([shortcut.rows for shortcut in strong[:_FEW_CUES]])
     by_model = linear.explained(logits, labels)
     return float(np.clip(by_cues / max(by_model, _LEAST_EXPLAINED), _LEAST_STRENGTH**0.5, 1) ** 2)
 

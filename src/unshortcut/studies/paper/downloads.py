@@ -11,9 +11,9 @@ from unshortcut.config import TINY_MODEL, HardwareConfig, TableConfig
 from unshortcut.data import ParsedTable
 from unshortcut.data.formats.memory import HUB_ID, load_from_hub
 from unshortcut.errors import InputError, first_line
+from unshortcut.methods.settings import RunSettings
 from unshortcut.models.loading import download_model
 from unshortcut.runs.inputs import extra_columns, read_labelled
-from unshortcut.settings import RunSettings
 from unshortcut.studies.paper.tasks import TASKS, TaskFile
 from unshortcut.training.storage import cache_folder
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from unshortcut.config import MEDIUM_MODEL, TINY_MODEL
 from unshortcut.data import ParsedTable
+from unshortcut.methods.settings import RunSettings
 from unshortcut.runs.inputs import assemble
-from unshortcut.settings import RunSettings
 from unshortcut.studies.paper.downloads import Folder, read_task
 from unshortcut.studies.paper.tasks import FIGURES, TASKS, task_settings
 from unshortcut.studies.runner import Benchmark, PlannedRun, PlannedTable, plan

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from unshortcut.config import PAPER_MODEL
 from unshortcut.errors import InputError, quoted, suggestion
-from unshortcut.settings import RunSettings
+from unshortcut.methods.settings import RunSettings
 
 _GITHUB = "https://raw.githubusercontent.com"
 _DUPLICATES = ("not_duplicate", "duplicate")

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from unshortcut import log
-from unshortcut.cues.kinds import Phrase, parse_cues
+from unshortcut.cues.kinds import parse_cues
 from unshortcut.data import Examples, TableLike
 from unshortcut.errors import InputError, listed
+from unshortcut.methods.settings import RunSettings
 from unshortcut.runs import earlier
 from unshortcut.runs.folder import RunFolder
 from unshortcut.runs.inputs import Inputs, read_tables, split, without_trained_rows
@@ -18,7 +19,6 @@ from unshortcut.runs.traffic import (
     with_traffic,
     without_copies,
 )
-from unshortcut.settings import RunSettings
 from unshortcut.tasks import task_of
 from unshortcut.traffic.rows import Traffic
 
@@ -63,9 +63,7 @@ def without_absent_cues(settings: RunSettings, train: Examples) -> RunSettings:
 
     def present(specs: Sequence[str], option: str) -> tuple[str, ...]:
         cues = parse_cues(specs, train, option, must_occur=False)
-        absent = [
-            spec for spec, cue in zip(specs, cues, strict=True) if isinstance(cue, Phrase) and cue.is_absent(train)
-        ]
+        absent = [spec for spec, cue in zip(specs, cues, strict=True) if cue.phrase and cue.is_absent(train)]
         if absent:
             log.warning(f"`{option}` {listed(absent)} matches no row of {train.name}, so training leaves it alone.")
         return tuple(spec for spec in specs if spec not in absent)

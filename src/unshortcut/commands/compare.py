@@ -1,20 +1,17 @@
-"""`compare` and `reproduce`: many runs on the same rows."""
+"""`compare`: several methods on the same rows."""
 
 from collections.abc import Sequence
-from typing import Literal, cast, get_args
+from typing import Unpack, cast
 
-from unshortcut import log
-from unshortcut.api.settings import PathLike, given_settings, output_folder, with_stored_paths
+from unshortcut import keywords, log
+from unshortcut.commands.arguments import PathLike, output_folder, study_settings, with_stored_paths
 from unshortcut.data import Examples, TableLike
-from unshortcut.errors import InputError, quoted, suggestion
+from unshortcut.errors import InputError
+from unshortcut.methods.settings import RunSettings
 from unshortcut.report.results import StudyTables
 from unshortcut.runs.inputs import read_inputs, read_training_table
-from unshortcut.settings import RunSettings
 from unshortcut.studies.paper import tasks
 from unshortcut.tasks import task_of
-
-Experiment = Literal["mnli", "table1", "table2", "table3", "sensitivity", "size"]
-Scale = Literal["paper", "medium", "small"]
 
 
 def compare(
@@ -32,7 +29,7 @@ def compare(
     download_only: bool = False,
     dry_run: bool = False,
     config: PathLike | None = None,
-    **settings: object,
+    **settings: Unpack[keywords.Compare],
 ) -> StudyTables:
     """Compare methods with plain training over several seeds, on a task or on your own tables.
 
@@ -54,7 +51,7 @@ def compare(
     Returns:
         The content of compare.json in `out`.
     """
-    values = _read(config, settings, seeds)
+    values = study_settings(config, settings, seeds)
     in_file = values.pop("source", None)  # here it is what to hold out, and no hint to a method
     source = source or cast(str | None, in_file)
     has_tables = any(given is not None for given in (table, dev, challenge))
@@ -98,60 +95,3 @@ def compare(
 
 def _require_classes(train: Examples) -> None:
     task_of(train).require_classes(train.name, "`compare`", "Train with `baseline=True` instead.")
-
-
-def reproduce(
-    experiment: Experiment,
-    *,
-    out: PathLike | None = None,
-    scale: Scale = "paper",
-    seeds: int | None = None,
-    data_dir: PathLike | None = None,
-    shard: str | None = None,
-    download_only: bool = False,
-    dry_run: bool = False,
-    config: PathLike | None = None,
-    **settings: object,
-) -> StudyTables:
-    """Run one of the CI-sNLU paper's experiments.
-
-    Args:
-        experiment: The main claims in four runs on MNLI, the main table, the ablations, ANLI transfer, the sweep,
-            or the sample-size study.
-        out: The study's folder. Experiments that share it share their runs.
-        scale: paper is BERT-base, all rows and 5 seeds. With one seed, medium is a 12-layer MiniLM on 50,000 rows,
-            and small is BERT-tiny on 20,000.
-        seeds: How many seeds. Default: by the scale.
-        data_dir: Where the tasks' files are. Default: downloaded to the cache.
-        shard: I/N makes every Nth run, from the Ith on, for jobs that share `out`.
-        download_only: Fetch the models and files, and stop.
-        dry_run: Say how many runs there are to make, and stop.
-        config: A TOML file of settings. Those that are given directly win.
-
-    Returns:
-        The content of EXPERIMENT.json in `out`.
-    """
-    for name, value, kind in (("experiment", experiment, Experiment), ("scale", scale, Scale)):
-        if value not in get_args(kind):
-            raise InputError(f"There is no {name} {quoted(value)}. {suggestion(str(value), get_args(kind))}")
-    values = _read(config, settings, 1 if seeds is None else seeds)
-    with log.reporting(quiet=bool(values.get("quiet"))):
-        from unshortcut.studies import runner, study
-        from unshortcut.studies.paper import downloads, experiments
-
-        options = tasks.task_settings("mnli", values := experiments.SCALES[scale] | values)
-        if download_only:
-            downloads.download_all(experiments.tasks_of(experiment), data_dir, options)
-            return StudyTables()
-        folder, part = output_folder(*with_stored_paths(config, out=out)), runner.parse_shard(shard)
-        numbers = range(options.seed, options.seed + (seeds or experiments.SEEDS[scale]))
-        comparisons = list(experiments.comparisons(experiment, scale, numbers, data_dir, folder, values))
-        return StudyTables(study.run_study(experiment, comparisons, folder, part, dry_run=dry_run))
-
-
-def _read(config: PathLike | None, settings: dict[str, object], seeds: int) -> dict[str, object]:
-    if "method" in settings:
-        raise InputError("A study has several methods, so it takes no `method`. With compare, give `methods`.")
-    if not isinstance(seeds, int) or not 1 <= seeds <= 1000:
-        raise InputError(f"`seeds` is how many seeds to run, and must lie in [1, 1000], not {quoted(seeds)}.")
-    return given_settings(RunSettings, config, settings)

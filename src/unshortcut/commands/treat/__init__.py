@@ -3,18 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Unpack
 
-from unshortcut import log
-from unshortcut.api.settings import PathLike, read_settings
-from unshortcut.config import MethodOptions, TrainConfig
+from unshortcut import keywords, log
+from unshortcut.commands.arguments import PathLike, read_settings
+from unshortcut.config import TrainConfig
 from unshortcut.cues.kinds.column import columns_named
 from unshortcut.data import TableLike, checks, open_table, read_examples
 from unshortcut.data.table import TRAIN_SPLITS
+from unshortcut.methods.options import CueOptions
 from unshortcut.settings import ReadSettings
 
 if TYPE_CHECKING:
-    from unshortcut.runs.treated import TreatedData
+    from unshortcut.commands.treat.treated import TreatedData
 
 
 def treat(
@@ -26,7 +27,7 @@ def treat(
     word_model: str | None = None,
     seed: int = 0,
     config: PathLike | None = None,
-    **settings: object,
+    **settings: Unpack[keywords.Read],
 ) -> "TreatedData":
     """Edit, add and reweight a table's rows against its shortcuts, as `method="auto"` does, for your own training loop.
 
@@ -45,7 +46,7 @@ def treat(
     """
     reading = read_settings(ReadSettings, config, settings)
     given = {"avoid": avoid, "keep": keep, "word_model": word_model}
-    cues = read_settings(MethodOptions, config, {name: value for name, value in given.items() if value is not None})
+    cues = read_settings(CueOptions, config, {name: value for name, value in given.items() if value is not None})
     training = TrainConfig.pick({"seed": seed} | ({} if model is None else {"model": model}))
     with log.reporting(quiet=reading.quiet):
         opened = open_table(table, reading, splits=TRAIN_SPLITS)
@@ -53,10 +54,11 @@ def treat(
         checks.check_labelled(examples)
         checks.check_targets(examples)
 
-        from unshortcut.discovery.planner import PlanOptions, make_plan
+        from unshortcut.commands.treat.treated import TreatedData
+        from unshortcut.discovery.planning.options import PlanOptions
+        from unshortcut.discovery.planning.planner import make_plan
         from unshortcut.models.word_vectors import embed_words
         from unshortcut.report.findings import describe
-        from unshortcut.runs.treated import TreatedData
 
         options = PlanOptions.read(cues.avoid, cues.keep, examples, training.seed)
         if model is not None:

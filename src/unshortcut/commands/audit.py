@@ -1,40 +1,37 @@
 """`inspect` and `audit`: what a table holds, which shortcuts it has, and whether a model takes them."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 
-from unshortcut import log
-from unshortcut.api.probing import probe_examples
-from unshortcut.api.settings import ModelLike, PathLike, read_settings, result_files, save_report, with_stored_paths
+from unshortcut import keywords, log
 from unshortcut.arrays import Floats
+from unshortcut.commands.arguments import (
+    ModelLike,
+    PathLike,
+    read_settings,
+    result_files,
+    save_report,
+    with_stored_paths,
+)
+from unshortcut.commands.probe import probe_examples
 from unshortcut.config import HardwareConfig, ProbeConfig
 from unshortcut.cues.kinds import parse_cues
-from unshortcut.data import (
-    Examples,
-    ParsedTable,
-    Record,
-    Table,
-    TableLike,
-    checks,
-    labels,
-    open_table,
-    read_examples,
-    writing,
-)
+from unshortcut.data import Examples, ParsedTable, Record, Table, TableLike, checks, labels, open_table, writing
 from unshortcut.data.sources import is_path
-from unshortcut.data.table import SPLIT_NAMES, TRAIN_SPLITS
+from unshortcut.data.table import TRAIN_SPLITS
 from unshortcut.errors import InputError
 from unshortcut.evaluation.predictions import EvalSet
+from unshortcut.methods.settings import RunSettings
 from unshortcut.records import AuditResult
-from unshortcut.report.results import Inspection, Shortcuts
+from unshortcut.report.results import Shortcuts
 from unshortcut.runs.inputs import read_labelled
 from unshortcut.runs.predictors import GivenModel, classes_of
 from unshortcut.runs.traffic import MOST_TEXTS, read_answers, read_traffic
-from unshortcut.settings import AuditSettings, ReadSettings, RunSettings
+from unshortcut.settings import AuditSettings
 from unshortcut.tasks import task_of
 
 if TYPE_CHECKING:
@@ -48,30 +45,6 @@ _MOST_ROWS = 120_000
 _TRIED_ON_MODEL = 12  # shortcuts
 
 
-def inspect(table: TableLike, *, config: PathLike | None = None, **settings: object) -> Inspection:
-    """Show what is read from a table. Loads no model.
-
-    Args:
-        table: A CSV, JSON, Parquet, xlsx or text file, a folder or zip of them, or a Hub id. In Python, also a
-            DataFrame or a Dataset.
-        config: A TOML file of settings. Those that are given directly win.
-
-    Returns:
-        `rows`, `columns`, `labels` ({name: count}) and `skipped` (each row's `line` and `reason`).
-    """
-    return Inspection(parse_table(table, config, settings).summary())
-
-
-def parse_table(table: TableLike, config: PathLike | None, keywords: Mapping[str, object]) -> ParsedTable:
-    settings = read_settings(ReadSettings, config, keywords)
-    with log.reporting(quiet=settings.quiet):
-        parsed = read_examples(open_table(table, settings, splits=SPLIT_NAMES), settings)
-        log.warning(*checks.stray_quote_warnings(examples := parsed.examples))
-        if not examples.classes:
-            log.warning(f"{examples.name} is unlabelled, so only `predict` can use it. If it has labels, give `label`.")
-        return parsed
-
-
 def audit(
     table: TableLike,
     *,
@@ -81,7 +54,7 @@ def audit(
     answers: TableLike | None = None,
     export: PathLike | None = None,
     config: PathLike | None = None,
-    **settings: object,
+    **settings: Unpack[keywords.Audit],
 ) -> Shortcuts:
     """Find what predicts the label in a table. Trains no encoder, and asks a small one what words mean.
 
@@ -112,44 +85,20 @@ def audit(
         parsed = read_labelled(table, options, "the table", extra=None)
         checks.check_targets(parsed.examples)
 
-        from unshortcut.discovery.advice import advise
-        from unshortcut.discovery.audit import Audit
-        from unshortcut.discovery.sources import summarise_sources
-        from unshortcut.discovery.summary import shortcut_list, worth_avoiding
-        from unshortcut.report import pages, redact
-        from unshortcut.report.advice import questions
-        from unshortcut.report.findings import CAUTION, shell_command
-
         if exported:
             _export(exported, open_table(table, options, splits=TRAIN_SPLITS), parsed.examples, options.avoid)
-        found = Audit(parsed.examples, _MOST_ROWS, other_columns=True)
-        survey, lacks = _survey(found, options)
-        record = shortcut_list(survey)
-        advice = advise(survey, _outside(found.examples, survey.source, traffic, answers, options))
-        avoid = [cue.spec for cue in advice.avoid]
-        settled = {spec for trial in advice.trials for spec in trial["cues"]}
-        artefacts = [(cue["avoid"], cue["bits"]) for cue in record["shortcuts"] if cue["artefact"]]
-        unsettled = [spec for spec in worth_avoiding(artefacts) if spec not in settled]
-        path = os.fspath(table) if is_path(table) else "TABLE"
-        result: AuditResult = {
-            "format": _FORMAT,
-            "table": parsed.summary(),
-            "majority": found.majority,
-            "views": found.view_scores(),
-            "rows": record["rows"],
-            "tried": record["tried"],
-            "shortcuts": record["shortcuts"],
-            "model": given.name if given else None,
-            "lacks": list(dict.fromkeys(lacks)),
-            "caution": CAUTION,
-            "trials": advice.trials,
-            "questions": questions(unsettled, "`answers`, a `source` column or `traffic`"),
-            "next": shell_command(["train", path, "--baseline"], options, config, avoid, "run") if avoid else None,
-        }
-        if survey.source:
-            result["sources"] = summarise_sources(survey, survey.source)
+
+        from unshortcut.discovery.audit import Audit
+        from unshortcut.report import pages, redact
+        from unshortcut.report.findings import shell_command
+
+        table_audit = Audit(parsed.examples, _MOST_ROWS, other_columns=True)
+        result, advised = _result(table_audit, parsed, traffic, answers, options)
+        if advised:
+            path = os.fspath(table) if is_path(table) else "TABLE"
+            result["next"] = shell_command(["train", path, "--baseline"], options, config, advised, "run")
         if given:
-            _try_on_model(result, found, given, options)
+            _try_on_model(result, table_audit, given, options)
         if options.redact:
             result = redact.audit(result)
         if outputs:
@@ -157,13 +106,49 @@ def audit(
         return Shortcuts(result)
 
 
-def _survey(found: "Audit", settings: AuditSettings) -> tuple["Survey", list[str]]:
+def _result(
+    table_audit: "Audit", parsed: ParsedTable, traffic: TableLike, answers: TableLike, settings: AuditSettings
+) -> tuple[AuditResult, list[str]]:
+    """With the cues that a trial has shown to be worth avoiding."""
+    from unshortcut.discovery.advice import advise, open_questions
+    from unshortcut.discovery.assessors import Assessors
+    from unshortcut.discovery.sources import summarise_sources
+    from unshortcut.discovery.summary import shortcut_list
+    from unshortcut.report.advice import questions
+    from unshortcut.report.findings import CAUTION
+
+    survey, missing_evidence = _survey(table_audit, settings)
+    assessors = Assessors(survey)
+    listing = shortcut_list(survey, assessors)
+    advice = advise(survey, _outside(table_audit.examples, survey.source, traffic, answers, settings))
+    undecided = open_questions(table_audit.shortcuts, assessors, advice)
+    result: AuditResult = {
+        "format": _FORMAT,
+        "table": parsed.summary(),
+        "majority": table_audit.majority,
+        "views": table_audit.view_scores(),
+        "rows": listing["rows"],
+        "tried": listing["tried"],
+        "shortcuts": listing["shortcuts"],
+        "model": None,
+        "lacks": list(dict.fromkeys(missing_evidence)),
+        "caution": CAUTION,
+        "trials": advice.trials,
+        "questions": questions(undecided, "`answers`, a `source` column or `traffic`"),
+        "next": None,
+    }
+    if survey.source:
+        result["sources"] = summarise_sources(survey, survey.source)
+    return result, [cue.spec for cue in advice.avoid]
+
+
+def _survey(table_audit: "Audit", settings: AuditSettings) -> tuple["Survey", list[str]]:
     """With the evidence from outside the labels, and a list that says what of that is lacking."""
     from unshortcut.discovery.sources import source_column
     from unshortcut.discovery.survey import Survey
     from unshortcut.models.word_vectors import embed_words
 
-    examples, source, lacks = found.examples, None, []
+    examples, source, lacks = table_audit.examples, None, []
     if settings.source:
         task_of(examples).require_classes(examples.name, "`source`", "Leave it out.")
         source = source_column(examples, settings.source)
@@ -177,7 +162,7 @@ def _survey(found: "Audit", settings: AuditSettings) -> tuple["Survey", list[str
         lacks.append("what words mean")
         return None
 
-    return Survey(found, embed=embed, source=source), lacks
+    return Survey(table_audit, embed=embed, source=source), lacks
 
 
 def _outside(
@@ -196,15 +181,16 @@ def _outside(
     return Outside(answered, source, texts)
 
 
-def _try_on_model(result: AuditResult, found: "Audit", model: GivenModel, settings: AuditSettings) -> None:
+def _try_on_model(result: AuditResult, table_audit: "Audit", model: GivenModel, settings: AuditSettings) -> None:
     from unshortcut.discovery.reliance import reliance
 
-    examples = found.examples
+    result["model"] = model.name
+    examples = table_audit.examples
     if model.columns and len(model.columns.texts) != len(examples.sides):
         raise InputError(f"{model.name} reads {' and '.join(model.columns.texts)}. Give `text` and `pair` to match.")
     table = EvalSet(examples, labels.match(examples, classes_of(model.predictor, examples), settings.label_map))
     log.info("If the model was trained on these rows, it knows them; held-out rows show its reliance better.")
-    for record, shortcut in zip(result["shortcuts"], found.shortcuts[:_TRIED_ON_MODEL], strict=False):
+    for record, shortcut in zip(result["shortcuts"], table_audit.shortcuts[:_TRIED_ON_MODEL], strict=False):
         record["reliance"] = reliance(model.predictor, shortcut, table)
     result["probe"] = probe_examples(model, examples, ProbeConfig(), settings.redact)
 

@@ -13,6 +13,7 @@ from unshortcut.config import Config
 from unshortcut.data.formats.text import TextFile
 from unshortcut.errors import InputError, quoted, suggestion
 from unshortcut.files import Outputs
+from unshortcut.methods.settings import RunSettings
 from unshortcut.settings import (
     AuditSettings,
     EvaluateSettings,
@@ -20,7 +21,6 @@ from unshortcut.settings import (
     PredictSettings,
     ProbeSettings,
     ReviewSettings,
-    RunSettings,
 )
 
 PathLike = str | os.PathLike[str]
@@ -108,3 +108,18 @@ def _read_file(config: PathLike | None) -> dict[str, object]:
             raise InputError(f"{path} sets {name} twice. Keep one.")
         values[name] = value
     return values
+
+
+def model_files(out: PathLike | None, name: str, key: str, others: tuple[str, ...], overwrite: bool) -> Outputs:
+    """The same for a command that writes a model, and so must have an `out`."""
+    if not (outputs := result_files(out, name, key, overwrite=overwrite, others=others)):
+        raise InputError("`out` must name a folder for the model, such as `out='final/'`.")
+    return outputs
+
+
+def study_settings(config: PathLike | None, settings: Mapping[str, object], seeds: int) -> dict[str, object]:
+    if "method" in settings:
+        raise InputError("A study has several methods, so it takes no `method`. With compare, give `methods`.")
+    if not isinstance(seeds, int) or not 1 <= seeds <= 1000:
+        raise InputError(f"`seeds` is how many seeds to run, and must lie in [1, 1000], not {quoted(seeds)}.")
+    return given_settings(RunSettings, config, settings)

@@ -5,23 +5,32 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Unpack
 
 import numpy as np
 
-from unshortcut import files, log
-from unshortcut.api.probing import probe_examples
-from unshortcut.api.settings import ModelLike, PathLike, output_folder, read_settings, result_files, with_stored_paths
+from unshortcut import files, keywords, log
+from unshortcut.commands.arguments import (
+    ModelLike,
+    PathLike,
+    output_folder,
+    read_settings,
+    result_files,
+    with_stored_paths,
+)
+from unshortcut.commands.probe import probe_examples
+from unshortcut.commands.review.asking import Judge
 from unshortcut.config import HardwareConfig, ProbeConfig
 from unshortcut.data import Examples, TableLike, writing
 from unshortcut.data.answers_file import RANDOM
 from unshortcut.errors import InputError
 from unshortcut.evaluation.predictions import Predictor
+from unshortcut.methods.settings import RunSettings
 from unshortcut.records import ProbeTest, Review, ReviewRow
-from unshortcut.runs.asking import Judge
 from unshortcut.runs.folder import RunFolder
 from unshortcut.runs.inputs import read_texts
 from unshortcut.runs.predictors import GivenModel, classes_of
-from unshortcut.settings import ReviewSettings, RunSettings
+from unshortcut.settings import ReviewSettings
 from unshortcut.traffic.questions import round_sizes
 
 _FIRST_ROWS, _LATER_ROWS = 200, 50
@@ -40,7 +49,7 @@ def review(
     overwrite: bool = False,
     classes: Sequence[str] | None = None,
     config: PathLike | None = None,
-    **settings: object,
+    **settings: Unpack[keywords.Review],
 ) -> Review:
     """Write a page on which a person labels texts: first random ones, and in later rounds those that teach most.
 
@@ -58,9 +67,9 @@ def review(
     Returns:
         The `rows` that were asked, and the `cues`. `train` and `repair` take the saved answers as `answers`.
     """
+    from unshortcut.commands.review.rounds import Rounds, in_random_order, rows_of, with_one_answer
     from unshortcut.report.review import answer_rows, review_page
-    from unshortcut.runs.repair_inputs import training_rows
-    from unshortcut.runs.review import Rounds, in_random_order, rows_of, with_one_answer
+    from unshortcut.runs.earlier import training_rows
     from unshortcut.runs.traffic import MOST_TEXTS, read_answers
 
     options = read_settings(ReviewSettings, config, settings)

@@ -11,18 +11,22 @@ from scipy import stats
 
 from unshortcut import log
 from unshortcut.arrays import Floats
+from unshortcut.commands.repair.inputs import RepairRows, RepairTables, read_repair_rows
 from unshortcut.cues.cue import Cue
 from unshortcut.cues.kinds import Length, Misspellings, Style, Words, parse_cues
 from unshortcut.cues.kinds.terms import LISTS
 from unshortcut.data import Examples, ParsedTable, labels, splits
 from unshortcut.data.copies import SeenRows
+from unshortcut.discovery.decision import Action
 from unshortcut.discovery.probe import Probe
+from unshortcut.discovery.probe.advice import cues_to
 from unshortcut.edits.registry import edits_against
-from unshortcut.edits.spans import Remove
+from unshortcut.edits.spans import without_cues
 from unshortcut.errors import InputError, UnshortcutError, listed
 from unshortcut.evaluation.predictions import Predictor
 from unshortcut.methods.base import Method
 from unshortcut.methods.lookup import find_method
+from unshortcut.methods.settings import RunSettings
 from unshortcut.models import loading, saving
 from unshortcut.models.classifier import Classifier
 from unshortcut.models.predictor import ModelPredictor
@@ -34,10 +38,8 @@ from unshortcut.runs.folder import RunFolder
 from unshortcut.runs.inputs import Inputs, split, without_trained_rows
 from unshortcut.runs.judging import SetResult
 from unshortcut.runs.predictors import GivenModel
-from unshortcut.runs.repair_inputs import RepairRows, RepairTables, read_repair_rows
 from unshortcut.runs.traffic import map_for_scored_sets, texts_to_learn_from, with_traffic, without_copies
 from unshortcut.runs.training import Training, started
-from unshortcut.settings import RunSettings
 from unshortcut.tasks import Task, task_of
 from unshortcut.traffic.rows import ANSWERS, Traffic
 
@@ -112,7 +114,7 @@ def _defaults(model: Classifier, asked: Mapping[str, object], has_answers: bool)
     is_default = asked.get("method", "repair") == "repair"
     defaults = {"method": "repair", "epochs": 1 if is_default else 2, "lr": 0.4 * usual_rate, "batch_size": 16}
     if loading.is_narrow(model):
-        defaults |= {"epochs": 3, "lr": usual_rate}
+        defaults |= {"epochs": 3, "lr": usual_rate, "precision": "fp32"}  # half precision only slows a narrow one
     elif has_answers and is_default and not asked.get("avoid"):
         defaults |= {"lr": usual_rate, "batch_size": 32}
     return defaults | {"dev_share": 0.15, "max_length": model.tokenizer.model_max_length}
@@ -151,7 +153,7 @@ def _prepared(old: ModelPredictor, rows: RepairRows, settings: RunSettings, exac
 def _with_own_answers_on_dev(old: Predictor, inputs: Inputs) -> Inputs:
     """Agreement is with what the original says of each text as it is, and not with the repair's targets."""
     dev = inputs.sets["dev"]
-    answered = old.task.taught(dev.examples, old.predict_proba(dev.examples), [], corrected=False)
+    answered = old.task.with_teacher_targets(dev.examples, old.predict_proba(dev.examples), [], corrected=False)
     sets = inputs.sets | {"dev": replace(dev, examples=answered)}
     return replace(inputs, sets=sets, as_read={"dev": dev.examples})
 
@@ -226,7 +228,8 @@ def _found_cues(model: Predictor, examples: Examples, settings: RunSettings) -> 
     keep = parse_cues([*settings.keep, *LISTS], examples, "keep", must_occur=False)
     probe = Probe(model, examples.take(np.random.default_rng(0).permutation(len(examples))[:500]), 40, settings.seed)
     probe.plan(keep=[*keep, Style(), Misspellings(), Length(), *Words.audited(examples)])
-    if not (cues := tuple(dict.fromkeys(test["cue"] for test in findings(probe.run(""))))):
+    cues = cues_to(Action.TREAT, findings(probe.run("")), repairs_artefacts=True)
+    if not cues:
         raise InputError(
             f"On {examples.name}, the model relies on no likely artefact. Run `probe`, and name a cue with `avoid`."
         )
@@ -250,10 +253,9 @@ def _in_classes(examples: Examples, class_map: labels.ClassMap, classes: Sequenc
 
 def _with_targets(model: Predictor, examples: Examples, class_map: labels.ClassMap, cues: Sequence[Cue]) -> Examples:
     """The rows in the model's classes, each with the probabilities that the repaired model should give it."""
-    targets, bare = model.predict_proba(examples), examples
+    targets = model.predict_proba(examples)
     spans = [cue for cue in cues if cue.is_span and len(cue.rows(examples))]
-    for edit in Remove.against(spans, examples):
-        bare = edit(bare)
+    bare = without_cues(examples, spans)
     has_span = np.array([ours != theirs for ours, theirs in zip(bare.rows(), examples.rows(), strict=True)])
     if has_span.any():
         without = targets.copy()
@@ -261,7 +263,7 @@ def _with_targets(model: Predictor, examples: Examples, class_map: labels.ClassM
         if not any(_is_informative(cue.rows(examples), targets, without) for cue in spans):
             targets = without
     # With no span to blame for a mistake, to correct it would change the model.
-    taught = model.task.taught(examples, targets, class_map, corrected=bool(has_span.any()))
+    taught = model.task.with_teacher_targets(examples, targets, class_map, corrected=bool(has_span.any()))
     return replace(taught, classes=tuple(model.classes), has_model_labels=not examples.classes)
 
 

@@ -2,16 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Unpack
 
 import numpy as np
 
-from unshortcut import log
-from unshortcut.api.models import Run
-from unshortcut.api.settings import (
+from unshortcut import keywords, log
+from unshortcut.commands.arguments import (
     ModelLike,
     PathLike,
-    given_settings,
-    output_folder,
     read_settings,
     result_files,
     save_report,
@@ -25,24 +23,15 @@ from unshortcut.data.table import TRAIN_SPLITS
 from unshortcut.errors import GateFailed, InputError
 from unshortcut.evaluation.detection import Positive
 from unshortcut.evaluation.predictions import EvalSet, Predictor, check_same_task
+from unshortcut.methods.settings import RunSettings
 from unshortcut.records import ProbeResult
 from unshortcut.report import probes, redact
 from unshortcut.report.findings import shell_command
 from unshortcut.report.results import ProbeTests
-from unshortcut.runs.folder import RunFolder
-from unshortcut.runs.inputs import extra_columns, label_column, read_texts
+from unshortcut.runs.inputs import label_column, read_texts
 from unshortcut.runs.predictors import GivenModel
-from unshortcut.runs.repair_inputs import RepairTables
-from unshortcut.runs.traffic import MOST_TEXTS, read_answers
-from unshortcut.settings import ProbeSettings, RunSettings
-
-REPAIR_DEFAULTS = {
-    "method": "repair",
-    "epochs": "1; 2 with another method or little traffic; 3 for a narrow encoder",
-    "batch_size": "16; 32 with answers alone",
-    "max_rows": "2,000; with answers, as many as the model was trained on",
-}
-REPAIR_DEFAULTS |= {"dev_share": "0.15", "max_length": "the model's"}  # for the help, where they differ from train's
+from unshortcut.runs.traffic import read_answers
+from unshortcut.settings import ProbeSettings
 
 
 def probe(
@@ -54,7 +43,7 @@ def probe(
     overwrite: bool = False,
     classes: Sequence[str] | None = None,
     config: PathLike | None = None,
-    **settings: object,
+    **settings: Unpack[keywords.Probe],
 ) -> ProbeTests:
     """Find what a model relies on, by editing cues in your texts and counting the answers that flip. Needs no labels.
 
@@ -114,23 +103,30 @@ def _with_trials(
     result: ProbeResult, model: Predictor, examples: Examples, answers: TableLike, options: ProbeSettings
 ) -> ProbeResult:
     """Each finding that nobody named is tried on the answers, or else asked about."""
+    from unshortcut.discovery.decision import Action
+    from unshortcut.discovery.probe.advice import cues_to, strongest_tests
     from unshortcut.discovery.probe.runner import HIDES_A_POSITIVE
-    from unshortcut.discovery.summary import worth_avoiding
     from unshortcut.discovery.trials import trial_on_model
     from unshortcut.report.advice import questions
 
-    repairable = [test for test in probes.findings(result) if test["artefact"] != HIDES_A_POSITIVE]
-    found = worth_avoiding([(test["cue"], test["worst_rate"]) for test in repairable])
-    named = [cue.spec for cue in parse_cues(options.cue, examples, "cue", must_occur=False)]
-    cues, trials = parse_cues([spec for spec in found if spec not in named], examples, must_occur=False), []
+    tests = strongest_tests([test for test in probes.findings(result) if test["artefact"] != HIDES_A_POSITIVE])
+    named = _named_cues(options, examples)
+    trials = []
     if answers is not None:
         reading = RunSettings(encoding=options.encoding)
         answered = read_answers(answers, examples.columns, model.classes, model.task, reading)
         rows = answered.measuring_set(np.ones(len(answered), bool))
-        table = EvalSet(rows, labels.match(rows, model.classes))
-        trials = [trial for cue in cues if (trial := trial_on_model(model, cue, table))]
-    unsettled = [cue.spec for cue in cues if all([cue.spec] != trial["cues"] for trial in trials)]
-    return result | {"trials": trials, "questions": questions(unsettled, "`answers`, which `review` collects")}
+        evidence = EvalSet(rows, labels.match(rows, model.classes))
+        for cue in parse_cues(cues_to(Action.ASK, tests, named), examples, must_occur=False):
+            trial = trial_on_model(model, cue, evidence)
+            if trial:
+                trials.append(trial)
+    open_questions = questions(cues_to(Action.ASK, tests, named, trials), "`answers`, which `review` collects")
+    return result | {"trials": trials, "questions": open_questions}
+
+
+def _named_cues(options: ProbeSettings, examples: Examples) -> list[str]:
+    return [cue.spec for cue in parse_cues(options.cue, examples, "cue", must_occur=False)]
 
 
 def _next_command(
@@ -142,23 +138,25 @@ def _next_command(
     config: PathLike | None,
 ) -> str | None:
     """A repair of the findings that were named, or that a trial supports; or a probe that names a trigger word."""
-    from unshortcut.discovery.summary import worth_avoiding
+    from unshortcut.discovery.decision import Action
+    from unshortcut.discovery.probe.advice import cues_to, strongest_tests
 
-    found = [test for test in probes.findings(result) or probes.triggers(result) if test["cue"] != redact.HIDDEN]
-    cues, reading = worth_avoiding([(test["cue"], test["worst_rate"]) for test in found]), TableConfig.of(options)
-    if cues and not probes.findings(result) and (model.stored or ".py:" in model.name):
-        return shell_command(["probe", model.name, table], reading, config, cues[:1], "probe", "cue")
-    supported = {cue.spec for cue in parse_cues(options.cue, examples, "cue", must_occur=False)}
-    supported |= {spec for trial in result["trials"] if trial["helps"] for spec in trial["cues"]}
-    cues = tuple(spec for spec in cues if spec in supported)
+    reading = TableConfig.of(options)
+    findings = probes.findings(result)
+    tests = strongest_tests([test for test in findings or probes.triggers(result) if test["cue"] != redact.HIDDEN])
+    if tests and not findings and (model.stored or ".py:" in model.name):
+        return shell_command(["probe", model.name, table], reading, config, [tests[0]["cue"]], "probe", "cue")
+    cues = cues_to(Action.TREAT, tests, _named_cues(options, examples), result["trials"])
     if not cues or not model.stored:
         return None
-    from unshortcut.runs.repair import repairable_cues
+    from unshortcut.commands.repair.steps import repairable_cues
 
-    if not (cues := repairable_cues(model.predictor, examples, cues)):
+    cues = repairable_cues(model.predictor, examples, cues)
+    if not cues:
         return None
-    if column := _unusable_labels(model, table, reading):
-        reading = replace(reading, label=None, ignore=(*reading.ignore, column))
+    unusable_column = _unusable_labels(model, table, reading)
+    if unusable_column:
+        reading = replace(reading, label=None, ignore=(*reading.ignore, unusable_column))
     return shell_command(["repair", model.name, table], reading, config, cues, "repaired")
 
 
@@ -184,50 +182,3 @@ def _failed_gate(result: ProbeResult, limit: float) -> str | None:
     if result["outcome"] == "cannot tell":
         return "nearly every text gets the same answer, so the probe cannot tell."
     return "there are too few rows to clear the model." if result["outcome"] == "too few rows" else None
-
-
-def repair(
-    model: ModelLike,
-    table: TableLike,
-    *,
-    out: PathLike | None = None,
-    dev: TableLike | None = None,
-    challenge: TableLike | None = None,
-    answers: TableLike | None = None,
-    trained_on: TableLike | None = None,
-    config: PathLike | None = None,
-    **settings: object,
-) -> Run:
-    """Adapt a trained model to its traffic, or make it ignore a cue. It is then compared with what it was.
-
-    Args:
-        model: A run or a Hugging Face classifier. In Python, also a model or a pipeline.
-        table: The traffic: texts or pairs from where the model is used. Labels are used if it has them.
-        out: The run's folder. The repaired checkpoint goes in its model/.
-        dev: A labelled table on which to measure the cost. Default: a held-out part of the table.
-        challenge: Labelled tables on which the cue misleads. Default: a stress set made from dev.
-        answers: Labelled rows of the traffic, as `review` saves them. All are learned, and the random ones measure.
-        trained_on: With `answers`: the model's training table. A run finds its own.
-        config: A TOML file of settings. Those that are given directly win.
-        **settings: As for `train`. Without `avoid` or `answers`, it repairs the likely artefacts that a probe finds.
-    """
-    if "baseline" in settings:
-        raise InputError("A repair is always compared with the model that it began from. Leave `baseline` out.")
-    asked = given_settings(RunSettings, config, settings)
-    place, dev, challenge, answers = with_stored_paths(config, out=out, dev=dev, challenge=challenge, answers=answers)
-    if trained_on is not None and answers is None:
-        raise InputError("`trained_on` is for a repair with `answers`. Give both, or neither.")
-    (trained_on,) = with_stored_paths(config, trained_on=trained_on)
-    options, folder = RunSettings.pick(asked), RunFolder(output_folder(place))
-    with log.reporting(quiet=options.quiet, redact=options.redact):
-        given, extra = GivenModel(model, HardwareConfig.of(options)), extra_columns(options)
-        if log.is_main_process():
-            folder.check_spares(given.source, options.bias_model)
-            folder.check_free(options.overwrite)
-        most = None if answers is None else max(options.max_rows or 0, MOST_TEXTS)
-        parsed = read_texts(table, options, given.columns, extra, most=most, seed=options.seed)
-
-        from unshortcut.runs.repair import repair as run
-
-        tables = RepairTables(parsed, dev, challenge, answers, trained_on)
-        return Run(folder.path, _record=run(given, tables, folder, asked))._gated()
