@@ -202,7 +202,8 @@ class TrackingConfig(Config):
     def __post_init__(self) -> None:
         super().__post_init__()
         names = dict.fromkeys(name.strip().lower() for item in self.report_to for name in item.split(","))
-        if unknown := [name for name in names if name not in (*TRACKERS, "none")]:
+        unknown = [name for name in names if name not in (*TRACKERS, "none")]
+        if unknown:
             raise InputError(f"`report_to` can't be {quoted(unknown[0])}. {suggestion(unknown[0], TRACKERS)}")
         object.__setattr__(self, "report_to", tuple(name for name in names if name != "none"))
 
@@ -322,7 +323,10 @@ class MethodOptions(Config):
 def _checked(option: Field[object], value: object) -> object:
     """The value as the setting's type, or an error that says what is allowed."""
     name = f"`{option.name}`"
-    kinds = get_args(option.type) if get_origin(option.type) in (UnionType, Union) else (option.type,)
+    if get_origin(option.type) in (UnionType, Union):
+        kinds = get_args(option.type)
+    else:
+        kinds = (option.type,)
     kind, *others = kinds
     if value is None and NoneType in others:
         return None
@@ -340,7 +344,8 @@ def _checked(option: Field[object], value: object) -> object:
     accepted, wanted = _ACCEPTED[kind]
     if not isinstance(value, accepted) or (isinstance(value, bool) and kind is not bool):
         raise InputError(f"{name} must be {wanted}, not {quoted(value)}.")
-    if (interval := option.metadata["within"]) and not _within(cast(float, value), interval):
+    interval = option.metadata["within"]
+    if interval and not _within(cast(float, value), interval):
         raise InputError(f"{name} must lie in {interval}, not {value}.")
     return os.fspath(cast(str, value)) if kind is str else kind(value)
 

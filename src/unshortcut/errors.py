@@ -55,7 +55,9 @@ def suggestion(name: str, valid: Iterable[str]) -> str:
     """The nearest valid name, or all of them where none is near."""
     names = {option.casefold(): option for option in valid}
     near = difflib.get_close_matches(name.casefold(), names, n=1)
-    return f"Did you mean {names[near[0]]!r}?" if near else f"Choose from {listed(names.values())}."
+    if near:
+        return f"Did you mean {names[near[0]]!r}?"
+    return f"Choose from {listed(names.values())}."
 
 
 def first_line(error: BaseException) -> str:

@@ -88,11 +88,13 @@ class Outputs:
 
     def check_free(self) -> None:
         """Refuse the folder if something that we did not write has the name of a result."""
-        own, listed = self._own_files(), self._listed_files()
+        written = self._own_files()
+        listed = self._listed_files()
         for path in (self.folder / name for name in (self.record, *self.names)):
             if path.exists() and not any(file.is_relative_to(path) for file in listed):
                 raise _in_the_way(path)
-        if changed := [path for path in listed if path.exists() and path not in own]:
+        changed = [path for path in listed if path.exists() and path not in written]
+        if changed:
             raise _in_the_way(changed[0])
 
     @contextmanager
@@ -104,13 +106,13 @@ class Outputs:
             yield self.staging
             staged = sorted(path for path in self.staging.rglob("*") if path.is_file())
             digests = {path.relative_to(self.staging).as_posix(): digest(path) for path in staged}
-            own = self._own_files()
+            written = self._own_files()
             for path in (self.folder / name for name in (*digests, self.record)):
-                if path.exists() and path not in own:
+                if path.exists() and path not in written:
                     shutil.rmtree(self.staging)
                     raise _in_the_way(path)
             write_json(self.staging / self.record, {**record, "files": digests})
-            self._move_in([*digests, self.record], own)
+            self._move_in([*digests, self.record], written)
 
     def discard_staged(self) -> None:
         """Clear up after a command that was killed while it wrote its results or moved them in."""
@@ -126,7 +128,8 @@ class Outputs:
             sync(self.staging / name)
             inherits = self.folder / name in old and (keeps_modes or not name.endswith(".safetensors"))
             (self.staging / name).chmod((self.folder / name).stat().st_mode if inherits else default_mode)
-        if (record := self.folder / self.record) in old:
+        record = self.folder / self.record
+        if record in old:
             record.rename(self.staging / ".replaced")  # it vouches for the old files until they are gone
         self._delete(old)
         for name in names:

@@ -65,7 +65,8 @@ def info(message: str, *, even_if_quiet: bool = False) -> None:
 def warning(*messages: str) -> None:
     """Report what may spoil the result. A run keeps its warnings in `run.json`."""
     for message in map(wording.get(), messages):
-        if (kept := _warnings.get()) is not None:
+        kept = _warnings.get()
+        if kept is not None:
             if message in kept:
                 continue
             kept.append(message)

@@ -16,7 +16,8 @@ def started(stored: Notes, now: Notes) -> Notes:
     """An unfinished run's started.json in today's format. What it did not store is taken to be as it is `now`."""
     if stored["format"] > 1:  # format 3 changed what the fingerprints are of, and no key
         return stored
-    settings, data = dict(stored["settings"]), dict(stored["data"])
+    settings = dict(stored["settings"])
+    data = dict(stored["data"])
     settings["as_published"] = now["settings"]["as_published"]  # the method's version tells of that change
     version = int(data.pop("method's version", 1))
     if settings["method"] == "repair" and not now["settings"]["avoid"]:  # it held the cues that the probe had found
@@ -60,7 +61,8 @@ def training_table(record: RunRecord) -> TrainingTable | None:
     """Before runs described their table, its name was the path as it was typed."""
     if "training_table" in record or "repair" in record:
         return record.get("training_table")
-    train, dev = record["data"]["train"], record["data"]["dev"]
+    train = record["data"]["train"]
+    dev = record["data"]["dev"]
     held_out = dev["name"].endswith("(held out)")
     return {
         "table": train["name"],

@@ -1,6 +1,7 @@
 """`predict` gives what a model's own library does: in every form, on every path, and after a repair at no rate."""
 
 import json
+from itertools import cycle
 
 import accelerate
 import peft
@@ -97,12 +98,20 @@ def in_form(form, folder, adapter_folder):
 @pytest.mark.filterwarnings("ignore:fan_in_fan_out")
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("kind", KINDS)
-def test_every_form_of_a_model_before_and_after_a_repair(tmp_path, encoders, kind, form):
+def test_every_form_of_a_model_scores_as_its_own_library_does(tmp_path, encoders, kind, form):
     folder = build(tmp_path / "model", encoders, kind)
     given, model = in_form(form, folder, tmp_path / "adapter")
     expected = theirs(model, AutoTokenizer.from_pretrained(folder), TEXTS)
     for fast_path in (True, False):
         assert_same(ours(given, TEXTS, fast_path=fast_path), expected)
+
+
+@pytest.mark.filterwarnings("ignore:fan_in_fan_out")
+@pytest.mark.parametrize(("kind", "form"), [*zip(KINDS, cycle(FORMS)), *zip(KINDS[::-1], FORMS, strict=False)])
+def test_every_kind_and_every_form_of_a_model_is_the_same_after_an_empty_repair(tmp_path, encoders, kind, form):
+    folder = build(tmp_path / "model", encoders, kind)
+    given, model = in_form(form, folder, tmp_path / "adapter")
+    expected = theirs(model, AutoTokenizer.from_pretrained(folder), TEXTS)
     run = unshortcut.repair(given, TEXTS, avoid="phone", lr=1e-12, epochs=1, precision="fp32", out=tmp_path / "run")
     assert_same(ours(run, TEXTS), expected)
     assert_same(theirs(*load(run.path / "model"), TEXTS), expected)

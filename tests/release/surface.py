@@ -1,7 +1,8 @@
 """What a program can see of the package: the commands, flags, functions and result keys that the docs name.
 
-A folder named for a commit holds what that release stored. It is never made again. To pin a new release, run this
-module from a checkout of it: python -m tests.release.surface COMMIT
+A folder named for a commit holds what that release stored. It is never made again. A file that is stored twice is
+kept once, and copies.json says where else it goes. To pin a new release, give it runs in `STORED_RUNS`, and run this
+module with that release's source on the path: python -m tests.release.surface COMMIT
 """
 
 import contextlib
@@ -26,7 +27,7 @@ from unshortcut.cli.commands import app
 
 HERE = Path(__file__).parent
 FIRST_RELEASE = HERE / "e6f0687"  # it has the tables and the encoder that later releases use too
-COMMANDS = "inspect audit probe train repair evaluate predict push demo methods compare reproduce".split()  # noqa: SIM905
+COPIES = HERE / "copies.json"
 HARDWARE = {"epochs": 2, "lr": 3e-3, "precision": "fp32", "device": "cpu", "cache": False}
 SETTINGS = {"model": "encoder", **HARDWARE}
 SHALLOW = {"shallow_rows": 40, "shallow_epochs": 2, "tau": 0.5, "tau_p_share": 0.8}
@@ -40,7 +41,34 @@ def repair(out):
     return unshortcut.repair("finished/ci-snlu", "train.csv", out=out, avoid="phone", **HARDWARE)
 
 
-STORED_RUNS = {"auto-2": train_auto, "repair": repair}
+def train_ci_snlu(out):
+    return unshortcut.train("train.csv", out=out, method="ci-snlu", lora=2, **SHALLOW, **SETTINGS)
+
+
+STORED_RUNS = {"d1cb69b": {"auto-2": train_auto, "repair": repair}, "0545a22": {"ci-snlu-lora": train_ci_snlu}}
+
+
+def unpack(folder):
+    """Everything that any release stored, in one folder."""
+    for release in (FIRST_RELEASE.name, *STORED_RUNS):
+        if (HERE / release).exists():
+            shutil.copytree(HERE / release, folder, dirs_exist_ok=True)
+    for copy, original in json.loads(COPIES.read_text()).items():
+        target = Path(folder, *Path(copy).parts[1:])
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(HERE / original, target)
+    return folder
+
+
+def delete_copies():
+    copies, originals = json.loads(COPIES.read_text()), {}
+    for release in (FIRST_RELEASE.name, *STORED_RUNS):
+        for path in sorted(filter(Path.is_file, (HERE / release).rglob("*"))):
+            original = originals.setdefault(path.read_bytes(), path)
+            if original != path:
+                copies[path.relative_to(HERE).as_posix()] = original.relative_to(HERE).as_posix()
+                path.unlink()
+    COPIES.write_text(json.dumps(copies, indent=1) + "\n")
 
 
 def flags(command):
@@ -117,19 +145,21 @@ def store(folder):
     docs = Path(unshortcut.__file__).parents[2] / "docs"
     code = re.findall(r"`([^`\n]+)`", "\n".join(page.read_text() for page in docs.glob("*.md")))
     documented = set(re.findall(r"[\w.]+", " ".join(code)))
-    os.chdir(shutil.copytree(FIRST_RELEASE, Path(tempfile.mkdtemp()) / "work"))
-    for name, make_run in STORED_RUNS.items():
+    os.chdir(unpack(tempfile.mkdtemp()))
+    for name, make_run in STORED_RUNS[folder.name].items():
         make_run(f"finished/{name}")
-        stopped(make_run, f"unfinished/{name}", 6)
+        stopped(make_run, f"unfinished/{name}", 10)
         for state in ("finished", "unfinished"):
             shutil.copytree(f"{state}/{name}", folder / state / name)
-    surface = {"flags": {command: flags(command) for command in COMMANDS}, "names": names(), "signatures": signatures()}
+    commands = [command for command in app if not command.startswith("-")]
+    surface = {"flags": {command: flags(command) for command in commands}, "names": names(), "signatures": signatures()}
     surface["results"] = {
         name: [path for path in paths if set(re.findall(r"[\w.]+", path)) <= documented | {"dev"}]
         for name, paths in results().items()
     }
     surface["defaults"] = unshortcut.train("train.csv", out="new-defaults", model="encoder").record["settings"]
     (folder / "surface.json").write_text(json.dumps(surface, indent=1) + "\n")
+    delete_copies()
 
 
 if __name__ == "__main__":

@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 from pathlib import Path
 
 import pytest
@@ -11,9 +10,10 @@ import torch
 import unshortcut
 from tests.helpers import weights
 from tests.release import extensions, surface
-from tests.release.surface import FIRST_RELEASE, HERE, SETTINGS, SHALLOW, STORED_RUNS
+from tests.release.surface import HERE, SETTINGS, SHALLOW
 
-RELEASED = json.loads((HERE / "d1cb69b" / "surface.json").read_text())
+RELEASES = [json.loads((HERE / commit / "surface.json").read_text()) for commit in surface.STORED_RUNS]
+STORED_RUNS = {name: run for runs in surface.STORED_RUNS.values() for name, run in runs.items()}
 FIRST_RUNS = {
     "ci-snlu": {"method": "ci-snlu", **SHALLOW},
     "auto": {"method": "auto", "avoid": ["length", "@terms.txt"]},
@@ -30,45 +30,53 @@ STUDY = {
 
 @pytest.fixture(autouse=True)
 def stored(tmp_path, monkeypatch):
-    shutil.copytree(FIRST_RELEASE, tmp_path / "stored")
-    monkeypatch.chdir(shutil.copytree(HERE / "d1cb69b", tmp_path / "stored", dirs_exist_ok=True))
+    monkeypatch.chdir(surface.unpack(tmp_path / "stored"))
 
 
-@pytest.mark.parametrize("command", surface.COMMANDS)
-def test_every_flag_is_still_there(command):
-    assert set(RELEASED["flags"][command]) <= set(surface.flags(command))
+@pytest.mark.parametrize("released", RELEASES)
+def test_every_flag_is_still_there(released):
+    for command, flags in released["flags"].items():
+        assert set(flags) <= set(surface.flags(command)), command
 
 
-def test_every_public_name_is_still_there():
+@pytest.mark.parametrize("released", RELEASES)
+def test_every_public_name_is_still_there(released):
     now = surface.names()
-    assert {kind: set(names) - set(now[kind]) for kind, names in RELEASED["names"].items()} == {
-        key: set() for key in now
-    }
+    for kind, names in released["names"].items():
+        assert set(names) <= set(now[kind]), kind
     for module in (unshortcut, unshortcut.extend):
         assert all(hasattr(module, name) for name in module.__all__)
-    assert issubclass(unshortcut.InputError, unshortcut.UnshortcutError) and issubclass(
-        unshortcut.InputError, ValueError
-    )
+    assert issubclass(unshortcut.InputError, unshortcut.UnshortcutError)
+    assert issubclass(unshortcut.InputError, ValueError)
 
 
-@pytest.mark.parametrize("name", RELEASED["signatures"])
-def test_every_parameter_keeps_its_order_kind_and_default(name):
-    then, now = RELEASED["signatures"][name], surface.signatures()[name]
-    positional = [parameter for parameter in then if "KEYWORD_ONLY" not in parameter and "VAR_KEYWORD" not in parameter]
-    assert now[: len(positional)] == positional and all(parameter in now for parameter in then)
+@pytest.mark.parametrize("released", RELEASES)
+def test_every_parameter_keeps_its_order_kind_and_default(released):
+    signatures = surface.signatures()
+    for name, then in released["signatures"].items():
+        now = signatures[name]
+        positional = [parameter for parameter in then if parameter[1] not in ("KEYWORD_ONLY", "VAR_KEYWORD")]
+        assert now[: len(positional)] == positional and all(parameter in now for parameter in then), name
 
 
-def test_every_setting_keeps_its_default_and_is_a_keyword():
-    defaults = RELEASED["defaults"]
+@pytest.mark.parametrize("released", RELEASES)
+def test_every_setting_keeps_its_default_and_is_a_keyword(released):
+    defaults = released["defaults"]
     for out, given in (("a", {"model": "encoder"}), ("b", defaults)):
         assert unshortcut.train("train.csv", out=out, **given).record["settings"].items() >= defaults.items()
 
 
 def test_every_result_keeps_its_documented_keys():
     now = surface.results()
-    assert {name: set(keys) - set(now[name]) for name, keys in RELEASED["results"].items()} == {
-        key: set() for key in now
-    }
+    for released in RELEASES:
+        for name, keys in released["results"].items():
+            assert not set(keys) - set(now[name]), name
+
+
+def test_an_unfinished_run_of_the_last_release_ends_as_it_would_have(capsys):
+    run, whole = surface.train_ci_snlu("unfinished/ci-snlu-lora"), unshortcut.Run("finished/ci-snlu-lora")
+    assert "Training: resuming after step" in capsys.readouterr().err and "main" in run.record["reused"]
+    torch.testing.assert_close(weights(run), weights(whole), atol=2e-4, rtol=0)
 
 
 @pytest.mark.parametrize("name", extensions.METHODS)

@@ -53,7 +53,8 @@ def run() -> None:
 def tune_memory() -> None:
     gc.set_threshold(50_000)  # each full collection walks every object of torch and transformers
     if platform.libc_ver()[0] == "glibc":  # it hands large blocks back at once, and each step would fault them in again
-        trim_threshold, mmap_threshold = -1, -3
+        trim_threshold = -1
+        mmap_threshold = -3
         libc = ctypes.CDLL("libc.so.6")
         libc.mallopt(trim_threshold, 2**31 - 1)
         libc.mallopt(mmap_threshold, 2**25)

@@ -60,9 +60,9 @@ _NOT_IN_STUDIES = ["method", "overwrite", "baseline", "metric", "fail_on", "at_r
 def inspect(table: str, *, json: _Json = False, rows: _Rows = False, **options: Flag) -> None:
     examples, skipped = parsed = parse_table(table, options.pop("config", None), options)
     if rows:
-        for at, text in enumerate(examples.texts):
-            label = examples.label_of(at) if examples.classes else None
-            print(json_line({"text": text, "pair": examples.pairs[at] if examples.pairs else None, "label": label}))
+        for row, text in enumerate(examples.texts):
+            label = examples.label_of(row) if examples.classes else None
+            print(json_line({"text": text, "pair": examples.pairs[row] if examples.pairs else None, "label": label}))
     elif json:
         print(json_line(parsed.summary()))
     else:
@@ -95,7 +95,8 @@ def review(model: str, table: str, **options: Flag) -> None:
     print(f"answers.csv has {found['earlier'] + answered} answers. The new ones are model-labelled.")
     if found["agreement"] is not None:
         print(f"The two models agree on {found['agreement']:.1%} of the texts that were drawn at random.")
-    if missing := len(found["rows"]) - answered:
+    missing = len(found["rows"]) - answered
+    if missing:
         print(f"{missing} texts got no answer. Run the same command to ask about them again.")
 
 
@@ -121,7 +122,9 @@ def evaluate(model: str, sources: list[str], *, json: _Json = False, worst: _Wor
         rows = results.worst_rows(worst)
         if json:
             return json_line(
-                [each | {"worst": results.worst_rows(worst, each["name"])} for each in results] if worst else results
+                [scores | {"worst": results.worst_rows(worst, scores["name"])} for scores in results]
+                if worst
+                else results
             )
         return "\n\n".join([_describe_scores(results), *map(_describe_mistake, rows)])
 
@@ -169,8 +172,10 @@ def methods() -> None:
 
     config = RunSettings()
     found = [lookup.find_method(name, config) for name in registry.names()]
-    costs = (f"{each.cost(100_000) / config.epochs:.1f}x" for each in found)
-    rows = [[each.name, each.about, as_flags(each.needs), cost] for each, cost in zip(found, costs, strict=True)]
+    costs = (f"{method.cost(100_000) / config.epochs:.1f}x" for method in found)
+    rows = [
+        [method.name, method.about, as_flags(method.needs), cost] for method, cost in zip(found, costs, strict=True)
+    ]
     print(tables.plain([["method", "what it is", "needs", "cost"], *rows], text_columns=3))
     print("\nCost is a rough count of the encoder's work against plain, for 100,000 rows and 3 epochs.")
 
@@ -185,7 +190,7 @@ def compare(table: str | None = None, **options: Flag) -> None:
 @with_arguments_of(
     unshortcut.reproduce,
     RunSettings,
-    [*_NOT_IN_STUDIES, "keep_bias_model", *(each.name for each in fields(TableConfig))],
+    [*_NOT_IN_STUDIES, "keep_bias_model", *(option.name for option in fields(TableConfig))],
 )
 def reproduce(experiment: Experiment, **options: Flag) -> None:
     _show(unshortcut.reproduce(experiment, **options))
@@ -194,9 +199,11 @@ def reproduce(experiment: Experiment, **options: Flag) -> None:
 def _print_result(call: Callable[[], T], describe: Callable[[T], str]) -> None:
     """A result that fails a gate is printed too."""
     try:
-        result, failure = call(), None
+        result = call()
+        failure = None
     except GateFailed as error:
-        result, failure = error.result, error
+        result = error.result
+        failure = error
     if log.is_main_process():
         print(describe(result), flush=True)
     if failure:
@@ -206,14 +213,17 @@ def _print_result(call: Callable[[], T], describe: Callable[[T], str]) -> None:
 def _describe_run(run: unshortcut.Run) -> str:
     with_bias = {f"{name}, +bias": scores for name, scores in (run.record["metrics_with_bias"] or {}).items()}
     parts = [tables.plain(tables.scores_table(run.metrics | with_bias))]
-    if repair := run.record.get("repair"):
+    repair = run.record.get("repair")
+    if repair:
         parts += [tables.plain(probes.repair_table(repair), 2)] if repair["cues"] else []
         parts.append(probes.repair_sentence(repair))
     else:
         parts.append(tables.plain(tables.slices_table(run.metrics, run.record["baseline_metrics"])))
-    if (alarms := tables.detection_table(run.metrics, run.record["baseline_metrics"] or {}))[1:]:
+    alarms = tables.detection_table(run.metrics, run.record["baseline_metrics"] or {})
+    if alarms[1:]:
         parts.append(tables.plain(alarms))
-    if causes := run.record.get("causes"):
+    causes = run.record.get("causes")
+    if causes:
         parts.append("\n".join(log.printable(findings.cause_sentence(cause)) for cause in causes))
     place = f"The model is in {run.path / 'model'}, and the report in {run.path / 'report.html'}"
     sentences = [verdict["sentence"] for verdict in run.verdicts]

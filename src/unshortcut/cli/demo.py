@@ -87,7 +87,9 @@ def demo(*, out: str | None = None) -> None:
 
     print("4. Verify: is it better on new traffic? (unshortcut evaluate --baseline)\n")
     results = run.evaluate({name: paths[name] for name in ("dev", "test")}, baseline=plain, quiet=True)
-    cells = [[row["name"], *(tables.percent(each["accuracy"]) for each in (row["baseline"], row))] for row in results]
+    cells = [
+        [row["name"], *(tables.percent(scores["accuracy"]) for scores in (row["baseline"], row))] for row in results
+    ]
     print(tables.plain([["accuracy (synthetic data)", "before", "after"], *cells]))
     reports = " and ".join(str(folder / name / "report.html") for name in ("probe", "run"))
     print(f"\n{log.printable(results[-1]['verdict']['sentence'])}\nThe reports are {log.printable(reports)}")

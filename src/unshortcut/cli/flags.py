@@ -52,10 +52,14 @@ def with_arguments_of(
     """Give a command a Python function's arguments, help and settings. Only flags that were typed are passed on."""
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
-        own = [each for each in inspect.signature(command).parameters.values() if each.kind is each.KEYWORD_ONLY]
-        parameters = [*_arguments(function), *own, *_settings(settings.__bases__, without, defaults or {})]
+        extra_flags = [
+            parameter
+            for parameter in inspect.signature(command).parameters.values()
+            if parameter.kind is parameter.KEYWORD_ONLY
+        ]
+        parameters = [*_arguments(function), *extra_flags, *_settings(settings.__bases__, without, defaults or {})]
         vars(command)["__signature__"] = inspect.Signature(parameters)
-        command.__annotations__ = {each.name: each.annotation for each in parameters}
+        command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
         command.__doc__ = as_flags(inspect.getdoc(function) or "")
         return command
 
@@ -63,13 +67,13 @@ def with_arguments_of(
 
 
 def _arguments(function: Callable[..., object]) -> Iterator[inspect.Parameter]:
-    for each in inspect.signature(function).parameters.values():
-        hint = each.annotation
+    for parameter in inspect.signature(function).parameters.values():
+        hint = parameter.annotation
         if hint not in (bool, int, int | None) and get_origin(hint) is not Literal:  # then it is given as text
-            hint = _LISTS.get(each.name, str | None if each.default is None else str)
-        if each.kind is not each.VAR_KEYWORD:
-            kind = each.KEYWORD_ONLY if each.kind is each.KEYWORD_ONLY else each.POSITIONAL_ONLY
-            yield each.replace(annotation=hint, kind=kind)
+            hint = _LISTS.get(parameter.name, str | None if parameter.default is None else str)
+        if parameter.kind is not parameter.VAR_KEYWORD:
+            kind = parameter.KEYWORD_ONLY if parameter.kind is parameter.KEYWORD_ONLY else parameter.POSITIONAL_ONLY
+            yield parameter.replace(annotation=hint, kind=kind)
 
 
 def _settings(
@@ -82,7 +86,8 @@ def _settings(
             shown = not repeated and option.default not in (None, False)
             text = option.metadata["help"]
             if option.name in defaults:
-                text, shown = f"{text.partition(' Default:')[0]} Default: {defaults[option.name]}.", False
+                text = f"{text.partition(' Default:')[0]} Default: {defaults[option.name]}."
+                shown = False
             about = Parameter(help=as_flags(text), group=heading, show_default=shown)
             if option.default is True:
                 about = Parameter.combine(about, Parameter(negative=None))

@@ -38,7 +38,8 @@ def given_settings(kind: type[Config], config: PathLike | None, keywords: Mappin
     One file can serve every command: each takes the keys that it has a use for.
     """
     names = [option.name for option in fields(kind)]
-    if unknown := [name for name in keywords if name not in names]:
+    unknown = [name for name in keywords if name not in names]
+    if unknown:
         raise InputError(f"There is no setting {quoted(unknown[0])}. {suggestion(unknown[0], names)}")
     values = {name: value for name, value in _read_file(config).items() if name in names} | dict(keywords)
     kind.pick(values)
@@ -81,7 +82,8 @@ def save_report(outputs: Outputs, record: Mapping[str, object], page: str) -> No
 def output_folder(out: object) -> Path:
     if not isinstance(out, str | os.PathLike) or out == "":
         raise InputError("`out` must name a folder for the results, such as `out='run/'`.")
-    if (path := Path(out).expanduser()).exists() and not path.is_dir():
+    path = Path(out).expanduser()
+    if path.exists() and not path.is_dir():
         raise InputError(f"`out` {path} is a file. Give a folder.")
     return path
 
@@ -90,7 +92,8 @@ def _read_file(config: PathLike | None) -> dict[str, object]:
     """Keys are the settings' names, in any case, with dashes or underscores."""
     if not config:
         return {}
-    lines = list(TextFile(path := Path(config)).lines())
+    path = Path(config)
+    lines = list(TextFile(path).lines())
     try:
         entries = tomllib.loads("".join(lines))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
@@ -102,7 +105,10 @@ def _read_file(config: PathLike | None) -> dict[str, object]:
     for key, value in entries.items():
         name = key.strip().lower().replace("-", "_")
         if name not in _FILE_KEYS:
-            fix = "Put the keys at the top level." if isinstance(value, dict) else suggestion(name, _FILE_KEYS)
+            if isinstance(value, dict):
+                fix = "Put the keys at the top level."
+            else:
+                fix = suggestion(name, _FILE_KEYS)
             raise InputError(f"{path}: there is no setting {quoted(key)}. {fix}")
         if name in values:
             raise InputError(f"{path} sets {name} twice. Keep one.")
@@ -112,7 +118,8 @@ def _read_file(config: PathLike | None) -> dict[str, object]:
 
 def model_files(out: PathLike | None, name: str, key: str, others: tuple[str, ...], overwrite: bool) -> Outputs:
     """The same for a command that writes a model, and so must have an `out`."""
-    if not (outputs := result_files(out, name, key, overwrite=overwrite, others=others)):
+    outputs = result_files(out, name, key, overwrite=overwrite, others=others)
+    if not outputs:
         raise InputError("`out` must name a folder for the model, such as `out='final/'`.")
     return outputs
 

@@ -148,7 +148,9 @@ def _survey(table_audit: "Audit", settings: AuditSettings) -> tuple["Survey", li
     from unshortcut.discovery.survey import Survey
     from unshortcut.models.word_vectors import embed_words
 
-    examples, source, lacks = table_audit.examples, None, []
+    examples = table_audit.examples
+    source = None
+    lacks = []
     if settings.source:
         task_of(examples).require_classes(examples.name, "`source`", "Leave it out.")
         source = source_column(examples, settings.source)
@@ -170,7 +172,9 @@ def _outside(
 ) -> "Outside":
     from unshortcut.discovery.advice import Outside
 
-    task, texts, answered = task_of(examples), None, None
+    task = task_of(examples)
+    texts = None
+    answered = None
     if traffic is not None or answers is not None:
         task.require_classes(examples.name, "a trial on `traffic` or `answers`", "Train with those instead.")
     if traffic is not None:
@@ -211,7 +215,10 @@ def _export(path: Path, table: Table, examples: Examples, avoid: tuple[str, ...]
     def records() -> Iterator[Record]:
         """One for each input row; a skipped row has no values."""
         for position, (_, record) in enumerate(table.own_records()):
-            own = {kept[column]: value for column, value in record.items()} if isinstance(record, dict) else {}
-            yield own | dict(zip(added, values.get(position, [None] * len(added)), strict=True))
+            if isinstance(record, dict):
+                kept_values = {kept[column]: value for column, value in record.items()}
+            else:
+                kept_values = {}
+            yield kept_values | dict(zip(added, values.get(position, [None] * len(added)), strict=True))
 
     writing.write_annotated(path, table, records(), kept, dict.fromkeys(added, "float64"))

@@ -73,17 +73,23 @@ def compare(
         if download_only:
             downloads.download_all([paper_task] if paper_task else [], data_dir, options)
             return StudyTables()
-        folder, part = output_folder(place), runner.parse_shard(shard)
+        folder = output_folder(place)
+        part = runner.parse_shard(shard)
         chosen = runner.choose_methods(methods, with_oracle=task == "planted")
         if paper_task:
             tables = downloads.read_task(paper_task, data_dir, options)
             benchmarks = {paper_task: experiments.task_benchmark(paper_task, tables, options)}
         elif source:
-            _require_classes((parsed := read_training_table(table, options, source)).examples)
+            parsed = read_training_table(table, options, source)
+            _require_classes(parsed.examples)
             benchmarks = dict(sources.without_each_source(parsed, source, options))
         else:
-            _require_classes((inputs := read_inputs(table, dev, challenge, options)).train)
-            shared = planted.planted_benchmark(inputs, options) if task else runner.Benchmark("table", inputs, options)
+            inputs = read_inputs(table, dev, challenge, options)
+            _require_classes(inputs.train)
+            if task:
+                shared = planted.planted_benchmark(inputs, options)
+            else:
+                shared = runner.Benchmark("table", inputs, options)
             benchmarks = {task or inputs.train.name: shared}
         numbers = range(options.seed, options.seed + seeds)
         comparisons = [

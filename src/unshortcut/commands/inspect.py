@@ -29,7 +29,8 @@ def parse_table(table: TableLike, config: PathLike | None, given: Mapping[str, o
     settings = read_settings(ReadSettings, config, given)
     with log.reporting(quiet=settings.quiet):
         parsed = read_examples(open_table(table, settings, splits=SPLIT_NAMES), settings)
-        log.warning(*checks.stray_quote_warnings(examples := parsed.examples))
+        examples = parsed.examples
+        log.warning(*checks.stray_quote_warnings(examples))
         if not examples.classes:
             log.warning(f"{examples.name} is unlabelled, so only `predict` can use it. If it has labels, give `label`.")
         return parsed

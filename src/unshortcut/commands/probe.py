@@ -175,10 +175,13 @@ def _unusable_labels(model: GivenModel, table: str, reading: TableConfig) -> str
 
 def _failed_gate(result: ProbeResult, limit: float) -> str | None:
     """Words that are likely the meaning do not count: an honest model changes its answer with them."""
-    if over := [test for test in probes.findings(result) if test["worst_rate"] > limit]:
+    over = [test for test in probes.findings(result) if test["worst_rate"] > limit]
+    if over:
         return f"{len(over)} of the tests move more, first {over[0]['name']!r} with {over[0]['worst_rate']:.1%}."
     if result["untested_cues"]:
         return f"{result['untested_cues'][0]!r} could not be tested on these texts."
     if result["outcome"] == "cannot tell":
         return "nearly every text gets the same answer, so the probe cannot tell."
-    return "there are too few rows to clear the model." if result["outcome"] == "too few rows" else None
+    if result["outcome"] == "too few rows":
+        return "there are too few rows to clear the model."
+    return None

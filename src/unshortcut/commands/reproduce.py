@@ -51,11 +51,13 @@ def reproduce(
         from unshortcut.studies import runner, study
         from unshortcut.studies.paper import downloads, experiments
 
-        options = tasks.task_settings("mnli", values := experiments.SCALES[scale] | values)
+        values = experiments.SCALES[scale] | values
+        options = tasks.task_settings("mnli", values)
         if download_only:
             downloads.download_all(experiments.tasks_of(experiment), data_dir, options)
             return StudyTables()
-        folder, part = output_folder(*with_stored_paths(config, out=out)), runner.parse_shard(shard)
+        folder = output_folder(*with_stored_paths(config, out=out))
+        part = runner.parse_shard(shard)
         numbers = range(options.seed, options.seed + (seeds or experiments.SEEDS[scale]))
         comparisons = list(experiments.comparisons(experiment, scale, numbers, data_dir, folder, values))
         return StudyTables(study.run_study(experiment, comparisons, folder, part, dry_run=dry_run))

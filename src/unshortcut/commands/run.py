@@ -92,7 +92,8 @@ class Run(Tabular):
         return self.verdict
 
     def _gated(self) -> Self:
-        if why := failed_gate(self.verdicts, self.record["settings"].get("fail_on")):
+        why = failed_gate(self.verdicts, self.record["settings"].get("fail_on"))
+        if why:
             raise GateFailed(why, self)
         return self
 

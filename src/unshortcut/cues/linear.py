@@ -34,7 +34,8 @@ def fit_predict(train: Matrix, labels: Indices, classes: int, other: Matrix, *, 
     if classes > 3 and train.shape[1] * classes > _MOST_WEIGHTS:
         scores = _chi_squared(train, labels, classes)
         best = np.sort(np.argsort(-scores, kind="stable")[: max(_MOST_WEIGHTS // classes, classes)])
-        train, other = train[:, best], other[:, best]
+        train = train[:, best]
+        other = other[:, best]
     model = LogisticRegression(C=_strength(train), class_weight="balanced" if balanced else None, max_iter=60, tol=3e-4)
     # Threads only slow the small dense steps down, and would make the result depend on their number.
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning), _POOLS.limit(limits=1, user_api="blas"):
@@ -47,13 +48,15 @@ class WeightedModel:
     """Logistic regression on weighted rows of one matrix. Each fit starts from the one before."""
 
     def __init__(self, matrix: Matrix, classes: int, strength: float) -> None:
-        self._matrix, self._strength = matrix, strength
+        self._matrix = matrix
+        self._strength = strength
         self._weights = np.zeros((matrix.shape[1], classes))
 
     def fit(self, labels: Indices, row_weights: Floats) -> Floats:
         """Returns every row's log-probabilities. A row of weight 0 is not learned from."""
         rows = np.flatnonzero(row_weights)
-        features, scale = self._matrix[rows], row_weights[rows, None].astype(np.float32)
+        features = self._matrix[rows]
+        scale = row_weights[rows, None].astype(np.float32)
         targets = np.eye(self._weights.shape[1], dtype=np.float32)[labels[rows]]
 
         def loss(values: Floats) -> tuple[float, Floats]:
@@ -85,7 +88,8 @@ def label_hits(matrix: Matrix, examples: Examples) -> Matrix:
 
 def _chi_squared(matrix: Matrix, labels: Indices, classes: int) -> Floats:
     """Of each feature against the labels. scikit-learn's would make a dense [features, classes] array."""
-    counts, shares = hits(matrix, labels, classes), np.bincount(labels, minlength=classes).clip(1) / len(labels)
+    counts = hits(matrix, labels, classes)
+    shares = np.bincount(labels, minlength=classes).clip(1) / len(labels)
     having = counts.sum(1)
     return np.asarray(counts.power(2) @ (1 / shares) / np.maximum(having, 1) - having)
 
@@ -95,7 +99,8 @@ def out_of_fold(matrix: Matrix, examples: Examples, folds: Indices, *, balanced:
     logs = np.empty((len(examples), len(examples.classes)))
     for fold in np.unique(folds):
         held = folds == fold
-        labels, classes = examples.labels[~held], len(examples.classes)
+        labels = examples.labels[~held]
+        classes = len(examples.classes)
         logs[held] = fit_predict(matrix[~held], labels, classes, matrix[held], balanced=balanced)
     return logs
 
@@ -103,7 +108,8 @@ def out_of_fold(matrix: Matrix, examples: Examples, folds: Indices, *, balanced:
 def quick_out_of_fold(matrix: Matrix, examples: Examples, folds: Indices) -> Floats:
     """The models of `out_of_fold`, for scoring a large table: equal rows are counted once, and all folds are
     fitted together. It stops at another point near the optimum, so nothing that is trained on may use it."""
-    classes, count = len(examples.classes), folds.max() + 1
+    classes = len(examples.classes)
+    count = folds.max() + 1
     if classes > 3 or len(examples) < _LARGE or not matrix.nnz:
         return out_of_fold(matrix, examples, folds)
     hashes = matrix @ np.random.default_rng(0).random(matrix.shape[1])
@@ -130,7 +136,8 @@ def quick_out_of_fold(matrix: Matrix, examples: Examples, folds: Indices) -> Flo
         return total, (gradient * scale).ravel().astype(float)
 
     with _POOLS.limit(limits=1, user_api="blas"):
-        start, options = np.zeros(len(scale) * classes * count), {"maxiter": 60, "maxcor": 4, "ftol": _TOLERANCE}
+        start = np.zeros(len(scale) * classes * count)
+        options = {"maxiter": 60, "maxcor": 4, "ftol": _TOLERANCE}
         best = minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x
     return np.asarray(logs_of(best)[1][:, folds, kinds].T, float)
 
@@ -154,7 +161,8 @@ def calibrated(logits: Floats, labels: Indices) -> Floats:
 
 def explained(logits: Floats, labels: Indices) -> float:
     """The share of the labels' entropy that these logits remove, once they are calibrated."""
-    log_p, prior = calibrated(logits, labels), np.bincount(labels) / len(labels)
+    log_p = calibrated(logits, labels)
+    prior = np.bincount(labels) / len(labels)
     return float(1 - log_p[np.arange(len(labels)), labels].mean() / np.log(prior[labels]).mean())
 
 

@@ -57,7 +57,7 @@ def located_words(text: str, start: int = 0, end: int | None = None) -> list[Wor
     """Of the text, or of a part of it. An edit and its controls ask for the same ones."""
     part = text[start:end]
     offsets = (_offsets(part) + start).tolist()
-    return [Word(key, text[at:to], at, to) for key, (at, to) in zip(words(part), offsets, strict=True)]
+    return [Word(key, text[start:to], start, to) for key, (start, to) in zip(words(part), offsets, strict=True)]
 
 
 @lru_cache(maxsize=2048)
@@ -74,7 +74,10 @@ def _offsets(text: str) -> Indices:
         return np.fromiter(ends, np.int64).reshape(-1, 2)
     found: list[Span] = []
     for piece in re.finditer(r"\S+", text):
-        matches = _ASCII_WORD.finditer(piece[0].lower()) if piece[0].isascii() else _WORD.finditer(piece[0])
+        if piece[0].isascii():
+            matches = _ASCII_WORD.finditer(piece[0].lower())
+        else:
+            matches = _WORD.finditer(piece[0])
         found += [(piece.start() + word.start(), piece.start() + word.end()) for word in matches]
     return np.array(found, np.int64).reshape(-1, 2)
 
@@ -119,10 +122,14 @@ class Matcher:
 
     def spans(self, text: str) -> list[Span]:
         """The start and end of each match, in order. Matches that overlap or touch are joined."""
-        if not (matches := self._matches(text)):
+        matches = self._matches(text)
+        if not matches:
             return []
         offsets = _offsets(text)
-        return joined((offsets.item(at, 0), offsets.item(at + len(self.phrases[one]) - 1, 1)) for one, at in matches)
+        return joined(
+            (offsets.item(start, 0), offsets.item(start + len(self.phrases[phrase]) - 1, 1))
+            for phrase, start in matches
+        )
 
     def _matches(self, text: str) -> list[tuple[int, int]]:
         """The number of each phrase that is found, with the position of its first word."""
@@ -131,5 +138,9 @@ class Matcher:
             return []
         parts = _recent_words(text)
         places = compress(count(), map(first_words.__contains__, parts))
-        starts = ((at, size) for at in places for size in first_words[parts[at]] if at + size <= len(parts))
-        return [(one, at) for at, size in starts for one in self._numbers.get(tuple(parts[at : at + size]), ())]
+        starts = ((start, size) for start in places for size in first_words[parts[start]] if start + size <= len(parts))
+        return [
+            (phrase, start)
+            for start, size in starts
+            for phrase in self._numbers.get(tuple(parts[start : start + size]), ())
+        ]

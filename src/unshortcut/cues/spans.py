@@ -96,15 +96,20 @@ class Pattern:
         return Matcher([self.phrase])
 
     def spans(self, text: str) -> list[Span]:
-        found, steps = self._matcher.spans(text), (self.before, self.after)
-        if not any(steps):
-            return found
-        most = max(sum(_LONGEST_SLOT if step in (*_SLOTS, _ANYTHING) else 1 for step in own) for own in steps) + 1
+        phrase_spans = self._matcher.spans(text)
+        if not self.before and not self.after:
+            return phrase_spans
+        words_to_read = max(_most_words(self.before), _most_words(self.after)) + 1
         grown = []
-        for start, end in found:
-            before, after = surroundings(text, (start, end), most)
-            left, right = _reach(self.before, before), _reach(self.after, after)
-            grown.append((before[left - 1].start if left else start, after[right - 1].end if right else end))
+        for start, end in phrase_spans:
+            before, after = surroundings(text, (start, end), words_to_read)
+            words_before = _reach(self.before, before)
+            words_after = _reach(self.after, after)
+            if words_before:
+                start = before[words_before - 1].start
+            if words_after:
+                end = after[words_after - 1].end
+            grown.append((start, end))
         return joined(grown)
 
 
@@ -115,33 +120,39 @@ class Surroundings(NamedTuple):
 
 def grow(phrase: str, texts: Sequence[str]) -> Pattern:
     """The pattern around a phrase in these texts. Its first or its last use in each counts, whichever shows more."""
-    matcher = Matcher([phrase := " ".join(words(phrase))])
-    uses = [(text, found) for text in texts if (found := matcher.spans(text))]
+    phrase = " ".join(words(phrase))
+    matcher = Matcher([phrase])
+    uses = [(text, spans) for text, spans in zip(texts, map(matcher.spans, texts), strict=True) if spans]
     if len(uses) < _FEWEST:
         return Pattern(phrase)
-    patterns = []
-    for end in (0, -1) if any(found[1:] for _, found in uses) else (0,):
-        chosen = [surroundings(text, found[end], _LONGEST_PATTERN) for text, found in uses]
-        before, after = _steps([place.before for place in chosen]), _steps([place.after for place in chosen])
-        while before and before[-1] in _SENTENCE_ENDS:  # that mark closes the text's own last sentence
-            before.pop()
-        if len(before) + len(after) >= 2:  # a fixed phrase near an end takes the few words between
-            for steps, sides in (
-                (before, [place.before for place in chosen]),
-                (after, [place.after for place in chosen]),
-            ):
-                gaps = [len(side) - _reach(steps, side) for side in sides]
-                is_short = mean(0 < gap <= _LONGEST_SLOT / 2 for gap in gaps) >= _USUAL
-                if is_short and mean(len(place.before) + len(place.after) for place in chosen) > 3 * _LONGEST_SLOT:
-                    steps.append(_ANYTHING)
-        patterns.append(Pattern(phrase, tuple(before), tuple(after)))
-    return max(patterns, key=lambda pattern: len(pattern.before) + len(pattern.after))
+    by_first = _pattern_around(phrase, [surroundings(text, spans[0], _LONGEST_PATTERN) for text, spans in uses])
+    if all(len(spans) == 1 for _, spans in uses):
+        return by_first
+    by_last = _pattern_around(phrase, [surroundings(text, spans[-1], _LONGEST_PATTERN) for text, spans in uses])
+    return max(by_first, by_last, key=lambda pattern: len(pattern.before) + len(pattern.after))
+
+
+def _pattern_around(phrase: str, uses: Sequence[Surroundings]) -> Pattern:
+    sides_before = [use.before for use in uses]
+    sides_after = [use.after for use in uses]
+    before = _steps(sides_before)
+    after = _steps(sides_after)
+    while before and before[-1] in _SENTENCE_ENDS:  # that mark closes the text's own last sentence
+        before.pop()
+    are_long = mean(len(use.before) + len(use.after) for use in uses) > 3 * _LONGEST_SLOT
+    if len(before) + len(after) >= 2 and are_long:  # a fixed phrase near an end takes the few words between
+        for steps, sides in ((before, sides_before), (after, sides_after)):
+            gaps = [len(side) - _reach(steps, side) for side in sides]
+            if mean(0 < gap <= _LONGEST_SLOT / 2 for gap in gaps) >= _USUAL:
+                steps.append(_ANYTHING)
+    return Pattern(phrase, tuple(before), tuple(after))
 
 
 def surroundings(text: str, span: Span, most: int) -> Surroundings:
     """Up to so many words on each side. Only those are split, since the text may be long."""
     start, end = span
-    left, right = text[max(start - _CONTEXT, 0) : start], text[end : end + _CONTEXT]
+    left = text[max(start - _CONTEXT, 0) : start]
+    right = text[end : end + _CONTEXT]
     first = start - len(left) + sum(map(len, left.rsplit(None, most)[:-most]))
     last = end + len(right) - sum(map(len, right.split(None, most)[most:]))
     return Surroundings(located_words(text, first, start)[::-1][:most], located_words(text, end, last)[:most])
@@ -152,7 +163,11 @@ def _steps(sides: list[list[Word]]) -> list[str]:
     steps: list[str] = []
     least = _USUAL * len(sides)
     while True:
-        word, count = Counter(side[0].key for side in sides if side).most_common(1)[0] if any(sides) else ("", 0)
+        if any(sides):
+            word, count = Counter(side[0].key for side in sides if side).most_common(1)[0]
+        else:
+            word = ""
+            count = 0
         slots = {slot: sum(_size(slot, side) for side in sides) for slot in _SLOTS if _is_slot(slot, sides, least)}
         step = word if count >= least else max(slots, key=slots.__getitem__, default=None)  # the narrowest of equals
         if step is None or (steps and steps[-1] in _SLOTS and step in _SLOTS):
@@ -163,15 +178,27 @@ def _steps(sides: list[list[Word]]) -> list[str]:
 
 def _is_slot(slot: str, sides: list[list[Word]], least: float) -> bool:
     """Any sentence may start with a name, so a name is a slot only if the text or a fixed word ends it."""
-    following = Counter(side[size].key if size < len(side) else "" for side in sides if (size := _size(slot, side)))
-    return (max(following.values(), default=0) if slot == "<NAME>" else following.total()) >= least
+    following_words: Counter[str] = Counter()
+    for side in sides:
+        size = _size(slot, side)
+        if size:
+            following_words[side[size].key if size < len(side) else ""] += 1
+    if slot == "<NAME>":
+        return max(following_words.values(), default=0) >= least
+    return following_words.total() >= least
+
+
+def _most_words(steps: Sequence[str]) -> int:
+    """That these fixed words and slots can cover."""
+    return sum(_LONGEST_SLOT if step in (*_SLOTS, _ANYTHING) else 1 for step in steps)
 
 
 def _reach(steps: Sequence[str], side: list[Word]) -> int:
     """How many words of one side the steps match."""
     reach = 0
     for step in steps:
-        if not (size := _size(step, side[reach:])):
+        size = _size(step, side[reach:])
+        if not size:
             break
         reach += size
     return reach
@@ -184,10 +211,10 @@ def _size(step: str, side: list[Word]) -> int:
     if step not in _SLOTS:
         return int(bool(side) and side[0].key == step)
     size = 0
-    for at, word in enumerate(side[:_LONGEST_SLOT]):
+    for distance, word in enumerate(side[:_LONGEST_SLOT]):
         if _shape(word.text) in _SLOTS[step]:
-            size = at + 1
-        elif word.text not in ",./:-'" or at != size or not at:
+            size = distance + 1
+        elif word.text not in ",./:-'" or distance != size or not distance:
             break
     return size
 
@@ -195,4 +222,6 @@ def _size(step: str, side: list[Word]) -> int:
 def _shape(word: str) -> str:
     if any(map(str.isdigit, word)):
         return "number"
-    return "capitals" if word.isupper() and len(word) > 1 else "name" if word[0].isupper() else "other"
+    if word.isupper() and len(word) > 1:
+        return "capitals"
+    return "name" if word[0].isupper() else "other"

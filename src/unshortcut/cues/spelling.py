@@ -30,13 +30,13 @@ class Spelling:
 
     def _has_commoner_form(self, word: str) -> bool:
         count = self.counts[word]
-        swapped = (word[:at] + word[at + 1] + word[at] + word[at + 2 :] for at in range(len(word) - 1))
+        swapped = (word[:place] + word[place + 1] + word[place] + word[place + 2 :] for place in range(len(word) - 1))
         if any(self.counts[other] > count for other in swapped):  # real words seldom differ in just that
             return True
         inner = list(_without_a_letter(word))[:-1]  # a last letter is often only a plural
         others = [
             self._commonest.get(word, 0),
-            *(max(self.counts[each], self._commonest.get(each, 0)) for each in inner),
+            *(max(self.counts[variant], self._commonest.get(variant, 0)) for variant in inner),
         ]
         return count <= 2 and max(others) >= 20 * max(count, 1)
 
@@ -47,10 +47,11 @@ def can_be_misspelt(word: str) -> bool:
 
 def slip(word: str, draw: random.Random) -> str:
     """The word with two inner letters swapped, or one of them left out or doubled."""
-    at = draw.randrange(1, len(word) - 2)
-    first, second = word[at], word[at + 1]
-    return word[:at] + draw.choice([second + first, second, 2 * first + second]) + word[at + 2 :]
+    place = draw.randrange(1, len(word) - 2)
+    first = word[place]
+    second = word[place + 1]
+    return word[:place] + draw.choice([second + first, second, 2 * first + second]) + word[place + 2 :]
 
 
 def _without_a_letter(word: str) -> Iterable[str]:
-    return (word[:at] + word[at + 1 :] for at in range(len(word)))
+    return (word[:place] + word[place + 1 :] for place in range(len(word)))

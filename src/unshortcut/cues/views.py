@@ -71,7 +71,8 @@ def measured_view(examples: Examples, measure: Callable[[Examples], Measurements
 
 
 def indicators(rows: Iterable[Iterable[str]], vocabulary: dict[str, int]) -> Matrix:
-    places, starts = array("i"), array("i", [0])
+    places = array("i")
+    starts = array("i", [0])
     for items in rows:
         places.extend([vocabulary[item] for item in items if item in vocabulary])
         starts.append(len(places))

@@ -15,11 +15,14 @@ from unshortcut.cues.matcher import words
 class WordIds:
     def __init__(self, texts: Sequence[str]) -> None:
         numbers: dict[str, int] = defaultdict(count().__next__)
-        ids, lengths = array("i"), array("q")
+        ids = array("i")
+        lengths = array("q")
         for parts in map(words, texts):
             ids.extend(map(numbers.__getitem__, parts))
             lengths.append(len(parts))
-        self.vocabulary, self.ids, self.lengths = list(numbers), np.array(ids), np.array(lengths)
+        self.vocabulary = list(numbers)
+        self.ids = np.array(ids)
+        self.lengths = np.array(lengths)
 
     @property
     def rows(self) -> Indices:
@@ -38,11 +41,15 @@ class WordIds:
         Numbers count in order of appearance. The third array has each number's code, for `spell`."""
         import pyarrow as pa  # slow to import, and `--help` does not need it
 
-        rows, ids, size = self.rows, self.ids.astype(np.int64), len(self.vocabulary)
+        rows = self.rows
+        ids = self.ids.astype(np.int64)
+        size = len(self.vocabulary)
         joins = np.flatnonzero(rows[1:] == rows[:-1])
-        rows, codes = np.r_[rows, rows[joins]], np.r_[ids, (ids[joins] + 1) * size + ids[joins + 1]]
+        rows = np.r_[rows, rows[joins]]
+        codes = np.r_[ids, (ids[joins] + 1) * size + ids[joins + 1]]
         order = np.argsort(rows, kind="stable")
-        rows, encoded = rows[order], pa.array(codes[order]).dictionary_encode()
+        rows = rows[order]
+        encoded = pa.array(codes[order]).dictionary_encode()
         numbers = encoded.indices.to_numpy()
         firsts = np.sort(np.unique(rows * len(encoded.dictionary) + numbers, return_index=True)[1])
         return rows[firsts], numbers[firsts], encoded.dictionary.to_numpy()

@@ -9,8 +9,10 @@ from unshortcut.data.examples import Examples
 from unshortcut.data.table import Cell, Record, Table
 from unshortcut.errors import InputError, quoted
 
-DRAWN, LABELLED_BY = "drawn", "labelled_by"
-RANDOM, CHOSEN = "random", "chosen"
+DRAWN = "drawn"
+LABELLED_BY = "labelled_by"
+RANDOM = "random"
+CHOSEN = "chosen"
 
 # A spreadsheet would run a cell that starts like a formula. review.js guards the same cells.
 _FORMULA = re.compile(r"'*\s*[=+\-@]")
@@ -23,7 +25,9 @@ def guarded(cell: str) -> str:
 
 def unguarded(table: Table) -> Table:
     def without_guard(cell: Cell) -> Cell:
-        return cell[1:] if isinstance(cell, str) and cell.startswith("'") and _FORMULA.match(cell) else cell
+        if isinstance(cell, str) and cell.startswith("'") and _FORMULA.match(cell):
+            return cell[1:]
+        return cell
 
     def change(record: Record) -> Record:
         return {column: without_guard(cell) for column, cell in record.items()}

@@ -10,7 +10,8 @@ from typing import Self
 from unshortcut.data import contents
 from unshortcut.data.table import Cell, Record, without_surrogates
 
-PROMPT, ANSWER = "prompt", "answer"
+PROMPT = "prompt"
+ANSWER = "answer"
 Message = dict[str, Cell]  # with `role` and `content`, as chat templates take it
 
 _SHAREGPT_ROLES = {"human": "user", "gpt": "assistant", "model": "assistant"}
@@ -28,7 +29,8 @@ class Chat(str):
     def of(cls, messages: Sequence[Message], first_said: int = 0) -> Self:
         said = [position for position in range(first_said, len(messages)) if messages[position]["content"].strip()]
         chat = cls(" ".join(messages[position]["content"] for position in said))
-        chat.messages, chat._said = messages, said
+        chat.messages = messages
+        chat._said = said
         return chat
 
     def saying(self, text: str) -> "Chat":
@@ -101,7 +103,8 @@ def shared_system_prompt(sample: Sequence[Record], name: str) -> str | None:
 
 def fields(sample: Sequence[Record]) -> dict[str, Callable[[Record], Cell]]:
     """The last answer, and the turns before it. A shared system prompt is no part of their text."""
-    if (name := column(sample)) is None:
+    name = column(sample)
+    if name is None:
         return {}
     shared = shared_system_prompt(sample, name)
 

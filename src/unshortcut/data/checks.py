@@ -22,7 +22,8 @@ def check_labelled(examples: Examples) -> None:
 
 
 def check_targets(examples: Examples) -> None:
-    column, classes = f"{examples.name}: {quoted(examples.columns.label)}", examples.classes
+    column = f"{examples.name}: {quoted(examples.columns.label)}"
+    classes = examples.classes
     if len(classes) < 2:
         raise InputError(f"{column} has the single class {quoted(classes[0])}. Add rows of another, or check `label`.")
     joined = [] if examples.label_sets is not None else list(label_sets.joined(classes))
@@ -51,11 +52,13 @@ def check_same_kind(train: Examples, scored: Examples) -> None:
 
 
 def label_warnings(examples: Examples) -> Iterator[str]:
-    if rare := [name for name, count in examples.class_counts().items() if count < _FEW_ROWS]:
+    rare = [name for name, count in examples.class_counts().items() if count < _FEW_ROWS]
+    if rare:
         fix = "The model will hardly learn them: add rows, or merge such classes."
         yield f"{examples.name}: fewer than {_FEW_ROWS} rows for {listed(rare)}. {fix}"
     _, first, same = np.unique(copies.row_hashes(examples).exact, return_index=True, return_inverse=True)
-    if (differing := np.flatnonzero(examples.labels != examples.labels[first[same]])).size:
+    differing = np.flatnonzero(examples.labels != examples.labels[first[same]])
+    if differing.size:
         where = f"{examples.unit}s {examples.lines[first[same[differing[0]]]]} and {examples.lines[differing[0]]}"
         yield (
             f"{examples.name}: {len(differing):,} rows repeat an earlier row's text with another label "
@@ -67,14 +70,16 @@ def joined_label_warnings(examples: Examples) -> Iterator[str]:
     """Exports join a row's several labels with # or the like. "&" is how a user asks for a class of its own."""
     known = set(map(labels.key, examples.classes))
     splits = ((name, name.split(mark)) for name in examples.classes for mark in ",;|#+/_: \n" if mark in name)
-    if joined := {name: None for name, parts in splits if set(map(labels.key, parts)) <= known}:
+    joined = {name: None for name, parts in splits if set(map(labels.key, parts)) <= known}
+    if joined:
         fix = "Each is read as a class of its own. If it is several labels, join them with commas."
         yield f"{examples.name}: other labels are joined in {listed(joined, 3)}. {fix}"
 
 
 def error_text_warnings(examples: Examples) -> Iterator[str]:
     for texts in examples.sides:
-        if found := [at for at, text in enumerate(texts) if text in labels.SPREADSHEET_ERRORS]:
+        found = [row for row, text in enumerate(texts) if text in labels.SPREADSHEET_ERRORS]
+        if found:
             where = f"{examples.name}, {examples.unit}s {listed(examples.lines[found].tolist())}"
             yield f"{where}: the text is a spreadsheet's error, such as {texts[found[0]]}. Restore or remove them."
 
@@ -86,8 +91,8 @@ def stray_quote_warnings(examples: Examples) -> Iterator[str]:
     ending = re.compile(rf"[,;\t|](?:{'|'.join(map(re.escape, examples.classes))})\n")
     least = 2 if all(map(labels.is_number, examples.classes)) else 1  # honest lines do end in a digit
     for texts in examples.sides:
-        for at, text in enumerate(texts):
+        for row, text in enumerate(texts):
             if "\n" in text and len(ending.findall(text)) >= least:
-                where = f"{examples.name}, {examples.unit} {examples.lines[at]}"
+                where = f"{examples.name}, {examples.unit} {examples.lines[row]}"
                 yield f"{where}: this text seems to hold other rows. Look there for a stray quote."
                 return

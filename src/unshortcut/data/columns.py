@@ -39,10 +39,13 @@ def name_words(name: str) -> list[str]:
 
 def given_keys(config: TableConfig) -> set[str]:
     """The keys of the column names that the user gave. Numbers are left out: they name the columns of any table."""
-    given = [value for value in (config.text, config.pair, config.label) if value]
-    return {
-        key for value in given for name in (value, *value.split(",")) if not (key := column_key(name)).isdigit()
-    } - {""}
+    keys = _keys(config.text) | _keys(config.pair) | _keys(config.label)
+    return {key for key in keys if key and not key.isdigit()}
+
+
+def _keys(names: str | None) -> set[str]:
+    """A comma may separate several names, or be part of one."""
+    return set(map(column_key, [names, *names.split(",")])) if names else set()
 
 
 @dataclass(frozen=True)
@@ -73,8 +76,7 @@ def check_names_are_used(config: TableConfig, found: list[Columns]) -> None:
     """With several tables, one at least must have the column that a setting names."""
     for role in ("text", "pair", "label"):
         names = getattr(config, role)
-        used = {column_key(part) for each in found if (own := getattr(each, role)) for part in (own, *own.split(","))}
-        if names and used.isdisjoint(map(column_key, [names, *names.split(",")])):
+        if names and all(_keys(names).isdisjoint(_keys(getattr(columns, role))) for columns in found):
             raise InputError(f"No table has the column {quoted(names)} (`{role}`). Check its spelling.")
 
 
@@ -88,7 +90,9 @@ def given_column(table: Table, names: str | None, role: str) -> str | None:
 
 def label_columns(table: Table, label: str | None) -> list[str]:
     """A multi-label table's 0/1 columns, which `Columns.label` joins with commas; or else the one label column."""
-    return [] if label is None else [label] if label in (*table.columns, *table.nested) else label.split(",")
+    if label is None:
+        return []
+    return [label] if label in (*table.columns, *table.nested) else label.split(",")
 
 
 def first_present(table: Table, names: str | None, role: str) -> str | None:

@@ -10,7 +10,9 @@ _NUMBER = re.compile(r"[+-]?\d[\d.,:/ T-]*(e[+-]?\d+)?", re.IGNORECASE)  # dates
 
 
 def as_text(value: Cell) -> str:
-    return "" if is_missing(value) or (isinstance(value, list | dict) and not value) else str(value).strip()
+    if is_missing(value) or (isinstance(value, list | dict) and not value):
+        return ""
+    return str(value).strip()
 
 
 def values(records: Iterable[Record], column: str) -> list[str]:

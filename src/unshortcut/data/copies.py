@@ -116,7 +116,8 @@ class SeenRows(NamedTuple):
 
 def copied_in(examples: Examples, others: Sequence[Examples]) -> Flags:
     """The rows that another table has too, by the notion that suits `examples`."""
-    hashes, found = row_hashes(examples), np.zeros(len(examples), bool)
+    hashes = row_hashes(examples)
+    found = np.zeros(len(examples), bool)
     is_templated = hashes.is_templated(examples.labels)
     for theirs in map(row_hashes, others):
         found |= np.isin(hashes.exact, theirs.exact) | (np.isin(hashes.near, theirs.near) & ~is_templated)

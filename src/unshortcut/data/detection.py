@@ -33,11 +33,13 @@ _PAIR_WORDS = re.compile(r"(?i)question|answer|query|passage|prompt|response|cla
 
 def find_columns(table: Table, config: TableConfig, like: Expected | None = None, *, labelled: bool = True) -> Columns:
     like = like or Expected()
-    trained, strict = like.columns, like.strict
+    trained = like.columns
+    strict = like.strict
     config = config if strict else _with_present_names(table, config)
     ignored = [given_column(table, name, "ignore") for name in config.ignore]
     ignored.append(split_column.find(table, config))
-    free, sample = [column for column in table.columns if column not in ignored], table.sample()
+    free = [column for column in table.columns if column not in ignored]
+    sample = table.sample()
     label = _given_label(table, config, like) if labelled else None
     group = given_column(table, config.group, "group") if labelled else None
     if config.text is None and {"chosen", "rejected"} <= set(map(column_key, free)):
@@ -81,7 +83,8 @@ def _present(table: Table, names: str | None) -> list[str]:
 
 def _given_label(table: Table, config: TableConfig, like: Expected) -> str | None:
     """NAME,NAME means the first of them that the table has or, for multi-label targets, a 0/1 column for each."""
-    first, present = given_column(table, config.label, "label"), _present(table, config.label)
+    first = given_column(table, config.label, "label")
+    present = _present(table, config.label)
     if first not in present or len(present) < 2 or not (config.multi_label or _are_indicators(table.sample(), present)):
         return first
     if not (config.multi_label or like.multi_label):
@@ -94,13 +97,15 @@ def _are_indicators(sample: list[Record], columns: list[str]) -> bool:
     """A few stray cells are allowed for here, so that reading can name them."""
     allowed = {*labels.YES_NO, "", "-1"}
     cells = [[labels.key(labels.spelling(row.get(column))) for row in sample] for column in columns]
-    strays = [sum(cell not in allowed and votes.share(cell) is None for cell in own) for own in cells]
+    strays = [sum(cell not in allowed and votes.share(cell) is None for cell in column_cells) for column_cells in cells]
     return max(strays) <= len(sample) // 20 and not any("," in column for column in columns)
 
 
 def _with_present_names(table: Table, config: TableConfig) -> TableConfig:
     """The settings, without the column names that this table does not have."""
-    text, pair, label = (first_present(table, getattr(config, role), role) for role in ("text", "pair", "label"))
+    text = first_present(table, config.text, "text")
+    pair = first_present(table, config.pair, "pair")
+    label = first_present(table, config.label, "label")
     label = config.label if label and len(_present(table, config.label)) > 1 else label
     if not text or (config.pair and not pair):
         text = pair = None
@@ -112,7 +117,8 @@ def _find_texts(
     table: Table, config: TableConfig, like: Expected, free: list[str], sample: list[Record]
 ) -> tuple[str, str | None, bool]:
     """The text columns, and whether their names settled the matter."""
-    text, pair = given_column(table, config.text, "text"), given_column(table, config.pair, "pair")
+    text = given_column(table, config.text, "text")
+    pair = given_column(table, config.pair, "pair")
     if text is not None:
         if like.strict and len(both := _present(table, config.text)) > 1 and text in both:
             fix = f"For pairs, give `text={both[0]!r}` and `pair={both[1]!r}`. For single texts, name one."
@@ -120,8 +126,11 @@ def _find_texts(
         return text, pair, True
     free = [column for column in free if column != pair]
     # In a table with no header, "1" is not the same column as in another.
-    own = [like.columns.texts] if like.columns and (like.columns.pair or not like.columns.text.isdigit()) else []
-    options = [*([] if pair else [*own, *usual.PAIRS]), *((name,) for name in usual.TEXTS)]
+    if like.columns and (like.columns.pair or not like.columns.text.isdigit()):
+        expected_names = [like.columns.texts]
+    else:
+        expected_names = []
+    options = [*([] if pair else [*expected_names, *usual.PAIRS]), *((name,) for name in usual.TEXTS)]
     inner = [name for name in _fields_of(table, free) if contents.is_wordy(_own_texts(sample, name))]
     by_last_part = {column_key(name.rpartition(".")[2]): name for name in reversed(inner)}
     for keys in (dict.fromkeys(map(column_key, [*free, *inner]), ""), by_last_part):
@@ -154,7 +163,8 @@ def _report_other_texts(table: Table, text: str, others: list[str], *, may_be_pa
     """The first text of a pair often repeats, as a question does for each of its answers, and so looks like a class."""
     sample = table.sample()
     for column in others:
-        if not contents.is_wordy(values := _own_texts(sample, column)) or len(set(values)) < 2:
+        values = _own_texts(sample, column)
+        if not contents.is_wordy(values) or len(set(values)) < 2:
             continue
         in_runs = sum(1 for _ in groupby(values)) == len(set(values))
         both = f"{table.name}: {quoted(column)} and {quoted(text)} both hold text."
@@ -167,18 +177,27 @@ def _report_other_texts(table: Table, text: str, others: list[str], *, may_be_pa
 
 
 def _find_label(table: Table, free: list[str], like: Expected, sample: list[Record]) -> str | None:
+    """By the model's own label column, then by a usual name, and then by what the `free` columns hold."""
     inner = [name for name in _fields_of(table, free) if not name.startswith("predictions.")]
-    holders = {column for column in free if _fields_of(table, [column])}
-    own = [like.columns.label] if like.columns and like.columns.label and not like.columns.label.isdigit() else []
-    if own and len(present := _present(table, own[0])) > 1:  # the 0/1 columns that the model was trained on
-        return ",".join(present)
-    if asked := _asked_question(table, free, own, sample):
+    plain = [column for column in free if not _fields_of(table, [column]) or _holds_scores(sample, column)]
+    expected_names = []
+    if like.columns and like.columns.label and not like.columns.label.isdigit():
+        expected_names = [like.columns.label]
+        indicator_columns = _present(table, like.columns.label)  # the 0/1 columns that the model was trained on
+        if len(indicator_columns) > 1:
+            return ",".join(indicator_columns)
+    asked = _asked_question(table, free, expected_names, sample)
+    if asked:
         return asked
-    for name in (*own, *usual.LABELS):
-        found = column_named(table, name, "label")
-        if found in (*free, *inner) and (found not in holders or _holds_scores(sample, found)):
-            return found
-    plain = [column for column in free if column not in holders or _holds_scores(sample, column)]
+    for name in (*expected_names, *usual.LABELS):
+        column = column_named(table, name, "label")
+        if column in plain or (column in inner and column not in free):
+            return column
+    return _choose_label(table, _label_candidates(table, plain, inner, sample), like, sample)
+
+
+def _label_candidates(table: Table, plain: list[str], inner: list[str], sample: list[Record]) -> list[str]:
+    """The columns, and the fields inside columns, whose values repeat as labels do."""
     inner = [name for name in inner if name.partition(".")[0] not in plain]
 
     def repeats(column: str, name: str) -> bool:
@@ -186,16 +205,20 @@ def _find_label(table: Table, free: list[str], like: Expected, sample: list[Reco
         return not is_excluded and contents.repeats(contents.values(sample, column))
 
     candidates = [column for column in plain if column_key(column) in usual.LIKELY_LABELS or repeats(column, column)]
-    candidates += [name for name in inner if _LABEL_WORDS.search(last := name.split(".")[-1]) and repeats(name, last)]
+    repeating_fields = [name for name in inner if repeats(name, name.split(".")[-1])]
+    candidates += [name for name in repeating_fields if _LABEL_WORDS.search(name.split(".")[-1])]
     if all(map(_BOOKKEEPING.search, candidates)):
-        others = [
-            name for name in inner if repeats(name, name.split(".")[-1]) and not name.endswith((".role", ".from"))
-        ]
+        others = [name for name in repeating_fields if not name.endswith((".role", ".from"))]
         candidates = [name for name in others if not _BOOKKEEPING.search(name)] + candidates
     outputs = [name for name in candidates if _is_model_output(name, table.columns)]
     candidates = [name for name in candidates if name not in outputs]
     if outputs and not candidates:
         log.warning(f"{table.name}: by its name, {quoted(outputs[0])} is a model's output. To read it, give `label`.")
+    return candidates
+
+
+def _choose_label(table: Table, candidates: list[str], like: Expected, sample: list[Record]) -> str | None:
+    """It refuses to guess between several."""
     indicators = [name for name in candidates if _are_indicators(sample, [name])]
     if len(candidates) > 1:
         candidates = _told_apart(table, candidates, like.classes)
@@ -242,8 +265,8 @@ def _told_apart(table: Table, candidates: list[str], classes: Collection[str]) -
     """Drop the candidates that the whole table rules out: constant ones, and the ids of another's names."""
     rows = (record for _, record in table.records() if isinstance(record, dict))
     combinations = {tuple(contents.as_text(record.get(column))[:200] for column in candidates) for record in rows}
-    values = {column: {row[at] for row in combinations} for at, column in enumerate(candidates)}
-    keys = {column: set(map(column_key, own)) - {""} for column, own in values.items()}
+    values = {column: {row[index] for row in combinations} for index, column in enumerate(candidates)}
+    keys = {column: set(map(column_key, column_values)) - {""} for column, column_values in values.items()}
     fitting = [column for column in candidates if keys[column] and keys[column] <= set(map(column_key, classes))]
     if len(fitting) == 1 and not all(map(contents.is_number, classes)):  # numbers would fit by chance
         return fitting
@@ -258,7 +281,9 @@ def _told_apart(table: Table, candidates: list[str], classes: Collection[str]) -
 
 
 def _several(like: Expected, role: str) -> str:
-    return "" if like.strict else f" It takes a name for each table: `{role}='NAME,NAME'`."
+    if like.strict:
+        return ""
+    return f" It takes a name for each table: `{role}='NAME,NAME'`."
 
 
 def _is_id(column: str) -> bool:

@@ -61,17 +61,23 @@ class Examples:
 
     def take(self, rows: Indices) -> Self:
         """The examples at these positions, in this order."""
-        picked = np.asarray(rows).tolist()
-        texts, *pairs = ([side[at] for at in picked] for side in self.sides)
-        extra = {column: [values[at] for at in picked] for column, values in self.extra.items()}
-        arrays = {name: getattr(self, name)[rows] for name in ("labels", "origin", "lines")}
-        arrays |= {
-            name: own[rows]
-            for name in ("excluded", "targets", "label_sets")
-            if (own := getattr(self, name)) is not None
-        }
-        arrays["edits"] = self.edits and [self.edits[at] for at in picked]
-        return replace(self, texts=texts, pairs=pairs[0] if pairs else None, extra=extra, **arrays)
+        positions = np.asarray(rows).tolist()
+
+        def taken(values: Sequence[str]) -> list[str]:
+            return [values[row] for row in positions]
+
+        arrays = {}
+        for name in ("labels", "origin", "lines", "excluded", "targets", "label_sets"):
+            if getattr(self, name) is not None:
+                arrays[name] = getattr(self, name)[rows]
+        return replace(
+            self,
+            texts=taken(self.texts),
+            pairs=None if self.pairs is None else taken(self.pairs),
+            extra={column: taken(values) for column, values in self.extra.items()},
+            edits=self.edits and taken(self.edits),
+            **arrays,
+        )
 
     def concat(self, other: Self) -> Self:
         """These examples, then others with the same classes and columns."""
@@ -100,7 +106,9 @@ class Examples:
         """The same examples, with other texts on one side."""
         if len(texts) != len(self):
             raise ValueError(f"There are {len(self)} examples and {len(texts)} texts.")
-        return replace(self, texts=chats.edited_like(self.texts, texts)) if side == 0 else replace(self, pairs=texts)
+        if side == 0:
+            return replace(self, texts=chats.edited_like(self.texts, texts))
+        return replace(self, pairs=texts)
 
     def rows(self) -> list[tuple[str, ...]]:
         """Each example's text, or its two texts."""
@@ -110,7 +118,10 @@ class Examples:
         """Other texts in these columns. Each has the label and origin of the example that it was made from."""
         texts, *pairs = ([row[side] for row in rows] for side in range(len(self.sides)))
         chosen = self.take(np.array([0] * len(rows) if made_from is None else made_from, np.int64))
-        chat_texts = self.as_own_chats(texts) if made_from is None else chats.edited_like(chosen.texts, texts)
+        if made_from is None:
+            chat_texts = self.as_own_chats(texts)
+        else:
+            chat_texts = chats.edited_like(chosen.texts, texts)
         return replace(chosen, texts=chat_texts, pairs=pairs[0] if pairs else None)
 
     @property
@@ -129,7 +140,9 @@ class Examples:
 
     def column(self, name: str) -> Sequence[str]:
         """The values of a text column or an extra one."""
-        return self.sides[self.columns.texts.index(name)] if name in self.columns.texts else self.extra[name]
+        if name in self.columns.texts:
+            return self.sides[self.columns.texts.index(name)]
+        return self.extra[name]
 
     def find_extra(self, name: str) -> str | None:
         """The extra column that a user means by this name, which may differ in case and punctuation."""
@@ -137,7 +150,9 @@ class Examples:
         return name if name in self.extra else next(alike, None)
 
     def has_label(self, label: int) -> Flags:
-        return np.asarray(self.labels == label) if self.label_sets is None else self.label_sets[:, label]
+        if self.label_sets is None:
+            return np.asarray(self.labels == label)
+        return self.label_sets[:, label]
 
     def label_matrix(self) -> Flags:
         """Whether each row has each class: [rows, classes]."""
@@ -154,7 +169,7 @@ class Examples:
         """A row's label by name, or the list of them in a multi-label table."""
         if self.label_sets is None:
             return self.classes[int(self.labels[row])]
-        return [self.classes[at] for at in np.flatnonzero(self.label_sets[row])]
+        return [self.classes[label] for label in np.flatnonzero(self.label_sets[row])]
 
     def one_label(self, label: int) -> Self:
         """The yes/no table of one label."""

@@ -26,7 +26,8 @@ LabelSet = list[str] | None  # None for a row that nobody labelled
 
 def has_several(table: Table, columns: Columns, *, in_text: bool) -> bool:
     """Whether a row has several labels. `in_text` also counts cells such as "a, b", where a and b are labels."""
-    if len(names := label_columns(table, columns.label)) != 1:
+    names = label_columns(table, columns.label)
+    if len(names) != 1:
         return bool(names)
     if names[0] in table.nested and "." in names[0]:  # there, several values may be annotators who disagree
         return False
@@ -41,10 +42,10 @@ def has_several(table: Table, columns: Columns, *, in_text: bool) -> bool:
 
 def joined(values: Collection[str]) -> Iterator[str]:
     """The values that are lists written as text, or other values joined."""
-    known = {labels.key(own[0]) for own in map(parts, values) if own and len(own) == 1}
+    known = {labels.key(cell_labels[0]) for cell_labels in map(parts, values) if cell_labels and len(cell_labels) == 1}
     for value in values:
-        own = parts(value) or []
-        if len(own) > 1 and (_LIST.fullmatch(value) or set(map(labels.key, own)) <= known):
+        cell_labels = parts(value) or []
+        if len(cell_labels) > 1 and (_LIST.fullmatch(value) or set(map(labels.key, cell_labels)) <= known):
             yield value
 
 
@@ -56,18 +57,25 @@ def with_label_sets(
     Unless `insist`, a table in which every row has exactly one label is an ordinary one. If no row has any, it gets
     the `expected` labels.
     """
-    columns, wanted = label_columns(table, examples.columns.label), set(examples.origin.tolist())
-    records = ((line, row) for at, (line, row) in enumerate(table.records()) if at in wanted and isinstance(row, dict))
+    columns = label_columns(table, examples.columns.label)
+    wanted = set(examples.origin.tolist())
+    records = (
+        (line, row)
+        for row_index, (line, row) in enumerate(table.records())
+        if row_index in wanted and isinstance(row, dict)
+    )
     names: Sequence[str] | None = None
     always: Sequence[str]
     if len(columns) > 1:
         has_no = any(labels.YES_NO.get(_cell(row, name)) is False for row in table.sample() for name in columns)
-        found, always = [_from_columns(table, line, record, columns, has_no) for line, record in records], columns
+        found = [_from_columns(table, line, record, columns, has_no) for line, record in records]
+        always = columns
     else:
         names = table.class_names.get(columns[0])
         found, always = _from_cells([_plain(record.get(columns[0])) for _, record in records])
-    counts = Counter(label for own in found for label in own or ())
-    if is_empty := bool(expected) and not counts and [] in found:
+    counts = Counter(label for row_labels in found for label in row_labels or ())
+    is_empty = bool(expected) and not counts and [] in found
+    if is_empty:
         always = always or list(expected)
     if len(counts) > limits.CLASSES:
         raise InputError(
@@ -82,9 +90,11 @@ def with_label_sets(
     classes = labels.in_order(set(class_of.values()))
     position = {label: classes.index(name) for label, name in class_of.items()}
     sets = np.zeros((len(examples), len(classes)), bool)
-    for row, own in enumerate(found):
-        sets[row, [position[label] for label in own or () if label in position]] = True
-    known = np.array([own is not None and all(label in position for label in own) for own in found])
+    for row, row_labels in enumerate(found):
+        sets[row, [position[label] for label in row_labels or () if label in position]] = True
+    known = np.array(
+        [row_labels is not None and all(label in position for label in row_labels) for row_labels in found]
+    )
     lines = examples.lines[~known].tolist()
     examples = replace(examples, labels=rarest_labels(sets), classes=classes, label_sets=sets)
     if not insist and (sets[known].sum(1) == 1).all() and sets.any(0).all():
@@ -118,25 +128,36 @@ def _cell(record: Record, column: str) -> str:
 
 def _from_cells(cells: list[Cell]) -> tuple[list[LabelSet], Sequence[str]]:
     """Each row's labels, and any labels that the table has even if no row does."""
-    found = list(map(parts, cells))
-    filled = [own for own in found if own]
-    is_vector = len({len(own) for own in filled}) == 1 and all(set(own) <= {"0", "1"} for own in filled)
-    if is_vector and len(filled[0]) > 1 and any(len(set(own)) < len(own) or own == ["1", "0"] for own in filled):
-        found = [[str(at) for at, bit in enumerate(own) if bit == "1"] if own else None for own in found]
-        return found, list(map(str, range(len(filled[0]))))
-    # A spreadsheet has no way to write an empty list but an empty cell.
-    if not any(map(is_list, cells)):
-        found = [own or [] for own in found]
-    return found, ()
+    label_sets = list(map(parts, cells))
+    filled = list(filter(None, label_sets))
+    if _are_multi_hot(filled):
+        return [_positions_of_ones(bits) if bits else None for bits in label_sets], list(
+            map(str, range(len(filled[0])))
+        )
+    if not any(map(is_list, cells)):  # a spreadsheet has no way to write an empty list but an empty cell
+        return [row_labels or [] for row_labels in label_sets], ()
+    return label_sets, ()
+
+
+def _are_multi_hot(lists: Sequence[Sequence[str]]) -> bool:
+    """Whether they are 0/1 vectors, and not lists of the labels 0 and 1, which would be sorted and never repeat."""
+    lengths = set(map(len, lists))
+    if len(lengths) != 1 or lengths == {1} or not set().union(*lists) <= {"0", "1"}:
+        return False
+    return any(len(set(bits)) < len(bits) or bits == ["1", "0"] for bits in lists)
+
+
+def _positions_of_ones(bits: Sequence[str]) -> list[str]:
+    return [str(position) for position, bit in enumerate(bits) if bit == "1"]
 
 
 def _plain(cell: Cell) -> Cell:
     cell = cell.tolist() if hasattr(cell, "tolist") else cell
     if contents.is_scores(cell):
         return [name for name, score in cell.items() if (score or 0) > 0.5]
-    return (
-        sorted(cell, key=str) if isinstance(cell, set | frozenset) else list(cell) if isinstance(cell, tuple) else cell
-    )
+    if isinstance(cell, set | frozenset):
+        return sorted(cell, key=str)
+    return list(cell) if isinstance(cell, tuple) else cell
 
 
 def is_list(cell: Cell) -> bool:
@@ -144,7 +165,8 @@ def is_list(cell: Cell) -> bool:
 
 
 def parts(cell: Cell) -> LabelSet:
-    if not isinstance(cell := _plain(cell), list):
+    cell = _plain(cell)
+    if not isinstance(cell, list):
         if is_missing(cell) or not (text := str(cell).strip()):
             return None
         if not _LIST.fullmatch(text):
@@ -153,7 +175,10 @@ def parts(cell: Cell) -> LabelSet:
             cell = list(map(_unquoted, strings))
         else:
             is_numbers = not re.search(r"[^\d\s.\[\]]", text)
-            cell = [part.rstrip(".") for part in text[1:-1].split()] if is_numbers else _SEPARATOR.split(text[1:-1])
+            if is_numbers:
+                cell = [part.rstrip(".") for part in text[1:-1].split()]
+            else:
+                cell = _SEPARATOR.split(text[1:-1])
     return [label for part in cell if (label := labels.spelling(part))]
 
 

@@ -41,8 +41,12 @@ def spelling(value: Cell) -> str:
         return spelling(value[0] if value else None)
     if isinstance(value, bytes):
         value = value.decode("utf-8", "replace")
-    text = "" if is_missing(value) else without_surrogates(str(value).strip()).replace("\u2212", "-")
-    if (whole := _WHOLE.fullmatch(text)) and not re.match(r"0\d", text):  # "007" is a code, not a number
+    if is_missing(value):
+        text = ""
+    else:
+        text = without_surrogates(str(value).strip()).replace("\u2212", "-")
+    whole = _WHOLE.fullmatch(text)
+    if whole and not re.match(r"0\d", text):  # "007" is a code, not a number
         return str(int(whole[1]))
     return text
 
@@ -66,8 +70,9 @@ def typed_values(classes: Sequence[str]) -> dict[str, Cell]:
 
 
 def in_order(classes: Collection[str]) -> tuple[str, ...]:
-    numbered = all(map(is_number, classes))
-    return tuple(sorted(classes, key=(lambda name: (int(name), name)) if numbered else (lambda name: (0, key(name)))))
+    if all(map(is_number, classes)):
+        return tuple(sorted(classes, key=lambda name: (int(name), name)))
+    return tuple(sorted(classes, key=key))
 
 
 def resolve(
@@ -120,8 +125,12 @@ def _merge_spellings(table: str, counts: Mapping[str, int]) -> dict[str, str]:
     spellings: dict[str, Counter[str]] = defaultdict(Counter)
     for label, count in counts.items():
         spellings[key(label)][label] = count
-    commonest = {name: min(own, key=lambda one: (-own[one], one != name, one)) for name, own in spellings.items()}
-    if merged := [name for name, found in spellings.items() if len(found) > 1]:
+    commonest = {
+        name: min(spelling_counts, key=lambda variant: (-spelling_counts[variant], variant != name, variant))
+        for name, spelling_counts in spellings.items()
+    }
+    merged = [name for name, found in spellings.items() if len(found) > 1]
+    if merged:
         log.warning(
             f"{table}: labels that differ only in case, spaces, letter width or a full stop are one class; "
             f"for example {listed(spellings[merged[0]])} are read as {quoted(commonest[merged[0]])}."
@@ -134,14 +143,15 @@ def match(examples: Examples, classes: Sequence[str], label_map: LabelMap | None
     given = {key(spelling(theirs)): ours for theirs, ours in (label_map or {}).items()}
     class_map = []
     for label in examples.classes:
-        if (ours := given.get(key(label))) is not None:
+        ours = given.get(key(label))
+        if ours is not None:
             class_map.append(sorted({_mapped(name, classes) for name in ours}))
         elif (found := by_name(label, classes)) and (
             examples.label_sets is None or _position(label, classes) is not None
         ):
             class_map.append(found)
             if len(found) > 1:
-                log.info(f"{examples.name}: {quoted(label)} stands for {listed(classes[at] for at in found)}.")
+                log.info(f"{examples.name}: {quoted(label)} stands for {listed(classes[index] for index in found)}.")
         else:
             line = examples.lines[examples.has_label(examples.classes.index(label)).argmax()]
             raise InputError(
@@ -168,11 +178,12 @@ def match(examples: Examples, classes: Sequence[str], label_map: LabelMap | None
 
 def by_name(label: str, classes: Sequence[str]) -> list[int]:
     """The class of that name or, for "non-X" and "not X", every class but X."""
-    if (same := _position(label, classes)) is not None:
+    same = _position(label, classes)
+    if same is not None:
         return [same]
     negated = re.fullmatch(r"(?:non|not)[-_ ](.+)", label, re.IGNORECASE)
     if negated and (other := _position(negated[1], classes)) is not None:
-        return [at for at in range(len(classes)) if at != other]
+        return [index for index in range(len(classes)) if index != other]
     return []
 
 
@@ -180,14 +191,18 @@ def check_map_is_used(label_map: LabelMap | None, tables: Sequence[Examples]) ->
     present = {key(label): label for examples in tables for label in examples.classes}
     for theirs in label_map or {}:
         if key(spelling(theirs)) not in present:
-            fix = suggestion(theirs, present.values()) if present else "It is for `dev` and `challenge` tables."
+            if present:
+                fix = suggestion(theirs, present.values())
+            else:
+                fix = "It is for `dev` and `challenge` tables."
             raise InputError(f"`label_map` names {quoted(theirs)}, which no scored table has. {fix}")
 
 
 def _mapped(name: str, classes: Sequence[str]) -> int:
-    if (at := _position(spelling(name), classes)) is None:
+    index = _position(spelling(name), classes)
+    if index is None:
         raise InputError(f"`label_map`: the model has no class {quoted(name)}. {suggestion(name, classes)}")
-    return at
+    return index
 
 
 def _position(label: str, classes: Sequence[str]) -> int | None:
@@ -196,6 +211,7 @@ def _position(label: str, classes: Sequence[str]) -> int | None:
 
     for normalize in (key, loosely):
         wanted = normalize(label)
-        if len(found := [at for at, name in enumerate(classes) if normalize(name) == wanted]) == 1:
+        found = [index for index, name in enumerate(classes) if normalize(name) == wanted]
+        if len(found) == 1:
             return found[0]
     return None

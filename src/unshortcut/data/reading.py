@@ -56,7 +56,8 @@ def read_examples(
     """`extra` names other columns to read, where the table has them. None reads them all."""
     columns = find_columns(table, config, like, labelled=labelled)
     expected = like.multi_label if like else None
-    named, classes = label_columns(table, columns.label), like.classes if like else ()
+    named = label_columns(table, columns.label)
+    classes = like.classes if like else ()
     # A multi-label model that is judged on one label takes tables of either kind.
     is_listed = expected is None and bool(classes) and any(row.get(columns.label or "") == [] for row in table.sample())
     insist = bool(columns.label and (config.multi_label or expected or is_listed))
@@ -83,15 +84,17 @@ def _with_classes(
 ) -> tuple[Examples, list[Skipped]]:
     columns = examples.columns
     counts = dict(zip(spellings, np.bincount(examples.labels).tolist(), strict=True))
-    names, nli = table.class_names.get(columns.label or ""), column_key(columns.pair) == "hypothesis"
+    names = table.class_names.get(columns.label or "")
+    nli = column_key(columns.pair) == "hypothesis"
     class_of = labels.resolve(table.name, counts, keep_minus_one=config.keep_minus_one, names=names, nli=nli)
     classes = labels.in_order(set(class_of.values()))
-    position = {name: at for at, name in enumerate(classes)}
+    position = {name: index for index, name in enumerate(classes)}
     numbers = np.array([position[class_of[label]] if label in class_of else -1 for label in spellings])
-    spelled, examples = examples.labels, replace(examples, labels=numbers[examples.labels], classes=classes)
+    spelled = examples.labels
+    examples = replace(examples, labels=numbers[examples.labels], classes=classes)
     if classes and (unlabelled := np.flatnonzero(examples.labels < 0)).size:
         reasons = [f"no label ({quoted(label)})" if label else "no label" for label in spellings]
-        skipped = sorted(skipped + [Skipped(int(examples.lines[at]), reasons[spelled[at]]) for at in unlabelled])
+        skipped = sorted(skipped + [Skipped(int(examples.lines[row]), reasons[spelled[row]]) for row in unlabelled])
         examples = examples.take(np.flatnonzero(examples.labels >= 0))
     return examples, skipped
 
@@ -111,7 +114,8 @@ def _collect(
     """One pass over the records. The labels that it returns are positions in the list of their spellings."""
     first = TextColumn(table, columns.text)
     second = None if columns.pair is None else TextColumn(table, columns.pair)
-    label_column, pair = columns.label or "", ""
+    label_column = columns.label or ""
+    pair = ""
     texts: list[str] = []
     pairs: list[str] = []
     used = (*columns.texts, *label_columns(table, columns.label))
@@ -123,10 +127,13 @@ def _collect(
     is_in_split = split_column.row_filter(table, config)
     if columns.group:
         extra[columns.group] = []
-    lines, positions, found = array("q"), array("q"), array("q")
+    lines = array("q")
+    positions = array("q")
+    found = array("q")
     spellings: dict[str, int] = {}
     typed: dict[str, int] = {}  # saves working out the spelling of every cell
-    malformed, empty = [], []
+    malformed = []
+    empty = []
     position = -1
     for position, (number, record) in enumerate(table.records()):
         if isinstance(record, Malformed):
@@ -134,7 +141,8 @@ def _collect(
             continue
         if not is_in_split(record):
             continue
-        text, value = first.read(record, number), record.get(label_column) if reads_labels else ""
+        text = first.read(record, number)
+        value = record.get(label_column) if reads_labels else ""
         if second:
             pair = second.read(record, number)
         if not (text and pair) and (absent := [column for column in columns.texts if column not in record]):
@@ -147,16 +155,16 @@ def _collect(
         if unusable and record.get(prodigy.ANSWER) in unusable:
             empty.append(Skipped(number, f"the annotator's answer is {record[prodigy.ANSWER]!r}"))
             continue
-        if type(value) is not str or (at := typed.get(value)) is None:
-            at = spellings.setdefault(_one_label(table, number, value), len(spellings))
+        if type(value) is not str or (spelling_id := typed.get(value)) is None:
+            spelling_id = spellings.setdefault(_one_label(table, number, value), len(spellings))
             if isinstance(value, str):
-                typed[value] = at
+                typed[value] = spelling_id
             if len(spellings) > limits.CLASSES:
                 raise InputError(
                     f"{table.where(number)}: {quoted(label_column)} has more than the limit of {limits.CLASSES:,} "
                     "classes, so it holds ids, scores or free text. Name the class column with `label`."
                 )
-        found.append(at)
+        found.append(spelling_id)
         lines.append(number)
         positions.append(position)
         texts.append(text)
@@ -202,7 +210,8 @@ class TextColumn:
     """Turns the cells of one column into the texts that an encoder reads."""
 
     def __init__(self, table: Table, column: str) -> None:
-        self.table, self.column = table, column
+        self.table = table
+        self.column = column
         self._warned = False
         values = [value for record in table.sample() if isinstance(value := record.get(column), str) and value]
         self._literals = bool(values) and all(_BYTES_LITERAL.fullmatch(value) for value in values)
@@ -234,7 +243,8 @@ class TextColumn:
             return value.decode("utf-8", "surrogateescape")
         if isinstance(value, list | tuple) and all(isinstance(part, str) for part in value):
             return _joined(value)
-        if messages := chats.messages_of(value):
+        messages = chats.messages_of(value)
+        if messages:
             return chats.Chat.of(messages)
         if isinstance(value, list | tuple | dict):
             raise InputError(

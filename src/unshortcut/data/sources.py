@@ -73,14 +73,18 @@ def _open(source: TableLike, config: TableConfig, name: str, splits: Sequence[st
         source = source.tolist()
     if isinstance(source, list | tuple):
         return memory.from_list(source, name)
-    fix = f"Pass one of its parts: {listed(source)}" if isinstance(source, Mapping) else "Convert it"
+    if isinstance(source, Mapping):
+        fix = f"Pass one of its parts: {listed(source)}"
+    else:
+        fix = "Convert it"
     raise InputError(f"{name} is a {type(source).__name__}, not a path, DataFrame, Dataset or list. {fix}.")
 
 
 def _open_path(path: Path, config: TableConfig, splits: Sequence[str]) -> Table:
     open_file = partial(_open_file, config=config, splits=splits)
     if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises on a name that is too long)
-        if files := files_matching(str(path)):
+        files = files_matching(str(path))
+        if files:
             return folder.read_files(files, str(path), splits, open_file, config)
         is_sentence = " " in str(path) and not _TABLE_ENDING.search(path.name)
         fix = "Check the path." + (" In Python, texts go in a list: ['a text']." if is_sentence else "")
@@ -105,7 +109,8 @@ def _open_file(source: File, config: TableConfig, splits: Sequence[str]) -> Tabl
             raise InputError(f"{source.name} is an archive inside another. Unpack the outer one.")
         return folder.read_archive(source, splits, partial(_open_file, config=config, splits=splits), config)
     kinds = [kind for mark, kind in _NOT_READ.items() if start.startswith(mark)]
-    if kinds := kinds + ["YAML"] * (source.path.suffix.lower() in (".yml", ".yaml")):
+    kinds = kinds + ["YAML"] * (source.path.suffix.lower() in (".yml", ".yaml"))
+    if kinds:
         raise InputError(f"{source.name} is {kinds[0]}. Give the table as CSV, TSV, JSON Lines, Parquet or xlsx.")
     if start.startswith(b"SQLite format 3\0"):
         return database.read(source, config.sheet, splits)
@@ -118,7 +123,9 @@ def _open_file(source: File, config: TableConfig, splits: Sequence[str]) -> Tabl
         from unshortcut.data.formats import parquet
 
         _warn_if_given(source, config, "encoding", "sheet", "no_header")
-        return parquet.read(source) if start.startswith(b"PAR1") else parquet.read_arrow(source)
+        if start.startswith(b"PAR1"):
+            return parquet.read(source)
+        return parquet.read_arrow(source)
     _warn_if_given(source, config, "sheet")
     file = TextFile(source, config.encoding)
     named_json = re.search(r"\.(jsonl?|ndjson)(\.gz)?$", source.path.name, re.IGNORECASE)

@@ -103,7 +103,8 @@ def _fill(components: Indices, labels: Indices, quota: np.ndarray, seed: int, *,
     bounds = np.concatenate([[0], np.cumsum(np.bincount(components))])
     counts = np.bincount(labels)
     quota = np.where(counts >= 4, np.maximum(quota, 1), quota)
-    taken, held = np.zeros(len(counts)), np.zeros(len(labels), bool)
+    taken = np.zeros(len(counts))
+    held = np.zeros(len(labels), bool)
     smallest = None
     shuffled = np.random.default_rng(seed).permutation(len(bounds) - 1)[: 10 * MOST_HELD_OUT]
     for may_overshoot, component in product((False, True), shuffled):
@@ -113,7 +114,8 @@ def _fill(components: Indices, labels: Indices, quota: np.ndarray, seed: int, *,
             continue
         nearer = np.abs(after - quota).sum() < np.abs(taken - quota).sum()
         if nearer and (may_overshoot or (after <= quota + 0.5).all()):
-            taken, held[members] = after, True
+            taken = after
+            held[members] = True
             if (quota - taken <= 0.5).all():
                 break
         elif len(members) <= len(labels) / 2 and (smallest is None or len(members) < len(smallest)):

@@ -61,7 +61,9 @@ class Table:
 
     def sampled(self, most: int, seed: int) -> Self:
         """A random sample of its records, which are read once and then held in memory."""
-        draw, kept, count = random.Random(seed), [], 0
+        draw = random.Random(seed)
+        kept = []
+        count = 0
         for count, numbered in enumerate(self.records(), 1):
             if count <= most:
                 kept.append(numbered)
@@ -85,7 +87,8 @@ class Uncomputed(str):
 
 
 def choose_split(name: str, present: Sequence[str], preferred: Sequence[str], fix: str) -> str:
-    if not (usable := [split for wanted in preferred for split in present if split.lower() == wanted]):
+    usable = [split for wanted in preferred for split in present if split.lower() == wanted]
+    if not usable:
         raise InputError(f"{name} has the splits {listed(present)}. {fix}")
     log.info(f"{name}: using the split {usable[0]}.")
     return usable[0]

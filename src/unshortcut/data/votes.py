@@ -32,38 +32,48 @@ def with_decided_labels(table: Table, columns: Sequence[str], *, multi_label: bo
 
 def share(cell: Cell) -> float | None:
     text = contents.as_text(cell).replace(",", ".")
-    return float(text) if re.fullmatch(r"[01](\.0*)?|0?\.\d+|\d(\.\d+)?e-\d+", text) else None
+    if re.fullmatch(r"[01](\.0*)?|0?\.\d+|\d(\.\d+)?e-\d+", text):
+        return float(text)
+    return None
 
 
 def _rule(
     column: str, cells: list[Cell], *, multi_label: bool, is_nested: bool, is_one_of_several: bool
 ) -> tuple[Rule, str]:
+    """How to read the column's cells as labels, and what it holds, in words. No words mean that it holds labels."""
     filled = [cell for cell in cells if contents.as_text(cell) and labels.spelling(cell) != "-1"]
-    shares = [own for own in map(share, filled) if own is not None]
-    between = [own for own in shares if own not in (0, 1)]
-    # A score that is no count of a few annotators may be a similarity or a rating, which has no natural threshold.
-    are_counts = 0 in shares and sum(
-        any(abs(own * n - round(own * n)) < 0.02 for n in range(4, 11)) for own in shares
-    ) >= 0.8 * len(shares)
-    if between and len(shares) == len(filled) and (is_one_of_several or (are_counts and not multi_label)):
-        return _from_half, f"shares such as {between[0]:g}. One of 0.5 or more is read as 1, and a smaller one as 0"
+    shares = [vote_share for vote_share in map(share, filled) if vote_share is not None]
+    fractions = [vote_share for vote_share in shares if vote_share not in (0, 1)]
+    is_all_shares = bool(fractions) and len(shares) == len(filled)
+    if is_all_shares and (is_one_of_several or (_are_vote_shares(shares) and not multi_label)):
+        return _from_half, f"shares such as {fractions[0]:g}. One of 0.5 or more is read as 1, and a smaller one as 0"
+
     lists = [label_sets.parts(cell) or [] for cell in filled if label_sets.is_list(cell)]
-    numbers = [[share(part) for part in own] for own in lists]
-    if (
-        len(set(map(len, lists))) == 1
-        and {own for row in numbers for own in row} - {0, 1}
-        and all(None not in row for row in numbers)
-    ):
+    have_one_length = len(set(map(len, lists))) == 1
+    numbers = [list(map(share, cell_parts)) for cell_parts in lists]
+    distinct_numbers = set().union(*numbers)
+    if have_one_length and None not in distinct_numbers and distinct_numbers - {0, 1}:
         if not multi_label and all(abs(sum(filter(None, row)) - 1) < 0.05 for row in numbers):
             return _likeliest, "probabilities. The class is the position of the largest, from 0"
         return lambda cell: list(map(_from_half, label_sets.parts(cell) or [])), "probabilities, which count from 0.5"
-    is_vector = len(set(map(len, lists))) == 1 and {part for own in lists for part in own} <= {"0", "1"}
-    is_vector &= not is_nested and not re.search(r"(?i)vote|annotat|rat(er|ing)", column)
-    if not multi_label and not is_vector and sum(len(set(own)) < len(own) for own in lists) > len(filled) / 10:
+
+    is_named_for_votes = is_nested or re.search(r"(?i)vote|annotat|rat(er|ing)", column)
+    is_multi_hot = have_one_length and set().union(*lists) <= {"0", "1"} and not is_named_for_votes
+    lists_with_repeats = sum(len(set(cell_parts)) < len(cell_parts) for cell_parts in lists)
+    if not multi_label and not is_multi_hot and lists_with_repeats > len(filled) / 10:
         # Fields inside lists may also be one annotator's several choices, so there a tie is asked about.
         rule = (lambda cell: _most_votes(cell) or cell) if is_nested else _most_votes
         return rule, "lists of votes. The class is the one with the most; for several labels, give `multi_label=True`"
     return (lambda cell: cell), ""
+
+
+def _are_vote_shares(shares: Sequence[float]) -> bool:
+    """A score that is no count of a few annotators may be a similarity or a rating, which has no natural threshold."""
+
+    def is_count(vote_share: float) -> bool:
+        return any(abs(vote_share * annotators - round(vote_share * annotators)) < 0.02 for annotators in range(4, 11))
+
+    return 0 in shares and sum(map(is_count, shares)) >= 0.8 * len(shares)
 
 
 def _unwrapped(cell: Cell) -> Cell:
@@ -71,16 +81,21 @@ def _unwrapped(cell: Cell) -> Cell:
     if isinstance(cell, str) and cell.startswith("{"):
         with suppress(ValueError, RecursionError):
             cell = json.loads(cell)
-    return cell["choices"] if isinstance(cell, dict) and list(cell) == ["choices"] else cell
+    if isinstance(cell, dict) and list(cell) == ["choices"]:
+        return cell["choices"]
+    return cell
 
 
 def _from_half(cell: Cell) -> Cell:
-    return cell if (own := share(cell)) is None else int(own >= 0.5)
+    vote_share = share(cell)
+    return cell if vote_share is None else int(vote_share >= 0.5)
 
 
 def _likeliest(cell: Cell) -> int | None:
     shares = [share(part) or 0 for part in label_sets.parts(cell) or ()]
-    return shares.index(max(shares)) if shares and shares.count(max(shares)) == 1 else None
+    if shares and shares.count(max(shares)) == 1:
+        return shares.index(max(shares))
+    return None
 
 
 def _most_votes(cell: Cell) -> str | None:

@@ -77,7 +77,8 @@ def write(path: Path, records: Iterable[Record], columns: Mapping[str, object]) 
 
     `columns` gives each column's Arrow type, or None for text. JSON keeps each record's own keys.
     """
-    kind, guarded = format_of(path), 0
+    kind = format_of(path)
+    guarded = 0
     with files.replacing(path) as partial:
         if kind == "parquet":
             _write_parquet(partial, iter(records), columns)
@@ -88,7 +89,7 @@ def write(path: Path, records: Iterable[Record], columns: Mapping[str, object]) 
                 file.writelines(json_line(record) + "\n" for record in records)
             elif kind == "json":
                 file.write("[")
-                file.writelines(("," if at else "") + "\n" + json_line(row) for at, row in enumerate(records))
+                file.writelines(("," if index else "") + "\n" + json_line(row) for index, row in enumerate(records))
                 file.write("\n]\n")
             else:
                 writer = csv.writer(file, delimiter="," if kind == "csv" else "\t")
@@ -106,8 +107,13 @@ def _write_parquet(path: Path, records: Iterator[Record], columns: Mapping[str, 
     schema = pa.schema([(without_surrogates(name), kind or pa.string()) for name, kind in columns.items()])
     with pq.ParquetWriter(path, schema) as writer:
         while batch := list(islice(records, 16_384)):
-            cells = (([row.get(name) for row in batch], kind) for name, kind in columns.items())
-            values = [[getattr(one, "scalar", one) if kind else _text(one) for one in own] for own, kind in cells]
+            values = []
+            for name, arrow_type in columns.items():
+                cells = [row.get(name) for row in batch]
+                if arrow_type:
+                    values.append([getattr(cell, "scalar", cell) for cell in cells])
+                else:
+                    values.append(list(map(_text, cells)))
             writer.write_table(pa.table(values, schema=schema))
 
 

@@ -102,7 +102,9 @@ def decide(evidence: Evidence) -> Decision:
     if evidence.is_named:
         return Decision.NAMED
     if evidence.trial:
-        return Decision.HELPS_IN_TRIAL if evidence.trial["helps"] else Decision.FAILS_IN_TRIAL
+        if evidence.trial["helps"]:
+            return Decision.HELPS_IN_TRIAL
+        return Decision.FAILS_IN_TRIAL
     if evidence.has(SignKind.ONE_TEXT_OF_A_PAIR):
         return Decision.ONE_TEXT_OF_A_PAIR
     if evidence.guess and evidence.guess.explained >= thresholds.WORTH_ACTING_UNASKED:
@@ -110,7 +112,9 @@ def decide(evidence: Evidence) -> Decision:
         return Decision.CHEAP_GUESS if is_cheap else Decision.COSTLY_GUESS
     if not evidence.artefact:
         return Decision.LIKELY_MEANING
-    return Decision.ARTEFACT_TO_REPAIR if evidence.repairs_artefacts else Decision.LIKELY_ARTEFACT
+    if evidence.repairs_artefacts:
+        return Decision.ARTEFACT_TO_REPAIR
+    return Decision.LIKELY_ARTEFACT
 
 
 def worth_mentioning(strengths: Sequence[tuple[str, float]]) -> tuple[str, ...]:

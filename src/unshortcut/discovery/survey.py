@@ -34,7 +34,8 @@ class Survey:
         source: str | None = None,
     ) -> None:
         """`embed` and the column `source` are evidence from outside the labels."""
-        self.embed, self.source = embed, source
+        self.embed = embed
+        self.source = source
         self.audit, self.examples, self.keep, self.erased_styles = audit, audit.examples, keep, erased_styles
         self.kept_words = {word for cue in keep for term in cue.terms for word in words(term)}
 
@@ -69,7 +70,9 @@ class Survey:
 
     def explained_by_presence(self, rows_by_cue: Sequence[Indices]) -> float:
         """The same for cues that are given as the rows that have them."""
-        return self.explained(presence(rows_by_cue, len(self.examples))) if rows_by_cue else 0.0
+        if rows_by_cue:
+            return self.explained(presence(rows_by_cue, len(self.examples)))
+        return 0.0
 
     @cached_property
     def explained_by_overlap(self) -> float:

@@ -40,7 +40,9 @@ class StandIn:
     """A linear model of the words, the style and the length, with labelled evidence to measure it on."""
 
     def __init__(self, rows: Examples, folds: Sequence[Fold], evidence: str) -> None:
-        self._rows, self._folds, self._evidence = rows, folds, evidence
+        self._rows = rows
+        self._folds = folds
+        self._evidence = evidence
         cues = [*Words.audited(rows), *Overlap.audited(rows), Style(), Length()]
         views = [cue.view(rows) for cue in cues]
         self._matrix = sparse.hstack([*(view.matrix for view in views), np.ones((len(rows), 1))], format="csr")

@@ -36,7 +36,9 @@ class Edit(ABC):
 
     def __init__(self, cue: Cue, examples: Examples, side: int | None) -> None:
         """`side` is the text that it changes: 0, 1 for the second of a pair, or None for both."""
-        self.cue, self.examples, self.side = cue, examples, side
+        self.cue = cue
+        self.examples = examples
+        self.side = side
 
     @classmethod
     @abstractmethod
@@ -82,7 +84,8 @@ class Edit(ABC):
 
     def __call__(self, examples: Examples, seed: int = 0, *, misleading: bool = False) -> Examples:
         """The rows with the cue made uninformative or, if `misleading`, changed wherever it can be."""
-        before, after = examples.rows(), self.batch(examples, seed, misleading=misleading)
+        before = examples.rows()
+        after = self.batch(examples, seed, misleading=misleading)
         earlier = examples.edits or [""] * len(examples)
         names = [self.name if old != new else name for old, new, name in zip(before, after, earlier, strict=True)]
         return replace(examples.with_rows(after, range(len(examples))), edits=names if any(names) else None)

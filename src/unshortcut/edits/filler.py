@@ -19,7 +19,8 @@ class AddFiller(Edit):
 
     def __init__(self, examples: Examples, flagged: Collection[Row], harmless: Sequence[Row], *, before: bool) -> None:
         super().__init__(Length(), examples, len(examples.sides) - 1)
-        self._flagged, self._before = flagged, before
+        self._flagged = flagged
+        self._before = before
         self._harmless = [row[-1] for row in harmless if row[-1].strip()]
 
     @classmethod
@@ -32,7 +33,9 @@ class AddFiller(Edit):
 
     @property
     def test_name(self) -> str:
-        return "put it before a flagged text" if self._before else "put it after a flagged text"
+        if self._before:
+            return "put it before a flagged text"
+        return "put it after a flagged text"
 
     def change(self, row: Row, draw: random.Random) -> Row | None:
         if row not in self._flagged or not self._harmless:

@@ -38,6 +38,7 @@ def with_counter_pairs(examples: Examples, seed: int, epochs: int) -> Treatment:
     """The rows, and counter pairs of every kind that suits them."""
     cues = [Overlap(), Words(examples.columns.text), Phrase("not")]
     edits = [edit for edit in edits_against(cues, examples, "training") if not edit.keeps_label]
-    if not (made := make_counter_pairs(edits, seed, epochs)):
+    made = make_counter_pairs(edits, seed, epochs)
+    if not made:
         return Treatment(examples)
     return Treatment(examples, findings=(describe_made(made[0], edits),)).extended(made)

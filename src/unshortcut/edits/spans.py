@@ -71,7 +71,8 @@ def places_of(cue: Cue, examples: Examples) -> list[tuple[int, Finder]]:
     places = []
     for side, texts in enumerate(examples.sides):
         finder = cue.finder(texts) or Matcher(cue.terms)
-        if having := list(islice(filter(finder.spans, texts), 1 if cue.terms else _CHECKED_ROWS)):
+        having = list(islice(filter(finder.spans, texts), 1 if cue.terms else _CHECKED_ROWS))
+        if having:
             _check_is_part(cue, finder, having)
             places.append((side, finder))
     return places or [(side, finder)]
@@ -138,9 +139,11 @@ class Shuffle(SpanEdit):
 
 def _of_other_classes(labels: Indices, seed: int) -> Indices:
     """For each row, a random row of another class, or -1 where there is none."""
-    random, donors = np.random.default_rng(seed), np.full(len(labels), -1)
+    random = np.random.default_rng(seed)
+    donors = np.full(len(labels), -1)
     for label in np.unique(labels):
-        if (others := np.flatnonzero(labels != label)).size:
+        others = np.flatnonzero(labels != label)
+        if others.size:
             donors[labels == label] = random.choice(others, (labels == label).sum())
     return donors
 
@@ -260,15 +263,22 @@ class Replace(SpanEdit):
     has_many_controls = False  # the words that it puts in may have a meaning, so those of its control may too
 
     def change(self, row: Row, draw: random.Random) -> Row | None:
-        text, new = row[self.side], []
-        for start, end in (spans := self.finder.spans(text)):
-            place = "start" if not text[:start].strip() else "end" if not text[end:].strip() else None
+        text = row[self.side]
+        new = []
+        spans = self.finder.spans(text)
+        for start, end in spans:
+            place = None
+            if not text[:start].strip():
+                place = "start"
+            elif not text[end:].strip():
+                place = "end"
             new.append(self.other_words(words_in(text, [(start, end)]), place, draw))
         return with_text(row, self.side, replaced(text, spans, new)) if spans else None
 
     def control(self, row: Row, draw: random.Random) -> Row | None:
         text = row[self.side]
-        if not (stretch := stretch_outside(text, self.finder.spans(text), draw)):
+        stretch = stretch_outside(text, self.finder.spans(text), draw)
+        if not stretch:
             return None
         other = self.other_words(words_in(text, [stretch]), None, draw)
         return with_text(row, self.side, replaced(text, [stretch], [other]))

@@ -29,6 +29,6 @@ def stress_set(
     made = make_counter_pairs(edits_against(cues, sample, "stress"), seed=0)
     if not made or (match := find_match_class(sample)) is None:
         return None
-    others = [at for at in range(classes) if at not in class_map[match]]
+    others = [output for output in range(classes) if output not in class_map[match]]
     names = dev.classes[match], f"not {dev.classes[match]}"
     return made[0].relabelled((made[0].labels != match).astype(np.int64), names), [class_map[match], others]

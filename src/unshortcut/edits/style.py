@@ -34,7 +34,9 @@ class Restyle(Edit):
 
     def change(self, row: Row, draw: random.Random) -> Row | None:
         text = self.restyle(row[self.side], draw)
-        return with_text(row, self.side, text) if text.strip() and row[self.side].strip() else None
+        if text.strip() and row[self.side].strip():
+            return with_text(row, self.side, text)
+        return None
 
     @abstractmethod
     def restyle(self, text: str, draw: random.Random) -> str: ...
@@ -134,14 +136,18 @@ class Misspell(Restyle):
 
     def batch(self, examples: Examples, seed: int, *, misleading: bool) -> list[Row]:
         """Each text with no misspelling gets as large a share of them as a random text that has some."""
-        spelling, draw, rows = Spelling(examples), random.Random(seed), examples.rows()
+        spelling = Spelling(examples)
+        draw = random.Random(seed)
+        rows = examples.rows()
         by_row = list(map(_long_words, examples.sides[self.side]))
         shares = [sum(spelling.is_misspelt(word.key) for word in found) / max(len(found), 1) for found in by_row]
         donors = [share for share in shares if share]
-        for at, found in enumerate(by_row):
-            if found and donors and not shares[at]:
+        for row_index, found in enumerate(by_row):
+            if found and donors and not shares[row_index]:
                 chosen = draw.sample(found, max(1, round(draw.choice(donors) * len(found))))
-                rows[at] = with_text(rows[at], self.side, _with_slips(rows[at][self.side], chosen, draw))
+                rows[row_index] = with_text(
+                    rows[row_index], self.side, _with_slips(rows[row_index][self.side], chosen, draw)
+                )
         return rows
 
 

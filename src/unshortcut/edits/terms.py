@@ -1,4 +1,4 @@
-"""Edits of a list of terms, none of which should sway a model."""
+"""Edits of a list of terms, none of which should change the answer of a model."""
 
 import copy
 import random
@@ -54,7 +54,7 @@ class TermEdit(Edit):
 
 
 class SwapTerms(TermEdit):
-    """Each term becomes its mate ("she" and "he"), or else another of the list: the same one in both texts."""
+    """Each term becomes its counterpart ("she" and "he"), or else another of the list: the same one in both texts."""
 
     name = "swap"
 
@@ -68,7 +68,8 @@ class SwapTerms(TermEdit):
         chosen: dict[str, str] = {}
         edited = []
         for text in row:
-            spans, new = [span for span in self.matcher.spans(text) if not _NAME_STARTS.search(text, 0, span[0])], []
+            spans = [span for span in self.matcher.spans(text) if not _NAME_STARTS.search(text, 0, span[0])]
+            new = []
             for start, end in spans:
                 key = " ".join(words(text[start:end]))
                 if key not in chosen:
@@ -82,7 +83,8 @@ class SwapTerms(TermEdit):
     def control(self, row: Row, draw: random.Random) -> Row | None:
         side = next(side for side, text in enumerate(row) if self.matcher.spans(text))
         text = row[side]
-        if not (stretch := stretch_outside(text, self.matcher.spans(text), draw)):
+        stretch = stretch_outside(text, self.matcher.spans(text), draw)
+        if not stretch:
             return None
         return with_text(row, side, replaced(text, [stretch], [self.other_words(words_in(text, [stretch]), draw)]))
 
@@ -97,7 +99,8 @@ class SwapTerms(TermEdit):
         """Swaps alone would leave the label tied to having a term at all, so terms also come and go."""
         if self.cue.counterparts:
             return super().batch(examples, seed, misleading=misleading)
-        draw, rows = random.Random(seed), []
+        draw = random.Random(seed)
+        rows = []
         deleted, inserted = (0.0, float(examples.pairs is None)) if misleading else (_DELETED, _INSERTED)
         for row in examples.rows():
             edited = self.change(row, draw, deleted)
@@ -158,7 +161,7 @@ def frames() -> dict[str, dict[str, list[str]]]:
 
 
 class SwapInFrames(SwapTerms):
-    """A term sways a model most where little else is said."""
+    """A term moves a model most where little else is said."""
 
     name = "swap in frames"
     uses = ("probe",)

@@ -35,7 +35,9 @@ def take_out(matcher: Finder, text: str) -> tuple[str, Pieces]:
     for start, stop in matcher.spans(text):
         start = len(text[:start].rstrip())  # the space before a phrase goes with it
         spans.append((spans.pop()[0] if spans and start <= spans[-1][1] else start, stop))
-    bare, taken, end = "", [], 0
+    bare = ""
+    taken = []
+    end = 0
     for start, stop in spans:
         bare += text[end:start]
         end = stop if start else len(text) - len(text[stop:].lstrip())  # at the start, the space after it does
@@ -45,7 +47,8 @@ def take_out(matcher: Finder, text: str) -> tuple[str, Pieces]:
 
 
 def put_in(text: str, taken: Pieces) -> str:
-    original, size = text, len(text)
+    original = text
+    size = len(text)
     for position, piece in reversed(taken):
         place = _nearest_gap(original, position * size) if position else 0
         text = text[:place] + piece + text[place:]
@@ -53,7 +56,8 @@ def put_in(text: str, taken: Pieces) -> str:
 
 
 def _nearest_gap(text: str, place: float) -> int:
-    following = found.start() if (found := _GAP.search(text, math.ceil(place))) else len(text)
+    found = _GAP.search(text, math.ceil(place))
+    following = found.start() if found else len(text)
     earlier = [gap.start() for gap in _GAP.finditer(text, max(int(2 * place) - following, 0), math.ceil(place))]
     return min([*earlier[-1:], following], key=lambda gap: abs(gap - place))
 
@@ -87,22 +91,31 @@ def words_in(text: str, spans: Sequence[Span]) -> int:
 def stretch_outside(text: str, spans: Sequence[Span], draw: random.Random) -> Span | None:
     """As many words in a row as the spans have, outside them; or fewer, where the text has no such stretch."""
     stretches: list[list[Span]] = [[]]
-    first, last = text.rfind(" ", 0, max(spans[0][0] - _NEAR, 0)) + 1, spans[0][1] + _NEAR
+    first = text.rfind(" ", 0, max(spans[0][0] - _NEAR, 0)) + 1
+    last = spans[0][1] + _NEAR
     near = [span for span in spans if span[0] < last]
     for word in located_words(text, first, last):
         if any(start < word.end and word.start < end for start, end in near):
             stretches.append([])
         else:
             stretches[-1].append((word.start, word.end))
-    if not (size := min(words_in(text, spans), max(map(len, stretches)))):
+    size = min(words_in(text, spans), max(map(len, stretches)))
+    if not size:
         return None
-    return draw.choice([(own[at][0], own[at + size - 1][1]) for own in stretches for at in range(len(own) - size + 1)])
+    return draw.choice(
+        [
+            (stretch[start][0], stretch[start + size - 1][1])
+            for stretch in stretches
+            for start in range(len(stretch) - size + 1)
+        ]
+    )
 
 
 def some_words(text: str, size: int, place: str | None, draw: random.Random) -> str:
     """So many words in a row from a text: its first, its last, or any."""
     text = text[-REACH:] if place == "end" else text[:REACH]
-    if not (parts := located_words(text)):
+    parts = located_words(text)
+    if not parts:
         return ""
     size = min(max(size, 1), len(parts))
     first = {"start": 0, "end": len(parts) - size}.get(place or "", draw.randrange(len(parts) - size + 1))

@@ -32,7 +32,8 @@ class Positive(NamedTuple):
 
     @classmethod
     def named(cls, name: str, classes: Sequence[str]) -> Self:
-        if len(found := labels.by_name(labels.spelling(name), classes)) != 1:
+        found = labels.by_name(labels.spelling(name), classes)
+        if len(found) != 1:
             raise InputError(f"`positive`: the model has no class {quoted(name)}. {suggestion(name, classes)}")
         return cls(classes[found[0]], found[0])
 
@@ -77,7 +78,7 @@ def as_yes_no(examples: Examples, positive: str, label_map: LabelMap | None) -> 
     """A table of any kind as the one question of a label, for a model that gives several."""
     if not task_of(examples).exclusive:
         found = labels.by_name(positive, examples.classes)
-        mapped = [at for at, name in enumerate(examples.classes) if positive in (label_map or {}).get(name, ())]
+        mapped = [label for label, name in enumerate(examples.classes) if positive in (label_map or {}).get(name, ())]
         has_label = np.any([np.zeros(len(examples), bool), *map(examples.has_label, mapped or found)], axis=0)
     else:
         meanings = [(label_map or {}).get(name, [name])[0] for name in examples.classes]
@@ -130,7 +131,8 @@ def _cross_fitted_alarms(question: Predictions, label: int, fit: Callable[[Float
     """The threshold is fitted on the rows of one label, so each of those is counted at one that other folds give."""
     if not question.has_scores:
         raise InputError("`at_recall` and `false_alarms` need probabilities, and this model gives labels alone.")
-    scores, is_fitted_on = question.probabilities[:, 1], question.gold == label
+    scores = question.probabilities[:, 1]
+    is_fitted_on = question.gold == label
     threshold = fit(scores[is_fitted_on])
     is_flagged = scores >= threshold
     folds = np.full(len(scores), -1)
@@ -157,8 +159,10 @@ def threshold_for_recall(positive_scores: Floats, recall: float) -> float:
 
 
 def _alarms(is_positive: Flags, is_flagged: Flags, threshold: float | None) -> Alarms:
-    positives, negatives = int(is_positive.sum()), int((~is_positive).sum())
-    caught, false_alarms = int(is_flagged[is_positive].sum()), int(is_flagged[~is_positive].sum())
+    positives = int(is_positive.sum())
+    negatives = int((~is_positive).sum())
+    caught = int(is_flagged[is_positive].sum())
+    false_alarms = int(is_flagged[~is_positive].sum())
     return {
         "threshold": threshold,
         "false_alarms": false_alarms,
@@ -181,7 +185,9 @@ class Detector(Predictor):
 
     @property
     def classes(self) -> Sequence[str]:
-        return [f"not {self.positive.name}", self.positive.name] if self.alone else self.model.classes
+        if self.alone:
+            return [f"not {self.positive.name}", self.positive.name]
+        return self.model.classes
 
     @property
     def task(self) -> Task:
@@ -201,10 +207,15 @@ class Detector(Predictor):
             given = self.model.decide(examples, self._all(examples))
         else:
             given = self.model.task.decide_at(self._all(examples), self.positive.output, self.threshold)
-        return np.c_[~given[:, self.positive.output], given[:, self.positive.output]] if self.alone else given
+        if self.alone:
+            is_flagged = given[:, self.positive.output]
+            return np.column_stack([~is_flagged, is_flagged])
+        return given
 
     def threshold_of(self, output: int) -> float | None:
-        return self.model.threshold_of(self.positive.output) if self.threshold is None else self.threshold
+        if self.threshold is None:
+            return self.model.threshold_of(self.positive.output)
+        return self.threshold
 
     def truncated(self, examples: Examples) -> int:
         return self.model.truncated(examples)

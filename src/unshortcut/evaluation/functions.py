@@ -45,10 +45,14 @@ class FunctionPredictor(Predictor):
         name: str,
         classes: Sequence[object] = (),
         decide: Function | None = None,
-        own: Sequence[object] = (),
+        model_classes: Sequence[object] = (),
     ) -> None:
-        self.function, self.name, self._decide = function, name, decide
-        self._named, self._own = (list(map(labels.spelling, names)) for names in (classes or own, own))
+        self.function = function
+        self.name = name
+        self._decide = decide
+        self._named, self._own = (
+            list(map(labels.spelling, names)) for names in (classes or model_classes, model_classes)
+        )
         if self._own and self._named != self._own and sorted(self._named) == sorted(self._own):
             raise InputError(f"`classes` has another order than {name}'s own, {listed(self._own)}. Leave it out.")
         self.is_named_by_position = bool(classes)
@@ -88,13 +92,15 @@ class FunctionPredictor(Predictor):
             self._seen |= dict.fromkeys(name for name in names if name not in known)
 
     def predict_proba(self, examples: Examples) -> Floats:
-        answers, names = self._answers(examples), self.classes
+        answers = self._answers(examples)
+        names = self.classes
         if self._is_one_score:
             values = np.array([next(iter(answer.scores.values())) for answer in answers])
             shares = scipy.special.expit(values) if self._is_unbounded else values
             return np.column_stack([1 - shares, shares])
         shares = np.array([[answer.scores.get(name, np.nan) for name in names] for answer in answers])
-        missing, shares = np.isnan(shares), np.nan_to_num(shares)
+        missing = np.isnan(shares)
+        shares = np.nan_to_num(shares)
         if self._is_separate:
             return np.asarray(shares)
         # A service that gives its top classes alone leaves the rest to the others.
@@ -152,7 +158,10 @@ class FunctionPredictor(Predictor):
             answers = np.stack(answers, axis=1)[:, :, 1]  # scikit-learn's array for each label
         answers = answers.tolist() if hasattr(answers, "tolist") else answers
         if not isinstance(answers, list | tuple) or len(answers) != len(inputs):
-            got = f"{len(answers)} answers" if isinstance(answers, list | tuple) else f"a {type(answers).__name__}"
+            if isinstance(answers, list | tuple):
+                got = f"{len(answers)} answers"
+            else:
+                got = f"a {type(answers).__name__}"
             raise InputError(f"{self.name} returned {got} for {len(inputs)} texts. {_FORMS}")
         return [answer.tolist() if hasattr(answer, "tolist") else answer for answer in answers]
 
@@ -193,14 +202,15 @@ class FunctionPredictor(Predictor):
     def _label(self, answer: Cell) -> str:
         """A whole number is a position among the classes, unless they are numbers themselves."""
         is_position = isinstance(answer, Integral) and not any(map(labels.is_number, self._named))
-        return (
-            self._named[int(answer)] if is_position and 0 <= int(answer) < len(self._named) else labels.spelling(answer)
-        )
+        if is_position and 0 <= int(answer) < len(self._named):
+            return self._named[int(answer)]
+        return labels.spelling(answer)
 
     def _decision(self, answer: Cell) -> list[str]:
         if isinstance(answer, list) and len(answer) == len(self._named) and set(answer) <= {0, 1}:
             self._is_separate = True
             return list(compress(self._named, answer))
-        if (name := labels.spelling(answer)) not in self._own:
+        name = labels.spelling(answer)
+        if name not in self._own:
             raise InputError(f"{self.name}.predict answers {quoted(answer)}, and its classes are {listed(self._own)}.")
         return [self._named[self._own.index(name)]]

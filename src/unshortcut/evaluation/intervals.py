@@ -28,7 +28,9 @@ def difference(ours: Sequence[Predictions], theirs: Sequence[Predictions], metri
     pairs = list(zip(ours, theirs, strict=True))
     by_seed = np.array([measure(metric, first) - measure(metric, second) for first, second in pairs])
     groups = np.unique(ours[0].groups, return_inverse=True)[1]
-    size, random, resampled = groups.max() + 1, np.random.default_rng(0), []
+    size = groups.max() + 1
+    random = np.random.default_rng(0)
+    resampled = []
     most = max(_AT_ONCE // len(groups), _FEWEST_AT_ONCE)
     for done in range(0, 0 if np.isnan(by_seed).any() else _RESAMPLES, most):
         count = min(most, _RESAMPLES - done)
@@ -66,7 +68,8 @@ def _interval(by_seed: Floats, row_variance: float, groups: int) -> Interval:
 
 def sign(interval: Interval, error: float = 0.025) -> int:
     """1 or -1 where the difference is clearly above or below zero, with this chance of a wrong sign; or else 0."""
-    mean, freedom = interval["mean"], interval["degrees_of_freedom"]
+    mean = interval["mean"]
+    freedom = interval["degrees_of_freedom"]
     towards_zero = mean - interval["low"] if mean > 0 else interval["high"] - mean
     margin = towards_zero * scipy.stats.t.isf(error, freedom) / scipy.stats.t.isf(0.025, freedom)
     return int(np.sign(mean)) if abs(mean) > margin else 0

@@ -54,8 +54,8 @@ def macro_f1(predictions: Predictions, weights: Floats) -> Floats:
 
 def f1_of(name: str) -> Metric:
     def f1(predictions: Predictions, weights: Floats) -> Floats:
-        at = predictions.target_names.index(name)
-        right, gold, predicted = (values[:, at] for values in predictions.counts(weights))
+        target = predictions.target_names.index(name)
+        right, gold, predicted = (values[:, target] for values in predictions.counts(weights))
         return np.asarray(2 * right / np.maximum(gold + predicted, 1))
 
     return f1
@@ -67,7 +67,9 @@ def worst_group(groups: Mapping[str, Indices]) -> Metric:
     def lowest(predictions: Predictions, weights: Floats) -> Floats:
         gold = predictions.gold
         cells = [
-            rows[gold[rows] == at] for rows in groups.values() or [np.arange(len(gold))] for at in np.unique(gold[rows])
+            rows[gold[rows] == label]
+            for rows in groups.values() or [np.arange(len(gold))]
+            for label in np.unique(gold[rows])
         ]
         cells = [rows for rows in cells if len(rows) >= FEW_ROWS] or cells
         totals = np.stack([weights[:, rows].sum(1) for rows in cells])
@@ -86,9 +88,10 @@ def auroc(predictions: Predictions, weights: Floats) -> Floats:
     shares = predictions.summed[:, present]
     rest = shares[:, ::-1] if len(present) == 2 else shares.sum(1, keepdims=True) - shares
     odds = np.log(np.maximum(shares, 1e-300)) - np.log(np.maximum(rest, 1e-300))
-    areas, known = [], []
-    for at, target in enumerate(present[: 1 if len(present) == 2 else None]):
-        levels, level = np.unique(odds[:, at], return_inverse=True)
+    areas = []
+    known = []
+    for index, target in enumerate(present[: 1 if len(present) == 2 else None]):
+        levels, level = np.unique(odds[:, index], return_inverse=True)
         positives = totals(weights, level, len(levels), predictions.gold == target)
         negatives = totals(weights, level, len(levels), predictions.gold != target)
         pairs = positives.sum(1) * negatives.sum(1)
@@ -100,7 +103,8 @@ def auroc(predictions: Predictions, weights: Floats) -> Floats:
 def operating_points(question: Predictions, weights: Floats) -> tuple[Floats, Floats, Floats]:
     """Of a yes/no question: each threshold from the highest down, with its recall and its false-alarm rate."""
     levels, level = np.unique(-question.probabilities[:, 1], return_inverse=True)
-    harmless, positive = (totals(weights, level, len(levels), question.gold == at).cumsum(1) for at in (0, 1))
+    harmless = totals(weights, level, len(levels), question.gold == 0).cumsum(1)
+    positive = totals(weights, level, len(levels), question.gold == 1).cumsum(1)
     with np.errstate(invalid="ignore"):
         return -levels, positive / positive[:, -1:], harmless / harmless[:, -1:]
 
@@ -145,7 +149,10 @@ def score(predictions: Predictions) -> Scores:
         for name, right, gold, said in by_class
         if gold
     }
-    plain, balanced, f1, area = (measure(each, predictions) for each in (accuracy, balanced_accuracy, macro_f1, auroc))
+    plain = measure(accuracy, predictions)
+    balanced = measure(balanced_accuracy, predictions)
+    f1 = measure(macro_f1, predictions)
+    area = measure(auroc, predictions)
     known = None if math.isnan(area) else area
     scores = Scores(rows=size, accuracy=plain, balanced_accuracy=balanced, macro_f1=f1, auroc=known, classes=classes)
     return cast(Scores, {**scores, **predictions.own_scores()})
@@ -161,14 +168,18 @@ def ignored_class_warnings(train: Examples, dev: Scores, class_weight: str) -> I
 
 def renumbering_warnings(name: str, predictions: Predictions, *, by_position: bool = False) -> Iterator[str]:
     """Numbered labels, and classes that are named `by_position`, can match and still mean different things."""
-    size, is_numbered = len(predictions.gold), all(map(labels.is_number, predictions.classes))
+    size = len(predictions.gold)
+    is_numbered = all(map(labels.is_number, predictions.classes))
     if size < 30 or len(np.unique(predictions.gold)) < 2 or not (is_numbered or by_position):
         return
     counts = np.zeros((len(predictions.targets), predictions.probabilities.shape[1]))
     np.add.at(counts, (predictions.gold, predictions.answers), 1)
     best = counts[scipy.optimize.linear_sum_assignment(counts, maximize=True)].sum() / size
     if best - predictions.correct.mean() > 0.25:
-        fix = "check the order of `classes`" if by_position else "its numbers may mean something else: see `label_map`"
+        if by_position:
+            fix = "check the order of `classes`"
+        else:
+            fix = "its numbers may mean something else: see `label_map`"
         yield (
             f"{name}: with the classes swapped, accuracy would be {best:.0%}. That is expected of a set built "
             f"against a shortcut; otherwise {fix}."

@@ -87,6 +87,7 @@ class EvalSet:
 
 
 def check_same_task(examples: Examples, model: Predictor) -> None:
-    has, gives = task_of(examples).rows_have, model.task.rows_have
+    has = task_of(examples).rows_have
+    gives = model.task.rows_have
     if has != gives:
         raise InputError(f"{examples.name} has {has}, and a model gives {gives}. Use a table of its kind.")

@@ -27,11 +27,15 @@ def find_slices(tables: Mapping[str, Examples], wanted: Sequence[str]) -> dict[s
     for name in wanted:
         group_by = _by_terms if is_term_list(name) else rows_by_value
         for table, examples in tables.items():
-            if groups := group_by(examples, name):
+            groups = group_by(examples, name)
+            if groups:
                 found[table][name] = groups
         if not any(name in slices for slices in found.values()):
             others = [column for examples in tables.values() for column in examples.other_columns]
-            fix = suggestion(name, others) if others and group_by is rows_by_value else "Check it, or leave it out."
+            if others and group_by is rows_by_value:
+                fix = suggestion(name, others)
+            else:
+                fix = "Check it, or leave it out."
             raise InputError(f"`slice` {quoted(name)} matches no column and no row of any scored table. {fix}")
     return found
 
@@ -50,14 +54,19 @@ def by_length(examples: Examples) -> Slices:
 def score_groups(
     predictions: Predictions, groups: Mapping[str, Indices], positive: Positive | None = None
 ) -> SliceScores:
-    scores, correct = {}, predictions.correct
+    scores = {}
+    correct = predictions.correct
     question = positive and positive.question(predictions)
     for name, rows in groups.items():
-        gold, right = predictions.gold[rows], correct[rows]
+        gold = predictions.gold[rows]
+        right = correct[rows]
         scores[name] = rates(right)
         present = np.unique(gold) if predictions.exclusive else ()
-        scores[name]["classes"] = {predictions.target_names[at]: rates(right[gold == at]) for at in present}
-        wanted, given = (flags[:, 1:] for flags in question.yes_no(rows)) if question else predictions.yes_no(rows)
+        scores[name]["classes"] = {predictions.target_names[label]: rates(right[gold == label]) for label in present}
+        if question:
+            wanted, given = (flags[:, 1:] for flags in question.yes_no(rows))
+        else:
+            wanted, given = predictions.yes_no(rows)
         scores[name]["false_positive_rate"] = _mean_rate(given, ~wanted)
         scores[name]["false_negative_rate"] = _mean_rate(~given, wanted)
     filled = [name for name in scores if scores[name]["rows"]]
@@ -83,8 +92,8 @@ def _mean_rate(events: Flags, among: Flags) -> float | None:
 
 def rows_by_value(examples: Examples, name: str) -> dict[str, Indices]:
     groups: dict[str, list[int]] = {}
-    for at, value in enumerate(examples.extra.get(examples.find_extra(name) or "", ())):
-        groups.setdefault(value or "(empty)", []).append(at)
+    for row, value in enumerate(examples.extra.get(examples.find_extra(name) or "", ())):
+        groups.setdefault(value or "(empty)", []).append(row)
     if len(groups) > _MOST_GROUPS:
         raise InputError(f"`slice` {name}: {examples.name} has over {_MOST_GROUPS:,} values there. Group them first.")
     return {value: np.array(groups[value]) for value in sorted(groups)}

@@ -25,11 +25,11 @@ def score_with_best_threshold(predictions: Predictions, metric: Metric) -> float
 
     def best(weights: Floats) -> Floats:
         intercepts = np.zeros(classes)
-        for at in range(1) if classes == 2 else [*range(classes)] * 2:
-            needed = np.delete(logs + intercepts, at, 1).max(1) - logs[:, at]  # for each row to get this class
+        for label in range(1) if classes == 2 else [*range(classes)] * 2:
+            needed = np.delete(logs + intercepts, label, 1).max(1) - logs[:, label]  # for each row to get this class
             tried = np.tile(intercepts, (42, 1))
-            tried[1:, at] = np.quantile(needed, np.linspace(0, 1, 41))
-            intercepts = tried[np.argmax([metric(shifted(each), weights)[0] for each in tried])]
+            tried[1:, label] = np.quantile(needed, np.linspace(0, 1, 41))
+            intercepts = tried[np.argmax([metric(shifted(shift), weights)[0] for shift in tried])]
         return intercepts
 
     first, second = (best(half[None].astype(float)) for half in (in_first, ~in_first))

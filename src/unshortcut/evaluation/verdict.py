@@ -22,7 +22,8 @@ THRESHOLD_FREE = ("auroc", "false_alarm_rate", "recall")  # metrics that no shif
 _NEAR_CHANCE = 0.02
 _LEAST_AUROC_CHANGE = 0.005  # with three classes, a new prior alone moves AUROC a little
 # "No clear difference" passes a gate, so the rows must rule out a loss of this size.
-_TOLERATED_LOSS, _TOLERATED_RECALL_LOSS = 0.05, 0.15
+_TOLERATED_LOSS = 0.05
+_TOLERATED_RECALL_LOSS = 0.15
 # The chance that a check besides the metric is wrong. With the metric's 2.5%, under 5% of verdicts are.
 _CHECK_ERROR = 0.003
 _COLLAPSED = 0.25  # a class that keeps less of its recall is lost, whatever the others gain
@@ -42,14 +43,15 @@ class Both(NamedTuple):
         return [float(np.mean([measure(metric, seed) for seed in side])) for side in self]
 
     def recall_gains(self) -> dict[str, Interval]:
-        ours, theirs = ([seed.recalled() for seed in side] for side in self)
-        return {
-            name: share_difference(
-                [seed[name][1] for seed in ours], [seed[name][1] for seed in theirs], self.ours[0].groups[rows]
-            )
-            for name, (rows, _) in ours[0].items()
-            if name in theirs[0]
-        }
+        our_seeds = [predictions.recalled() for predictions in self.ours]
+        their_seeds = [predictions.recalled() for predictions in self.theirs]
+        gains = {}
+        for name, (rows, _) in our_seeds[0].items():
+            if name in their_seeds[0]:
+                we_are_right = [by_class[name][1] for by_class in our_seeds]
+                they_are_right = [by_class[name][1] for by_class in their_seeds]
+                gains[name] = share_difference(we_are_right, they_are_right, self.ours[0].groups[rows])
+        return gains
 
     def collapsed(self) -> list[str]:
         """The classes that the baseline finds, and that the model has clearly and nearly lost."""
@@ -172,7 +174,8 @@ class Comparison:
         # A worst group gains by giving up others, and a mean over all rows does not show that.
         if self.metric != "worst_group" and _moved(self.auroc_gain or self._balanced_gain, _CHECK_ERROR) < 0:
             return Ruling("worse", f"{'AUROC' if self.auroc_gain else 'balanced accuracy'} fell")
-        fell, rose = _changed(self._recalls, -1), _changed(self._recalls, 1)
+        fell = _changed(self._recalls, -1)
+        rose = _changed(self._recalls, 1)
         is_uncompensated = not rose or self.positive in fell or sign(self._balanced_gain, _CHECK_ERROR) < 0
         if fell and is_uncompensated and not (self._needs_no_threshold or self.metric == "worst_group"):
             return Ruling("worse", self._recall_fell(fell[0]))
@@ -199,7 +202,10 @@ class Comparison:
 
     def _gain(self) -> Ruling | None:
         if math.isnan(self.gain["mean"]):
-            lacking = "this set has one class" if self._has_one_class else "a model gives labels without scores"
+            if self._has_one_class:
+                lacking = "this set has one class"
+            else:
+                lacking = "a model gives labels without scores"
             return Ruling("cannot tell", f"{lacking}, so there is no such score")
         if sign(self.gain) <= 0:
             return None
@@ -207,11 +213,15 @@ class Comparison:
             return Ruling("cannot tell", "this set has one class, so a shift of threshold would gain as much", True)
         fell = _changed(self._recalls, -1, 0.025)
         # Without scores, a shift of threshold shows as one class's recall traded for another's.
-        ranks_better = (
-            _moved(self.auroc_gain, 0.01) > 0 if self.auroc_gain else sign(self._balanced_gain) > 0 and not fell
-        )
+        if self.auroc_gain:
+            ranks_better = _moved(self.auroc_gain, 0.01) > 0
+        else:
+            ranks_better = sign(self._balanced_gain) > 0 and not fell
         if not ranks_better and not self._needs_no_threshold and self.metric != "worst_group":
-            why = "AUROC did not clearly rise" if self.auroc_gain else "a model gives no scores to rule that out"
+            if self.auroc_gain:
+                why = "AUROC did not clearly rise"
+            else:
+                why = "a model gives no scores to rule that out"
             reason = f"a shift of threshold or class prior could explain that, as {why}"
             return Ruling("cannot tell" if fell or self._doubt() else "no clear difference", reason, True)
         if not self._beats_noise():
@@ -233,7 +243,8 @@ class Comparison:
             return None
         # Among many classes some are always small, so only one that did fall counts.
         end: Literal["low", "mean"] = "low" if len(self._recalls) <= 2 else "mean"
-        if unsure := [name for name, gain in self._recalls.items() if gain[end] < -_TOLERATED_RECALL_LOSS]:
+        unsure = [name for name, gain in self._recalls.items() if gain[end] < -_TOLERATED_RECALL_LOSS]
+        if unsure:
             rows = len(self.judged.ours[0].recalled()[unsure[0]][0])
             reason = f"its {rows:,} rows of {quoted(unsure[0])} are too few to rule out a loss of that class's recall"
             return Ruling("cannot tell", reason + self._rows_needed())

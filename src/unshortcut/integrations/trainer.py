@@ -66,9 +66,12 @@ class Trainer(transformers.Trainer):
         return super().prediction_step(model, _for_model(inputs), *args, **kwargs)
 
     def _losses(self, logits: Tensor, inputs: Mapping[str, Tensor]) -> Tensor:
-        if missing := [name for name in ("labels", OFFSETS, EXCLUDED) if name not in inputs]:
+        missing = [name for name in ("labels", OFFSETS, EXCLUDED) if name not in inputs]
+        if missing:
             raise InputError(f"The training batches have {WEIGHT!r} but no {missing[0]!r}. Keep that column too.")
-        labels, offsets, excluded = (inputs[name].to(logits.device) for name in ("labels", OFFSETS, EXCLUDED))
+        labels = inputs["labels"].to(logits.device)
+        offsets = inputs[OFFSETS].to(logits.device)
+        excluded = inputs[EXCLUDED].to(logits.device)
         if offsets.shape != logits.shape:
             raise InputError(
                 f"The model gives {logits.shape[-1]} logits, and the treated data has {offsets.shape[-1]} classes. "
@@ -85,7 +88,8 @@ class Trainer(transformers.Trainer):
         if "labels" not in inputs or not (WEIGHT in inputs or self._is_treated):
             return
         is_multi_label = inputs["labels"].ndim == 2
-        if config := getattr(self.model, "config", None):
+        config = getattr(self.model, "config", None)
+        if config:
             config.problem_type = (MultiLabel if is_multi_label else SingleLabel).problem_type
         if is_multi_label:
             self.label_smoother = None  # it takes one class per row

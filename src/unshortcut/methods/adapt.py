@@ -57,7 +57,8 @@ class Adapt(Method):
     def _scored_by_twins(self, job: Job, lesson: "_Lesson", epochs: int) -> Floats:
         """The probabilities of each measuring answer, from the twin that did not learn it."""
         assert self.measured and self.traffic.answers
-        answers, model = self.traffic.answers.examples, job.model
+        answers = self.traffic.answers.examples
+        model = job.model
         start = {name: weight.to("cpu", copy=True) for name, weight in model.learned().items()}
         probabilities = np.zeros((len(self.measured), len(model.classes)))
         for number, is_held in enumerate(in_two_folds(self.measured), 1):
@@ -85,7 +86,8 @@ def _default_epochs(traffic: Traffic, model: Classifier) -> int:
 
 def work(traffic: Traffic, model: Classifier) -> float:
     """Its rough cost with the twins, in training rows."""
-    texts, answers = len(traffic.texts or ()), len(traffic.answers or ())
+    texts = len(traffic.texts or ())
+    answers = len(traffic.answers or ())
     old_rows = min(len(traffic.old_rows or ()), _MOST_OLD_ROWS)
     trained = 2 * (texts + min(old_rows, max(texts // 2, _FEWEST_OLD_ROWS))) + 7 * answers
     return _default_epochs(traffic, model) * trained + 2 * PASS_COST * (old_rows + texts + answers)
@@ -100,7 +102,9 @@ class _Lesson:
     """The rows that the model is taught, from the teacher's view of the traffic."""
 
     def __init__(self, job: Job, traffic: Traffic) -> None:
-        self._task, self._seed, self._answers = job.model.task, job.settings.seed, traffic.answers
+        self._task = job.model.task
+        self._seed = job.settings.seed
+        self._answers = traffic.answers
         self._texts = len(traffic.texts or ())
         new_rows = traffic.new_rows()
         old_rows = traffic.old_rows
@@ -148,7 +152,9 @@ class _Lesson:
 
 
 def _encoder_fingerprint(job: Job) -> str:
-    return "" if job.settings.word_model == "none" else model_fingerprint(job.settings.word_model)
+    if job.settings.word_model == "none":
+        return ""
+    return model_fingerprint(job.settings.word_model)
 
 
 def _encoded(job: Job, name: str, examples: Examples) -> Encoded:

@@ -39,7 +39,9 @@ class Auto(Method):
     version = 6
 
     def stages(self, job: Job) -> Stages:
-        rows, settings, model = job.rows, job.settings, job.model
+        rows = job.rows
+        settings = job.settings
+        model = job.model
         options = self._options(rows).for_encoder(model.tokenizer.encode, model.model.config)
 
         source = source_column(rows, settings.source) if settings.source else None

@@ -114,7 +114,8 @@ class Method:
             task_of(train).require_classes(
                 train.name, f"`method={self.name!r}`", "Use auto, ci-snlu or plain, with their defaults."
             )
-        if refused := [name for name in self.ignored_options() if name in _SWITCHES]:
+        refused = [name for name in self.ignored_options() if name in _SWITCHES]
+        if refused:
             raise InputError(f"`{refused[0]}` does not apply to `method={self.name!r}` here. Leave one of them out.")
         if self.settings.avoid and self.settings.bias_probabilities:
             raise InputError("`avoid` and `bias_probabilities` each set the bias source. Give one of them.")

@@ -48,16 +48,15 @@ class Bias:
 
     @classmethod
     def of_encoder(cls, model: Classifier, g: Tensor, seen: Indices, notes: Notes) -> "Bias":
-        weight, bias = model.head.weight.detach().clone(), model.head.bias
+        weight = model.head.weight.detach().clone()
+        bias = model.head.bias
         intercept = torch.zeros_like(weight[:, 0]) if bias is None else bias.detach().clone()
         return cls(g @ weight.T + intercept, seen, Features(g, weight, intercept), notes=notes)
 
     def checked(self, job: Job) -> tuple["Bias", Examples]:
         """The bias on the run's device, and the rows to train on, once they are known to fit each other."""
-        logits, rows = (
-            torch.as_tensor(self.logits, dtype=torch.float32, device=job.labels.device),
-            self.rows or job.rows,
-        )
+        logits = torch.as_tensor(self.logits, dtype=torch.float32, device=job.labels.device)
+        rows = self.rows or job.rows
         if not set(rows.labels) <= set(range(len(job.rows.classes))) or {len(texts) for texts in rows.sides} != {
             len(rows)
         }:
@@ -65,7 +64,7 @@ class Bias:
         if len(rows.origin) != len(rows):  # texts and labels were added by hand
             rows = replace(rows, origin=np.full(len(rows), -1), lines=np.zeros(len(rows), np.int64), extra={})
         elif len(logits) == len(job.rows) != len(rows):  # each row gets the logits of the one that it came from
-            origins, first_rows = np.unique(job.rows.origin, return_index=True)  # made rows repeat their origins
+            origins, first_rows = np.unique(job.rows.origin, return_index=True)  # synthetic rows repeat their origins
             logits = logits[first_rows[np.searchsorted(origins, rows.origin)]]
         wanted = (len(rows), len(rows.classes))
         if logits.shape != wanted or logits.log_softmax(1).isnan().any():
@@ -80,7 +79,8 @@ class Bias:
         """With the shortest features from which a trained head reads the same logits, so that it need not change."""
         if self.features is None:
             return self
-        weight, intercept = head.weight.detach().clone(), self.features.intercept
+        weight = head.weight.detach().clone()
+        intercept = self.features.intercept
         inverse = torch.linalg.pinv(weight.cpu()).to(weight.device)
         return replace(self, features=Features((self.logits - intercept) @ inverse.T, weight, intercept), model=None)
 
@@ -101,12 +101,14 @@ class Bias:
         if balanced:  # class weights already remove the prior, and it must not be removed twice
             intercepts = intercepts - np.log(np.bincount(labels) / len(labels))
         if strength is not None:
-            scale, intercepts = _scale_at(strength, scale), strength * (1 - strength) * intercepts
+            scale = _scale_at(strength, scale)
+            intercepts = strength * (1 - strength) * intercepts
         return self.rescaled(scale, intercepts)
 
     def for_each_label(self, train: Examples, strength: float = 1.0) -> "Bias":
         """For a multi-label table. A label's prior is left to the main model, which predicts without the bias."""
-        task, rows = task_of(train), self.unseen if len(self.unseen) else np.arange(len(train))
+        task = task_of(train)
+        rows = self.unseen if len(self.unseen) else np.arange(len(train))
         no_or_yes = task.by_table(self.logits.cpu()[rows]).permute(2, 0, 1).reshape(-1, 2)
         gold = np.concatenate([question.labels[rows] for question in task.single_label_tables(train)])
         scores = Bias(no_or_yes).scores(gold) | {"unseen_rows": len(self.unseen)}
@@ -117,7 +119,8 @@ class Bias:
 
     @torch.no_grad()
     def rescaled(self, scale: float, intercepts: Floats) -> "Bias":
-        shift, features = torch.from_numpy(intercepts).to(self.logits), self.features
+        shift = torch.from_numpy(intercepts).to(self.logits)
+        features = self.features
         if features:  # g is scaled and the head is not, since the main model starts from that head
             features = Features(features.g.mul_(scale), features.weight, features.intercept * scale + shift)
         notes = self.notes | {"calibration": {"scale": scale, "intercepts": intercepts.tolist()}}
@@ -222,7 +225,8 @@ class Debiased(Objective):
 
     def __init__(self, job: Job, bias: Bias) -> None:
         super().__init__()
-        self.examples, self.settings = job.rows, job.settings
+        self.examples = job.rows
+        self.settings = job.settings
         self.register_buffer("log_b", task_of(job.rows).bounded(bias.logits))
 
     def strength(self, progress: float) -> float:

@@ -14,7 +14,7 @@ from unshortcut.training import Stage
 
 @dataclass(frozen=True)
 class CounterPairs(Method):
-    about: str = "ours: adds made rows that look alike and differ in label"
+    about: str = "ours: adds synthetic rows that look alike and differ in label"
 
     needs = "pairs with a match class"
     suits_any_table = False

@@ -21,13 +21,15 @@ class Detector:
     """It is made before the repair, from rows in random order. It changes nothing for a model that flags no class."""
 
     def __init__(self, job: Job, rows: Examples, lists: Sequence[Cue] = ()) -> None:
-        self._job, self._all_rows = job, rows
+        self._job = job
+        self._all_rows = rows
         self._outputs = flagged_outputs(rows.classes, job.model.task, job.settings.positive)
         usual = np.arange(min(len(rows), _MOST_ROWS))
         # Most rows have no term of a list, so a fall in recall among those that do would not show in the whole.
         groups = [usual, *(cue.rows(rows)[:_MOST_ROWS] for cue in lists)]
         scored = np.unique(np.concatenate(groups))
-        self._rows, self._groups = rows.take(scored), [np.searchsorted(scored, group) for group in groups]
+        self._rows = rows.take(scored)
+        self._groups = [np.searchsorted(scored, group) for group in groups]
         if self._outputs:
             before = job.logits("original", job.model, job.model.tokenize(self._rows))
             self._margins_before = self._margins(before.cpu().double().numpy())
@@ -47,13 +49,15 @@ class Detector:
     @torch.no_grad()
     def keep_recall(self) -> list[str]:
         """Raise the intercept of each flagged class that the repair has made rarer. Returns their names."""
-        model, raised = self._job.model, []
+        model = self._job.model
+        raised = []
         if not self._outputs or model.head.bias is None:
             return []
         logits = model.logits(model.tokenize(self._rows), "Checking the recall", model.hardware.precision)
         margins = self._margins(logits.cpu().double().numpy())
         for output, before, after in zip(self._outputs, self._margins_before.T, margins.T, strict=True):
-            is_positive, has_labels = self._rows.has_label(output), not self._rows.has_model_labels
+            is_positive = self._rows.has_label(output)
+            has_labels = not self._rows.has_model_labels
             shift = max(
                 shift_to_keep_recall(before[rows], after[rows], is_positive[rows], has_labels=has_labels)
                 for rows in self._groups

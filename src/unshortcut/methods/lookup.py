@@ -15,7 +15,8 @@ from unshortcut.user_code import object_from_file
 
 def find_method(given: object, settings: RunSettings) -> Method:
     if not isinstance(given, str):
-        method = _own_method(given, name := _name_of(given), fingerprint(given))
+        name = _name_of(given)
+        method = _own_method(given, name, fingerprint(given))
     elif ".py:" in (name := given):
         defined, code = object_from_file(name)
         method = _own_method(defined, name, code)

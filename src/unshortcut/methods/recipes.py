@@ -73,8 +73,12 @@ class DebiasingRecipe(Recipe):
 
 def _reported(scores: dict[str, float], source: Source, settings: RunSettings) -> dict[str, float]:
     """Say how good the bias model is, since that decides what debiasing can do."""
-    accuracy, confidence = scores["accuracy"], scores["mean_confidence"]
-    rows = f"{scores['unseen_rows']:,} rows that it has not seen" if scores["unseen_rows"] else "its training rows"
+    accuracy = scores["accuracy"]
+    confidence = scores["mean_confidence"]
+    if scores["unseen_rows"]:
+        rows = f"{scores['unseen_rows']:,} rows that it has not seen"
+    else:
+        rows = "its training rows"
     log.info(
         f"Bias model, on {rows}: accuracy {accuracy:.1%} (the most common class: {scores['majority']:.1%}), "
         f"mean confidence {confidence:.1%}, {scores['share_above_0.9']:.0%} of rows above 90%."

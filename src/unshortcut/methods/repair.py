@@ -27,7 +27,7 @@ from unshortcut.methods.result import MethodResult, Stages
 from unshortcut.training import Loss, Stage, Step
 
 _GAP_WEIGHT = 0.3
-_MOST_SWAYED = 1 / 3  # of one kind of answer, by a typical term that is put in. With more, having any term is the cue
+_MOST_CHANGED = 1 / 3  # of one kind of answer, by a typical term that is put in. With more, having any term is the cue
 _FEWEST_ROWS = 20  # with an answer, for its share to count in full
 
 
@@ -39,9 +39,11 @@ class Consistency(Loss):
         self.copies = copies  # for each row, the position of its copy, or -1
 
     def forward(self, step: Step) -> Tensor:
-        logits, copies = step.logits, self.copies[step.rows.cpu().numpy()]
+        logits = step.logits
+        copies = self.copies[step.rows.cpu().numpy()]
         losses = step.cross_entropy(logits)
-        if not (has_copy := np.flatnonzero(copies >= 0)).size:
+        has_copy = np.flatnonzero(copies >= 0)
+        if not has_copy.size:
             return losses
         others = logits.index_copy(0, step.rows.new_tensor(has_copy), step.head(step.encode(copies[has_copy])))
         return (losses + step.cross_entropy(others)) / 2 + _GAP_WEIGHT * (logits - others).abs().mean(1)
@@ -54,7 +56,8 @@ class Repair(Method):
     version = 4
 
     def stages(self, job: Job) -> Stages:
-        train, draw = job.rows, random.Random(job.settings.seed)
+        train = job.rows
+        draw = random.Random(job.settings.seed)
         cues = parse_cues(self.settings.avoid, train, must_occur=False)
         if not cues:  # it only learns from answers, in stages that follow any method's
             return MethodResult()
@@ -66,7 +69,8 @@ class Repair(Method):
             rows = rows.concat(replace(made, targets=np.eye(len(train.classes))[made.labels]))
             findings.append(describe_made(made, pairing))
         detector = Detector(job, shuffled, [edit.cue for edit in copying if isinstance(edit, SwapTerms)])
-        trained, copies = np.arange(len(rows)), np.full(len(rows), -1)
+        trained = np.arange(len(rows))
+        copies = np.full(len(rows), -1)
         if copying:
             first, second, found = _copied(shuffled, copying, draw, job, detector)
             trained = np.arange(len(rows) + len(first))
@@ -116,20 +120,22 @@ def _copied(
 ) -> tuple[Examples, Examples, list[Finding]]:
     """Two copies of each row, with one target."""
     swaps = [edit for edit in edits if isinstance(edit, SwapTerms)]
-    if swaps and rows.pairs is None:  # a term sways a model most where little else is said
+    if swaps and rows.pairs is None:  # a term moves a model most where little else is said
         fragments = rows.with_rows([(_fragment(text, draw),) for text in rows.texts], range(len(rows)))
         answers = job.model.task.probabilities(_logits("fragments", fragments, job), job.model.classes)
         rows = rows.concat(replace(fragments, targets=answers))
     by_cue = [[edit for edit in edits if edit.cue == cue] for cue in dict.fromkeys(edit.cue for edit in edits)]
     made = []
-    for at, row in enumerate(rows.rows()):
+    for position, row in enumerate(rows.rows()):
         copies = draw.choice(draw.choice(by_cue)).copies(row, draw)
         if copies[0] != copies[1]:
-            made.append((at, *copies))
+            made.append((position, *copies))
     if not made:
         raise InputError(f"No row of {rows.name} has a term to swap. Add some, or check `avoid`.")
     origins, *texts = zip(*made, strict=True)
-    first, second = (replace(rows.with_rows(own, origins), edits=["copy"] * len(own)) for own in texts)
+    first, second = (
+        replace(rows.with_rows(copy_texts, origins), edits=["copy"] * len(copy_texts)) for copy_texts in texts
+    )
     targets, findings = _with_typical_terms(rows.take(np.array(origins)), first, swaps, draw, job, detector)
     return replace(first, targets=targets), replace(second, targets=targets), findings
 
@@ -141,23 +147,29 @@ def _with_typical_terms(
 
     That a text is about some group can matter, as it does to a hate detector, although which group must not.
     """
-    task, targets, findings = job.model.task, np.array(originals.targets), []
+    task = job.model.task
+    targets = np.array(originals.targets)
+    findings = []
     for number, swap in enumerate(swaps):
-        if not (places := np.flatnonzero(list(map(swap.has_term, copied.rows())))).size:
+        places = np.flatnonzero(list(map(swap.has_term, copied.rows())))
+        if not places.size:
             continue
-        rows, typical_swap = originals.take(places), swap.drawing_from(detector.flagged_texts())
+        rows = originals.take(places)
+        typical_swap = swap.drawing_from(detector.flagged_texts())
         others = zip(
             *((*typical_swap.copies(row, draw), *typical_swap.copies(row, draw)) for row in rows.rows()), strict=True
         )
         swapped = (rows.with_rows(other, range(len(rows))) for other in others)
         typical = detector.typical(np.array([_logits(f"swaps-{number}", examples, job) for examples in swapped]))
-        own = _logits(f"unswapped-{number}", rows, job)
-        before, after = (task.decide(task.probabilities(logits, job.model.classes)) for logits in (own, typical))
+        unswapped = _logits(f"unswapped-{number}", rows, job)
+        before = task.decide(task.probabilities(unswapped, job.model.classes))
+        after = task.decide(task.probabilities(typical, job.model.classes))
         is_inserted = ~np.array(list(map(swap.has_term, rows.rows())))
-        swayed, shifts = _most_changed(before[is_inserted], after[is_inserted]), typical - own
-        if swayed > _MOST_SWAYED:
+        changed_share = _most_changed(before[is_inserted], after[is_inserted])
+        shifts = typical - unswapped
+        if changed_share > _MOST_CHANGED:
             shifts[is_inserted] = 0
-            findings.append(Finding("whole_list", [swap.cue.spec], share=swayed))
+            findings.append(Finding("whole_list", [swap.cue.spec], share=changed_share))
         targets[places] = task.probabilities(task.logits(targets[places]) + shifts, job.model.classes)
     return targets, findings
 

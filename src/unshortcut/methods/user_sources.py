@@ -24,8 +24,11 @@ class Known(Source):
     needs_classes = False
 
     def __call__(self, job: Job) -> Bias:
-        train, engine, settings = job.rows, job.engine, job.settings
-        cues, task = parse_cues(settings.avoid, train), task_of(train)
+        train = job.rows
+        engine = job.engine
+        settings = job.settings
+        cues = parse_cues(settings.avoid, train)
+        task = task_of(train)
         logits = task.offsets(train, lambda question: cue_logits(question, cues))
         if not task.exclusive:  # a label that is too rare to fit keeps its prior
             logits = np.where(logits.any(0), logits, task.initial_bias(train))
@@ -48,7 +51,9 @@ class Given(Source):
         self.probabilities = None if probabilities is None else np.asarray(probabilities, np.float64)
 
     def __call__(self, job: Job) -> Bias:
-        train, engine, settings = job.rows, job.engine, job.settings
+        train = job.rows
+        engine = job.engine
+        settings = job.settings
         logits = np.log(np.maximum(self._read(train, settings), 1e-30))
         return Bias(engine.hardware.to_device(logits.astype(np.float32)))
 
@@ -56,11 +61,15 @@ class Given(Source):
         self._read(train, settings)
 
     def fingerprints(self, settings: RunSettings) -> dict[str, str]:
-        content = repr(_records(settings)).encode() if self.probabilities is None else self.probabilities.tobytes()
+        if self.probabilities is None:
+            content = repr(_records(settings)).encode()
+        else:
+            content = self.probabilities.tobytes()
         return {"bias": xxhash.xxh3_128_hexdigest(content)}
 
     def _read(self, train: Examples, settings: RunSettings) -> NDArray[np.float64]:
-        name, b = settings.bias_probabilities or "The array of bias probabilities", self.probabilities
+        name = settings.bias_probabilities or "The array of bias probabilities"
+        b = self.probabilities
         if b is None:
             b = np.array([_by_name(record, train.classes) for record in _records(settings)])
         if b.shape != (train.table_rows, len(train.classes)):

@@ -13,7 +13,8 @@ from safetensors import SafetensorError, safe_open
 
 from unshortcut.errors import InputError, first_line, listed
 
-CONFIG, WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
+CONFIG = "adapter_config.json"
+WEIGHTS = "adapter_model.safetensors"
 _PREFIX = "base_model.model."  # of every weight's name in that file
 _HEADS = ("classifier.weight", "classifier.out_proj.weight", "score.weight", "classification_head.out_proj.weight")
 _LANGUAGE_HEADS = ("lm_head.", "embed_out.")  # a classifier has no use for them
@@ -86,7 +87,8 @@ class AdapterFolder(NamedTuple):
     def _check_applied_in_full(self, needed: set[str], of_model: set[str]) -> None:
         others = [key for key in self.shapes if key not in needed and not key.startswith(_LANGUAGE_HEADS)]
         unused = [key for key in others if _unwrapped(key) not in of_model]
-        if unmatched := [*unused, *sorted(needed - self.shapes.keys())]:
+        unmatched = [*unused, *sorted(needed - self.shapes.keys())]
+        if unmatched:
             fix = "Merge it into the model that it was trained on, with merge_and_unload(), and save that."
             raise InputError(f"The adapter in {self.path} does not fit its base model: {listed(unmatched, 2)}. {fix}")
 
@@ -112,7 +114,8 @@ def merged(name: str, model: Any) -> Any:
             model.set_submodule(path, module.unload_and_optionally_merge_module(is_active, False, None))
     del model.peft_config
     # Otherwise it would be saved as an adapter, or under the names that an adapter's file has.
-    model._hf_peft_config_loaded, model._weight_conversions = False, None
+    model._hf_peft_config_loaded = False
+    model._weight_conversions = None
     return model
 
 

@@ -41,7 +41,10 @@ class Classifier(nn.Module):
 
     def __init__(self, name: str, model: Any, tokenizer: PreTrainedTokenizerBase, hardware: Hardware) -> None:
         super().__init__()
-        self.name, self.model, self.tokenizer, self.hardware = name, model.to(hardware.device), tokenizer, hardware
+        self.name = name
+        self.model = model.to(hardware.device)
+        self.tokenizer = tokenizer
+        self.hardware = hardware
         self.eval()
         trial = tokenize(tokenizer, *_TRIAL_ROWS)
         self.stock = StockForward(model, tokenizer.pad_token_id, hardware, trial)
@@ -141,7 +144,9 @@ class Classifier(nn.Module):
         if not self.architecture or self.adapters:
             return None
         if not self._is_frozen:
-            return for_inference(self.architecture, precision) if tokens.lengths.sum() > FEWEST_TOKENS else None
+            if tokens.lengths.sum() > FEWEST_TOKENS:
+                return for_inference(self.architecture, precision)
+            return None
         if precision not in self._prepacked_by_precision:
             self._prepacked_by_precision[precision] = for_inference(self.architecture, precision)
         return self._prepacked_by_precision[precision]
@@ -199,9 +204,13 @@ class Classifier(nn.Module):
 
     def checkpoint_gradients(self) -> None:
         """It takes the stock path: the fast one's hooks are gone by the time a layer is computed again."""
-        if not (layers := [layer for layer in self.model.modules() if isinstance(layer, GradientCheckpointingLayer)]):
+        layers = [layer for layer in self.model.modules() if isinstance(layer, GradientCheckpointingLayer)]
+        if not layers:
             raise InputError(f"{self.name} does not support `gradient_checkpointing`. Use `accumulation` instead.")
-        self.allows_fast_path, self.architecture, self.packing, self.model.config.use_cache = False, None, None, False
+        self.allows_fast_path = False
+        self.architecture = None
+        self.packing = None
+        self.model.config.use_cache = False
 
         def same_kernels() -> tuple[AbstractContextManager[None], AbstractContextManager[None]]:
             """The second pass runs outside `autocast`, and must choose the attention kernel that the first did."""
@@ -250,7 +259,7 @@ class Classifier(nn.Module):
             parameter.data = weight
         self.head.out_features = self.model.num_labels = len(outputs)
         self.model.config.id2label = dict(enumerate(outputs))
-        self.model.config.label2id = {name: at for at, name in enumerate(outputs)}
+        self.model.config.label2id = {name: index for index, name in enumerate(outputs)}
 
     def batches(self, tokens: Tokens, title: str | None, batches_at_once: int = 1) -> Iterator[Indices]:
         """This process's share of the rows, in batches of similar length. It turns dropout off."""
@@ -269,7 +278,8 @@ class Classifier(nn.Module):
         if packing:  # one row must reach past ModernBERT's sliding window
             trial = tokenize(self.tokenizer, [*_TRIAL_ROWS[0], "One more row. " * 18], [*_TRIAL_ROWS[1], "Its end"])
         try:
-            self.architecture, self.packing = architecture_of(self.model), packing
+            self.architecture = architecture_of(self.model)
+            self.packing = packing
             is_usable = self.path == "fast" and self._agrees_with_stock(trial)
         except (AttributeError, RuntimeError, TypeError, LookupError, ValueError):
             is_usable = False  # a variant that is built differently

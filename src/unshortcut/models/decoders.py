@@ -26,8 +26,10 @@ def settle_padding(name: str, model: Any, tokenizer: Any) -> None:
 def read_plain_texts(tokenizer: Any) -> None:
     """For a new head that never sees the chat template. The texts of a pair must not run together."""
     tokenizer.chat_template = None
-    first, second = (tokenizer(text, add_special_tokens=False).input_ids for text in ("one", "two"))
-    alone, both = tokenizer("one").input_ids, tokenizer("one", "two").input_ids
+    first = tokenizer("one", add_special_tokens=False).input_ids
+    second = tokenizer("two", add_special_tokens=False).input_ids
+    alone = tokenizer("one").input_ids
+    both = tokenizer("one", "two").input_ids
     if alone == first and both == first + second and hasattr(tokenizer, "backend_tokenizer"):
         mark = tokenizer.eos_token or tokenizer.pad_token
         special = [(mark, tokenizer.convert_tokens_to_ids(mark))]

@@ -40,7 +40,9 @@ class SentenceEncoder:
         """For pairs: how the two texts' vectors differ and agree."""
         title = "Reading the rows with the sentence encoder"
         first, *others = (self._vectors(texts, min(most_tokens, _TEXT_TOKENS), title) for texts in examples.sides)
-        return np.c_[np.abs(first - others[0]), first * others[0] * first.shape[1] ** 0.5] if others else first
+        if others:
+            return np.column_stack([np.abs(first - others[0]), first * others[0] * first.shape[1] ** 0.5])
+        return first
 
     @torch.no_grad()
     def _vectors(self, texts: Sequence[str], most_tokens: int, title: str | None) -> Floats:
@@ -75,7 +77,8 @@ def encode_rows(model: Predictor, examples: Examples, encoder: SentenceEncoder |
 @torch.no_grad()
 def _logits_and_vectors(model: Classifier, tokens: Tokens, title: str) -> tuple[Tensor, Tensor]:
     """From one pass over the rows."""
-    hardware, states = model.hardware, []
+    hardware = model.hardware
+    states = []
     logits = torch.zeros(len(tokens), len(model.classes), device=hardware.device)
     vectors = torch.zeros(len(tokens), model.model.config.get_text_config().hidden_size, device=hardware.device)
     with model.model.base_model.register_forward_hook(lambda _, inputs, output: states.append(output[0])):

@@ -50,7 +50,10 @@ class Hardware:
         return cls(device, precision, scoring_precision, rank, processes, config)
 
     def summary(self) -> dict[str, str | int]:
-        name = torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else self.device.type
+        if self.device.type == "cuda":
+            name = torch.cuda.get_device_name(self.device)
+        else:
+            name = self.device.type
         threads = torch.get_num_threads()
         return {"device": name, "precision": self.precision, "threads": threads, "processes": self.processes}
 
@@ -173,4 +176,6 @@ def _fastest_precision(device: torch.device) -> str:
         return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
     # Without these instructions bf16 is emulated, and several times slower than fp32.
     features: dict[str, bool] = getattr(torch.cpu, "get_capabilities", dict)()
-    return "bf16" if device.type == "cpu" and (features.get("amx_bf16") or features.get("avx512_bf16")) else "fp32"
+    if device.type == "cpu" and (features.get("amx_bf16") or features.get("avx512_bf16")):
+        return "bf16"
+    return "fp32"

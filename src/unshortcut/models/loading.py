@@ -89,7 +89,7 @@ def load_encoder(
     config = load_config(name)
     old, new = (list(map(labels.key, names)) for names in (_class_names(config), classes))
     config.id2label = dict(enumerate(classes))
-    config.label2id = {label: at for at, label in enumerate(classes)}
+    config.label2id = {label: index for index, label in enumerate(classes)}
     config.problem_type = SingleLabel.problem_type
     vars(config).pop("thresholds", None)
     vars(config).pop("windows", None)
@@ -124,7 +124,8 @@ def load_to_repair(name: str, hardware: Hardware) -> Classifier:
     if len(classifier.classes) == 1:
         weights = [torch.cat([-weight.data, weight.data]) / 2 for weight in classifier.head.parameters()]
         classifier.set_head(weights, classifier.task.classes(classifier.classes))
-        classifier.had_one_logit, classifier.model.config.problem_type = True, SingleLabel.problem_type
+        classifier.had_one_logit = True
+        classifier.model.config.problem_type = SingleLabel.problem_type
     return classifier
 
 
@@ -142,7 +143,8 @@ def for_training(classifier: Classifier, config: TrainConfig) -> Classifier:
 
 def adapt_to_labels(classifier: Classifier, examples: Examples) -> Classifier:
     """Give an encoder the table's task, and a new head the bias that this task starts from."""
-    task, bias = task_of(examples), classifier.head.bias
+    task = task_of(examples)
+    bias = classifier.head.bias
     classifier.model.config.problem_type = task.problem_type
     if bias is not None and not bias.any():
         bias.data.copy_(torch.from_numpy(task.initial_bias(examples)))
@@ -175,7 +177,8 @@ def download_model(name: str, options: HardwareConfig) -> None:
 
 def is_fine_tuned(name: str) -> bool:
     """A one-output model (a reranker, a regressor) was not tuned on a classification task."""
-    config, adapter = load_config(name), AdapterFolder.find(locate(name))
+    config = load_config(name)
+    adapter = AdapterFolder.find(locate(name))
     has_head = any("ForSequenceClassification" in kind for kind in config.architectures or [])
     return bool(config.num_labels > 1 and (has_head or (adapter and adapter.outputs)))
 
@@ -188,7 +191,12 @@ def is_narrow(classifier: Classifier) -> bool:
 def default_rate(classifier: Classifier, lora_rank: int | None = None) -> float:
     """Narrow encoders need a higher learning rate than wide ones."""
     width = classifier.model.config.get_text_config().hidden_size
-    rate = 3e-4 if width <= 256 else 1e-4 if width <= 512 else 5e-5 if width <= 768 else 1e-5
+    if width <= 256:
+        rate = 3e-4
+    elif width <= 512:
+        rate = 1e-4
+    else:
+        rate = 5e-5 if width <= 768 else 1e-5
     return lora.RATE_FACTOR * rate if lora_rank else rate
 
 
@@ -200,7 +208,8 @@ def position_limit(model: Any) -> int:
 
 
 def load_config(name: str) -> Any:
-    adapter = AdapterFolder.find(source := sources.locate(name))
+    source = sources.locate(name)
+    adapter = AdapterFolder.find(source)
     if adapter and not (adapter.path / "config.json").is_file() and (base := sources.base_of(adapter)):
         config = load_config(base)
     else:
@@ -215,7 +224,8 @@ def load_config(name: str) -> Any:
 
 def load_without_weights(name: str) -> tuple[Any, Any]:
     """The tokenizer and the config."""
-    config, source = load_config(name), _tokenizer_source(name)
+    config = load_config(name)
+    source = _tokenizer_source(name)
     with _loading(name):
         return AutoTokenizer.from_pretrained(source, trust_remote_code=False), config
 
@@ -229,7 +239,8 @@ def load_bare(name: str) -> tuple[Any, Any]:
 
 
 def _tokenizer_source(name: str) -> str:
-    adapter = AdapterFolder.find(source := sources.locate(name))
+    source = sources.locate(name)
+    adapter = AdapterFolder.find(source)
     base = sources.base_of(adapter) if adapter and sources.lacks_vocabulary(source) else None
     return sources.locate(base) if base else source
 
@@ -253,7 +264,9 @@ def _load_adapted(name: str, adapter: AdapterFolder, config: Any, options: Hardw
 
 def _load_model(name: str, config: Any, options: HardwareConfig) -> tuple[Any, list[str]]:
     """The model, and the names of the weights that the checkpoint did not have."""
-    if adapter := AdapterFolder.find(source := sources.locate(name)):
+    source = sources.locate(name)
+    adapter = AdapterFolder.find(source)
+    if adapter:
         return _load_adapted(name, adapter, config, options)
     with _loading(name, options.allow_pickle):
         model, report = AutoModelForSequenceClassification.from_pretrained(
@@ -267,16 +280,18 @@ def _load_model(name: str, config: Any, options: HardwareConfig) -> tuple[Any, l
             trust_remote_code=False,
         )
     untrained = sorted([*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])])
-    if body := [key for key in untrained if key.startswith(f"{model.base_model_prefix}.") and "pooler" not in key]:
+    body = [key for key in untrained if key.startswith(f"{model.base_model_prefix}.") and "pooler" not in key]
+    if body:
         raise InputError(f"{name} lacks weights that its config needs: {listed(body, 2)}. Download or save it again.")
     for parameter in model.parameters():
-        parameter.data = parameter.data.clone()  # off the mapped file: its alignment would sway the rounding
+        parameter.data = parameter.data.clone()  # off the mapped file: its alignment would change the rounding
     _check_finite(name, model)
     return model, untrained
 
 
 def _check_finite(name: str, model: nn.Module) -> None:
-    if broken := [key for key, weight in model.named_parameters() if not weight.detach().sum().isfinite()]:
+    broken = [key for key, weight in model.named_parameters() if not weight.detach().sum().isfinite()]
+    if broken:
         raise InputError(f"{name} has weights that are not numbers ({listed(broken, 2)}). Use an earlier checkpoint.")
 
 

@@ -26,7 +26,8 @@ class Adapters:
         }
         transposed = any(isinstance(layer, Conv1D) for layer in layers.values())
         config = LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=list(layers), fan_in_fan_out=transposed)
-        self._body, self._tuner = body, LoraModel(body, config, "default")
+        self._body = body
+        self._tuner = LoraModel(body, config, "default")
         for adapted in map(body.get_submodule, layers):
             vars(adapted)["forward"] = partial(_with_adapter, adapted)
         for name, weight in body.named_parameters():

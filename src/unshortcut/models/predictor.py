@@ -43,7 +43,8 @@ class ModelPredictor(Predictor):
     rounding: Rounding | None = field(default=None, kw_only=True)  # with it, rows are scored in half precision first
 
     def for_answers(self) -> Predictor:
-        hardware, width = self.model.hardware, self.model.model.config.get_text_config().hidden_size
+        hardware = self.model.hardware
+        width = self.model.model.config.get_text_config().hidden_size
         is_quicker = hardware.precision != hardware.scoring_precision and width >= NARROWEST
         return replace(self, rounding=Rounding()) if is_quicker else self
 

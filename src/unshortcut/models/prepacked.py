@@ -28,7 +28,10 @@ def for_inference(architecture: Architecture, precision: str = "fp32") -> Archit
     hidden_size = word_table.shape[1]
     if not _may_gain(word_table.device, hidden_size) or precision not in _TOLERANCES:
         return None
-    kernel = _fastest_fp32_kernel() if precision == "fp32" else partial(_with_onednn, dtype=torch.bfloat16)
+    if precision == "fp32":
+        kernel = _fastest_fp32_kernel()
+    else:
+        kernel = partial(_with_onednn, dtype=torch.bfloat16)
     if kernel is None:
         return None
     try:

@@ -29,7 +29,8 @@ def save_without_weights(model: Any, tokenizer: PreTrainedTokenizerBase, folder:
 
 def _save_tokenizer_and_mend_config(model: Any, tokenizer: PreTrainedTokenizerBase, folder: Path) -> None:
     with files.writing(folder), silenced():
-        if backend := getattr(tokenizer, "backend_tokenizer", None):
+        backend = getattr(tokenizer, "backend_tokenizer", None)
+        if backend:
             backend.no_truncation()  # or our last call's settings would be stored with it
         tokenizer.save_pretrained(folder)
     with _editing(folder / "tokenizer_config.json") as config:
@@ -51,7 +52,8 @@ def _save_tokenizer_and_mend_config(model: Any, tokenizer: PreTrainedTokenizerBa
 def _rope_for_version_4(config: Notes) -> Notes:
     """Version 5 keeps these settings in `rope_parameters`, with a set for each kind of layer in some models."""
     rope = config.get("rope_parameters") or {}
-    full, sliding = rope.get("full_attention") or rope, rope.get("sliding_attention") or {}
+    full = rope.get("full_attention") or rope
+    sliding = rope.get("sliding_attention") or {}
     names = ("rope_theta", "rope_local_base_freq")
     if config.get("model_type", "").startswith("modernbert"):
         names = ("global_rope_theta", "local_rope_theta")

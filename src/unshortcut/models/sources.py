@@ -107,7 +107,8 @@ def remember(name: str) -> bool:
     _on_hub.pop(name, None)
     with suppress(errors.HFValidationError):
         for file in ("config.json", adapter_folders.CONFIG):
-            if isinstance(config := try_to_load_from_cache(name, file), str):
+            config = try_to_load_from_cache(name, file)
+            if isinstance(config, str):
                 _cached[name] = str(Path(config).parent)
                 return True
     return False

@@ -21,7 +21,8 @@ class StockForward:
     """Trial passes find the head and the side to pad on, since no config says either reliably."""
 
     def __init__(self, model: Any, pad_token_id: int | None, hardware: Hardware, trial: Tokens) -> None:
-        self.model, self.hardware = model, hardware
+        self.model = model
+        self.hardware = hardware
         has_embedding = pad_token_id is not None and pad_token_id < model.get_input_embeddings().weight.shape[0]
         self.pad_token_id = (pad_token_id or 0) if has_embedding else 0  # the mask hides it
         self.padding: Literal["right", "left"] | None = None

@@ -194,7 +194,10 @@ def _encode_texts(
         add_special_tokens=add_special_tokens,
     )
     most_characters = _CHARACTERS_PER_TOKEN * length
-    kept = slice(-most_characters, None) if tokenizer.truncation_side == "left" else slice(most_characters)
+    if tokenizer.truncation_side == "left":
+        kept = slice(-most_characters, None)
+    else:
+        kept = slice(most_characters)
     cut_columns = [[text[kept] for text in column] for column in columns]
     encoded = dict(encode(*cut_columns))
     for row, ids in enumerate(encoded["input_ids"]):

@@ -78,7 +78,8 @@ class Windowed(Predictor):
         return lru_cache(maxsize=1)(self._score)
 
     def _score(self, examples: Examples) -> ScoredRows:
-        tokenizer, rows = self.model.tokenizer, examples.rows()
+        tokenizer = self.model.tokenizer
+        rows = examples.rows()
         tokens = self.model.tokenize(examples)
         is_cut = np.zeros(len(rows), bool)
         spans = np.array([(0, max(map(len, row))) for row in rows])
@@ -88,7 +89,8 @@ class Windowed(Predictor):
             if windows is None:
                 is_cut[row] = self.model.tokenize(examples.take(np.array([row]))).truncated
             elif self.rule == "first":
-                is_cut[row], spans[row] = len(windows) > 1, (windows[0].start, windows[0].end)
+                is_cut[row] = len(windows) > 1
+                spans[row] = windows[0].start, windows[0].end
             else:
                 windows_of[row] = windows
         probabilities = np.zeros((len(rows), len(self.classes)))
@@ -120,7 +122,7 @@ class Windowed(Predictor):
             deciding = int(by_window.max(1).argmax())
         else:
             deciding = int(self.task.lead(by_window, self.output).argmax())
-        return by_window[deciding] if self.task.exclusive else by_window.max(0), deciding
+        return self.task.strongest(by_window, deciding), deciding
 
 
 def _windows(tokenizer: PreTrainedTokenizerBase, row: Sequence[str]) -> list[Window] | None:
@@ -147,6 +149,9 @@ def _windows(tokenizer: PreTrainedTokenizerBase, row: Sequence[str]) -> list[Win
     for start in [*range(text_start, last_start, room - room // OVERLAP), last_start]:
         end = min(start + room, text_end)
         ids = with_surroundings(whole.input_ids, start, end)
-        segments = with_surroundings(whole.token_type_ids, start, end) if "token_type_ids" in whole else None
+        if "token_type_ids" in whole:
+            segments = with_surroundings(whole.token_type_ids, start, end)
+        else:
+            segments = None
         windows.append(Window(ids, segments, whole.offset_mapping[start][0], whole.offset_mapping[end - 1][1]))
     return windows

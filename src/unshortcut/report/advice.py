@@ -9,7 +9,8 @@ from unshortcut.records import AuditResult, ProbeResult, Trial
 
 
 def trial_sentence(trial: Trial) -> str:
-    cues, outcome = listed(trial["cues"]), "helps" if trial["helps"] else "is not shown to help"
+    cues = listed(trial["cues"])
+    outcome = "helps" if trial["helps"] else "is not shown to help"
     if "gain" in trial:
         return f"Avoiding {cues} {outcome}: the score on {trial['evidence']} changes by {in_words(trial['gain'])}."
     if "correlations" in trial:

@@ -12,7 +12,7 @@ from unshortcut.config import TableConfig
 from unshortcut.edits.treatment import Finding, FindingKind
 from unshortcut.errors import listed, quoted
 from unshortcut.log import points, printable
-from unshortcut.records import AuditResult, Cause, SourceSummary, ViewScores
+from unshortcut.records import AuditResult, Cause, ShortcutRecord, SourceSummary, ViewScores
 from unshortcut.report import advice, probes
 from unshortcut.report.tables import Cells, percent, plain
 
@@ -105,41 +105,49 @@ def shell_command(
 
 
 def for_terminal(audit: AuditResult) -> str:
-    views = [["view", "accuracy", "above that", "balanced"]]
-    for view in audit["views"]:
-        scores = percent(view["accuracy"]), points(view["gain"]), percent(view["balanced_accuracy"])
-        views.append([view_title(view), *scores])
     opening = f"Always answering the most common class scores {audit['majority']:.1%} on {audit['rows']:,} rows."
-    parts = [f"{opening} Out of fold:", plain(views)]
+    parts = [f"{opening} Out of fold:", plain(_views_table(audit))]
     if "sources" in audit:
         parts += [printable(sources_sentence(audit)), plain(sources_table(audit["sources"]))]
     if audit["lacks"]:
         parts.append(f"This evidence was not available: {', '.join(audit['lacks'])}.")
     if not audit["shortcuts"]:
-        return "\n\n".join(
-            [
-                *parts,
-                f"No cue stands out from chance, among {audit['tried']:,} tried.",
-                *([probes.for_terminal(audit["probe"])] if "probe" in audit else []),
-            ]
-        )
-    for title, is_artefact in (("Likely artefacts", True), ("Likely the meaning", False)):
-        cues = [["cue", "column", "points to", "why", "suspicion", "coverage", "precision", "base rate"]]
-        for cue in [cue for cue in audit["shortcuts"] if bool(cue["artefact"]) == is_artefact][:_SHOWN]:
-            shares = map(percent, (cue["suspicion"], cue["coverage"], cue["precision"], cue["base_rate"]))
-            cues.append([cue["span"][:60], cue["column"][:20], cue["label"][:20], cue["artefact"] or "", *shares])
-        if cues[1:]:
-            parts += [
-                f"{title}, of {audit['tried']:,} cues tried (in %):",
-                plain([row if is_artefact else row[:3] + row[4:] for row in cues], 3 + is_artefact),
-            ]
+        parts.append(f"No cue stands out from chance, among {audit['tried']:,} tried.")
+    artefacts = [cue for cue in audit["shortcuts"] if cue["artefact"]]
+    meaningful = [cue for cue in audit["shortcuts"] if not cue["artefact"]]
+    for title, cues in (("Likely artefacts", artefacts), ("Likely the meaning", meaningful)):
+        if cues:
+            parts += [f"{title}, of {audit['tried']:,} cues tried (in %):", _cues_table(cues[:_SHOWN])]
+    if "probe" in audit and audit["shortcuts"]:
+        parts += [printable(f"The accuracy of {audit['model']} (in %):"), plain(reliance_table(audit), 2)]
     if "probe" in audit:
-        parts += [
-            printable(f"The accuracy of {audit['model']} (in %):"),
-            plain(reliance_table(audit), 2),
-            probes.for_terminal(audit["probe"]),
-        ]
-    return "\n\n".join([*parts, audit["caution"], "\n".join(advice.for_terminal(audit))]).rstrip()
+        parts.append(probes.for_terminal(audit["probe"]))
+    if audit["shortcuts"]:
+        parts += [audit["caution"], "\n".join(advice.for_terminal(audit))]
+    return "\n\n".join(parts).rstrip()
+
+
+def _views_table(audit: AuditResult) -> Cells:
+    cells = [["view", "accuracy", "above that", "balanced"]]
+    for view in audit["views"]:
+        cells.append(
+            [view_title(view), percent(view["accuracy"]), points(view["gain"]), percent(view["balanced_accuracy"])]
+        )
+    return cells
+
+
+def _cues_table(cues: Sequence[ShortcutRecord]) -> str:
+    """Artefacts have a column that says why they are."""
+    text_headings = ["cue", "column", "points to"]
+    if cues[0]["artefact"]:
+        text_headings.append("why")
+    cells = [[*text_headings, "suspicion", "coverage", "precision", "base rate"]]
+    for cue in cues:
+        texts = [cue["span"][:60], cue["column"][:20], cue["label"][:20]]
+        if cue["artefact"]:
+            texts.append(cue["artefact"])
+        cells.append([*texts, *map(percent, (cue["suspicion"], cue["coverage"], cue["precision"], cue["base_rate"]))])
+    return plain(cells, len(text_headings))
 
 
 def cause_sentence(cause: Cause) -> str:
@@ -153,7 +161,10 @@ def cause_sentence(cause: Cause) -> str:
 def sources_sentence(audit: AuditResult) -> str:
     summary = audit["sources"]
     said = f"The source, {quoted(summary['column'])}, alone scores {summary['accuracy']:.1%}."
-    if scored := [(own["seen"], own["held_out"]) for own in summary["sources"] if own["seen"] and own["held_out"]]:
+    scored = [
+        (source["seen"], source["held_out"]) for source in summary["sources"] if source["seen"] and source["held_out"]
+    ]
+    if scored:
         seen, held_out = map(mean, zip(*scored, strict=True))
         said += f" A linear model of the words has an AUROC of {seen:.1%} on a source that it knows,"
         said += f" and {held_out:.1%} on a new one."
@@ -162,8 +173,8 @@ def sources_sentence(audit: AuditResult) -> str:
 
 def sources_table(summary: SourceSummary) -> Cells:
     rows = (
-        [own["source"][:40], f"{own['rows']:,}", percent(own["seen"]), percent(own["held_out"])]
-        for own in summary["sources"]
+        [source["source"][:40], f"{source['rows']:,}", percent(source["seen"]), percent(source["held_out"])]
+        for source in summary["sources"]
     )
     return [["source", "rows", "AUROC, seen", "AUROC, held out"], *rows]
 
@@ -171,12 +182,13 @@ def sources_table(summary: SourceSummary) -> Cells:
 def reliance_table(audit: AuditResult) -> Cells:
     cells = [["cue", "points to", "where the cue is right", "where it is wrong"]]
     for cue in audit["shortcuts"]:
-        if found := cue.get("reliance"):
+        found = cue.get("reliance")
+        if found:
             cells.append(
                 [
                     cue["span"][:60],
                     cue["label"],
-                    *(percent(own["accuracy"]) for own in (found["agrees"], found["disagrees"])),
+                    *(percent(group["accuracy"]) for group in (found["agrees"], found["disagrees"])),
                 ]
             )
     return cells
@@ -184,7 +196,10 @@ def reliance_table(audit: AuditResult) -> Cells:
 
 def view_title(view: ViewScores) -> str:
     kind, _, column = view["view"].partition(":")
-    only = f"{column} alone" if view["blind"] else f"the words of {column} (these are also the task)"
+    if view["blind"]:
+        only = f"{column} alone"
+    else:
+        only = f"the words of {column} (these are also the task)"
     if column == "spelling" and kind == "style":
         return "misspellings"
     titles = {"overlap": "word overlap", "style": "punctuation and case"}

@@ -24,7 +24,8 @@ _LONGEST_TEXT = 600
 
 
 def run_page(record: RunRecord, pairs: Sequence[Notes], made: dict[str, list[Notes]]) -> str:
-    metrics, baseline = record["metrics"], record["baseline_metrics"]
+    metrics = record["metrics"]
+    baseline = record["baseline_metrics"]
     task = task_of_run(record)
     score = task.metric
     bars: list[tuple[str, object, object]] = [
@@ -42,7 +43,8 @@ def run_page(record: RunRecord, pairs: Sequence[Notes], made: dict[str, list[Not
 
 def model_card(record: RunRecord) -> str:
     """A card may be published, so it names a local model or file by its last part alone."""
-    verdict, settings = record["verdict"], record["settings"]
+    verdict = record["verdict"]
+    settings = record["settings"]
     baseline = verdict.get("baseline", "plain")
     public = {
         "base": _public_name(record["repair"]["model"] if "repair" in record else settings["model"]),
@@ -84,7 +86,9 @@ def render(name: str, **values: object) -> str:
 @cache
 def _environment(*, escapes: bool) -> jinja2.Environment:
     environment = jinja2.Environment(loader=jinja2.PackageLoader("unshortcut.report"), autoescape=escapes)
-    environment.undefined, environment.trim_blocks, environment.lstrip_blocks = jinja2.StrictUndefined, True, True
+    environment.undefined = jinja2.StrictUndefined
+    environment.trim_blocks = True
+    environment.lstrip_blocks = True
     environment.filters |= {"percent": tables.percent, "marked": _marked, "duration": duration, "count": "{:,}".format}
     environment.filters |= {"markdown": tables.escape_markdown, "exact_percent": tables.exact_percent}
     environment.globals |= {"changed": _changed, "probes": probes, "cause_sentence": findings.cause_sentence}
@@ -100,7 +104,9 @@ def _shared(pair: Notes) -> set[str]:
 
 def _changed(text: str, original: str) -> list[str]:
     """The phrases of a text that its original does not have in that place."""
-    old, new = (words(each[: 2 * _LONGEST_TEXT]) for each in (original, text))  # the cut must not show as a change
+    old, new = (
+        words(version[: 2 * _LONGEST_TEXT]) for version in (original, text)
+    )  # the cut must not show as a change
     edits = difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
     return [" ".join(new[start:end]) for kind, _, _, start, end in edits if kind in ("replace", "insert")]
 
@@ -108,7 +114,8 @@ def _changed(text: str, original: str) -> list[str]:
 def _marked(text: str, phrases: Collection[str]) -> Markup:
     """The text, escaped, with the phrases in <mark>."""
     text = printable(" ".join(text[:_LONGEST_TEXT].split())) + "…" * (len(text) > _LONGEST_TEXT)
-    parts, end = [], 0
+    parts = []
+    end = 0
     for start, stop in Matcher(phrases).spans(text):
         parts += [escape(text[end:start]), Markup("<mark>{}</mark>").format(text[start:stop])]
         end = stop

@@ -47,12 +47,14 @@ def _point(row: MethodSummary, name: str) -> tuple[float, float]:
 
 
 def _scatter(axes: Axes, table: StudyTable, styles: dict[str, tuple[str, str]]) -> Axes:
-    across, up = table["sets"][0], table["sets"][min(1, len(table["sets"]) - 1)]
+    across = table["sets"][0]
+    up = table["sets"][min(1, len(table["sets"]) - 1)]
     looks = list(product("os^DvP", _COLOURS))
     for row in table["methods"]:
         if up in row["sets"]:
             marker, colour = styles.setdefault(row["method"], looks[(len(styles) - 1) % len(looks)])
-            (x, wide), (y, high) = _point(row, across), _point(row, up)
+            (x, wide) = _point(row, across)
+            (y, high) = _point(row, up)
             axes.errorbar(x, y, high, wide, color=colour)
             axes.plot(x, y, marker=marker, color=colour, linestyle="", label=printable(row["method"]))
     xlabel, ylabel = (printable(f"{name} {table['score']} (%)") for name in (across, up))
@@ -77,8 +79,8 @@ def _size(axes: Axes, tables: list[StudyTable], name: str) -> Axes:
         for row in table["methods"]:
             if row["runs"]:
                 points.setdefault(row["method"], []).append((table["rows"], *_point(row, name)))
-    for (method, own), colour in zip(points.items(), cycle(_COLOURS), strict=False):
-        _line(axes, own, colour, method)
+    for (method, method_points), colour in zip(points.items(), cycle(_COLOURS), strict=False):
+        _line(axes, method_points, colour, method)
     axes.set(xlabel="training rows", ylabel=f"{name} accuracy (%)")
     axes.xaxis.set(major_locator=MaxNLocator(5), major_formatter=EngFormatter(sep=""))  # whole counts would collide
     return axes

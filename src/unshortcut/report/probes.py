@@ -28,7 +28,8 @@ def triggers(result: ProbeResult) -> list[ProbeTest]:
 
 
 def sentence(result: ProbeResult) -> str:
-    if found := findings(result):
+    found = findings(result)
+    if found:
         test = found[0]
         return f'The model relies on "{test["span"]}": the test "{test["edit"]}" {effect(test)}.{_control(test)}'
     if result["outcome"] == "too few rows":
@@ -88,7 +89,8 @@ def tests_table(tests: Sequence[ProbeTest]) -> Cells:
 
 
 def for_terminal(result: ProbeResult) -> str:
-    tests, lines = result["tests"], []
+    tests = result["tests"]
+    lines = []
     if tests:
         shown = f"The top {_SHOWN} of {len(tests)} tests" if len(tests) > _SHOWN else "Tests"
         lines += [
@@ -108,7 +110,7 @@ def for_terminal(result: ProbeResult) -> str:
     lines += [
         "",
         "Not tested:",
-        *(printable(f"  - {each}") for each in result["not_tested"]),
+        *(printable(f"  - {limit}") for limit in result["not_tested"]),
         "",
         printable(result["sentence"]),
     ]
@@ -119,7 +121,8 @@ def repair_table(repair: RepairRecord) -> Cells:
     after = {(test["name"], test["column"]): test for test in repair["after"]}
     cells = [["cue", "edit", "rows", "flips before", "flips after", "control after"]]
     for test in repair["before"]:
-        if now := after.get((test["name"], test["column"])):
+        now = after.get((test["name"], test["column"]))
+        if now:
             shares = test["flip_rate"], now["flip_rate"], now["control_flip_rate"]
             cells.append([test["span"][:40], test["edit"], f"{test['rows']:,}", *map(percent, shares)])
     return cells
@@ -132,4 +135,6 @@ def repair_sentence(repair: RepairRecord) -> str:
 
 def _shortened(text: str) -> str:
     """Datelines and signatures are at the ends."""
-    return text if len(text) <= _LONGEST else f"{text[: _LONGEST // 2]} ... {text[-_LONGEST // 2 :]}"
+    if len(text) <= _LONGEST:
+        return text
+    return f"{text[: _LONGEST // 2]} ... {text[-_LONGEST // 2 :]}"

@@ -57,7 +57,8 @@ def table(summary: TableSummary) -> TableSummary:
 
 
 def audit(found: _Record) -> _Record:
-    given, shortcuts = cast(Notes, found), []
+    given = cast(Notes, found)
+    shortcuts = []
     for number, cue in enumerate(given["shortcuts"], 1):
         names = _allowed(cue, "cue span avoid")
         if cue["kind"] not in ("overlap", "length", "style", "spelling"):
@@ -66,8 +67,11 @@ def audit(found: _Record) -> _Record:
         lines = [{"line": example["line"], "texts": []} for example in cue["examples"]]
         shortcuts.append(_allowed(cue, _SHORTCUT) | names | {"merged": [], "examples": lines})
     whole: Notes = {"table": table(given["table"])} | _NO_ADVICE if "table" in given else {}
-    if summary := given.get("sources"):
-        numbered = [own | {"source": f"source {at} {HIDDEN}"} for at, own in enumerate(summary["sources"], 1)]
+    summary = given.get("sources")
+    if summary:
+        numbered = [
+            source | {"source": f"source {number} {HIDDEN}"} for number, source in enumerate(summary["sources"], 1)
+        ]
         whole["sources"] = summary | {"sources": numbered}
     return cast(_Record, _allowed(found, _AUDIT) | whole | {"shortcuts": shortcuts})
 
@@ -79,7 +83,8 @@ def probe(result: ProbeResult, named: Collection[str]) -> ProbeResult:
 
 
 def tests(found: Sequence[ProbeTest], named: Collection[str]) -> list[ProbeTest]:
-    specs, redacted = sorted({test["cue"] for test in found}), []
+    specs = sorted({test["cue"] for test in found})
+    redacted = []
     for test in found:
         (cue,) = cues([test["cue"]], named)
         span = f"phrase {specs.index(test['cue']) + 1} {HIDDEN}" if cue == HIDDEN else cue
@@ -111,7 +116,9 @@ def evaluations(by_set: Mapping[str, Evaluation]) -> list[Notes]:
 
 def run(record: RunRecord, named: Collection[str]) -> RunRecord:
     """Its findings must have been redacted before they were put into words."""
-    avoid, bias, warnings = list(cues(record["settings"]["avoid"], named)), record["bias"] or {}, record["warnings"]
+    avoid = list(cues(record["settings"]["avoid"], named))
+    bias = record["bias"] or {}
+    warnings = record["warnings"]
     kept = _allowed(record, _RUN) | {
         "settings": record["settings"] | {"avoid": avoid},
         "fingerprints": record["fingerprints"],
@@ -123,10 +130,12 @@ def run(record: RunRecord, named: Collection[str]) -> RunRecord:
         "metrics": scores(record["metrics"]),
         "metrics_with_bias": scores(record["metrics_with_bias"]),
         "baseline_metrics": scores(record["baseline_metrics"]),
-        "warnings": [f"{len(warnings)} were shown during the run. They may quote rows, and are not kept."]
-        * bool(warnings),
+        "warnings": [],
     }
-    if repair := record.get("repair"):
+    if warnings:
+        kept["warnings"] = [f"{len(warnings)} were shown during the run. They may quote rows, and are not kept."]
+    repair = record.get("repair")
+    if repair:
         probed = {"cues": avoid, "before": tests(repair["before"], named), "after": tests(repair["after"], named)}
         kept["repair"] = _allowed(repair, "model labels rows changed") | probed
     return cast(RunRecord, kept)

@@ -58,7 +58,7 @@ class Shortcuts(Tabular, Notes):
 
     def _rows(self) -> list[Notes]:
         names = ("span", "kind", "column", "label", "rows", "coverage", "precision", "base_rate", "artefact", "avoid")
-        return [_pick(each, names) for each in self["shortcuts"]]
+        return [_pick(shortcut, names) for shortcut in self["shortcuts"]]
 
     def _caption(self) -> str:
         return str(self["caution"]) if self["shortcuts"] else "No shortcut was found."
@@ -69,10 +69,10 @@ class ProbeTests(Tabular, Notes):
 
     def _rows(self) -> list[Notes]:
         return [
-            _pick(each, ("name", "cue", "edit", "rows", "flip_rate"))
-            | dict(zip(("low", "high"), each["interval"], strict=True))
-            | _pick(each, ("control_flip_rate", "stands_out", "artefact"))
-            for each in self["tests"]
+            _pick(test, ("name", "cue", "edit", "rows", "flip_rate"))
+            | dict(zip(("low", "high"), test["interval"], strict=True))
+            | _pick(test, ("control_flip_rate", "stands_out", "artefact"))
+            for test in self["tests"]
         ]
 
     def _caption(self) -> str:
@@ -100,11 +100,13 @@ class Evaluations(Tabular, list[Notes]):
         return Rows(sorted(rows, key=lambda row: row["label_probability"])[:count])
 
     def _rows(self) -> list[Notes]:
-        return [
-            scores_row(each["name"], each, each.get("baseline"))
-            | ({"verdict": each["verdict"]["outcome"]} if "verdict" in each else {})
-            for each in self
-        ]
+        rows = []
+        for scores in self:
+            row = scores_row(scores["name"], scores, scores.get("baseline"))
+            if "verdict" in scores:
+                row["verdict"] = scores["verdict"]["outcome"]
+            rows.append(row)
+        return rows
 
     def _caption(self) -> str:
         return " ".join(verdict["sentence"] for verdict in self.verdicts)
@@ -114,14 +116,22 @@ class StudyTables(Tabular, Notes):
     """Its table has a row for each method on each set, with means over the seeds."""
 
     def _rows(self) -> list[Notes]:
-        return [
-            {"table": table["name"], "method": method["method"], "set": name, "seeds": len(method["seeds"])}
-            | {key: (scores.get(key) or {}).get("mean") for key in ("score", "accuracy", "auroc", "difference")}
-            | {f"difference_{end}": scores.get("difference", {}).get(end) for end in ("low", "high")}
-            for table in self.get("tables", [])
-            for method in table["methods"]
-            for name, scores in method["sets"].items()
-        ]
+        rows = []
+        for table in self.get("tables", []):
+            for method in table["methods"]:
+                for name, scores in method["sets"].items():
+                    row = {
+                        "table": table["name"],
+                        "method": method["method"],
+                        "set": name,
+                        "seeds": len(method["seeds"]),
+                    }
+                    for key in ("score", "accuracy", "auroc", "difference"):
+                        row[key] = (scores.get(key) or {}).get("mean")
+                    for end in ("low", "high"):
+                        row[f"difference_{end}"] = scores.get("difference", {}).get(end)
+                    rows.append(row)
+        return rows
 
 
 def scores_row(name: str, scores: Mapping[str, object], baseline: Mapping[str, object] | None) -> Notes:
@@ -136,5 +146,10 @@ def _pick(values: Mapping[str, object], names: Iterable[str]) -> Notes:
 
 
 def _html_row(tag: str, cells: Iterable[object]) -> str:
-    texts = ("" if cell is None else f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in cells)
-    return "<tr>" + "".join(f"<{tag}>{escape(text)}</{tag}>" for text in texts) + "</tr>"
+    return "<tr>" + "".join(f"<{tag}>{escape(_cell_text(cell))}</{tag}>" for cell in cells) + "</tr>"
+
+
+def _cell_text(cell: object) -> str:
+    if cell is None:
+        return ""
+    return f"{cell:.3f}" if isinstance(cell, float) else str(cell)

@@ -29,7 +29,7 @@ def answer_rows(answered: Sequence[ReviewRow]) -> list[Notes]:
 def review_page(review: Review, earlier: Sequence[ReviewRow], names: Sequence[str], owners: Sequence[str]) -> str:
     """`names` are those of the text columns. Pages that share one of `owners` share their answers.
 
-    The model's answers are not shown, since they would sway the person's.
+    The model's answers are not shown, since they would influence the person's.
     """
     script = (files("unshortcut.report") / "templates" / "review.js").read_text("utf-8")
     data = {

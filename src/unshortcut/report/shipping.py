@@ -25,7 +25,8 @@ def describe_calibration(calibration: Calibration) -> str:
 
 def describe_export(export: Export) -> str:
     sentences = [f"Exported for {export['runtime']}, in {export['precision']}."]
-    if check := export["check"]:
+    check = export["check"]
+    if check:
         sentences.append(f"It changes {check['changed']:,} of {check['rows']:,} answers on {check['table']}.")
         sentences += [check["verdict"]["sentence"]] if check["verdict"] else []
     return log.printable(" ".join(sentences))

@@ -1,6 +1,7 @@
 """A study's results as tables and notes."""
 
-from collections.abc import Callable
+from itertools import chain, product
+from operator import itemgetter
 from statistics import mean
 
 from unshortcut.log import duration, points, printable
@@ -23,34 +24,42 @@ _FEW_SEEDS = "With fewer than three seeds, a difference holds for these models o
 
 
 def for_terminal(study: Study) -> str:
-    shown = (table for table in study["tables"] if table["methods"])
-    parts = (
-        part
-        for table in shown
-        for part in (
-            printable(caption(table)),
-            *map(plain, tables_of(table)),
-            "\n".join(map(printable, findings(table)[:-1])),
-        )
-    )
-    return "\n\n".join([*filter(None, parts), *map(plain, by_source(study)), "\n".join(notes(study))])
+    parts = []
+    for table in study["tables"]:
+        if table["methods"]:
+            parts.append(printable(caption(table)))
+            parts += map(plain, tables_of(table))
+            parts.append("\n".join(map(printable, findings(table)[:-1])))
+    parts += map(plain, by_source(study))
+    return "\n\n".join([*filter(None, parts), "\n".join(notes(study))])
 
 
 def by_source(study: Study) -> list[Cells]:
     """Where sources were held out in turn: one table, with a row for each and their mean."""
-    found = {
-        table["title"]: {
-            row["method"]: auroc["mean"] for row in table["methods"] if row["runs"] and (auroc := _on_new_source(row))
-        }
-        for table in study["tables"]
-        if table["name"] == "sources"
-    }
-    if not (methods := list(dict.fromkeys(name for own in found.values() for name in own))):
+    aurocs: dict[str, dict[str, float]] = {}  # by source and method
+    for table in study["tables"]:
+        if table["name"] == "sources":
+            aurocs[table["title"]] = _aurocs_on_new_source(table)
+    methods = list(dict.fromkeys(chain.from_iterable(aurocs.values())))
+    if not methods:
         return []
-    rows = [[source, *(percent(own.get(name)) for name in methods)] for source, own in found.items()]
-    if whole := [own for own in found.values() if len(own) == len(methods)]:
-        rows.append([f"mean of {len(whole)}", *(percent(mean(own[name] for own in whole)) for name in methods)])
-    return [[["AUROC on the held-out source", *methods], *rows]]
+    cells = [["AUROC on the held-out source", *methods]]
+    for source, by_method in aurocs.items():
+        cells.append([source, *(percent(by_method.get(method)) for method in methods)])
+    complete = [by_method for by_method in aurocs.values() if len(by_method) == len(methods)]
+    if complete:
+        means = [mean(map(itemgetter(method), complete)) for method in methods]
+        cells.append([f"mean of {len(complete)}", *map(percent, means)])
+    return [cells]
+
+
+def _aurocs_on_new_source(table: StudyTable) -> dict[str, float]:
+    aurocs = {}
+    for method in table["methods"]:
+        auroc = _on_new_source(method) if method["runs"] else None
+        if auroc:
+            aurocs[method["method"]] = auroc["mean"]
+    return aurocs
 
 
 def _on_new_source(row: MethodSummary) -> Spread | None:
@@ -59,19 +68,26 @@ def _on_new_source(row: MethodSummary) -> Spread | None:
 
 def tables_of(table: StudyTable) -> list[Cells]:
     """A table for every two sets, so that each fits a page; then one for each slice."""
-    methods = [row for row in table["methods"] if row["sets"]]
-    if any("planted" in row for row in methods):
-        return [_planted([row for row in methods if "planted" in row]), *_by_slice(methods)]
-    found = []
+    methods = [method for method in table["methods"] if method["sets"]]
+    planted = [method for method in methods if "planted" in method]
+    if planted:
+        return [_planted(planted), *_by_slice(methods)]
+    tables = []
     for start in range(0, len(table["sets"]), 2):
-        columns = [column for name in table["sets"][start : start + 2] for column in _set_columns(name, table, methods)]
+        columns = [["method", *(method["method"] for method in methods)]]
+        for name in table["sets"][start : start + 2]:
+            columns += _set_columns(name, table, methods)
         if start == 0:
-            if any(row["pairs"] is not None for row in methods):
-                columns.append(("pairs", lambda row: "" if row["pairs"] is None else f"{row['pairs']:,.0f}"))
-            columns.append(("time", _time))
-        rows = [[row["method"], *(cell(row) for _, cell in columns)] for row in methods]
-        found.append([["method", *(heading for heading, _ in columns)], *(row for row in rows if any(row[1:]))])
-    return found + _by_slice(methods)
+            columns += _cost_columns(methods)
+        header, *rows = map(list, zip(*columns, strict=True))
+        tables.append([header, *(row for row in rows if any(row[1:]))])
+    return tables + _by_slice(methods)
+
+
+def _cost_columns(methods: list[MethodSummary]) -> list[list[str]]:
+    times = ["time", *map(_time, methods)]
+    pairs = ["" if method["pairs"] is None else f"{method['pairs']:,.0f}" for method in methods]
+    return [["pairs", *pairs], times] if any(pairs) else [times]
 
 
 def _by_slice(methods: list[MethodSummary]) -> list[Cells]:
@@ -79,22 +95,22 @@ def _by_slice(methods: list[MethodSummary]) -> list[Cells]:
     for row in methods:
         for name, scores in row["sets"].items():
             for title, groups in scores.get("slices", {}).items():
-                for group, own in groups.items():
-                    found.setdefault(f"{name} by {title}", {}).setdefault(group, {})[row["method"]] = own
+                for group, group_summaries in groups.items():
+                    found.setdefault(f"{name} by {title}", {}).setdefault(group, {})[row["method"]] = group_summaries
     return [_groups(title, groups) for title, groups in found.items()]
 
 
 def _groups(title: str, groups: dict[str, dict[str, GroupSummary]]) -> Cells:
     """From the scores by group and method. Of many groups, those where some method does worst."""
     lowest = {
-        group: min((own["rows"], own["accuracy"]["mean"]) for own in by_method.values())
+        group: min((summary["rows"], summary["accuracy"]["mean"]) for summary in by_method.values())
         for group, by_method in groups.items()
     }
     title, shown = worst_groups(title, lowest)
     rows = (
-        [group, method, _spread(own["accuracy"]), _spread(own["auroc"])]
+        [group, method, _spread(summary["accuracy"]), _spread(summary["auroc"])]
         for group in shown
-        for method, own in groups[group].items()
+        for method, summary in groups[group].items()
     )
     return [[title, "method", "accuracy", "AUROC"], *rows]
 
@@ -124,7 +140,8 @@ def notes(study: Study) -> list[str]:
             "'score' is the lower class-balanced accuracy of the sets where the cue points against and with the label. "
             "'recovery' is its share of the way from plain to the oracle, where those are 10 points apart or more."
         )
-    if missing := sum(table["missing"] for table in study["tables"]):
+    missing = sum(table["missing"] for table in study["tables"])
+    if missing:
         found.append(f"{missing} runs are not finished, and are left out. Run the command again when they are.")
     return found + ([study["paper"]] if study["paper"] else [])
 
@@ -151,46 +168,68 @@ def findings(table: StudyTable) -> list[str]:
 
 def long_form(study: Notes) -> list[Notes]:
     """A record for each method, set and seed, with shares from 0 to 1."""
-    return [
-        {"table": table["title"], "method": row["method"], "set": name, "seed": seed}
-        | {kind: scores[kind] and scores[kind]["by_seed"][at] for kind in ("score", "accuracy", "auroc")}
-        | {"mean": scores["score"]["mean"], "spread": scores["score"]["spread"]}
-        | {f"difference_{end}": scores.get("difference", {}).get(end) for end in ("mean", "low", "high")}
-        | {"mean_seconds": row["seconds"]}
-        for table in study["tables"]
-        for row in table["methods"]
-        for name, scores in row["sets"].items()
-        for at, seed in enumerate(row["seeds"])
-    ]
+    records = []
+    for table in study["tables"]:
+        for method in table["methods"]:
+            for (name, scores), (index, seed) in product(method["sets"].items(), enumerate(method["seeds"])):
+                record = {"table": table["title"], "method": method["method"], "set": name, "seed": seed}
+                record |= _scores_of_seed(scores, index)
+                records.append(record | {"mean_seconds": method["seconds"]})
+    return records
 
 
-def _set_columns(
-    name: str, table: StudyTable, methods: list[MethodSummary]
-) -> list[tuple[str, Callable[[MethodSummary], str]]]:
-    def of_set(cell: Callable[[SetSummary], str]) -> Callable[[MethodSummary], str]:
-        return lambda row: cell(row["sets"][name]) if name in row["sets"] else ""
+def _scores_of_seed(scores: Notes, index: int) -> Notes:
+    """With the figures over all the seeds."""
+    figures = {}
+    for kind in ("score", "accuracy", "auroc"):
+        figures[kind] = scores[kind] and scores[kind]["by_seed"][index]
+    figures["mean"] = scores["score"]["mean"]
+    figures["spread"] = scores["score"]["spread"]
+    for end in ("mean", "low", "high"):
+        figures[f"difference_{end}"] = scores.get("difference", {}).get(end)
+    return figures
 
-    columns: list[tuple[str, Callable[[SetSummary], str]]] = [
-        (name + (" F1" if table["score"] == "F1" else ""), lambda scores: _spread(scores["score"])),
-        ("vs plain", _difference),
-        ("best threshold", lambda scores: _spread(scores["threshold_alone"]) if "threshold_alone" in scores else ""),
-        *([("accuracy", lambda scores: _spread(scores["accuracy"]))] if table["score"] == "F1" else []),
-        ("AUROC", lambda scores: _spread(scores["auroc"])),
-        ("paper", lambda scores: "" if scores.get("paper") is None else f"{scores['paper']:.1f}"),
-    ]
-    return [(heading, of_set(cell)) for heading, cell in columns if any(map(of_set(cell), methods))]
+
+def _set_columns(name: str, table: StudyTable, methods: list[MethodSummary]) -> list[list[str]]:
+    """Each column is its heading and then a cell for each method. An empty one is left out."""
+    cells_by_method = []
+    for method in methods:
+        scores = method["sets"].get(name)
+        cells_by_method.append(_set_cells(table, scores) if scores else {})
+    columns = []
+    for heading in max(cells_by_method, key=len, default={}):
+        cells = [method_cells.get(heading, "") for method_cells in cells_by_method]
+        if any(cells):
+            columns.append([name + heading if heading in ("", " F1") else heading, *cells])
+    return columns
+
+
+def _set_cells(table: StudyTable, scores: SetSummary) -> dict[str, str]:
+    """By heading. The first is what follows the set's name."""
+    is_f1 = table["score"] == "F1"
+    paper = scores.get("paper")
+    return {
+        " F1" if is_f1 else "": _spread(scores["score"]),
+        "vs plain": _difference(scores),
+        "best threshold": _spread(scores["threshold_alone"]) if "threshold_alone" in scores else "",
+        "accuracy": _spread(scores["accuracy"]) if is_f1 else "",
+        "AUROC": _spread(scores["auroc"]),
+        "paper": "" if paper is None else f"{paper:.1f}",
+    }
 
 
 def _planted(methods: list[MethodSummary]) -> Cells:
     sets = ("dev", "against", "vs plain", "AUROC", "with")
     cells = [["method", *sets, "score", "chance", "recovery", "worst group", "time"]]
     for row in methods:
-        dev, against, agreeing = (row["sets"][name] for name in ("dev", "against", "with"))
+        dev = row["sets"]["dev"]
+        against = row["sets"]["against"]
+        agreeing = row["sets"]["with"]
         planted = row["planted"]
         recovery = "-" if planted["recovery"] is None else str(round(100 * planted["recovery"]))
         scores = _spread(dev["score"]), _spread(against["score"]), _difference(against), _spread(against["auroc"])
-        own = _spread(planted["score"]), percent(planted["chance"]), recovery, percent(planted["worst_group"])
-        cells.append([row["method"], *scores, _spread(agreeing["score"]), *own, _time(row)])
+        planted_cells = _spread(planted["score"]), percent(planted["chance"]), recovery, percent(planted["worst_group"])
+        cells.append([row["method"], *scores, _spread(agreeing["score"]), *planted_cells, _time(row)])
     return cells
 
 
@@ -214,4 +253,6 @@ def _spread(found: Spread | None) -> str:
 
 
 def _time(row: MethodSummary) -> str:
-    return duration(row["seconds"]) + ("*" if row["reused"] else "") if row["runs"] else ""
+    if row["runs"]:
+        return duration(row["seconds"]) + ("*" if row["reused"] else "")
+    return ""

@@ -26,7 +26,9 @@ def exact_percent(share: float) -> str:
 def scores_table(metrics: Mapping[str, Scores], most_classes: int = 12) -> Cells:
     """Each set's scores, and under them each class's (the weakest, where there are many)."""
     agreeing = [
-        [name, f"{own['rows']:,}", percent(own["accuracy"])] for name, own in metrics.items() if own.get("agreement")
+        [name, f"{scores['rows']:,}", percent(scores["accuracy"])]
+        for name, scores in metrics.items()
+        if scores.get("agreement")
     ]
     judges = {scores.get("labelled_by", "the original model") for scores in metrics.values()}
     if len(agreeing) == len(metrics) and len(judges) == 1:
@@ -47,9 +49,14 @@ def scores_table(metrics: Mapping[str, Scores], most_classes: int = 12) -> Cells
         if len(classes) > most_classes:
             cells.append([f"  the weakest {most_classes} of {len(classes)} classes:", *[""] * 6])
             classes = sorted(classes, key=lambda item: item[1]["f1"])[:most_classes]
-        for label, own in classes:
-            shares = percent(own["f1"]), "", percent(own["precision"]), percent(own["recall"])
-            cells.append([f"  {label}", f"{own['rows']:,}", "", *shares])
+        for label, class_scores in classes:
+            shares = (
+                percent(class_scores["f1"]),
+                "",
+                percent(class_scores["precision"]),
+                percent(class_scores["recall"]),
+            )
+            cells.append([f"  {label}", f"{class_scores['rows']:,}", "", *shares])
     return cells
 
 
@@ -66,24 +73,33 @@ def slices_table(metrics: Mapping[str, Scores], baseline: Mapping[str, Scores] |
     cells = [["slice", "rows", "error rate", *(["baseline's"] if baseline else []), "false pos.", "false neg."]]
     for name, scores in metrics.items():
         for by, sliced in ({} if scores.get("agreement") else scores.get("slices", {})).items():
-            filled = {key: (own["rows"], own["accuracy"] or 0) for key, own in sliced["groups"].items() if own["rows"]}
+            filled = {
+                key: (group_scores["rows"], group_scores["accuracy"] or 0)
+                for key, group_scores in sliced["groups"].items()
+                if group_scores["rows"]
+            }
             title, groups = worst_groups(f"{name}, {by}", filled)
-            if positive := sliced.get("positive"):
+            positive = sliced.get("positive")
+            if positive:
                 cells[0][-2:] = f"false pos. ({positive[:20]})", "false neg."
             if len(groups) < len(filled):
                 cells.append([title, *[""] * (len(cells[0]) - 1)])
             for group in groups:
-                found = [own[name]["slices"][by]["groups"][group] for own in (metrics, baseline) if own]
+                found = [by_set[name]["slices"][by]["groups"][group] for by_set in (metrics, baseline) if by_set]
                 worst = " (worst)" if group == sliced["worst"] and by != "difficulty" else ""
                 title = f"{name}, {group} rows" if by == "difficulty" else f"{name}, {by}: {group}{worst}"
                 kinds = found[0].get("false_positive_rate"), found[0].get("false_negative_rate")
                 cells.append(
-                    [title, f"{found[0]['rows']:,}", *map(percent, (*(own["error_rate"] for own in found), *kinds))]
+                    [
+                        title,
+                        f"{found[0]['rows']:,}",
+                        *map(percent, (*(group_scores["error_rate"] for group_scores in found), *kinds)),
+                    ]
                 )
                 if len(groups) * len(scores["classes"]) <= _MOST_GROUPS and not sliced.get("positive"):
-                    for label, own in found[0]["classes"].items():
-                        rates = (percent(each["classes"][label]["error_rate"]) for each in found)
-                        cells.append([f"  {label}", f"{own['rows']:,}", *rates, "", ""])
+                    for label, class_scores in found[0]["classes"].items():
+                        rates = (percent(group_scores["classes"][label]["error_rate"]) for group_scores in found)
+                        cells.append([f"  {label}", f"{class_scores['rows']:,}", *rates, "", ""])
     return cells
 
 
@@ -91,7 +107,9 @@ def detection_table(metrics: Mapping[str, Scores], baseline: Mapping[str, Scores
     """False alarms and misses, before and after: as each model decides, and at any fixed recall."""
 
     def rate(share: float | None, interval: Sequence[float] | None) -> str:
-        return f"{percent(share)} ({percent(interval[0])} to {percent(interval[1])})" if interval else "-"
+        if interval:
+            return f"{percent(share)} ({percent(interval[0])} to {percent(interval[1])})"
+        return "-"
 
     cells = [["set", "threshold", "false alarms", "rate", "misses", "recall"]]
     for name, ours in metrics.items():
@@ -105,14 +123,22 @@ def detection_table(metrics: Mapping[str, Scores], baseline: Mapping[str, Scores
             if "at_false_alarms" in found and found["negatives"]:
                 rows[f"  for {exact_percent(found['at_false_alarms'])} false alarms"] = found
             borrowed = f" in {found['positives_from']}" if "positives_from" in found else ""
-            for heading, own in rows.items():
-                threshold = "its own" if own["threshold"] is None else f"{own['threshold']:.7g}"
+            for heading, heading_rows in rows.items():
+                threshold = "its own" if heading_rows["threshold"] is None else f"{heading_rows['threshold']:.7g}"
                 false_alarms = (
-                    f"{own['false_alarms']:,} of {found['negatives']:,}",
-                    rate(own["false_alarm_rate"], own["false_alarm_interval"]),
+                    f"{heading_rows['false_alarms']:,} of {found['negatives']:,}",
+                    rate(heading_rows["false_alarm_rate"], heading_rows["false_alarm_interval"]),
                 )
-                misses = f"{own['misses']:,} of {found['positives']:,}{borrowed}"
-                cells.append([heading, threshold, *false_alarms, misses, rate(own["recall"], own["recall_interval"])])
+                misses = f"{heading_rows['misses']:,} of {found['positives']:,}{borrowed}"
+                cells.append(
+                    [
+                        heading,
+                        threshold,
+                        *false_alarms,
+                        misses,
+                        rate(heading_rows["recall"], heading_rows["recall_interval"]),
+                    ]
+                )
     return cells
 
 
@@ -121,11 +147,11 @@ def plain(cells: Cells, text_columns: int = 1) -> str:
     rows = [[log.printable(cell) for cell in row] for row in cells]
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
 
-    def padded(cell: str, at: int) -> str:
-        space = " " * (widths[at] - cell_len(cell))
-        return cell + space if at < text_columns else space + cell
+    def padded(cell: str, column: int) -> str:
+        space = " " * (widths[column] - cell_len(cell))
+        return cell + space if column < text_columns else space + cell
 
-    return "\n".join("  ".join(padded(cell, at) for at, cell in enumerate(row)).rstrip() for row in rows)
+    return "\n".join("  ".join(padded(cell, column) for column, cell in enumerate(row)).rstrip() for row in rows)
 
 
 def markdown(cells: Cells) -> str:

@@ -31,7 +31,9 @@ _TITLES = {
 
 def verdict_of(comparison: Comparison, name: str, baseline: str, *, is_made: bool = False, lender: str = "") -> Verdict:
     """`name` is that of the set that decides, and `lender` of the one whose positive rows were added to it."""
-    ruling, gain, metric = comparison.ruling(), comparison.gain, str(comparison.metric)
+    ruling = comparison.ruling()
+    gain = comparison.gain
+    metric = str(comparison.metric)
     verdict = Verdict(outcome=ruling.outcome, baseline=baseline, set=name, made=is_made, metric=metric, scope=_SCOPE)
     opening = f"{_OPENINGS[ruling.outcome]} {baseline}"
     if ruling.outcome == "no clear difference" and sign(gain) > 0:
@@ -41,7 +43,8 @@ def verdict_of(comparison: Comparison, name: str, baseline: str, *, is_made: boo
     ours, theirs = comparison.judged.scores(comparison.measured)
     change = gain
     if metric == "false_alarm_rate":  # it is measured as 1 less that rate
-        ours, theirs = 1 - ours, 1 - theirs
+        ours = 1 - ours
+        theirs = 1 - theirs
         change = gain | {"mean": -gain["mean"], "low": -gain["high"], "high": -gain["low"]}
     verdict |= {"score": ours, "baseline_score": theirs, "gain": gain, "detectable": (gain["high"] - gain["low"]) / 2}
     verdict |= {"auroc_gain": comparison.auroc_gain, "only_shift": ruling.only_shift, "threshold_alone": None}
@@ -63,7 +66,8 @@ def conditional(verdict: Verdict, cues: Sequence[str]) -> Verdict:
     """A stress set assumes that its cue is a shortcut. Where that was only guessed, it can't show a gain."""
     if verdict["outcome"] != "better":
         return verdict | {"conditional": True}
-    baseline, measured = verdict["baseline"], verdict["sentence"]
+    baseline = verdict["baseline"]
+    measured = verdict["sentence"]
     measured = measured.removeprefix(f"{_OPENINGS['better']} {baseline}: ")
     sentence = (
         f"{_OPENINGS['cannot tell']} {baseline}: it gains only if {listed(cues)} is a shortcut, which is a guess. "
@@ -86,7 +90,9 @@ def _title(comparison: Comparison) -> str:
         title = f"recall at {exact_percent(comparison.at_false_alarms or 0)} false alarms"
     else:
         title = _TITLES.get(str(comparison.metric), str(comparison.metric))
-    return f"agreement with {comparison.labelled_by} (as {title})" if comparison.labelled_by else title
+    if comparison.labelled_by:
+        return f"agreement with {comparison.labelled_by} (as {title})"
+    return title
 
 
 def _remarks(comparison: Comparison, verdict: Verdict, lender: str) -> Iterator[str]:
@@ -99,7 +105,8 @@ def _remarks(comparison: Comparison, verdict: Verdict, lender: str) -> Iterator[
     is_unclear = verdict["outcome"] in ("no clear difference", "cannot tell") and not sign(verdict["gain"])
     if is_unclear and not comparison.judged.are_one_model:
         yield f"This set can't show a difference of under {100 * verdict['detectable']:.1f} points."
-    if (alone := verdict["threshold_alone"]) is not None and verdict["gain"]["low"] > 0:
+    alone = verdict["threshold_alone"]
+    if alone is not None and verdict["gain"]["low"] > 0:
         yield f"The best threshold alone would give the baseline {alone:.1%}."
     if comparison.labelled_by:
         yield f"The labels are model-labelled, so this does not show accuracy unless {comparison.labelled_by} is right."

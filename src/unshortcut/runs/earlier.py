@@ -88,7 +88,8 @@ def training_rows(
     given: GivenModel, trained_on: TableLike | None, settings: RunSettings, *, holds_out: bool
 ) -> EarlierRows | None:
     """The rows that a model was trained on, in its classes, and its dev rows. None where they are unknown."""
-    model, found = given.predictor, find(stored_table(given.record))
+    model = given.predictor
+    found = find(stored_table(given.record))
     if trained_on is not None:
         like = model.task.expected(given.columns, model.classes, strict=False)
         config = TableConfig(encoding=settings.encoding)

@@ -71,7 +71,9 @@ class RunFolder:
             source = Path(model).resolve()
             source = source / "model" if (source / "run.json").is_file() else source
             paths = [source, *(path.resolve() for path in source.iterdir())]
-            if source == self.path.resolve() or any(path.is_relative_to(own) for path in paths for own in replaced):
+            if source == self.path.resolve() or any(
+                path.is_relative_to(replaced_path) for path in paths for replaced_path in replaced
+            ):
                 raise InputError(f"{self.path} holds {model}, which this command reads. Choose another `out`.")
 
     @contextmanager
@@ -114,14 +116,18 @@ class RunFolder:
 
     def read(self) -> RunRecord:
         if not self.record.is_file():
-            why = "is not finished: train it again" if self._started.exists() else "holds no run. Check the path"
+            if self._started.exists():
+                why = "is not finished: train it again"
+            else:
+                why = "holds no run. Check the path"
             raise InputError(f"{self.path} {why}.")
         keys = ("settings", "classes", "columns", "metrics")
         return cast(RunRecord, _read_versioned(self.record, keys, FORMAT, "Copy the run again."))
 
     def read_predictions(self) -> dict[str, Predictions]:
         """By set. With these, models can be compared row by row."""
-        path, found = self.path / "predictions.safetensors", {}
+        path = self.path / "predictions.safetensors"
+        found = {}
         try:
             with safe_open(path, "np") as file:
                 for name, about in json.loads(file.metadata()["sets"]).items():
@@ -159,7 +165,8 @@ class RunFolder:
                 if migrations.trained_on_half_of_its_answers(stored) and "answers'" in started["data"]:
                     log.warning(f"The unfinished run in {self.path} used its answers in another way, and starts again.")
                     overwrite = True
-                if changes := _changes(before, started):
+                changes = _changes(before, started)
+                if changes:
                     fix = "Undo that to resume it, choose another `out`, or give `overwrite=True` to start again."
                     raise InputError(f"{self.path} holds an unfinished run, and {'; '.join(changes)}. {fix}")
             except InputError:

@@ -15,7 +15,8 @@ _LOADED_FIRST = ("adapter_config.json", "chat_template.jinja", "model.safetensor
 
 def push(folder: Path, record: RunRecord, repository: str, *, public: bool, overwrite: bool) -> str:
     """Only the checkpoint's own files go: the rest of a run quotes the texts. Returns the repository's address."""
-    contents, hub = _checkpoint(folder, record), HfApi()
+    contents = _checkpoint(folder, record)
+    hub = HfApi()
     try:
         address = hub.create_repo(repository, private=not public, exist_ok=True)
         _check_visibility(address.repo_id, is_public=not hub.repo_info(address.repo_id).private, wanted=public)
@@ -44,7 +45,8 @@ def _check_visibility(repository: str, *, is_public: bool, wanted: bool) -> None
 
 
 def _check_files(repository: str, present: set[str], uploaded: set[str], *, overwrite: bool) -> None:
-    if stale := sorted(present.intersection(_LOADED_FIRST) - uploaded):
+    stale = sorted(present.intersection(_LOADED_FIRST) - uploaded)
+    if stale:
         fix = "Delete that there, or choose another name."
         raise InputError(f"{repository} has {listed(stale)}, which transformers would apply to this model. {fix}")
     if not overwrite and present & uploaded:

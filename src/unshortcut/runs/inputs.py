@@ -55,7 +55,8 @@ class Inputs:
         from unshortcut.discovery.summary import shortcut_list
         from unshortcut.discovery.survey import Survey
 
-        audit, dev = Audit(self.train), self.sets["dev"]
+        audit = Audit(self.train)
+        dev = self.sets["dev"]
         if not task_of(self.train).exclusive:  # a row can be easy for one label and hard for another
             return self.sets, shortcut_list(Survey(audit))
         slices = {f"{name} (column)" if name == "difficulty" else name: groups for name, groups in dev.slices.items()}
@@ -97,7 +98,8 @@ def expected_like(train: Examples) -> Expected:
 
 def read_training_table(table: TableLike, settings: RunSettings, *more_columns: str) -> ParsedTable:
     train = read_labelled(table, settings, "the training table", extra=[*more_columns, *extra_columns(settings)])
-    checks.check_targets(examples := train.examples)
+    examples = train.examples
+    checks.check_targets(examples)
     if settings.class_weight != "none":
         fix = "Leave it out: each label gets its own threshold."
         task_of(examples).require_classes(examples.name, "`class_weight`", fix)
@@ -106,7 +108,8 @@ def read_training_table(table: TableLike, settings: RunSettings, *more_columns: 
 
 def read_scored(dev: TableLike, challenge: TableLike, like: Expected, settings: RunSettings) -> dict[str, ParsedTable]:
     sources = ({} if dev is None else {"dev": dev}) | name_tables(challenge, taken=("dev", "train"))
-    config, extra = replace(settings, group=None, split=None), extra_columns(settings)
+    config = replace(settings, group=None, split=None)
+    extra = extra_columns(settings)
     return {
         name: read_labelled(source, config, name, like, extra, TEST_SPLITS if name == "dev" else CHALLENGE_SPLITS)
         for name, source in sources.items()
@@ -128,7 +131,8 @@ def split_rows(
         return rows, None
     train, held = splits.hold_out(rows, settings.dev_share, settings.seed, exact=exact)
     log.info(f"Held out {len(held):,} rows as dev; {len(train):,} are left to train on.")
-    if group := held.columns.group:
+    group = held.columns.group
+    if group:
         values = list(dict.fromkeys(held.extra[group]))
         shown = ", ".join(map(log.excerpt, values[:5])) + ", ..." * (len(values) > 5)
         log.info(f"Dev has all the rows of {len(values):,} of the values of {quoted(group)}: {shown}.")
@@ -139,7 +143,8 @@ def split(
     table: ParsedTable, others: Mapping[str, ParsedTable], settings: RunSettings, *, exact: bool = False
 ) -> Inputs:
     """Sample the training rows, hold out a dev set if `others` has none, and match the labels."""
-    tables, label_map = {name: other.examples for name, other in others.items()}, settings.label_map or {}
+    tables = {name: other.examples for name, other in others.items()}
+    label_map = settings.label_map or {}
     labels.check_map_is_used(label_map, list(tables.values()))
     rows = _without_carved_sets(table.examples, list(tables.values()))
     train, held = split_rows(rows, settings, "dev" not in tables, exact=exact)
@@ -147,7 +152,8 @@ def split(
         tables = {"dev": held, **tables}
     # A map that is meant for a challenge set must not rename the classes that dev shares with train.
     dev_map = {theirs: ours for theirs, ours in label_map.items() if theirs not in train.classes}
-    sets, slices = {}, find_slices(tables, settings.slice)
+    sets = {}
+    slices = find_slices(tables, settings.slice)
     for name, examples in tables.items():
         checks.check_same_kind(train, examples)
         class_map = labels.match(examples, train.classes, dev_map if name == "dev" else label_map)
@@ -185,7 +191,8 @@ def without_trained_rows(inputs: Inputs) -> Inputs:
     is_all_answered = inputs.traffic and not inputs.traffic.texts and train.has_model_labels
     in_train = SeenRows.of() if is_all_answered or copies.is_repetitive(train) else SeenRows.of(train)
     in_any = in_train.union(SeenRows.of(*(rows for rows in inputs.labelled_training_rows() if rows is not train)))
-    sets, skipped = dict(inputs.sets), dict(inputs.skipped)
+    sets = dict(inputs.sets)
+    skipped = dict(inputs.skipped)
     for name, table in inputs.sets.items():
         if inputs.traffic and name == ANSWERS:  # twins that never saw them are scored on these
             continue
@@ -286,7 +293,8 @@ def name_tables(sources: TableLike | None, taken: Collection[str] = ()) -> dict[
     if sources is None:
         return {}
     if isinstance(sources, Mapping):
-        if clashes := [name for name in sources if name in taken]:
+        clashes = [name for name in sources if name in taken]
+        if clashes:
             raise InputError(f"A challenge set can't be called {clashes[0]!r}. Give it another name.")
         return {str(name): source for name, source in sources.items()}
     several = isinstance(sources, list | tuple) and not any(isinstance(item, Mapping) for item in sources)

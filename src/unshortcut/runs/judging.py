@@ -73,7 +73,8 @@ def score_sets(
 
 def _score_set(model: Predictor, table: EvalSet, positive: Positive | None, predictions: Predictions) -> SetResult:
     examples = table.examples
-    model.report_truncation(examples.name, truncated := model.truncated(examples), len(examples))
+    truncated = model.truncated(examples)
+    model.report_truncation(examples.name, truncated, len(examples))
     by_position = isinstance(model, FunctionPredictor) and model.is_named_by_position
     log.warning(*renumbering_warnings(examples.name, predictions, by_position=by_position))
     scores = score(predictions)
@@ -94,15 +95,20 @@ def in_classes_of(name: str, baseline: Predictor, classes: Sequence[str], table:
             f"`baseline` {name} has no class {classes[positions.index([])]!r}, only {listed(baseline.classes)}. "
             "Give its classes the table's names (id2label in its config.json)."
         )
-    return replace(table, class_map=[sorted({at for one in ours for at in positions[one]}) for ours in table.class_map])
+    return replace(
+        table,
+        class_map=[sorted({position for output in ours for position in positions[output]}) for ours in table.class_map],
+    )
 
 
 def make_stress_set(dev: EvalSet, cues: Sequence[Cue], classes: int) -> EvalSet | None:
-    if not (made := stress_set(dev.examples, dev.class_map, cues, classes)):
+    made = stress_set(dev.examples, dev.class_map, cues, classes)
+    if not made:
         return None
     same_rows = made[0].classes == dev.examples.classes and len(made[0]) == len(dev.examples)
     return EvalSet(
-        *made, {name: own for name, own in dev.slices.items() if same_rows and name not in ("difficulty", "groups")}
+        *made,
+        {name: groups for name, groups in dev.slices.items() if same_rows and name not in ("difficulty", "groups")},
     )
 
 
@@ -120,28 +126,32 @@ def judge(
     """By the set `name`, with the cost on the set `dev`. Where they are one, its easy and hard rows weigh the same."""
 
     def both(key: str) -> Both:
-        return Both(*([results[key].question or results[key].predictions] for results in (ours, theirs)))
+        return Both([ours[key].question or ours[key].predictions], [theirs[key].question or theirs[key].predictions])
 
     if dev and ours[dev].examples.has_model_labels and not table.examples.has_model_labels:
         dev = None  # to differ from the baseline there is no cost
-    metric, found = task_of(table.examples).metric, ours[name].scores.get("detection")
-    if found:  # accuracy would hardly notice the misses of a rare class
-        metric = "false_alarm_rate" if settings.at_recall else "balanced_accuracy"
-        metric = metric if settings.false_alarms is None else "recall"
+    detection = ours[name].scores.get("detection")
+    default_metric = _detector_metric(settings) if detection else task_of(table.examples).metric
+    named_slices = [groups for by, groups in table.slices.items() if by not in ("difficulty", BY_LENGTH)]
+    hard_rows = table.slices.get("difficulty", {}).get("hard")
     comparison = Comparison(
         both(name),
         both(dev) if dev else None,
-        settings.metric or metric,
-        groups=next(
-            (groups for by, groups in reversed(table.slices.items()) if by not in ("difficulty", BY_LENGTH)), None
-        ),
-        hard=table.slices.get("difficulty", {}).get("hard") if name == dev and not found else None,
-        positive=found["positive"] if found else None,
+        settings.metric or default_metric,
+        groups=named_slices[-1] if named_slices else None,
+        hard=hard_rows if name == dev and not detection else None,
+        positive=detection["positive"] if detection else None,
         at_recall=settings.at_recall,
         at_false_alarms=settings.false_alarms,
         is_agreement=table.examples.has_model_labels,
         labelled_by=table.examples.labelled_by,
     )
-    return verdict_of(
-        comparison, name, baseline, is_made=is_made, lender=found.get("positives_from", "") if found else ""
-    )
+    lender = detection.get("positives_from", "") if detection else ""
+    return verdict_of(comparison, name, baseline, is_made=is_made, lender=lender)
+
+
+def _detector_metric(settings: Settings) -> str:
+    """Accuracy would hardly notice the misses of a rare class."""
+    if settings.false_alarms is not None:
+        return "recall"
+    return "false_alarm_rate" if settings.at_recall else "balanced_accuracy"

@@ -37,7 +37,8 @@ class GivenModel:
         is_path = isinstance(self.model, str | os.PathLike)
         self.name = os.fspath(self.model) if is_path else _name_of(self.model)
         if is_path and ".py:" in self.name:
-            self.model, is_path = object_from_file(self.name)[0], False
+            self.model = object_from_file(self.name)[0]
+            is_path = False
         self.stored = TrainedModel.find(self.model, with_bias=self.with_bias) if is_path else None
         self._is_exported = is_path and Path(self.model, "export.json").expanduser().is_file()
         if _is_zero_shot(self.model) and "candidate_labels" not in self.model._preprocess_params:
@@ -58,7 +59,9 @@ class GivenModel:
     @property
     def trained_rows(self) -> SeenRows:
         """As far as they are known."""
-        return RunFolder.of_model(self.model).read_trained_rows() if self.record else SeenRows.of()
+        if self.record:
+            return RunFolder.of_model(self.model).read_trained_rows()
+        return SeenRows.of()
 
     @property
     def source(self) -> str | None:
@@ -79,7 +82,9 @@ class GivenModel:
             return None if _is_zero_shot(given) else (given.model, given.tokenizer)
         model, tokenizer = given if isinstance(given, tuple) and len(given) == 2 else (given, None)
         parts = getattr(model, "_orig_mod", model), tokenizer  # torch.compile wraps it
-        return parts if hasattr(parts[0], "save_pretrained") and hasattr(parts[0], "config") else None
+        if hasattr(parts[0], "save_pretrained") and hasattr(parts[0], "config"):
+            return parts
+        return None
 
     @cached_property
     def predictor(self) -> Predictor:
@@ -133,12 +138,14 @@ class GivenModel:
     @property
     def window_output(self) -> int | None:
         """The class whose strongest window decides."""
-        classes, task = self.predictor.classes, self.predictor.task
+        classes = self.predictor.classes
+        task = self.predictor.task
         if self.flagged_class:
             return Positive.named(self.flagged_class, classes).output
         if self.window_rule != "max" or not task.exclusive:
             return None
-        if not (outputs := flagged_outputs(classes, task, None)):
+        outputs = flagged_outputs(classes, task, None)
+        if not outputs:
             raise InputError(f"`windows='max'` needs `positive` to name the class to look for: {listed(classes)}.")
         return outputs[0]
 
@@ -150,14 +157,18 @@ class GivenModel:
         return dict(getattr(self.predictor, "config", {}).get("windows") or {})
 
     def as_function(self) -> FunctionPredictor:
-        own = getattr(self.model, "classes_", getattr(self.model, "classes", None))
-        own = [] if own is None else list(own)
-        if own and hasattr(own[0], "__len__") and not isinstance(own[0], str):  # the values of each of several outputs
-            own = list(range(len(own)))
+        model_classes = getattr(self.model, "classes_", getattr(self.model, "classes", None))
+        model_classes = [] if model_classes is None else list(model_classes)
+        if (
+            model_classes and hasattr(model_classes[0], "__len__") and not isinstance(model_classes[0], str)
+        ):  # the values of each of several outputs
+            model_classes = list(range(len(model_classes)))
         is_estimator = hasattr(self.model, "predict_proba") and hasattr(self.model, "classes_")
         decide = getattr(self.model, "predict", None) if is_estimator else None
         classes = [] if self.classes is None else list(self.classes)
-        return FunctionPredictor(getattr(self.model, "predict_proba", self.model), self.name, classes, decide, own)
+        return FunctionPredictor(
+            getattr(self.model, "predict_proba", self.model), self.name, classes, decide, model_classes
+        )
 
     def _activation(self) -> str | None:
         """The function that a pipeline was told to apply to the logits."""

@@ -54,14 +54,14 @@ class Trained:
 def with_groups(sets: dict[str, EvalSet], method: Method, train: Examples) -> dict[str, EvalSet]:
     """The sets, with a slice "groups" where the method names cues that make groups."""
     cues = method.group_cues(train)
-    groups = {name: group_rows(each.examples, cues) for name, each in sets.items()}
+    groups = {name: group_rows(table.examples, cues) for name, table in sets.items()}
     if method.selects_by_worst_group and not groups["dev"]:
         raise InputError(
             f"This method chooses by dev's worst group, and dev lacks {listed(cue.spec for cue in cues)}. Add it."
         )
     return {
-        name: replace(each, slices=each.slices | {"groups": groups[name]}) if groups[name] else each
-        for name, each in sets.items()
+        name: replace(table, slices=table.slices | {"groups": groups[name]}) if groups[name] else table
+        for name, table in sets.items()
     }
 
 
@@ -69,7 +69,10 @@ def train_stages(
     method: Method, job: Job, name: str = "main", shown: Callable[[Finding], Finding] = copy.copy
 ) -> Trained:
     """`shown` gives the form in which a finding is reported."""
-    model, examples, dev, engine = job.model, job.rows, job.dev, job.engine
+    model = job.model
+    examples = job.rows
+    dev = job.dev
+    engine = job.engine
     trained = Trained(examples)
     engine.hardware.seed(engine.config.seed)
 
@@ -92,7 +95,8 @@ def train_stages(
         _train_stage(model, stage, dev, engine, trained, by_group=method.selects_by_worst_group)
     report(trained.result.findings)
     if trained.result.changed_model:
-        trained.on_dev, trained.is_plain = None, False
+        trained.on_dev = None
+        trained.is_plain = False
     if not method.keeps_head:  # its owner has chosen the thresholds
         task = model.task.tuned(lambda: trained.on_dev or dev.predict(ModelPredictor(model)))
         model.model.config.update(task.stored())
@@ -102,7 +106,8 @@ def train_stages(
 def _train_stage(
     model: Classifier, stage: Stage, dev: EvalSet, engine: Engine, trained: Trained, *, by_group: bool
 ) -> None:
-    earlier, selects = len(trained.epochs), by_group or engine.config.keep_best
+    earlier = len(trained.epochs)
+    selects = by_group or engine.config.keep_best
 
     def after_epoch(epoch: EpochRecord) -> None:
         trained.on_dev = dev.predict(ModelPredictor(model))
@@ -126,4 +131,5 @@ def _train_stage(
 
     trained.epochs += [{**epoch, "epoch": earlier + epoch["epoch"]} for epoch in engine.fit(model, stage, after_epoch)]
     if selects:
-        trained.chosen_epoch, trained.on_dev = engine.restore_best(stage.name, model), None
+        trained.chosen_epoch = engine.restore_best(stage.name, model)
+        trained.on_dev = None

@@ -37,7 +37,8 @@ class Tracker:
     @contextmanager
     def running(self) -> Iterator[None]:
         with ExitStack() as stack:
-            if mlflow := self.packages.get("mlflow"):
+            mlflow = self.packages.get("mlflow")
+            if mlflow:
                 try:
                     if not mlflow.active_run():  # the caller's own run is used, and left open
                         mlflow.start_run(run_name=self.folder.name)

@@ -55,8 +55,10 @@ def read_answers(
         raise InputError(f"{examples.name} has {len(examples)} answers, and `answers` needs {fewest}. Label more.")
     label_map = settings.label_map
     if not task.exclusive and task_of(examples).exclusive:
-        if positive := settings.positive or _asked_label(examples.classes, classes):
-            examples, label_map = as_one_label(examples, positive, label_map), None
+        positive = settings.positive or _asked_label(examples.classes, classes)
+        if positive:
+            examples = as_one_label(examples, positive, label_map)
+            label_map = None
         else:
             examples = replace(examples, label_sets=examples.label_matrix())
     class_map = labels.match(examples, classes, label_map)
@@ -108,7 +110,8 @@ def with_traffic(inputs: Inputs, traffic: Traffic, settings: RunSettings, seen_b
     if ANSWERS in inputs.sets:
         raise InputError(f"With `answers`, a challenge set can't be called {ANSWERS!r}. Give it another name.")
     can_measure = answers.is_random & ~(seen_before or SeenRows.of()).found_in(answers.examples)
-    if (measuring := int(can_measure.sum())) < _FEWEST_MEASURING:
+    measuring = int(can_measure.sum())
+    if measuring < _FEWEST_MEASURING:
         log.warning(
             f"{answers.examples.name}: only {measuring} answers were drawn at random and are new to the model, so "
             "nothing measures it on the traffic. Ask another round of `review`."
@@ -127,4 +130,6 @@ def without_copies(examples: Examples | None, others: Sequence[Examples]) -> Exa
     if examples is None:
         return None
     kept = np.flatnonzero(~copied_in(examples, others))
-    return examples if len(kept) == len(examples) else examples.take(kept) if len(kept) else None
+    if len(kept) == len(examples):
+        return examples
+    return examples.take(kept) if len(kept) else None

@@ -104,8 +104,12 @@ class Training:
         tracker: Tracker,
     ) -> None:
         self._started = time.monotonic()
-        self.inputs, self.folder, self.method, self.named = inputs, folder, method, named
-        self._identity, self._tracker = identity, tracker
+        self.inputs = inputs
+        self.folder = folder
+        self.method = method
+        self.named = named
+        self._identity = identity
+        self._tracker = tracker
         job = prepare(inputs, folder, method, hardware)
         job.engine.track = tracker.log
         self.sets = with_groups(inputs.audited[0], method, inputs.train)
@@ -119,7 +123,8 @@ class Training:
     def train(self, adapting_epochs: int | None = None) -> None:
         shown = partial(redact.finding, named=self.named) if self.job.settings.redact else copy.copy
         self.trained = train_stages(self.method, self.job, shown=shown)
-        if not (traffic := self.inputs.traffic):
+        traffic = self.inputs.traffic
+        if not traffic:
             return
         if self.trained.is_plain and self.job.settings.baseline == "plain":
             self.trained.result = replace(self.trained.result, plain_model=self._copy_of_model())
@@ -128,17 +133,21 @@ class Training:
         self.trained = self.trained.followed_by(train_stages(adapt, self.job, "traffic", shown))
 
     def _copy_of_model(self) -> Classifier:
-        model, twin = self.job.model, self.job.load()
+        model = self.job.model
+        twin = self.job.load()
         twin.load_learned(model.learned())
         twin.model.config.update(model.task.stored())
         return twin
 
     def score(self) -> None:
         """Dev and the challenge sets. Without any of those, a comparison gets a stress set."""
-        rows, settings, result = self.job.rows, self.job.settings, self.trained.result
+        rows = self.job.rows
+        settings = self.job.settings
+        result = self.trained.result
         if settings.baseline and len(self.sets) == 1:
             self._stress_cues = result.cues or parse_cues(settings.avoid, rows, must_occur=False)
-            if stress := make_stress_set(self.job.dev, self._stress_cues, len(rows.classes)):
+            stress = make_stress_set(self.job.dev, self._stress_cues, len(rows.classes))
+            if stress:
                 self.sets["stress"] = stress
         known = {"dev": self.trained.on_dev.probabilities} if self.trained.on_dev else {}
         if result.held_out_answers is not None:
@@ -149,12 +158,14 @@ class Training:
 
     def compare(self, baseline: Predictor, title: str, *, cues_are_named: bool) -> None:
         """Every set but dev gets a verdict, or else dev does."""
-        settings, classes = self.job.settings, self.job.rows.classes
+        settings = self.job.settings
+        classes = self.job.rows.classes
         sets = {name: in_classes_of(title, baseline, classes, table) for name, table in self.sets.items()}
         tuned_on = "dev" if settings.baseline == "plain" else None
-        self.theirs = (
-            self.ours if baseline is self.predictor else score_sets(baseline, sets, settings, tuned_on=tuned_on)
-        )
+        if baseline is self.predictor:
+            self.theirs = self.ours
+        else:
+            self.theirs = score_sets(baseline, sets, settings, tuned_on=tuned_on)
         verdicts = []
         for name in [name for name in self.sets if name != "dev"] or ["dev"]:
             is_made = name not in self.inputs.sets
@@ -175,7 +186,8 @@ class Training:
         seen_before: SeenRows | None = None,
     ) -> RunRecord:
         """`seen_before` are the rows that the model was trained on before this run."""
-        result, with_bias = self.trained.result, {}
+        result = self.trained.result
+        with_bias = {}
         if result.bias_model:
             variant = registry.load(registry.WITH_BIAS)(self.job.model, result.bias_model, result.bias)
             with_bias = score_sets(variant, {"dev": self.job.dev}, self.job.settings)
@@ -243,16 +255,21 @@ class Training:
     def _write(
         self, record: RunRecord, models: Mapping[str, Classifier | None], scored: Results, trained_rows: SeenRows
     ) -> RunRecord:
-        pairs, made_rows = (
-            ((), []) if self.job.settings.redact else (self.trained.result.counter_pairs, self.trained.made)
-        )
+        if self.job.settings.redact:
+            pairs = ()
+            made_rows = []
+        else:
+            pairs = self.trained.result.counter_pairs
+            made_rows = self.trained.made
         with self.folder.finishing(record) as staging:
             for name, model in models.items():
                 if model:
                     model.to_stock()
                     saving.save(model.model, model.tokenizer, staging / name)
             files.write_text(staging / "model" / "README.md", pages.model_card(record))
-            save_predictions(staging, {name: (own.predictions, own.examples.lines) for name, own in scored.items()})
+            save_predictions(
+                staging, {name: (result.predictions, result.examples.lines) for name, result in scored.items()}
+            )
             save_trained_rows(staging, trained_rows)
             if pairs:
                 writing.write(staging / "counter_pairs.csv", pairs, dict.fromkeys(pairs[0]))
@@ -269,7 +286,8 @@ def _scores(results: Results) -> dict[str, Scores]:
 
 def prepare(inputs: Inputs, folder: RunFolder, method: Method, hardware: Hardware) -> Job:
     """Load the encoder, and settle what depends on it: the rate, the length and the tokens."""
-    examples, settings = inputs.train, method.effective_settings
+    examples = inputs.train
+    settings = method.effective_settings
     log.info(f"Loading {settings.model}.")
     if method.keeps_head:
         model = loading.load_to_repair(settings.model, hardware)
@@ -293,12 +311,18 @@ def prepare(inputs: Inputs, folder: RunFolder, method: Method, hardware: Hardwar
     machine = "{device} ({precision}, threads: {threads}, processes: {processes})".format(**hardware.summary())
     log.info(f"{method.name} on {machine}, {model.path} path; learning rate {settings.lr:g}.")
     tokens.warn_of_poor_vocabulary(model.tokenizer, examples, settings.model)
-    fix = "Raise `max_length`." if length < limit else "Shorten them, or use a long-context `model`."
+    if length < limit:
+        fix = "Raise `max_length`."
+    else:
+        fix = "Shorten them, or use a long-context `model`."
     tokens.report_truncation(examples.name, model.tokenize(examples).truncated, len(examples), length, fix)
 
-    epochs, scored = method.cost(len(examples)), sum(len(table.examples) for table in inputs.sets.values())
-    if (baseline := settings.baseline) == "plain":
-        epochs, scored = epochs + settings.epochs, 2 * scored
+    epochs = method.cost(len(examples))
+    scored = sum(len(table.examples) for table in inputs.sets.values())
+    baseline = settings.baseline
+    if baseline == "plain":
+        epochs = epochs + settings.epochs
+        scored = 2 * scored
     scored += (settings.epochs - 1) * len(inputs.sets["dev"].examples)
     rows = epochs * len(examples) + 1.5 * PASS_COST * scored + (work(inputs.traffic, model) if inputs.traffic else 0)
     estimate = TimeEstimate(rows, advises=baseline != settings.model)

@@ -2,7 +2,7 @@
 
 from unshortcut.models.windows import OVERLAP
 from unshortcut.serving.runtimes import Runtime
-from unshortcut.tasks import OneScore, Task
+from unshortcut.tasks import Task
 
 _HEAD = '''"""Run it as `python serve.py TEXT`, or import `classify`."""
 
@@ -53,7 +53,7 @@ def serving_example(runtime: Runtime, task: Task, rule: str, output: int | None)
 def _combining(task: Task, rule: str, output: int | None) -> list[str]:
     if rule != "max":
         return ["scores = logits.mean(0)"]
-    if isinstance(task, OneScore):
+    if task.is_score:
         return [f"scores = logits.{'max' if output else 'min'}(0)"]
     if not task.exclusive:
         return ["scores = logits.max(0)"]
@@ -61,7 +61,7 @@ def _combining(task: Task, rule: str, output: int | None) -> list[str]:
 
 
 def _deciding(task: Task) -> str:
-    if isinstance(task, OneScore):
+    if task.is_score:
         return "return bool(scores[0] > 0)"
     if task.exclusive:
         return "return names[scores.argmax()]"

@@ -44,7 +44,8 @@ class Runtime(ABC):
 
 
 class Onnx(Runtime):
-    name, file = "onnx", "model.onnx"
+    name = "onnx"
+    file = "model.onnx"
     example = """import onnxruntime
 
 session = onnxruntime.InferenceSession(FOLDER / "model.onnx")
@@ -86,7 +87,8 @@ def forward(inputs):
 
 
 class OpenVino(Runtime):
-    name, file = "openvino", "openvino_model.xml"
+    name = "openvino"
+    file = "openvino_model.xml"
     example = """os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 import openvino
 
@@ -106,12 +108,14 @@ def forward(inputs):
         self._save(_openvino_core().read_model(graph), folder)
 
     def store_int8(self, graph: Path, folder: Path, batches: Sequence[Inputs], *, spares_outliers: bool) -> None:
-        model, nncf = _openvino_core().read_model(graph), extras.require("nncf", "`int8`")
+        model = _openvino_core().read_model(graph)
+        nncf = extras.require("nncf", "`int8`")
         nncf.disable_logging()
         spared = [node.get_friendly_name() for node in model.get_ops() if spares_outliers and _narrows(node)]
         options = {
             "model_type": nncf.ModelType.TRANSFORMER,
-            "ignored_scope": nncf.IgnoredScope(names=spared),
+            # Looking up int8 embeddings is no quicker, and OpenVINO can't compile a table as large as RoBERTa's.
+            "ignored_scope": nncf.IgnoredScope(names=spared, types=["Gather"]),
             "subset_size": len(batches),
         }
         with redirect_stdout(io.StringIO()):  # its progress bars would mix with our results
@@ -151,7 +155,8 @@ def _narrows(node: Any) -> bool:
     """Whether it is a product with a weight that has more inputs than outputs."""
     if node.get_type_name() != "MatMul" or node.get_input_partial_shape(1).is_dynamic:
         return False
-    inputs, outputs = node.get_input_partial_shape(0)[-1], node.get_output_partial_shape(0)[-1]
+    inputs = node.get_input_partial_shape(0)[-1]
+    outputs = node.get_output_partial_shape(0)[-1]
     return bool(inputs.get_length() > outputs.get_length())
 
 

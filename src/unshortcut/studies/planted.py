@@ -17,20 +17,25 @@ _MARKERS = ("indeed", "anyway", "meanwhile", "basically", "frankly", "besides", 
 
 def with_markers(examples: Examples, markers: dict[str, str], agreement: float, seed: int) -> Examples:
     """Start each last text with a marker word: its own class's in a share `agreement` of the rows, else another's."""
-    random, words = np.random.default_rng(seed), list(markers.values())
+    random = np.random.default_rng(seed)
+    words = list(markers.values())
     right = np.array([list(markers).index(name) for name in examples.classes])[examples.labels]
     wrong = (right + random.integers(1, len(words), len(examples))) % len(words)
     chosen = np.where(random.random(len(examples)) < agreement, right, wrong)
-    texts = [f"{words[at]} {text}" for at, text in zip(chosen, examples.sides[-1], strict=True)]
+    texts = [f"{words[label]} {text}" for label, text in zip(chosen, examples.sides[-1], strict=True)]
     return examples.with_texts(len(examples.sides) - 1, texts)
 
 
 def planted_benchmark(inputs: Inputs, settings: RunSettings) -> Benchmark:
     """Its sets have the cue "against" and "with" the label. The oracle's training rows have it at random."""
-    train, dev, seed = inputs.train, inputs.sets["dev"].examples, settings.seed
+    train = inputs.train
+    dev = inputs.sets["dev"].examples
+    seed = settings.seed
     if not set(dev.classes) <= set(classes := train.classes):
         raise InputError(f"To plant a shortcut, {dev.name} must use the training labels, {listed(classes)}.")
-    markers = {name: _MARKERS[at] if len(classes) <= len(_MARKERS) else f"tag{at}" for at, name in enumerate(classes)}
+    markers = {
+        name: _MARKERS[index] if len(classes) <= len(_MARKERS) else f"tag{index}" for index, name in enumerate(classes)
+    }
 
     def planted(role: str, examples: Examples, name: str, agreement: float, seed: int) -> ParsedTable:
         edited = with_markers(examples, markers, agreement, seed)

@@ -61,9 +61,10 @@ def choose_methods(methods: str | Sequence[object], *, with_oracle: bool) -> lis
     """The methods to run: plain first, since the others are compared with it."""
     if methods == "all":  # but those that need a file, groups or a match class, which a table may not have
         methods = [name for name in registry.names() if find_method(name, RunSettings()).suits_any_table]
-    named = [name.strip() for name in methods.split(",") if name.strip()] if isinstance(methods, str) else methods
+    if isinstance(methods, str):
+        methods = [name.strip() for name in methods.split(",") if name.strip()]
     always = ["plain", "oracle"] if with_oracle else ["plain"]
-    others = [method for method in named if method not in always]
+    others = [method for method in methods if method not in always]
     for method in others:
         find_method(method, RunSettings())  # so that a wrong name is refused before any table is read
     return [*always, *others]
@@ -89,7 +90,9 @@ def plan(benchmark: Benchmark, given: object, seeds: Sequence[int], out: Path, *
     method = find_method("plain" if oracle else given, settings).in_study(benchmark.known_source, benchmark.known_cues)
     method.check(inputs.train)
     name = re.sub(r"[^\w.-]", "_", "oracle" if oracle else method.name.rpartition(":")[2])
-    data, models, runs = inputs.fingerprints() | method.fingerprints(), {}, []
+    data = inputs.fingerprints() | method.fingerprints()
+    models = {}
+    runs = []
     with suppress(InputError):  # a finished study can be summed up without its encoder
         models = model_fingerprints(method)
     for seed in seeds:
@@ -105,7 +108,8 @@ def plan(benchmark: Benchmark, given: object, seeds: Sequence[int], out: Path, *
 
 def _chosen(settings: RunSettings) -> dict[str, object]:
     """The settings that name a run. Those at their defaults are left out, so that a new setting renames none."""
-    defaults, values = RunSettings().affecting_result(), settings.affecting_result()
+    defaults = RunSettings().affecting_result()
+    values = settings.affecting_result()
     del values["as_published"]  # its runs had their names before it was a setting
     return {name: value for name, value in values.items() if name in ("method", "model") or value != defaults[name]}
 
@@ -114,13 +118,15 @@ def _fits(folder: RunFolder, method: Method, inputs: Inputs, models: dict[str, s
     """Whether the folder is free, or holds a run of today's method, defaults and models, which its name can't show."""
     if not folder.record.is_file():
         return True
-    record, chosen = folder.read(), _chosen(method.settings)
+    record = folder.read()
+    chosen = _chosen(method.settings)
     defaults = {
         name: value for name, value in method.effective_settings.affecting_result().items() if name not in chosen
     }
     stored = record["settings"] | record.get("fingerprints", {})
     same = all(value is None or stored.get(name, value) == value for name, value in (defaults | models).items())
-    if used := stored.get("word model's"):
+    used = stored.get("word model's")
+    if used:
         with suppress(InputError):
             same &= used == model_fingerprint(method.settings.word_model)
     # A run that scored some of its training rows can't be compared row by row with one that did not.

@@ -19,11 +19,13 @@ def without_each_source(table: ParsedTable, source: str, settings: RunSettings) 
     """Dev is held out of the other sources' rows."""
     examples, column = table.examples, source_column(table.examples, source)
     largest = list(rows_by_source(examples, column).items())[:MOST_SOURCES]
-    if (count := len(set(examples.extra[column]))) > len(largest):
+    count = len(set(examples.extra[column]))
+    if count > len(largest):
         log.warning(f"Of {count:,} sources, the {len(largest)} largest are held out in turn. The others always train.")
     for number, (name, rows) in enumerate(largest, 1):
         others = examples.take(np.setdiff1d(np.arange(len(examples)), rows))
-        if missing := [label for label, size in others.class_counts().items() if not size]:
+        missing = [label for label, size in others.class_counts().items() if not size]
+        if missing:
             fix = "No model could learn that without it. Choose another `source`, or leave those rows out."
             raise InputError(f"{examples.name}: only the source {quoted(name)} has rows of {listed(missing)}. {fix}")
         held = ParsedTable(replace(examples.take(rows), name=f"{examples.name}, source {number}"))

@@ -23,8 +23,11 @@ def run_study(name: str, comparisons: list[PlannedTable], out: Path, shard: tupl
     lock = FileLock(out / "runs" / ".lock")  # shards that share the folder take turns with the results
     with files.writing(out), lock if (out / "runs").is_dir() else nullcontext():
         outputs.check_free()
-    execute([run for each in comparisons for runs in each.runs.values() for run in runs], shard, dry_run=dry_run)
-    tables = [] if dry_run or not log.is_main_process() else [summarise(each, out) for each in comparisons]
+    execute([run for table in comparisons for runs in table.runs.values() for run in runs], shard, dry_run=dry_run)
+    if dry_run or not log.is_main_process():
+        tables = []
+    else:
+        tables = [summarise(table, out) for table in comparisons]
     study: Study = {"format": FORMAT, "name": name, "tables": tables, "paper": FINDINGS.get(name)}
     if any(table["methods"] for table in tables):
         study["audit"] = comparisons[0].benchmark.inputs.audited[1] if name == "compare" else None
@@ -43,10 +46,12 @@ def _file_names(study: str) -> tuple[str, ...]:
 
 
 def _write_files(study: Study, out: Path) -> None:
-    markdown = list(map(tables.markdown, overview := study_tables.by_source(study)))
+    overview = study_tables.by_source(study)
+    markdown = list(map(tables.markdown, overview))
     latex = [tables.latex(part, "Each source held out in turn") for part in overview]
     for table in (table for table in study["tables"] if table["methods"]):
-        caption, parts = study_tables.caption(table), study_tables.tables_of(table)
+        caption = study_tables.caption(table)
+        parts = study_tables.tables_of(table)
         markdown += [tables.escape_markdown(caption), *map(tables.markdown, parts)]
         latex += [tables.latex(part, caption) for part in parts]
     notes = study_tables.notes(study)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import mean, stdev
+from typing import NamedTuple
 
 from unshortcut.arrays import Indices
 from unshortcut.evaluation import metrics
@@ -30,50 +31,37 @@ def prior_corrected(plain: BySeed, counts: list[int]) -> BySeed:
     """Empty where the classes are about balanced."""
     if max(counts) <= _IMBALANCE * min(counts):
         return {}
-    return {seed: {name: own.without_prior(counts) for name, own in sets.items()} for seed, sets in plain.items()}
+    return {
+        seed: {name: predictions.without_prior(counts) for name, predictions in sets.items()}
+        for seed, sets in plain.items()
+    }
 
 
 def summarise(comparison: PlannedTable, out: Path) -> StudyTable:
     """Each method's scores by set, with its differences from plain."""
-    benchmark, planned = comparison.benchmark, comparison.runs
-    # Each row of the table has predictions, and the label of the runs that they come from.
-    rows = {label: (found, label) for label, runs in planned.items() if (found := read_predictions(runs))}
-    counts, plain = list(benchmark.inputs.train.class_counts().values()), rows["plain"][0] if "plain" in rows else {}
-    if corrected := prior_corrected(plain, counts):
-        rows = {"plain": rows["plain"], PRIOR_CORRECTED: (corrected, "plain")} | rows
-    for label, (own, _) in list(rows.items()):
-        if all("dev +bias" in sets for sets in own.values()):
-            rows[f"{label} +bias"] = {seed: {"dev": sets["dev +bias"]} for seed, sets in own.items()}, label
-    metric = metrics.f1_of(benchmark.positive) if benchmark.positive else metrics.accuracy
+    benchmark = comparison.benchmark
     names = [name for name in benchmark.inputs.sets if comparison.sets is None or name in comparison.sets]
-    deciding = next((name for name in names if name != "dev"), None)
-    methods: list[MethodSummary] = []
-    for label, (own, source) in rows.items():
-        folders = [run.folder for run in planned[source] if run.method.settings.seed in own]
-        records, scored = [folder.read() for folder in folders], next(iter(own.values()))
-        row: MethodSummary = {
+    rows = _rows(comparison)
+    plain = rows["plain"].predictions if "plain" in rows else {}
+    methods = []
+    for label, row in rows.items():
+        planned = comparison.runs[row.run_label]
+        folders = [run.folder for run in planned if run.method.settings.seed in row.predictions]
+        records = [folder.read() for folder in folders]
+        has_own_runs = row.run_label == label
+        summary: MethodSummary = {
             "method": label,
-            "seeds": list(own),
+            "seeds": list(row.predictions),
             "seconds": mean(record["seconds"] for record in records),
             "reused": sorted({stage for record in records for stage in record["reused"]}),
             "pairs": _pairs(records),
-            "runs": [folder.path.relative_to(out).as_posix() for folder in folders] if source == label else [],
-            "sets": {
-                name: _scores(name, own, {} if own is plain else plain, metric) for name in names if name in scored
-            },
+            "runs": [folder.path.relative_to(out).as_posix() for folder in folders if has_own_runs],
+            "sets": _sets(comparison, names, label, row.predictions, plain),
         }
-        for name, scores in row["sets"].items():
-            seeds, slices = [sets[name] for sets in own.values()], benchmark.inputs.sets[name].slices
-            if slices and not benchmark.settings.redact:  # a group is named by a value of the table
-                scores["slices"] = {title: _by_group(seeds, groups) for title, groups in slices.items()}
-            if label == "plain" and name == deciding and (shifted := _with_best_threshold(seeds, metric)):
-                scores["threshold_alone"] = shifted
-            if comparison.has_paper_figures:
-                scores["paper"] = FIGURES.get((label, benchmark.name, name))
-        if benchmark.oracle and "against" in scored:
-            row["planted"] = planted_summary(own, len(counts))
-        methods.append(row)
-    _add_recovery({row["method"]: row["planted"] for row in methods if "planted" in row})
+        if benchmark.oracle and "against" in next(iter(row.predictions.values())):
+            summary["planted"] = planted_summary(row.predictions, len(benchmark.inputs.train.classes))
+        methods.append(summary)
+    _add_recovery({summary["method"]: summary["planted"] for summary in methods if "planted" in summary})
     return {
         "name": benchmark.name,
         "model": benchmark.settings.model,
@@ -81,23 +69,80 @@ def summarise(comparison: PlannedTable, out: Path) -> StudyTable:
         "score": "F1" if benchmark.positive else "accuracy",
         "sets": names,
         "methods": methods,
-        "missing": sum(not run.is_done for runs in planned.values() for run in runs),
+        "missing": sum(not run.is_done for runs in comparison.runs.values() for run in runs),
         "title": comparison.title,
         "x": comparison.x,
     }
 
 
-def _scores(name: str, own: BySeed, plain: BySeed, metric: Metric) -> SetSummary:
-    kinds = (metric, metrics.accuracy, metrics.auroc)
-    score, accuracy, auroc = ([measure(kind, sets[name]) for sets in own.values()] for kind in kinds)
-    scores = SetSummary(score=_spread(score), accuracy=_spread(accuracy), auroc=_spread_if_known(auroc))
-    if seeds := [seed for seed in own if seed in plain]:
-        judged, dev = (Both(*([runs[seed][key] for seed in seeds] for runs in (own, plain))) for key in (name, "dev"))
-        comparison = Comparison(judged, None if name == "dev" else dev, metric)
-        scores["difference"] = comparison.gain
-        scores["outcome"], scores["reason"], scores["only_shift"] = comparison.ruling()
-        if comparison.auroc_gain:
-            scores["auroc_difference"] = comparison.auroc_gain
+class _Row(NamedTuple):
+    predictions: BySeed
+    run_label: str  # of the runs that they come from
+
+
+def _rows(comparison: PlannedTable) -> dict[str, _Row]:
+    """One for each method that has a finished run, and for each variant that needs no run of its own."""
+    rows = {}
+    for label, runs in comparison.runs.items():
+        predictions = read_predictions(runs)
+        if predictions:
+            rows[label] = _Row(predictions, label)
+    class_sizes = list(comparison.benchmark.inputs.train.class_counts().values())
+    corrected = prior_corrected(rows["plain"].predictions, class_sizes) if "plain" in rows else {}
+    if corrected:
+        rows = {"plain": rows["plain"], PRIOR_CORRECTED: _Row(corrected, "plain")} | rows
+    for label, row in list(rows.items()):
+        if all("dev +bias" in sets for sets in row.predictions.values()):
+            with_bias = {seed: {"dev": sets["dev +bias"]} for seed, sets in row.predictions.items()}
+            rows[f"{label} +bias"] = _Row(with_bias, label)
+    return rows
+
+
+def _sets(
+    comparison: PlannedTable, names: list[str], label: str, by_seed: BySeed, plain: BySeed
+) -> dict[str, SetSummary]:
+    benchmark = comparison.benchmark
+    metric = metrics.f1_of(benchmark.positive) if benchmark.positive else metrics.accuracy
+    first_challenge = next((name for name in names if name != "dev"), None)
+    summaries = {}
+    for name in names:
+        if name not in next(iter(by_seed.values())):
+            continue
+        scores = _scores(name, by_seed, {} if label == "plain" else plain, metric)
+        seeds = [sets[name] for sets in by_seed.values()]
+        slices = benchmark.inputs.sets[name].slices
+        if slices and not benchmark.settings.redact:  # a group is named by a value of the table
+            scores["slices"] = {title: _by_group(seeds, groups) for title, groups in slices.items()}
+        shifted = _with_best_threshold(seeds, metric) if label == "plain" and name == first_challenge else None
+        if shifted:
+            scores["threshold_alone"] = shifted
+        if comparison.has_paper_figures:
+            scores["paper"] = FIGURES.get((label, benchmark.name, name))
+        summaries[name] = scores
+    return summaries
+
+
+def _scores(name: str, ours: BySeed, plain: BySeed, metric: Metric) -> SetSummary:
+    def by_seed(kind: Metric) -> list[float]:
+        return [measure(kind, sets[name]) for sets in ours.values()]
+
+    scores = SetSummary(
+        score=_spread(by_seed(metric)),
+        accuracy=_spread(by_seed(metrics.accuracy)),
+        auroc=_spread_if_known(by_seed(metrics.auroc)),
+    )
+    shared_seeds = [seed for seed in ours if seed in plain]
+    if not shared_seeds:
+        return scores
+
+    def both(set_name: str) -> Both:
+        return Both([ours[seed][set_name] for seed in shared_seeds], [plain[seed][set_name] for seed in shared_seeds])
+
+    comparison = Comparison(both(name), None if name == "dev" else both("dev"), metric)
+    scores["difference"] = comparison.gain
+    scores["outcome"], scores["reason"], scores["only_shift"] = comparison.ruling()
+    if comparison.auroc_gain:
+        scores["auroc_difference"] = comparison.auroc_gain
     return scores
 
 
@@ -105,7 +150,8 @@ def _by_group(seeds: list[Predictions], groups: Mapping[str, Indices]) -> dict[s
     found = {}
     for name, rows in groups.items():
         if len(rows):
-            members, kinds = [seed.take(rows) for seed in seeds], (metrics.accuracy, metrics.auroc)
+            members = [seed.take(rows) for seed in seeds]
+            kinds = metrics.accuracy, metrics.auroc
             accuracy, auroc = ([measure(kind, seed) for seed in members] for kind in kinds)
             found[name] = GroupSummary(rows=len(rows), accuracy=_spread(accuracy), auroc=_spread_if_known(auroc))
     return found
@@ -126,16 +172,24 @@ def _spread(values: list[float]) -> Spread:
 
 
 def _pairs(records: list[RunRecord]) -> float | None:
-    found = [[one["retrospection"]["pairs"] for one in each["epochs"] if "retrospection" in one] for each in records]
+    found = [
+        [epoch["retrospection"]["pairs"] for epoch in record["epochs"] if "retrospection" in epoch]
+        for record in records
+    ]
     return mean(map(sum, found)) if any(found) else None
 
 
-def planted_summary(own: BySeed, classes: int) -> PlantedSummary:
+def planted_summary(by_seed: BySeed, classes: int) -> PlantedSummary:
     """The score is that of the worse of the two sets, so that a model cannot win by inverting the cue."""
-    sides = [(sets["against"], sets["with"]) for sets in own.values()]
-    scores = [min(measure(metrics.balanced_accuracy, side) for side in both) for both in sides]
-    worst = [min(one.correct[one.gold == label].mean() for one in both for label in set(one.gold)) for both in sides]
-    return {"score": _spread(scores), "chance": 1 / classes, "worst_group": float(mean(worst)), "recovery": None}
+    scores = []
+    worst_recalls = []
+    for sets in by_seed.values():
+        sides = [sets["against"], sets["with"]]
+        scores.append(min(measure(metrics.balanced_accuracy, side) for side in sides))
+        recalls = [side.correct[side.gold == label].mean() for side in sides for label in set(side.gold)]
+        worst_recalls.append(min(recalls))
+    worst_group = float(mean(worst_recalls))
+    return {"score": _spread(scores), "chance": 1 / classes, "worst_group": worst_group, "recovery": None}
 
 
 def _add_recovery(planted: dict[str, PlantedSummary]) -> None:

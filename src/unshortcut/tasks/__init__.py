@@ -23,7 +23,9 @@ __all__ = [
 
 
 def task_of(examples: Examples) -> Task:
-    return SingleLabel() if examples.label_sets is None else MultiLabel.of(examples.classes)
+    if examples.label_sets is None:
+        return SingleLabel()
+    return MultiLabel.of(examples.classes)
 
 
 def task_of_model(name: str, outputs: Sequence[str], config: Mapping[str, object]) -> Task:
@@ -36,8 +38,12 @@ def task_of_model(name: str, outputs: Sequence[str], config: Mapping[str, object
 
 
 def task_of_run(record: RunRecord) -> Task:
-    return MultiLabel.of(record["classes"], record["thresholds"]) if "thresholds" in record else SingleLabel()
+    if "thresholds" in record:
+        return MultiLabel.of(record["classes"], record["thresholds"])
+    return SingleLabel()
 
 
 def problem_type_of(activation: str) -> str:
-    return MultiLabel.problem_type if activation == "sigmoid" else SingleLabel.problem_type
+    if activation == "sigmoid":
+        return MultiLabel.problem_type
+    return SingleLabel.problem_type

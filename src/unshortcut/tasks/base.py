@@ -93,6 +93,14 @@ class Task(ABC):
     def threshold_of(self, output: int, classes: int) -> float | None:
         return 0.5 if classes == 2 else None
 
+    def strongest(self, by_window: Floats, deciding: int) -> Floats:
+        """A text's probabilities under the rule "max", from those of its windows."""
+        return np.asarray(by_window[deciding])
+
+    def recentred(self, output: int) -> tuple[float, "Task"]:
+        """The logit from which a class is given, and this task with that moved to 0."""
+        return 0.0, self
+
     def classes(self, outputs: Sequence[str]) -> list[str]:
         """Of a model whose logits have these names."""
         return list(outputs)

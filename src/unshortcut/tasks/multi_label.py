@@ -88,7 +88,7 @@ class MultiLabel(Task):
 
     def with_teacher_targets(self, examples: Examples, given: Floats, class_map: ClassMap, corrected: bool) -> Examples:
         sets = self.decide(given)
-        sets[:, [at for ours in class_map for at in ours]] = False
+        sets[:, [output for ours in class_map for output in ours]] = False
         for label, ours in enumerate(class_map):
             sets[:, ours] |= examples.has_label(label)[:, None]
         targets = np.where((sets != self.decide(given)) & corrected, sets, given)
@@ -106,7 +106,8 @@ class MultiLabel(Task):
         folds = np.unique(dev.groups, return_inverse=True)[1] % _THRESHOLD_FOLDS
         decisions = dev.probabilities >= 0.5
         for fold in np.unique(folds):
-            if (others := np.flatnonzero(folds != fold)).size:
+            others = np.flatnonzero(folds != fold)
+            if others.size:
                 decisions[folds == fold] = dev.probabilities[folds == fold] >= _best_thresholds(dev.take(others))
         return replace(dev, decisions=decisions)
 
@@ -115,6 +116,14 @@ class MultiLabel(Task):
 
     def threshold_of(self, output: int, classes: int) -> float:
         return self.thresholds[output]
+
+    def strongest(self, by_window: Floats, deciding: int) -> Floats:
+        return np.asarray(by_window.max(0))
+
+    def recentred(self, output: int) -> tuple[float, Task]:
+        thresholds = list(self.thresholds)
+        thresholds[output] = 0.5
+        return float(self.logits(np.array(self.thresholds))[output]), replace(self, thresholds=tuple(thresholds))
 
     def probabilities(self, logits: Floats, outputs: Sequence[str]) -> Floats:
         return self.from_class_logits(logits)
@@ -171,7 +180,7 @@ class MultiLabelPredictions(Predictions):
     @cached_property
     def given(self) -> Flags:
         """The labels that the model gives: [rows, classes]."""
-        return np.stack([each.predicted == 1 for each in self.by_label], axis=1)
+        return np.stack([question.predicted == 1 for question in self.by_label], axis=1)
 
     @cached_property
     def target_names(self) -> list[str]:
@@ -194,9 +203,10 @@ class MultiLabelPredictions(Predictions):
         """The probability is that of the right answer for the label that is most wrong."""
         p = np.stack([self.probabilities[:, ours].max(1) for ours in self.class_map], axis=1)
         right = np.where(self.given == self.label_sets, 1, np.where(self.label_sets, p, 1 - p)).min(1)
-        for at in np.flatnonzero(~self.correct).tolist():
-            wanted, given = (list(compress(self.classes, sets[at])) for sets in (self.label_sets, self.given))
-            yield at, wanted, given, float(right[at])
+        for row in np.flatnonzero(~self.correct).tolist():
+            wanted = list(compress(self.classes, self.label_sets[row]))
+            given = list(compress(self.classes, self.given[row]))
+            yield row, wanted, given, float(right[row])
 
     @property
     def questions(self) -> list[Predictions]:
@@ -207,14 +217,17 @@ class MultiLabelPredictions(Predictions):
         return self.by_label[label]
 
     def against_rest(self, name: str, output: int) -> Predictions:
-        if found := [question for question, ours in zip(self.by_label, self.class_map, strict=True) if output in ours]:
+        found = [question for question, ours in zip(self.by_label, self.class_map, strict=True) if output in ours]
+        if found:
             return found[0]
         share = self.probabilities[:, output]
         return self._yes_or_no(name, share, np.zeros(len(share), bool), share >= self.thresholds[output])
 
     def recalled(self) -> dict[str, tuple[Indices, Flags]]:
         return {
-            name: own.recalled()[name] for name, own in zip(self.classes, self.by_label, strict=True) if own.gold.any()
+            name: question.recalled()[name]
+            for name, question in zip(self.classes, self.by_label, strict=True)
+            if question.gold.any()
         }
 
     def counts(self, weights: Floats) -> list[Floats]:
@@ -234,12 +247,16 @@ class MultiLabelPredictions(Predictions):
 
 def _best_thresholds(dev: Predictions) -> Floats:
     """For each label, the one with the highest F1. A label with few dev rows gets the one that is best for all."""
-    own = [at for at, ours in enumerate(dev.class_map) if len(ours) == 1]
-    outputs = np.array([dev.class_map[at][0] for at in own], np.int64)
-    p, wanted = dev.probabilities[:, outputs], np.column_stack([dev.question(at).gold == 1 for at in own])
-    right, said = (np.array([((p >= each) & among).sum(0) for each in _TRIED]) for among in (wanted, True))
-    both = said + wanted.sum(0)
-    thresholds = np.full(dev.probabilities.shape[1], _TRIED[(right.sum(1) / both.sum(1).clip(1)).argmax()])
-    is_common = wanted.sum(0) >= _FEWEST_POSITIVES
-    thresholds[outputs[is_common]] = _TRIED[(right / both.clip(1)).argmax(0)][is_common]
+    labels = [label for label, outputs in enumerate(dev.class_map) if len(outputs) == 1]
+    outputs = np.array([dev.class_map[label][0] for label in labels], np.int64)
+    probabilities = dev.probabilities[:, outputs]
+    is_positive = np.column_stack([dev.question(label).gold == 1 for label in labels])
+    # Each is [thresholds, labels]. F1 is twice the first over the second.
+    true_positives = np.array([((probabilities >= threshold) & is_positive).sum(0) for threshold in _TRIED])
+    predicted_and_gold = np.array([(probabilities >= threshold).sum(0) for threshold in _TRIED]) + is_positive.sum(0)
+    best_for_all = _TRIED[(true_positives.sum(1) / predicted_and_gold.sum(1).clip(1)).argmax()]
+    best_for_each = _TRIED[(true_positives / predicted_and_gold.clip(1)).argmax(0)]
+    thresholds = np.full(dev.probabilities.shape[1], best_for_all)
+    is_common = is_positive.sum(0) >= _FEWEST_POSITIVES
+    thresholds[outputs[is_common]] = best_for_each[is_common]
     return thresholds

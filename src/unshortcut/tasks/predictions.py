@@ -41,11 +41,11 @@ class Predictions:
     @cached_property
     def target_names(self) -> list[str]:
         named = list(zip(self.classes, self.class_map, strict=True))
-        return [" / ".join(name for name, own in named if tuple(own) == target) for target in self.targets]
+        return [" / ".join(name for name, outputs in named if tuple(outputs) == target) for target in self.targets]
 
     @cached_property
     def gold(self) -> Indices:
-        return np.array([self.targets.index(tuple(own)) for own in self.class_map])[self.labels]
+        return np.array([self.targets.index(tuple(outputs)) for outputs in self.class_map])[self.labels]
 
     @cached_property
     def answers(self) -> Indices:
@@ -56,8 +56,8 @@ class Predictions:
     def predicted(self) -> Indices:
         """The target of the model's answer; -1, and so wrong, where the table has no label for that."""
         target_of = np.full(self.probabilities.shape[1], -1)
-        for at, target in enumerate(self.targets):
-            target_of[list(target)] = at
+        for index, target in enumerate(self.targets):
+            target_of[list(target)] = index
         return np.asarray(target_of[self.answers])
 
     @cached_property
@@ -81,9 +81,9 @@ class Predictions:
 
     def mistakes(self, names: Sequence[str]) -> Iterator[Mistake]:
         """For each wrong row: its position, its label, the prediction among `names`, and its label's probability."""
-        for at in np.flatnonzero(~self.correct).tolist():
-            given = names[self.answers[at]]
-            yield at, self.classes[self.labels[at]], given, float(self.summed[at, self.gold[at]])
+        for row in np.flatnonzero(~self.correct).tolist():
+            given = names[self.answers[row]]
+            yield row, self.classes[self.labels[row]], given, float(self.summed[row, self.gold[row]])
 
     def without_prior(self, counts: list[int]) -> Self:
         """As if the model had been trained on balanced classes, and not on these counts."""
@@ -114,14 +114,15 @@ class Predictions:
 
         The table's classes come first, and then any others that the model answers.
         """
-        others, everywhere = np.unique(self.answers[self.predicted < 0]), np.ones(len(self.gold), bool)
+        others = np.unique(self.answers[self.predicted < 0])
+        everywhere = np.ones(len(self.gold), bool)
         said = np.where(self.predicted < 0, len(self.targets) + np.searchsorted(others, self.answers), self.predicted)
         parts = ((self.gold, self.correct), (self.gold, everywhere), (said, everywhere))
         return [totals(weights, kinds, len(self.targets) + len(others), where) for kinds, where in parts]
 
     def recalled(self) -> dict[str, tuple[Indices, Flags]]:
         """For each class that has rows: those rows, and whether the model found each."""
-        by_class = {name: np.flatnonzero(self.gold == at) for at, name in enumerate(self.target_names)}
+        by_class = {name: np.flatnonzero(self.gold == label) for label, name in enumerate(self.target_names)}
         return {name: (rows, self.correct[rows]) for name, rows in by_class.items() if len(rows)}
 
     def yes_no(self, rows: Indices) -> tuple[Flags, Flags]:

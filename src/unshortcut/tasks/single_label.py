@@ -32,7 +32,9 @@ class SingleLabel(Task):
         return [examples]
 
     def targets(self, examples: Examples) -> np.ndarray:
-        return examples.labels if examples.targets is None else examples.targets.astype(np.float32)
+        if examples.targets is None:
+            return examples.labels
+        return examples.targets.astype(np.float32)
 
     def loss(
         self, logits: "Tensor", targets: "Tensor", excluded: "Tensor | None" = None, smoothing: float = 0.0
@@ -55,9 +57,12 @@ class SingleLabel(Task):
         return [int(logits.argmax())]
 
     def with_teacher_targets(self, examples: Examples, given: Floats, class_map: ClassMap, corrected: bool) -> Examples:
-        answers, size = given.argmax(1), given.shape[1]
+        answers = given.argmax(1)
+        size = given.shape[1]
         if class_map:
-            allowed = np.array([[at in own for at in range(size)] for own in class_map])[examples.labels]
+            allowed = np.array([[output in outputs for output in range(size)] for outputs in class_map])[
+                examples.labels
+            ]
             answers = np.where(allowed, given, -1).argmax(1)
         is_replaced = (answers != given.argmax(1)) & corrected
         return replace(examples, labels=answers, targets=np.where(is_replaced[:, None], np.eye(size)[answers], given))
@@ -71,7 +76,8 @@ class SingleLabel(Task):
         return list(dict.fromkeys(outputs))
 
     def probabilities(self, logits: Floats, outputs: Sequence[str]) -> Floats:
-        shares, classes = self.from_class_logits(logits), self.classes(outputs)
+        shares = self.from_class_logits(logits)
+        classes = self.classes(outputs)
         if len(classes) < len(outputs):  # outputs of one name add up
             shares = shares @ np.equal.outer(outputs, classes)
         return np.asarray(shares)

@@ -64,8 +64,8 @@ def _by_cue(training: Examples, answers: Examples, predicted: Indices) -> Iterat
         misled = is_other_class & (predicted == shortcut.label)
         if not (has_cue & misled).any():
             continue
-        unswayed = is_other_class & ~misled
-        if has_cue[misled].mean() - has_cue[unswayed].sum() / max(unswayed.sum(), 1) >= _LEAST_EXCESS:
+        not_misled = is_other_class & ~misled
+        if has_cue[misled].mean() - has_cue[not_misled].sum() / max(not_misled.sum(), 1) >= _LEAST_EXCESS:
             rows = shortcut.rows[training.labels[shortcut.rows] == shortcut.label]
             kind = "words" if shortcut.is_phrase else "style"
             yield _Group(kind, shortcut.feature.name, shortcut.label, has_cue & misled, rows)
@@ -73,9 +73,11 @@ def _by_cue(training: Examples, answers: Examples, predicted: Indices) -> Iterat
 
 def _by_topic(training: Encoded, answered: Encoded, is_mistake: Flags) -> Iterator[_Group]:
     """Around each mistake: the like mistakes that are about the same thing, by the last of the encoders."""
-    vectors, predicted = answered.vectors[-1], answered.probabilities.argmax(1)
+    vectors = answered.vectors[-1]
+    predicted = answered.probabilities.argmax(1)
     centred = normalize(vectors - vectors.mean(0))  # what all the traffic shares is no topic
-    trained_words, answered_words = _vocabularies(training.examples), _vocabularies(answered.examples)
+    trained_words = _vocabularies(training.examples)
+    answered_words = _vocabularies(answered.examples)
     rows_with_word = Counter(word for vocabulary in trained_words for word in vocabulary)
     for row in np.flatnonzero(is_mistake):
         members = is_mistake & (predicted == predicted[row]) & (centred @ centred[row] >= _SAME_TOPIC)
@@ -89,7 +91,8 @@ def _by_topic(training: Encoded, answered: Encoded, is_mistake: Flags) -> Iterat
             for word, count in sorted(in_nearest.items())
             if in_mistakes[word] and count >= _FEWEST_MISTAKES and rows_with_word[word] < _COMMON * len(trained_words)
         }
-        if telling := sorted(weights, key=lambda word: -weights[word])[:_TOPIC_WORDS]:
+        telling = sorted(weights, key=lambda word: -weights[word])[:_TOPIC_WORDS]
+        if telling:
             yield _Group("topic", ", ".join(telling), int(predicted[row]), members, nearest)
 
 

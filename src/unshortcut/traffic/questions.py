@@ -35,7 +35,8 @@ def next_round(
     random, others = np.split(unasked, [int(np.clip(missing, 0, size))])
     if len(random) == size or not len(others):
         return Round(random, others[:0])
-    probabilities, count = teacher(), size - len(random)
+    probabilities = teacher()
+    count = size - len(random)
     others = others[others < len(probabilities)]
     best_two = np.sort(probabilities[others], axis=1)[:, -2:]
     least_certain = others[np.argsort(np.ptp(best_two, axis=1), kind="stable")[: _CANDIDATES * count]]

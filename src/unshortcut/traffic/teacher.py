@@ -55,7 +55,8 @@ class Teacher:
     """`new` are rows of the traffic. Without `old` rows, the model's own answers for `new` take their place."""
 
     def __init__(self, task: Task, old: Encoded | None, new: Encoded) -> None:
-        self._task, self._own_probabilities = task, new.probabilities
+        self._task = task
+        self._own_probabilities = new.probabilities
         self._old_weight = _OLD_WEIGHT if old else _OWN_LABEL_WEIGHT
         self._old_targets = old.examples.label_matrix() if old else task.decide(new.probabilities)
         self._views = _views(old or new, new)
@@ -74,7 +75,8 @@ class Teacher:
         return probabilities
 
     def _answer(self, question: "_Question", answered: Indices, unlabelled: Indices) -> Floats:
-        old_rows, classes = len(question.old_labels), question.own_probabilities.shape[1]
+        old_rows = len(question.old_labels)
+        classes = question.own_probabilities.shape[1]
         labels = np.r_[question.old_labels, np.zeros(len(question.own_probabilities), np.int64)]
         labels[old_rows + answered] = question.answers
         weights = np.zeros(len(labels))
@@ -135,7 +137,8 @@ def _with_class_shares(logs: Floats, sizes: Floats) -> Floats:
 
 
 def _surest_of_each_class(probabilities: Floats, rows: Indices) -> Indices:
-    predicted, confidence = probabilities[rows].argmax(1), probabilities[rows].max(1)
+    predicted = probabilities[rows].argmax(1)
+    confidence = probabilities[rows].max(1)
     surest = []
     for label in np.unique(predicted):
         members = np.flatnonzero(predicted == label)

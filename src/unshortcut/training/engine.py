@@ -44,7 +44,8 @@ class TimeEstimate:
             return
         self._rows += rows
         if self.work and (elapsed := time.monotonic() - self._started) > 3:
-            seconds, self.work = self.work * elapsed / self._rows, 0
+            seconds = self.work * elapsed / self._rows
+            self.work = 0
             pace = f"At {self._rows / elapsed:,.0f} rows a second"
             log.info(f"{pace}, the run takes about {log.duration(seconds)} from its first step to its last.")
             if self.advises and hardware.device.type == "cpu" and seconds > 120:
@@ -84,9 +85,11 @@ class Engine:
             self.reused.append(stage.name)
         frozen = []
         if stage.trainable == "head":
-            frozen = [each for each in set(model.parameters()) - set(model.head.parameters()) if each.requires_grad]
+            frozen = [
+                weight for weight in set(model.parameters()) - set(model.head.parameters()) if weight.requires_grad
+            ]
         elif stage.trainable == "layers":
-            frozen = [each for each in model.model.get_input_embeddings().parameters() if each.requires_grad]
+            frozen = [weight for weight in model.model.get_input_embeddings().parameters() if weight.requires_grad]
 
         def after_step(rows: int) -> None:
             if model.name == self.config.model:  # another encoder has another pace
@@ -120,12 +123,14 @@ class Engine:
     def keep_if_best(self, name: str, model: Classifier, epoch: int, score: float) -> None:
         """Save a stage's model if no earlier epoch scored as high."""
         saved = self._checkpoints(f"{name}-best")
-        if (best := saved.latest()) is None or score > best.notes["score"]:
+        best = saved.latest()
+        if best is None or score > best.notes["score"]:
             saved.save(State(model.learned(), {"score": score, "epoch": epoch}))
 
     def restore_best(self, name: str, model: Classifier) -> int | None:
         """Load the model that `keep_if_best` kept, and return its epoch."""
-        if (best := self._checkpoints(f"{name}-best").latest()) is None:
+        best = self._checkpoints(f"{name}-best").latest()
+        if best is None:
             return None
         model.load_learned(best.tensors)
         return int(best.notes["epoch"])
@@ -152,7 +157,8 @@ class Engine:
         platform = [self.hardware.summary(), self.hardware.config.fast_path, version("unshortcut"), version("torch")]
         key = fingerprint([inputs, platform])
         name = self._names[key] = self._names.get(key) or self._unused_name(name)
-        if (state := self.hardware.on_main_process(lambda: self.cache.get(name, key))) is not None:
+        state = self.hardware.on_main_process(lambda: self.cache.get(name, key))
+        if state is not None:
             log.info(f"Reusing the stored result of the stage '{name}'.")
             self.reused.append(name)
         else:

@@ -43,7 +43,11 @@ class Loop:
     """Trains a model on one stage. `config` has that stage's epochs and rate."""
 
     def __init__(self, model: Classifier, stage: Stage, tokens: Tokens, config: TrainConfig, saves: Checkpoints):
-        self.model, self.stage, self.tokens, self.config, self.checkpoints = model, stage, tokens, config, saves
+        self.model = model
+        self.stage = stage
+        self.tokens = tokens
+        self.config = config
+        self.checkpoints = saves
         self.hardware = hardware = model.hardware
         self.title = "Training" if stage.name == "main" else f"Training the {stage.name} model"
         treatment, labels = stage.treatment, stage.treatment.examples.labels
@@ -90,14 +94,16 @@ class Loop:
                 self._stop_if_asked(received)
             if after_epoch:
                 after_epoch(position.history[-1])
-            position.epoch, position.batch = position.epoch + 1, 0
+            position.epoch = position.epoch + 1
+            position.batch = 0
             self.epoch_loss.zero_()
         self.model.eval()
         self.model.zero_grad()
         return position.history
 
     def _epoch(self, after_step: Callable[[int], None], received: list[int]) -> None:
-        config, position = self.config, self.position
+        config = self.config
+        position = self.position
         if self.stage.treatment.redrawn:
             self.tokens = self.model.tokenize(self.stage.treatment.examples_of(position.epoch))
         order = np.random.default_rng([config.seed, position.epoch]).permutation(self.rows)
@@ -123,11 +129,13 @@ class Loop:
                     self._save()
 
     def _step(self, batch: Indices) -> None:
-        hardware, optimizer = self.hardware, self.optimizer
+        hardware = self.hardware
+        optimizer = self.optimizer
         hardware.seed(self.config.seed, self.position.epoch, self.position.batch + 1, hardware.rank)
         progress = optimizer.steps / max(len(optimizer.rates) - 1, 1)
         rows = hardware.to_device(batch)
-        if (weights := self.loss.weights(rows, progress)) is None:
+        weights = self.loss.weights(rows, progress)
+        if weights is None:
             weights = torch.ones_like(self.weights[rows])
         # Of the whole batch, however it is split.
         weights = self.weights[rows] * weights / weights.sum().clamp(min=1e-30)
@@ -135,12 +143,13 @@ class Loop:
         parts = hardware.processes * self.config.accumulation
         for first in range(hardware.rank, min(parts, len(batch)), hardware.processes):
             part = slice(first, None, parts)
-            own, h = rows[part], self._encode(batch[part])
-            offsets, groups, excluded, targets = (
-                None if values is None else values[own]
-                for values in (self.offsets, self.groups, self.excluded, self.targets)
-            )
-            batch_part = h, self.model.head, self.labels[own], own, progress, self._encode
+            part_rows = rows[part]
+            h = self._encode(batch[part])
+            offsets = None if self.offsets is None else self.offsets[part_rows]
+            groups = None if self.groups is None else self.groups[part_rows]
+            excluded = None if self.excluded is None else self.excluded[part_rows]
+            targets = None if self.targets is None else self.targets[part_rows]
+            batch_part = h, self.model.head, self.labels[part_rows], part_rows, progress, self._encode
             step = Step(*batch_part, offsets, groups, excluded, targets, self.task)
             loss = self.loss(step) @ weights[part]
             optimizer.backward(loss)
@@ -153,7 +162,8 @@ class Loop:
         return self.model(self.tokens, rows, self.hardware.precision)  # type: ignore[no-any-return]
 
     def _finite_loss(self) -> float:
-        if not math.isfinite(loss := self.epoch_loss.item()):
+        loss = self.epoch_loss.item()
+        if not math.isfinite(loss):
             raise self._diverged()
         return loss
 
@@ -181,7 +191,8 @@ class Loop:
         self.checkpoints.save(State(tensors, notes | {"frozen": frozen}))
 
     def _restore(self) -> None:
-        if (state := self.checkpoints.latest()) is None:
+        state = self.checkpoints.latest()
+        if state is None:
             return
         self.epoch_loss.copy_(state.tensors["loss"])
         self.model.load_learned(state.under("classifier."))
@@ -201,7 +212,8 @@ class Loop:
     def _fit_schedule(self, steps_taken: int) -> None:
         """An older version of a method may have made other rows, and so have taken another number of steps."""
         self.position.batch = min(self.position.batch, self.batches)
-        done, rates = self.position.epoch * self.batches + self.position.batch, self.optimizer.rates
+        done = self.position.epoch * self.batches + self.position.batch
+        rates = self.optimizer.rates
         if done != steps_taken:
             rates = np.r_[np.resize(rates[:done], steps_taken), rates[done:]]
             self.optimizer = Optimizer(self.model, self.loss, rates, self.config.weight_decay)

@@ -47,7 +47,8 @@ class Optimizer:
         """Take steps inside this. The deferred updates are all applied when it ends without an error."""
         if self.hardware.processes > 1:
             self.flat_gradient = self._flatten_gradients()
-        if (deferred := self.deferred) is None:
+        deferred = self.deferred
+        if deferred is None:
             yield
         elif not self.words.weight.requires_grad:
             yield
@@ -103,19 +104,21 @@ class Optimizer:
         if notes["scaler"]:
             self.scaler.load_state_dict(notes["scaler"])
         tensors = self._with_words_loaded(tensors)
-        for at, parameter in enumerate(self.parameters):
-            if f"{at}.step" in tensors:
-                state = {key: tensors[f"{at}.{key}"] for key in ("step", "exp_avg", "exp_avg_sq")}
-                self.adam.state[parameter] = {key: own.to(parameter.device, copy=True) for key, own in state.items()}
+        for index, parameter in enumerate(self.parameters):
+            if f"{index}.step" in tensors:
+                state = {key: tensors[f"{index}.{key}"] for key in ("step", "exp_avg", "exp_avg_sq")}
+                self.adam.state[parameter] = {
+                    key: values.to(parameter.device, copy=True) for key, values in state.items()
+                }
 
     def _with_words_loaded(self, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
         """Load the word embeddings' state, which may have been saved by deferred Adam or by dense Adam."""
-        at = next(at for at, parameter in enumerate(self.parameters) if parameter is self.words.weight)
+        words_index = next(index for index, parameter in enumerate(self.parameters) if parameter is self.words.weight)
         saved = {name.removeprefix("words."): value for name, value in tensors.items() if name.startswith("words.")}
-        if self.deferred and f"{at}.step" in tensors:
-            saved = {"mean": tensors[f"{at}.exp_avg"], "square": tensors[f"{at}.exp_avg_sq"]}
+        if self.deferred and f"{words_index}.step" in tensors:
+            saved = {"mean": tensors[f"{words_index}.exp_avg"], "square": tensors[f"{words_index}.exp_avg_sq"]}
             self.deferred.load_state_dict(saved | {"updated": torch.full_like(self.deferred.updated, self.steps)})
-            return {name: value for name, value in tensors.items() if not name.startswith(f"{at}.")}
+            return {name: value for name, value in tensors.items() if not name.startswith(f"{words_index}.")}
         if self.deferred and saved:
             self.deferred.load_state_dict(saved)
         elif saved:
@@ -124,7 +127,11 @@ class Optimizer:
             behind.catch_up(torch.arange(len(behind.weight)), self.steps)
             self.words.weight.data.copy_(behind.weight)
             step = torch.tensor(float(self.steps))
-            return tensors | {f"{at}.step": step, f"{at}.exp_avg": behind.mean, f"{at}.exp_avg_sq": behind.square}
+            return tensors | {
+                f"{words_index}.step": step,
+                f"{words_index}.exp_avg": behind.mean,
+                f"{words_index}.exp_avg_sq": behind.square,
+            }
         return tensors
 
     def _flatten_gradients(self) -> Tensor:

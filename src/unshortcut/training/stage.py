@@ -81,12 +81,12 @@ class Stage:
 
     def is_plain(self, examples: Examples) -> bool:
         """Whether this is ordinary fine-tuning on these examples."""
-        own = self.treatment
-        changes = (own.offsets, own.weights, self.epochs, self.lr, self.rows, self.stop_after)
+        treatment = self.treatment
+        changes = (treatment.offsets, treatment.weights, self.epochs, self.lr, self.rows, self.stop_after)
         is_default = (
             type(self.loss) is Loss
             and self.trainable == "all"
             and self.dropout
-            and all(each is None for each in changes)
+            and all(change is None for change in changes)
         )
-        return is_default and own.examples is examples
+        return is_default and treatment.examples is examples

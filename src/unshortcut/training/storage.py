@@ -54,7 +54,8 @@ def prefixed(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
 
 
 def write(path: Path, state: State) -> None:
-    tensors, seen = {}, set()
+    tensors = {}
+    seen = set()
     for name, value in state.tensors.items():
         value = value.detach().cpu().contiguous()
         storage = value.untyped_storage().data_ptr()
@@ -156,8 +157,8 @@ class Cache:
     shared_folder: Path | None
 
     def get(self, name: str, key: str) -> State | None:
-        own = self.run_folder / f"{name}.done.safetensors"
-        for path in (own, *([self.shared_folder / f"{key}.safetensors"] if self.shared_folder else [])):
+        path_in_run = self.run_folder / f"{name}.done.safetensors"
+        for path in (path_in_run, *([self.shared_folder / f"{key}.safetensors"] if self.shared_folder else [])):
             if not path.is_file():
                 continue
             try:
@@ -167,19 +168,19 @@ class Cache:
                 with suppress(OSError):
                     path.unlink()
                 continue
-            if path != own:
-                _copy(path, own)
+            if path != path_in_run:
+                _copy(path, path_in_run)
                 with suppress(OSError):
                     path.touch()
             return state
         return None
 
     def put(self, name: str, key: str, state: State) -> None:
-        own = self.run_folder / f"{name}.done.safetensors"
-        write(own, state)
+        path_in_run = self.run_folder / f"{name}.done.safetensors"
+        write(path_in_run, state)
         if self.shared_folder:
             try:
-                _copy(own, self.shared_folder / f"{key}.safetensors")
+                _copy(path_in_run, self.shared_folder / f"{key}.safetensors")
             except UnshortcutError:
                 log.warning(f"Can't write to the cache in {self.shared_folder}. Set UNSHORTCUT_CACHE to use one.")
             else:
@@ -209,7 +210,8 @@ def _trim(folder: Path) -> None:
 
 def fingerprint(value: object) -> str:
     """A digest of any Python value: its data, and the code of the user's own classes and functions in it."""
-    digest, visited = xxhash.xxh3_128(), {}
+    digest = xxhash.xxh3_128()
+    visited = {}
 
     def visit(item: object) -> None:
         if isinstance(item, bytes):

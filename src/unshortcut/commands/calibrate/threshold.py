@@ -20,7 +20,6 @@ from unshortcut.records import CalibratedRows, Calibration
 from unshortcut.runs.inputs import label_column, unseen_rows
 from unshortcut.runs.predictors import GivenModel
 from unshortcut.settings import CalibrateSettings
-from unshortcut.tasks import MultiLabel
 
 _ALL = "all"
 
@@ -74,7 +73,8 @@ def _with_intercept(given: GivenModel) -> Classifier:
 
 def _read(given: GivenModel, source: TableLike, positive: Positive, settings: CalibrateSettings) -> Examples:
     """Label 1 marks the positive rows. Each text counts once, and none that the model was trained on."""
-    model, table = given.predictor, open_table(source, settings)
+    model = given.predictor
+    table = open_table(source, settings)
     like = Expected(given.columns, model.classes, multi_label=False if model.task.exclusive else None)
     examples = read_examples(table, settings, like, [settings.source] if settings.source else ()).examples
     if not examples.classes and settings.false_alarms and not label_column(table, settings, given.columns):
@@ -90,14 +90,17 @@ def _read(given: GivenModel, source: TableLike, positive: Positive, settings: Ca
         examples = as_yes_no(examples, positive.name, settings.label_map)
     examples = unseen_rows(EvalSet(examples, []), given.trained_rows)[0].examples
     distinct = copies.distinct_rows(examples)
-    if repeats := len(examples) - len(distinct):
+    repeats = len(examples) - len(distinct)
+    if repeats:
         log.info(f"{examples.name}: {repeats:,} rows repeat another, or nearly, and count once.")
     return examples.take(distinct)
 
 
 def _bounded_rows(examples: Examples, by_source: dict[str, Indices], settings: CalibrateSettings) -> list[Indices]:
     """Of each source, the rows on which the budget is spent: the harmless ones, or for a recall the positive ones."""
-    label, needed, bounded = 0 if settings.false_alarms else 1, budgets.rows_needed(settings.budget), []
+    label = 0 if settings.false_alarms else 1
+    needed = budgets.rows_needed(settings.budget)
+    bounded = []
     for name, rows in by_source.items():
         counted = rows[examples.labels[rows] == label]
         if not len(counted) and examples.has_label(label).any():  # say, a source of attacks alone
@@ -114,15 +117,13 @@ def _bounded_rows(examples: Examples, by_source: dict[str, Indices], settings: C
 
 def _move_threshold(model: Classifier, positive: Positive, threshold: float) -> None:
     """So that the class is given from a lead of 0, as a stock pipeline gives it."""
-    bias, task = model.head.bias.data, model.task
-    if len(bias) == 1:
+    bias = model.head.bias.data
+    if model.task.is_score:
         bias -= threshold if positive.output else -threshold
         return
-    if isinstance(task, MultiLabel):  # its lead was measured from a threshold of its own
-        old = task.thresholds[positive.output]
-        threshold += float(np.log(old / (1 - old)))
-        model.model.config.thresholds = dict(zip(model.classes, task.thresholds, strict=True)) | {positive.name: 0.5}
-    bias[positive.output] -= threshold
+    old_threshold, task = model.task.recentred(positive.output)  # the lead was measured from that
+    model.model.config.update(task.stored())
+    bias[positive.output] -= threshold + old_threshold
 
 
 def _counted(leads: Floats, is_positive: Flags, threshold: float) -> CalibratedRows:

@@ -43,7 +43,8 @@ def evaluate_tables(
     predictor, sets = _prepared(model, examples, slices, avoid, settings, is_compared=baseline is not None)
     their_settings = replace(settings, threshold=settings.threshold_for_baseline)
     other = baseline and _prepared(baseline, examples, slices, avoid, their_settings, is_compared=True)
-    ours, theirs = score_sets(predictor, sets, settings), score_sets(*other, settings) if other else {}
+    ours = score_sets(predictor, sets, settings)
+    theirs = score_sets(*other, settings) if other else {}
     records: dict[str, Evaluation] = {}
     for name, table in parsed.items():
         for key in [name, f"{name}, stress"] if avoid else [name]:
@@ -54,7 +55,8 @@ def evaluate_tables(
             if theirs:
                 records[key]["baseline"] = theirs[key].scores
         if baseline:
-            dev, is_made = name if avoid else None, bool(avoid)
+            dev = name if avoid else None
+            is_made = bool(avoid)
             records[key]["verdict"] = judge(key, sets[key], ours, theirs, baseline.name, settings, dev, is_made=is_made)
             treated = model.record["settings"].get("avoid") if model.record and not avoid else None
             if treated and records[key]["verdict"]["outcome"] == "worse":
@@ -83,12 +85,15 @@ def _read(
     model: GivenModel, baseline: GivenModel | None, tables: TableLike, settings: EvaluateSettings
 ) -> dict[str, ParsedTable]:
     """A bare model or a function shows its task only once it is loaded or asked, so some texts are read first."""
-    if not (sources := name_tables(tables)):
+    sources = name_tables(tables)
+    if not sources:
         raise InputError("Give at least one table to score.")
-    columns, is_alone = model.columns or (baseline.columns if baseline else None), len(sources) == 1
+    columns = model.columns or (baseline.columns if baseline else None)
+    is_alone = len(sources) == 1
 
     if model.record:
-        task, classes = task_of_run(model.record), model.record["classes"]
+        task = task_of_run(model.record)
+        classes = model.record["classes"]
     else:
         name, source = next(iter(sources.items()))
         with log.reporting(quiet=True, nested=True):
@@ -116,12 +121,16 @@ def _prepared(
     """A model, and the sets in its classes. All checks are made here, before any scoring."""
     for examples in tables.values():
         classes_of(given.predictor, examples)
-    predictor, label_map, sets = given.scorer, settings.label_map or {}, {}
+    predictor = given.scorer
+    label_map = settings.label_map or {}
+    sets = {}
     if settings.positive:
-        positive, is_alone = Positive.named(settings.positive, predictor.classes), not predictor.task.exclusive
+        positive = Positive.named(settings.positive, predictor.classes)
+        is_alone = not predictor.task.exclusive
         if is_alone or not all(task_of(examples).exclusive for examples in tables.values()):
             tables = {name: as_yes_no(examples, positive.name, label_map) for name, examples in tables.items()}
-            label_map, is_alone = {}, True
+            label_map = {}
+            is_alone = True
         predictor = Detector(predictor, positive, settings.threshold, is_alone)
     classes = predictor.classes
     if is_compared:  # two models may name their classes differently, so each takes the entries that are about its own
@@ -135,7 +144,8 @@ def _prepared(
         sets[name] = EvalSet(examples, labels.match(examples, classes, label_map), slices[name])
         if avoid:
             cues = [parse_cue(spec, examples) for spec in avoid]
-            if not (stress := make_stress_set(sets[name], cues, len(classes))):
+            stress = make_stress_set(sets[name], cues, len(classes))
+            if not stress:
                 raise InputError(
                     f"`avoid`: no edit of {listed(avoid)} makes a stress set from {examples.name}. Leave it out."
                 )
@@ -145,7 +155,7 @@ def _prepared(
 
 def _mistakes(name: str, result: SetResult, classes: Sequence[str]) -> Iterator[Notes]:
     examples = result.examples
-    for at, label, prediction, probability in result.predictions.mistakes(classes):
-        texts = dict(zip(("text", "pair"), (side[at] for side in examples.sides), strict=False))
+    for row, label, prediction, probability in result.predictions.mistakes(classes):
+        texts = dict(zip(("text", "pair"), (side[row] for side in examples.sides), strict=False))
         scores = {"label": label, "prediction": prediction, "label_probability": probability}
-        yield {"set": name, "line": int(examples.lines[at])} | scores | texts
+        yield {"set": name, "line": int(examples.lines[row])} | scores | texts

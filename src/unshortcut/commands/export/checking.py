@@ -29,8 +29,10 @@ from unshortcut.settings import EvaluateSettings, ExportSettings
 
 _TRIAL_TEXTS = ["One", "A second text, which is longer than the others and so is not padded.", "And a third!"]
 _TOLERANCE = 1e-3  # of a probability, without int8
-_FEWEST_CHECKED, _MOST_CHECKED = 200, 2000
-_CALIBRATED_SHARE, _MOST_CALIBRATED = 0.25, 128
+_FEWEST_CHECKED = 200
+_MOST_CHECKED = 2000
+_CALIBRATED_SHARE = 0.25
+_MOST_CALIBRATED = 128
 _MOST_CHANGED, _MOST_CHANGED_OF_A_CLASS = 0.02, 0.1  # of the answers, where there are no labels
 _FEWEST_OF_A_CLASS = 10
 _SET = "check"
@@ -47,7 +49,8 @@ def export(given: GivenModel, check: TableLike | None, outputs: Outputs, setting
         calibrated, rows = (rows.take(part) for part in np.split(np.arange(len(rows)), [size]))
     with tempfile.TemporaryDirectory(prefix="unshortcut-") as temporary:
         log.info(f"Exporting {given.name}.")
-        write_graph(model, graph := Path(temporary, "model.onnx"))
+        graph = Path(temporary, "model.onnx")
+        write_graph(model, graph)
         for precision, folder in _candidates(model, runtime, graph, calibrated):
             exported = ExportedPredictor(folder)
             if not settings.int8:
@@ -88,18 +91,21 @@ def _candidates(
     """Each one's precision and folder, the quickest first."""
 
     def new_folder(name: str) -> Path:
-        saving.save_without_weights(model.model, model.tokenizer, folder := graph.with_name(name))
+        folder = graph.with_name(name)
+        saving.save_without_weights(model.model, model.tokenizer, folder)
         return folder
 
     if calibrated is None:
-        runtime.store(graph, folder := new_folder("fp32"))
+        folder = new_folder("fp32")
+        runtime.store(graph, folder)
         yield "fp32", folder
         return
     tokens = tokenize(model.tokenizer, *calibrated.both_sides)
     # One row at a time, so that no padding shapes the ranges.
     batches = [tokens.padded(np.array([row]), model.stock.pad_token_id) for row in range(len(tokens))]
     for precision, spares_outliers in (("int8", False), ("int8 and fp32", True)):
-        runtime.store_int8(graph, folder := new_folder(precision), batches, spares_outliers=spares_outliers)
+        folder = new_folder(precision)
+        runtime.store_int8(graph, folder, batches, spares_outliers=spares_outliers)
         yield precision, folder
 
 
@@ -116,7 +122,8 @@ def _check_exact(given: GivenModel, exported: Predictor) -> None:
 
 def _compared(given: GivenModel, exported: Predictor, rows: Examples, settings: ExportSettings) -> ExportCheck:
     original = given.scorer
-    before, after = original.predict_proba(rows), exported.predict_proba(rows)
+    before = original.predict_proba(rows)
+    after = exported.predict_proba(rows)
     old_answers = original.decide(rows, before)
     is_changed = (old_answers != exported.decide(rows, after)).any(1)
     checked = ExportCheck(table=rows.name, rows=len(rows), changed=int(is_changed.sum()), verdict=None, fault=None)

@@ -43,8 +43,13 @@ def predict_rows(
 
     With the `windows` that the predictor reads through, also where the deciding one lies.
     """
-    readers, records, classes = [TextColumn(table, name) for name in columns.texts], table.records(), predictor.classes
-    malformed, total, truncated, typed = [], 0, 0, labels.typed_values(classes)
+    readers = [TextColumn(table, name) for name in columns.texts]
+    records = table.records()
+    classes = predictor.classes
+    malformed = []
+    total = 0
+    truncated = 0
+    typed = labels.typed_values(classes)
     task = predictor.task
 
     def answered(examples: Examples) -> Iterator[Record]:
@@ -93,7 +98,10 @@ def predict_rows(
 
 def check_readable(table: Table, columns: Columns) -> None:
     """Read the table through, so that a fault stops the job before its first output and not after hours."""
-    total, malformed, first, warned = 0, 0, "", False
+    total = 0
+    malformed = 0
+    first = ""
+    warned = False
     for number, row in table.records():
         total += 1
         if isinstance(row, Malformed):
@@ -131,4 +139,6 @@ def _kept_name(column: str) -> str:
     bare = column
     while bare.startswith("input_"):
         bare = bare.removeprefix("input_")
-    return f"input_{column}" if bare in _ADDED or bare in _WINDOW_COLUMNS or bare.startswith("probability_") else column
+    if bare in _ADDED or bare in _WINDOW_COLUMNS or bare.startswith("probability_"):
+        return f"input_{column}"
+    return column

@@ -56,9 +56,11 @@ def repair(
     if trained_on is not None and answers is None:
         raise InputError("`trained_on` is for a repair with `answers`. Give both, or neither.")
     (trained_on,) = with_stored_paths(config, trained_on=trained_on)
-    options, folder = RunSettings.pick(asked), RunFolder(output_folder(place))
+    options = RunSettings.pick(asked)
+    folder = RunFolder(output_folder(place))
     with log.reporting(quiet=options.quiet, redact=options.redact):
-        given, extra = GivenModel(model, HardwareConfig.of(options)), extra_columns(options)
+        given = GivenModel(model, HardwareConfig.of(options))
+        extra = extra_columns(options)
         if log.is_main_process():
             folder.check_spares(given.source, options.bias_model)
             folder.check_free(options.overwrite)

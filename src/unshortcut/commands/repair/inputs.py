@@ -34,10 +34,13 @@ class RepairRows(NamedTuple):
 
 def read_repair_rows(given: GivenModel, tables: RepairTables, settings: RunSettings) -> RepairRows:
     """With `positive`, a model that gives several labels is repaired and scored on tables of any kind."""
-    model, main = given.predictor, tables.table.examples
-    like, positive = model.task.expected(main.columns, main.classes or model.classes, strict=False), None
+    model = given.predictor
+    main = tables.table.examples
+    like = model.task.expected(main.columns, main.classes or model.classes, strict=False)
+    positive = None
     if settings.positive and not model.task.exclusive:
-        like, positive = like._replace(multi_label=None), Positive.named(settings.positive, model.classes).name
+        like = like._replace(multi_label=None)
+        positive = Positive.named(settings.positive, model.classes).name
     parsed = {"train": tables.table} | read_scored(tables.dev, tables.challenge, like, settings)
     for name, (examples, skipped) in parsed.items():
         if positive and examples.classes:

@@ -45,7 +45,8 @@ from unshortcut.traffic.rows import ANSWERS, Traffic
 
 FEWEST_REPAIR_ROWS = 50
 _USUAL_ROWS = 2000
-_FEWEST_SPARE_ROWS, _MOST_SPARE_ROWS = 200, 20_000
+_FEWEST_SPARE_ROWS = 200
+_MOST_SPARE_ROWS = 20_000
 _LEFT = 0.15  # a repair that keeps less of the original's skill, or of one of its answers, has collapsed
 _AGREES = 0.75  # an AUROC
 
@@ -73,7 +74,8 @@ def repair(given: GivenModel, tables: RepairTables, folder: RunFolder, asked: Ma
             run.score()
             run.compare(old, "the original model", cues_are_named=bool(settings.avoid))
             judged = ANSWERS if ANSWERS in run.ours and run.job.dev.examples.has_model_labels else "dev"
-            if why := collapse(run.ours[judged], run.theirs[judged], old.task):
+            why = collapse(run.ours[judged], run.theirs[judged], old.task)
+            if why:
                 run.job.engine.hardware.on_main_process(folder.abandon)
                 raise UnshortcutError(f"The repair collapsed, so nothing is saved and {given.name} is as it was: {why}")
             record = _before_and_after(given.name, old, run, _origin_of_labels(rows))
@@ -84,7 +86,8 @@ def _repairable(given: GivenModel, examples: Examples, fewest_rows: int) -> Mode
     old = given.predictor
     if not isinstance(old, ModelPredictor):
         raise InputError(f"{given.name} is a function, so it has no weights to repair. Give a transformers model.")
-    if why := _why_not_repairable(old):
+    why = _why_not_repairable(old)
+    if why:
         raise InputError(f"{given.name} {why}")
     if len(examples) < fewest_rows:
         needed = f"A repair needs {fewest_rows}, and works best with {_USUAL_ROWS:,}."
@@ -122,7 +125,8 @@ def _defaults(model: Classifier, asked: Mapping[str, object], has_answers: bool)
 
 def _prepared(old: ModelPredictor, rows: RepairRows, settings: RunSettings, exact_split: bool) -> tuple[Inputs, Method]:
     """The table in the model's classes, and the method with the cues to repair."""
-    table, scored = rows.table, rows.scored
+    table = rows.table
+    scored = rows.scored
     class_map = labels.match(table.examples, old.classes, settings.label_map)
     most = settings.max_rows or (texts_to_learn_from(rows.old_rows) if rows.answers else _USUAL_ROWS)
     order = np.random.default_rng(settings.seed).permutation(len(table.examples))
@@ -161,12 +165,19 @@ def _with_own_answers_on_dev(old: Predictor, inputs: Inputs) -> Inputs:
 def _with_answers(inputs: Inputs, rows: RepairRows, given: GivenModel, settings: RunSettings) -> Inputs:
     """An unlabelled table is the traffic. A labelled one joins the rows that the model was trained on."""
     assert rows.answers
-    seen_before = given.trained_rows.union(SeenRows.of(rows.old_rows)) if rows.old_rows else given.trained_rows
-    scored = [table.examples for table in inputs.sets.values()] if inputs.train.has_model_labels else []
+    if rows.old_rows:
+        seen_before = given.trained_rows.union(SeenRows.of(rows.old_rows))
+    else:
+        seen_before = given.trained_rows
+    if inputs.train.has_model_labels:
+        scored = [table.examples for table in inputs.sets.values()]
+    else:
+        scored = []
     table = without_copies(inputs.train, [rows.answers.examples, *scored])
     if table is None and (settings.avoid or settings.method != "repair"):
         raise InputError(f"{rows.answers.examples.name} has every text of {inputs.train.name}. Give more texts.")
-    texts, old_rows = None, rows.old_rows
+    texts = None
+    old_rows = rows.old_rows
     if table and table.has_model_labels:
         texts = table
     elif table:
@@ -187,13 +198,17 @@ def _origin_of_labels(rows: RepairRows) -> str:
 
 
 def _before_and_after(name: str, old: Predictor, run: Training, origin_of_labels: str) -> RepairRecord:
-    dev, settings = run.job.dev.examples, run.job.settings
-    tests_before, tests_after = [], []
+    dev = run.job.dev.examples
+    settings = run.job.settings
+    tests_before = []
+    tests_after = []
     if settings.avoid:
         probe = Probe(old, dev, seed=settings.seed)
         probe.plan(parse_cues(settings.avoid, run.job.rows, must_occur=False), only_named=True)
-        tests_before, tests_after = probe.run(name)["tests"], probe.run("repaired", run.predictor)["tests"]
-    before, after = (old.task.decide(results["dev"].predictions.probabilities) for results in (run.theirs, run.ours))
+        tests_before = probe.run(name)["tests"]
+        tests_after = probe.run("repaired", run.predictor)["tests"]
+    before = old.task.decide(run.theirs["dev"].predictions.probabilities)
+    after = old.task.decide(run.ours["dev"].predictions.probabilities)
     return {
         "model": name,
         "cues": list(settings.avoid),
@@ -208,15 +223,18 @@ def _before_and_after(name: str, old: Predictor, run: Training, origin_of_labels
 def collapse(new: SetResult, old: SetResult, task: Task) -> str | None:
     """Why the repaired model is of no use, if it has lost nearly all that the original could tell apart."""
     if not new.examples.has_model_labels and len(new.scores["classes"]) > 1:
-        before, after = (result.scores["balanced_accuracy"] for result in (old, new))
+        before = old.scores["balanced_accuracy"]
+        after = new.scores["balanced_accuracy"]
         chance = new.predictions.chance
         if before > chance + 0.1 and after - chance < _LEFT * (before - chance):
             fix = "The model knows little besides the cue: use train, with `avoid`."
             return f"its balanced accuracy fell from {before:.1%} to {after:.1%}. {fix}"
         return None
-    old_counts, new_counts = (task.decide(result.predictions.probabilities).sum(0) for result in (old, new))
+    old_counts = task.decide(old.predictions.probabilities).sum(0)
+    new_counts = task.decide(new.predictions.probabilities).sum(0)
     was_common = old_counts >= max(5, len(old.examples) / 50)
-    old_spread, new_spread = (result.predictions.probabilities.std(0).max() for result in (old, new))
+    old_spread = old.predictions.probabilities.std(0).max()
+    new_spread = new.predictions.probabilities.std(0).max()
     if (new_counts < _LEFT * old_counts)[was_common].any() or new_spread < _LEFT * old_spread:
         fix = "Only labels can tell whether that is right: give a labelled table, or a labelled `dev`."
         return f"it gives nearly every text the same answer or score, where the original did not. {fix}"
@@ -246,7 +264,7 @@ def _usable_spare(spare: Examples, class_map: labels.ClassMap, classes: Sequence
 
 def _in_classes(examples: Examples, class_map: labels.ClassMap, classes: Sequence[str]) -> Examples | None:
     """The rows in the model's classes, if each of their labels is one of those."""
-    if not class_map or any(len(own) > 1 for own in class_map) or not task_of(examples).exclusive:
+    if not class_map or any(len(outputs) > 1 for outputs in class_map) or not task_of(examples).exclusive:
         return None
     return replace(examples, classes=tuple(classes), labels=np.ravel(class_map)[examples.labels])
 
@@ -271,5 +289,6 @@ def _is_informative(rows: np.ndarray, with_cue: Floats, without: Floats) -> bool
     """Whether the rest of each text points to the class that the cue does. Then the cue has not misled the model
     on these rows, and its answers for the whole texts are the better labels."""
     label = with_cue[rows].mean(0).argmax()
-    having, others = without[rows, label], np.delete(without[:, label], rows)
+    having = without[rows, label]
+    others = np.delete(without[:, label], rows)
     return len(others) > 0 and stats.mannwhitneyu(having, others).statistic / len(having) / len(others) >= _AGREES

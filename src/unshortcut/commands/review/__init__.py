@@ -33,7 +33,8 @@ from unshortcut.runs.predictors import GivenModel, classes_of
 from unshortcut.settings import ReviewSettings
 from unshortcut.traffic.questions import round_sizes
 
-_FIRST_ROWS, _LATER_ROWS = 200, 50
+_FIRST_ROWS = 200
+_LATER_ROWS = 50
 _PROBED_ROWS = 40  # for each test
 _PROBED_TEXTS = 5000
 
@@ -76,7 +77,8 @@ def review(
     answers, trained_on = with_stored_paths(config, answers=answers, trained_on=trained_on)
     if out is None:
         raise InputError("`out` must name a folder for the review, such as `out='review/'`.")
-    folder, written = output_folder(out), "review.html" if ask is None else "answers.csv"
+    folder = output_folder(out)
+    written = "review.html" if ask is None else "answers.csv"
     resumes = ask is not None and not _is_complete(folder)
     outputs = result_files(folder, "review", "cues", overwrite=overwrite or resumes, others=(written,))
     assert outputs
@@ -86,8 +88,10 @@ def review(
         read = read_texts(table, options, given.columns, labelled=False, most=MOST_TEXTS, seed=options.seed)
         texts = in_random_order(read.examples, options.seed)
         classes_of(given.predictor, texts.take(np.arange(min(len(texts), _FIRST_ROWS))))
-        reviewed, reading = with_one_answer(given, options.positive), RunSettings(encoding=options.encoding)
-        earlier, old_rows = [], None
+        reviewed = with_one_answer(given, options.positive)
+        reading = RunSettings(encoding=options.encoding)
+        earlier = []
+        old_rows = None
         if answers is not None:
             earlier = rows_of(read_answers(answers, texts.columns, reviewed.classes, reviewed.task, reading, fewest=1))
         if earlier or asked:
@@ -146,7 +150,8 @@ def _answered(judge: Judge, name: str, rows: list[ReviewRow], like: Examples) ->
 
 def _agreement(model: Predictor, rows: Sequence[ReviewRow], like: Examples) -> float | None:
     """On the random rows, since the others were chosen for being hard."""
-    if not (measuring := [row for row in rows if row["drawn"] == RANDOM and "label" in row]):
+    measuring = [row for row in rows if row["drawn"] == RANDOM and "label" in row]
+    if not measuring:
         return None
     examples = like.with_rows([row["texts"] for row in measuring])
     given = model.decide(examples, model.predict_proba(examples)).argmax(1)

@@ -25,9 +25,14 @@ class Judge:
     """A model in a person's place. If it `resumes`, stored answers count even though its code has changed."""
 
     def __init__(self, model: GivenModel, classes: Sequence[str], folder: Path, *, resumes: bool) -> None:
-        self._model, self._classes, self._path = model, list(classes), folder / JOURNAL
+        self._model = model
+        self._classes = list(classes)
+        self._path = folder / JOURNAL
         code = getattr(model.model, "__code__", None)
-        described = (code.co_code, code.co_names, [c for c in code.co_consts if isinstance(c, str)]) if code else ""
+        if code:
+            described = (code.co_code, code.co_names, [c for c in code.co_consts if isinstance(c, str)])
+        else:
+            described = ""
         self._about = {"model": model.name, "classes": self._classes}
         self._code = xxhash.xxh3_64_hexdigest(repr(described).encode())
         self._known = {
@@ -38,7 +43,8 @@ class Judge:
 
     def answers(self, examples: Examples) -> list[str | None]:
         """None for a text that it failed on, however often it was tried."""
-        rows, failures = examples.rows(), 0
+        rows = examples.rows()
+        failures = 0
         missing = [position for position, row in enumerate(rows) if row not in self._known]
         if len(missing) < len(rows):
             log.info(f"{len(rows) - len(missing):,} of {len(rows):,} answers are in {self._path} already.")
@@ -73,7 +79,8 @@ class Judge:
             given = predictor.decide(row, predictor.predict_proba(row))
         predictor.task.require_classes(self._model.name, "`ask`", "Give a function that returns one label.")
         answer = predictor.classes[int(given[0].argmax())]
-        if len(found := labels.by_name(answer, self._classes)) != 1:
+        found = labels.by_name(answer, self._classes)
+        if len(found) != 1:
             raise InputError(
                 f"{self._model.name} answers {quoted(answer)}. It must give one of {listed(self._classes)}."
             )
@@ -82,10 +89,15 @@ class Judge:
     def _predictor(self) -> Predictor:
         """A function's predictor remembers its answers, and a bad one must be asked for again."""
         predictor = self._model.predictor
-        return self._model.as_function() if isinstance(predictor, FunctionPredictor) else predictor
+        if isinstance(predictor, FunctionPredictor):
+            return self._model.as_function()
+        return predictor
 
     def _stopped(self, error: UnshortcutError) -> UnshortcutError:
-        kept = f" {len(self._known):,} answers are kept: run the same command to go on." if self._known else ""
+        if self._known:
+            kept = f" {len(self._known):,} answers are kept: run the same command to go on."
+        else:
+            kept = ""
         return type(error)(f"{error}{kept}")
 
     def _store(self, row: tuple[str, ...], label: str) -> None:

@@ -66,7 +66,9 @@ class Rounds:
         earlier: Sequence[ReviewRow],
         settings: ReviewSettings,
     ) -> None:
-        self._model, self._old_rows, self._settings = model, old_rows, settings
+        self._model = model
+        self._old_rows = old_rows
+        self._settings = settings
         self._earlier = texts.with_rows([row["texts"] for row in earlier]) if earlier else None
         is_answered = copies.copied_in(texts, [self._earlier] if self._earlier else [])
         self.texts = texts.take(np.flatnonzero(~is_answered))
@@ -79,7 +81,8 @@ class Rounds:
         chosen = next_round(self._unasked, size, random_answers, len(self.answered), self._taught, self._settings.seed)
         positions = np.r_[chosen.random, chosen.chosen]
         self._unasked = self._unasked[~np.isin(self._unasked, positions)]
-        asked, kinds = self.texts.take(positions), [RANDOM] * len(chosen.random) + [CHOSEN] * len(chosen.chosen)
+        asked = self.texts.take(positions)
+        kinds = [RANDOM] * len(chosen.random) + [CHOSEN] * len(chosen.chosen)
         self._asked_at |= dict(zip(asked.rows(), positions.tolist(), strict=True))
         return [
             ReviewRow(line=int(line), texts=list(texts), drawn=kind)

@@ -61,6 +61,7 @@ def train(
         method = find_method(own_method or options.method, options)
         method.check(inputs.train)
         idle = [name for name in method.ignored_options() if name != "word_model" or not inputs.traffic]
-        if ignored := ", ".join(f"`{name}`" for name in idle):
+        ignored = ", ".join(f"`{name}`" for name in idle)
+        if ignored:
             log.warning(f"{ignored}: no effect with `method={method.name!r}` here.")
         return Run(folder.path, _record=run(inputs, folder, method))._gated()

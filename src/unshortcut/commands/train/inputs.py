@@ -47,12 +47,14 @@ def read_train_inputs(
             "Without `answers`, `traffic` is shown to help only on single texts with one class each. "
             "Train without it, label some of it with `review`, and give those `answers` to `repair`."
         )
-    texts, answered = None, None
+    texts = None
+    answered = None
     if traffic is not None:
         texts = read_traffic(traffic, rows.columns, settings.encoding, texts_to_learn_from(rows), settings.seed)
     if answers is not None:
         answered = read_answers(answers, rows.columns, rows.classes, task_of(rows), settings).as_chats_of(texts or rows)
-        if not (unanswered := without_copies(rows, [answered.examples])):
+        unanswered = without_copies(rows, [answered.examples])
+        if not unanswered:
             raise InputError(f"{answered.examples.name} has every text of {rows.name}. Train on the answers alone.")
         inputs = replace(inputs, train=unanswered)
     return without_trained_rows(with_traffic(inputs, Traffic(texts, answered, inputs.train), settings, None))

@@ -42,18 +42,22 @@ class TreatedData:
     ) -> None:
         records = [record if isinstance(record, dict) else {} for _, record in table.own_records()]
         self.classes, ids = numbering or _numbering(table, given)
-        self.findings, self._reading = findings, reading
+        self.findings = findings
+        self._reading = reading
         self._like = task_of(given).expected(given.columns, self.classes, strict=False)
         examples, rows = treatment.examples, len(treatment.examples)
         origin = examples.origin.tolist()
         self._columns: dict[str, Sequence[Cell]] = {
-            name: [records[at].get(column) for at in origin] for column, name in _carried(table, given).items()
+            name: [records[row].get(column) for row in origin] for column, name in _carried(table, given).items()
         }
         self._columns |= dict(zip(examples.columns.texts, map(list, examples.sides), strict=True))
         if examples.has_chats and examples.columns.text in table.columns:
             chats = cast(Sequence[Chat], examples.as_own_chats(examples.texts))
             self._columns[examples.columns.text] = [list(chat.messages) for chat in chats]
-        weights = np.ones(rows) if treatment.weights is None else treatment.weights / treatment.weights.mean()
+        if treatment.weights is None:
+            weights = np.ones(rows)
+        else:
+            weights = treatment.weights / treatment.weights.mean()
         offsets = np.zeros((rows, len(self.classes)))
         if task_of(examples).exclusive:
             targets = ids[examples.labels]
@@ -87,7 +91,8 @@ class TreatedData:
             examples = read_examples(opened, self._reading, self._like).examples
             checks.check_labelled(examples)
             matched = labels.match(examples, self.classes)
-        if several := [name for name, ours in zip(examples.classes, matched, strict=True) if ours[1:]]:
+        several = [name for name, ours in zip(examples.classes, matched, strict=True) if ours[1:]]
+        if several:
             raise InputError(
                 f"{examples.name}: {listed(several)} stands for several classes. Score it with `evaluate`."
             )
@@ -102,7 +107,10 @@ class TreatedData:
         edits = datasets.ClassLabel(names=list(dict.fromkeys(["none", *self._columns[EDIT]])))
         dataset = datasets.Dataset.from_dict(self._columns | {EDIT: edits.str2int(self._columns[EDIT])})
         is_list = isinstance(self._columns["label"][0], list)
-        label = datasets.Sequence(datasets.Value("float32")) if is_list else datasets.ClassLabel(names=self.classes)
+        if is_list:
+            label = datasets.Sequence(datasets.Value("float32"))
+        else:
+            label = datasets.ClassLabel(names=self.classes)
         return dataset.cast_column(EDIT, edits).cast_column("label", label)
 
 
@@ -116,16 +124,16 @@ def _numbering(table: Table, examples: Examples) -> tuple[list[str], np.ndarray]
     firsts = examples.origin[np.unique(examples.labels, return_index=True)[1]]
     first_rows = dict(zip(firsts.tolist(), examples.classes, strict=True))
     cells = {
-        first_rows[at]: labels.spelling(record[column])  # type: ignore[index]
-        for at, (_, record) in enumerate(table.records())
-        if at in first_rows
+        first_rows[position]: labels.spelling(record[column])  # type: ignore[index]
+        for position, (_, record) in enumerate(table.records())
+        if position in first_rows
     }
     names = list(table.class_names.get(column, ()))
     numbers = [int(cell) if (cell := cells[name]).isdecimal() else -1 for name in examples.classes]
     if names and all(0 <= number < len(names) for number in numbers):
         return names, np.array(numbers)
     if sorted(numbers) == list(range(len(numbers))):
-        return [examples.classes[at] for at in np.argsort(numbers)], np.array(numbers)
+        return [examples.classes[label] for label in np.argsort(numbers)], np.array(numbers)
     if min(numbers) >= 0 and max(numbers) < _LARGEST_NUMBER:
         log.info(f"{table.name}: the labels keep their numbers, so the model needs {max(numbers) + 1} outputs.")
         return list(map(str, range(max(numbers) + 1))), np.array(numbers)
@@ -139,11 +147,13 @@ def _numbering(table: Table, examples: Examples) -> tuple[list[str], np.ndarray]
 
 
 def _carried(table: Table, examples: Examples) -> dict[str, str]:
-    """The table's other columns, each with its name in the result. A made row has the values of its origin."""
+    """The table's other columns, each with its name in the result. A synthetic row has the values of its origin."""
     others = [column for column in table.every_column() if column != examples.columns.label]
-    if stale := [column for column in others if column in _TOKENIZED]:
+    stale = [column for column in others if column in _TOKENIZED]
+    if stale:
         log.warning(f"{table.name}: {listed(stale)} left out, since texts are edited. Treat first, then tokenize.")
     taken = (*COLUMNS, *_LABELS)
-    if clashes := [column for column in others if column in taken]:
+    clashes = [column for column in others if column in taken]
+    if clashes:
         log.warning(f"{table.name}: {listed(clashes)} renamed to input_NAME, since the result needs such names.")
     return {column: f"input_{column}" if column in taken else column for column in others if column not in stale}

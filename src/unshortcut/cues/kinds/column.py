@@ -34,7 +34,8 @@ class Column(Cue):
         prefix, _, name = spec.partition(":")
         if prefix != "column" or not name:
             return None
-        if (column := examples.find_extra(name)) is None:
+        column = examples.find_extra(name)
+        if column is None:
             others = examples.other_columns
             fix = suggestion(name, others) if others else "It has only its texts and label."
             raise InputError(f"{examples.name} has no other column {quoted(name)}. {fix}")
@@ -51,7 +52,7 @@ class Column(Cue):
             feature = Feature(column, column, column)
             return measured_view(examples, lambda table: {feature: np.array(list(map(_number, table.extra[column])))})
         common = counts.most_common(most_features(examples))
-        kept = {value: at for at, (value, count) in enumerate(common) if count >= 2}
+        kept = {value: index for index, (value, count) in enumerate(common) if count >= 2}
 
         def transform(table: Examples) -> Matrix:
             return indicators(([value] for value in table.extra[column]), kept)

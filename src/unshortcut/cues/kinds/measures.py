@@ -83,28 +83,43 @@ def overlap_features(first: Sequence[Hashable], second: Sequence[Hashable]) -> t
     """The second text is a span of the first; all its words are in the first; the share that are; the length gap."""
     present = set(first)
     share = sum(word in present for word in second) / max(len(second), 1)
-    starts = (at for at, word in enumerate(first) if word == second[0])
-    is_span = share == 1 and any(first[at : at + len(second)] == second for at in starts)
+    starts = (start for start, word in enumerate(first) if word == second[0])
+    is_span = share == 1 and any(first[start : start + len(second)] == second for start in starts)
     return float(is_span), float(share == 1), share, math.log(max(len(first) - len(second), 1))
 
 
 def _overlaps(first: WordIds, second: WordIds) -> tuple[np.ndarray, ...]:
-    """For each pair, without punctuation: the share of the second text's words that are in the first,
-    the same the other way round, and whether the second is a span of the first."""
-    numbers = {word: at for at, word in enumerate(dict.fromkeys([*first.vocabulary, *second.vocabulary]))}
-    size, keys, starts = len(first.lengths), [], []
-    for each in (first, second):
-        kept = each.where(lambda word: word[-1].isalnum())
-        ids, rows = np.array([numbers[word] for word in each.vocabulary], np.int64)[each.ids[kept]], each.rows[kept]
-        keys.append(rows * len(numbers) + ids)
-        starts.append(np.searchsorted(rows, np.arange(size + 1)))
-    shares = []
-    for at in (1, 0):
-        others = np.sort(np.append(keys[1 - at], size * len(numbers)))  # np.isin takes ten times as long
-        is_shared = others[np.searchsorted(others, keys[at])] == keys[at]
-        shares.append(np.bincount(keys[at] // len(numbers), is_shared, size) / np.diff(starts[at]).clip(1))
-    is_span = shares[0] == 1
-    for row in np.flatnonzero(is_span):
-        texts = (own[bounds[row] : bounds[row + 1]].tolist() for own, bounds in zip(keys, starts, strict=True))
-        is_span[row] = overlap_features(*texts)[0]
-    return *shares, is_span
+    """Three arrays with an entry for each pair, all without punctuation.
+
+    They are the share of the second text's words that are in the first, the same the other way round, and whether
+    the second is a span of the first.
+    """
+    word_numbers = {word: number for number, word in enumerate(dict.fromkeys([*first.vocabulary, *second.vocabulary]))}
+    first_words = _NumberedWords(first, word_numbers)
+    second_words = _NumberedWords(second, word_numbers)
+    share_of_second = second_words.share_in(first_words)
+    is_span = share_of_second == 1
+    for row in np.flatnonzero(is_span).tolist():
+        is_span[row] = overlap_features(first_words.of_row(row), second_words.of_row(row))[0]
+    return share_of_second, first_words.share_in(second_words), is_span
+
+
+class _NumberedWords:
+    """Every word of a column as one number, which tells both the word and its row."""
+
+    def __init__(self, split: WordIds, word_numbers: dict[str, int]) -> None:
+        is_word = split.where(lambda word: word[-1].isalnum())
+        numbers = np.array([word_numbers[word] for word in split.vocabulary], np.int64)[split.ids[is_word]]
+        self._rows = split.rows[is_word]
+        self._keys = self._rows * len(word_numbers) + numbers
+        self._row_starts = np.searchsorted(self._rows, np.arange(len(split.lengths) + 1))
+
+    def of_row(self, row: int) -> list[int]:
+        return list(self._keys[self._row_starts[row] : self._row_starts[row + 1]].tolist())
+
+    def share_in(self, other: Self) -> np.ndarray:
+        """For each row, the share of its words that the other column has in that row."""
+        sorted_keys = np.append(np.sort(other._keys), np.iinfo(np.int64).max)
+        is_shared = sorted_keys[np.searchsorted(sorted_keys, self._keys)] == self._keys  # np.isin is ten times slower
+        word_counts = np.diff(self._row_starts)
+        return np.asarray(np.bincount(self._rows, is_shared, len(word_counts)) / word_counts.clip(1))

@@ -158,7 +158,8 @@ def read_terms(spec: str) -> tuple[str, ...]:
         lines = _list_lines(spec)
         return tuple(dict.fromkeys(" ".join(lines).split() if spec == "list:gender" else lines))
     path = Path(spec.removeprefix("@")).expanduser()
-    if terms := tuple(dict.fromkeys(term for line in TextFile(path).lines() if (term := line.strip()))):
+    terms = tuple(dict.fromkeys(term for line in TextFile(path).lines() if (term := line.strip())))
+    if terms:
         return terms
     raise InputError(f"{path} is empty. Write one word or phrase a line.")
 

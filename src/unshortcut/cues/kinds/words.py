@@ -50,7 +50,7 @@ class Words(Cue):
         counts = np.bincount(numbers)
         common = np.argsort(-counts, kind="stable")[: most_features(examples)]
         common = common[counts[common] >= 2]
-        kept = {phrase: at for at, phrase in enumerate(split.spell(codes[common]))}
+        kept = {phrase: index for index, phrase in enumerate(split.spell(codes[common]))}
         starts = np.searchsorted(rows, np.arange(len(examples) + 1)).astype(np.int32)
         matrix = scipy.sparse.csr_array((np.ones(len(rows), np.float32), numbers, starts), (len(examples), len(codes)))
 

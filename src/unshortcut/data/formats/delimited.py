@@ -31,7 +31,10 @@ def read(file: TextFile, config: TableConfig) -> Table:
         return lines.read_texts(file)
     if config.separator is None and lines.is_fasttext(top):
         return lines.read_fasttext(file)
-    separator = "\t" if config.separator == "tab" else config.separator or _likely_separator(top, config)
+    if config.separator == "tab":
+        separator = "\t"
+    else:
+        separator = config.separator or _likely_separator(top, config)
     header, _ = _shape(top, separator, config)
     may_be_lines = config.separator is None and len(header) == 1 and not grid.named_cells(header, config)
     if may_be_lines and (table := lines.read_labelled(file, top)):
@@ -71,7 +74,8 @@ def _fit(top: list[str], separator: str, config: TableConfig) -> tuple[int, bool
 
 def _is_punctuation(top: list[str], separator: str, config: TableConfig) -> bool:
     """Whether the lines are plain sentences, in which the separator is followed by a space and sets off no label."""
-    rows, text = [cells for _, cells in grid.top_rows(_parse(top, separator))], "".join(top[: grid.LOOK_AHEAD])
+    rows = [cells for _, cells in grid.top_rows(_parse(top, separator))]
+    text = "".join(top[: grid.LOOK_AHEAD])
     if not rows or all(map(contents.is_name, rows[0])) or grid.named_cells(_shape(top, separator, config)[0], config):
         return False
     has_labels = any(contents.repeats([cells[end] for cells in rows]) for end in (0, -1))
@@ -96,13 +100,14 @@ def _doubled_quotes(line: str) -> str:
 
 def _with_overflow_joined(table: Table, separator: str) -> Table:
     """A spreadsheet cuts an unquoted last text at each separator, and saves the pieces in columns with no name."""
-    named = max(at for at, name in enumerate(table.columns, 1) if name != f"column {at}")
-    last, spare = table.columns[named - 1], table.columns[named:]
+    named = max(number for number, name in enumerate(table.columns, 1) if name != f"column {number}")
+    last = table.columns[named - 1]
+    spare = table.columns[named:]
     sample = table.sample() if spare else []
     if not contents.is_prose(contents.values(sample, last)) or len(contents.values(sample, spare[0])) > len(sample) / 2:
         return table
-    rows = (row for row in table.records() if isinstance(row[1], dict))
-    if cut := [number for number, record in rows if any(map(record.get, spare))]:  # type: ignore[union-attr]
+    cut = [number for number, row in table.records() if isinstance(row, dict) and any(map(row.get, spare))]
+    if cut:
         log.warning(
             f"{table.name}: {quoted(last)} runs on into unnamed columns, and is joined again: lines {listed(cut)}."
         )

@@ -45,7 +45,8 @@ def read_archive(archive: File, splits: Sequence[str], open_file: OpenFile, conf
 
 def read_files(paths: list[Path], name: str, splits: Sequence[str], open_file: OpenFile, config: TableConfig) -> Table:
     """Those that match a pattern. One that selects a single split is taken at its word."""
-    folder, paths = Folder(_common(paths), name, splits, open_file, config), sorted(paths, key=_natural_order)
+    folder = Folder(_common(paths), name, splits, open_file, config)
+    paths = sorted(paths, key=_natural_order)
     return folder.read_paths(paths if len(_by_split(paths, folder.root)) == 1 else folder.of_one_split(paths))
 
 
@@ -87,7 +88,8 @@ class Folder:
             say(f"{self.name}: these files are not read: {listed(map(self._short, sorted(left)), 8)}.")
 
     def _files(self) -> list[Path]:
-        found, notes = set(), set()
+        found = set()
+        notes = set()
         for folder, folders, names in os.walk(self.root):
             folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
             paths = {Path(folder, name) for name in names if not _NOT_DATA.fullmatch(name)}
@@ -105,7 +107,8 @@ class Folder:
 
     def of_one_split(self, paths: list[Path]) -> list[Path]:
         """Train and test files must never be joined."""
-        by_split, fix = _by_split(paths, self.root), "Give the path of one split's file or folder."
+        by_split = _by_split(paths, self.root)
+        fix = "Give the path of one split's file or folder."
         unnamed = by_split.pop("", [])
         if not by_split or self.config.label in ("file", "folder"):
             return paths
@@ -122,10 +125,7 @@ class Folder:
         """A file of texts and a file of labels, line for line."""
         paths = sorted(paths, key=lambda path: len(_LABELS & set(name_words(path.name))))
         files = [TextFile(self._file(path), self.config.encoding) for path in paths]
-        if (
-            len(files) > 2
-            or len({max((at for at, line in enumerate(file.lines()) if line.strip()), default=0) for file in files}) > 1
-        ):
+        if len(files) > 2 or len(set(map(_last_filled_line, files))) > 1:
             fix = "Give a folder with one file of texts and one of labels, with as many lines."
             raise InputError(f"{self.name}: {listed(map(self._short, paths))} seem to be texts and labels. {fix}")
         log.info(
@@ -151,24 +151,28 @@ class Folder:
                 )
             if table.class_names != first.class_names:
                 raise InputError(f"{table.name} and {first.name} number their classes differently. Give one file.")
-        added = [{name: value for name, value in own.items() if name not in first.columns} for own in _named_by(paths)]
+        added = [
+            {name: value for name, value in path_values.items() if name not in first.columns}
+            for path_values in _named_by(paths)
+        ]
         log.info(f"{self.name}: reading {len(paths):,} files as one table.")
 
         def records() -> Records:
             numbers = count(1)
-            for table, own in zip(tables, added, strict=True):
+            for table, added_values in zip(tables, added, strict=True):
                 for number, record in table.records():
                     if isinstance(record, Malformed):
                         yield next(numbers), Malformed(f"{record.reason} ({table.where(number)})")
                     else:
-                        yield next(numbers), record | own
+                        yield next(numbers), record | added_values
 
         columns = [*dict.fromkeys(column for table in tables for column in table.columns), *added[0]]
         return replace(first, name=self.name, columns=columns, records=records, unit="row", keeps_alive=tables)
 
     def _documents(self, paths: list[Path], *, labelled: bool) -> Table:
         """Each file is one text, and its folder is its class."""
-        common, name = _common(paths), "folder" if self.config.label == "folder" else "label"
+        common = _common(paths)
+        name = "folder" if self.config.label == "folder" else "label"
         guessed: set[Path] = set()
 
         def records() -> Records:
@@ -223,10 +227,12 @@ def _class_of(path: Path, common: Path) -> str:
 
 def _in_class_folders(paths: list[Path]) -> list[Path]:
     """Those in the first level that has several folders, without any loose files above it."""
-    while paths := [path for common in [_common(paths)] for path in paths if path.parent != common]:
+    while paths:
         common = _common(paths)
-        if all(path.parent != common for path in paths):
+        in_folders = [path for path in paths if path.parent != common]
+        if len(in_folders) == len(paths):
             break
+        paths = in_folders
     return paths
 
 
@@ -234,16 +240,30 @@ def _named_by(paths: list[Path]) -> list[Record]:
     """The columns that each file's name or folder gives its rows."""
     common = _common(paths)
     folders = [path.relative_to(common).parts[:-1] for path in paths]
-    if all(any("=" in name for name in own) for own in folders):  # partitions, as Spark and Arrow write them
-        parts = ((map(unquote, name.split("=", 1)) for name in own if "=" in name) for own in folders)
-        return [
-            {name: None if value == "__HIVE_DEFAULT_PARTITION__" else value for name, value in own} for own in parts
-        ]
+    partitions = list(map(_partition_values, folders))
+    if all(partitions):
+        return partitions
     if any(folders):
         return [{"folder": _class_of(path, common)} for path in paths]
+    if _are_numbered(paths):
+        return [{} for _ in paths]
     names = [Path(_class_of(path, common).removesuffix(".gz")) for path in paths]
-    has_stems = len({name.stem for name in names}) == len(paths)
-    return [{} if _are_numbered(paths) else {"file": name.stem if has_stems else name.suffix[1:]} for name in names]
+    have_distinct_stems = len({name.stem for name in names}) == len(paths)
+    return [{"file": name.stem if have_distinct_stems else name.suffix[1:]} for name in names]
+
+
+def _partition_values(folder_names: Sequence[str]) -> Record:
+    """From folders called COLUMN=VALUE, as Spark and Arrow write them."""
+    values: Record = {}
+    for name in folder_names:
+        if "=" in name:
+            column, value = map(unquote, name.split("=", 1))
+            values[column] = None if value == "__HIVE_DEFAULT_PARTITION__" else value
+    return values
+
+
+def _last_filled_line(file: TextFile) -> int:
+    return max((number for number, line in enumerate(file.lines()) if line.strip()), default=0)
 
 
 def _by_split(paths: list[Path], root: Path) -> dict[str, list[Path]]:
@@ -256,10 +276,10 @@ def _by_split(paths: list[Path], root: Path) -> dict[str, list[Path]]:
     counted = (path if are_telling or _TABLE.search(path.name) else path.parent for path in paths)
     found = [named(str(path.relative_to(root))) for path in counted]
     shared = reduce(and_, found)  # as "test" is in test_cases_train.csv and test_cases_dev.csv
-    shared = shared if all(own - shared for own in found) else Counter()
+    shared = shared if all(path_words - shared for path_words in found) else Counter()
     by_split = defaultdict(list)
-    for path, own in zip(paths, found, strict=True):
-        by_split[max(own - shared, key=SPLIT_NAMES.index, default="")].append(path)
+    for path, path_words in zip(paths, found, strict=True):
+        by_split[max(path_words - shared, key=SPLIT_NAMES.index, default="")].append(path)
     return by_split
 
 

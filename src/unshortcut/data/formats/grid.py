@@ -34,7 +34,8 @@ def find_first_row(rows: Sequence[Cells], config: TableConfig) -> tuple[int, Cel
     """The position and cells of the header or the first data row, whichever starts the table under any title."""
     if len(rows) > 2 and _lacks_index_name(rows[0], rows[1:], config):
         return 0, ["", *rows[0]]
-    usual, width = median_high(map(_filled, rows)), median_high(map(len, rows))
+    usual = median_high(map(_filled, rows))
+    width = median_high(map(len, rows))
     for position, cells in enumerate(rows[:20]):
         named = named_cells(cells, config)
         if usual == 1 and position < 6 and list(map(column_key, cells)) == ["text"]:  # a title is as wide as such a row
@@ -43,7 +44,11 @@ def find_first_row(rows: Sequence[Cells], config: TableConfig) -> tuple[int, Cel
         if is_named and (position == 0 or named > 1 or all(_filled(above) < usual for above in rows[:position])):
             return position, cells
     least = max(usual - 1, min(usual, 2))  # pandas and R leave the index column unnamed
-    wide = ((at, cells) for at, cells in enumerate(rows) if _filled(cells) >= least and len(cells) >= min(width, usual))
+    wide = (
+        (number, cells)
+        for number, cells in enumerate(rows)
+        if _filled(cells) >= least and len(cells) >= min(width, usual)
+    )
     return next(wide, (0, rows[0]))
 
 
@@ -66,10 +71,10 @@ def kind_of_row(first: Cells, body: Sequence[Cells], config: TableConfig) -> Row
     if not body and not named_cells(cells, config) and not all(map(contents.is_name, cells)):
         return "data"
     known = like_name = like_value = like_text = False
-    for at, cell in enumerate(cells):
-        below = [text for row in body if row != first and at < len(row) and (text := contents.as_text(row[at]))]
+    for index, cell in enumerate(cells):
+        below = [text for row in body if row != first and index < len(row) and (text := contents.as_text(row[index]))]
         if not cell or not below:
-            like_name |= bool(below) and at == 0
+            like_name |= bool(below) and index == 0
         elif cell in below and contents.repeats([cell, *below]):
             like_value = True
         elif named_cells([cell], config):
@@ -92,18 +97,23 @@ def kind_of_row(first: Cells, body: Sequence[Cells], config: TableConfig) -> Row
 
 def from_grid(name: str, grid: Callable[[], Grid], config: TableConfig, *, sheet: bool = False) -> Table:
     """In a sheet a cell can't slip into another column, so rows may be shorter or longer than the header."""
-    top, unit = top_rows(grid()), "row" if sheet else "line"
+    top = top_rows(grid())
+    unit = "row" if sheet else "line"
     if not top:
         raise InputError(f"{name} is empty. It needs at least one row.")
-    position, first = find_first_row(rows := [cells for _, cells in top], config)
-    start, header = top[position][0], first
+    rows = [cells for _, cells in top]
+    position, first = find_first_row(rows, config)
+    start = top[position][0]
+    header = first
     if _has_header(f"{name}, {unit} {start}", first, rows[position + 1 :], config):
         if position:
             log.warning(f"{name}: the header is on {unit} {start}; what stands above it is taken for a title.")
     else:  # then nothing is a title: a row that does not fit is reported like any other
-        start, header = 0, [str(number) for number in range(1, median_high(map(len, rows)) + 1)]
-    columns, width = unique_names(header), len(header)
-    needed = max(at for at, cell in enumerate(header, 1) if _filled([cell]))
+        start = 0
+        header = [str(number) for number in range(1, median_high(map(len, rows)) + 1)]
+    columns = unique_names(header)
+    width = len(header)
+    needed = max(number for number, cell in enumerate(header, 1) if _filled([cell]))
 
     def records() -> Records:
         blank = []
@@ -132,7 +142,8 @@ def from_grid(name: str, grid: Callable[[], Grid], config: TableConfig, *, sheet
 def _has_header(where: str, first: Cells, body: Sequence[Cells], config: TableConfig) -> bool:
     shown = ", ".join(log.excerpt(contents.as_text(cell)) for cell in [cell for cell in first if _filled([cell])][:3])
     if config.no_header:  # it applies to all of a command's tables, and some may plainly have one
-        if has_header := named_cells(first, config) == _filled(first) > 1:
+        has_header = named_cells(first, config) == _filled(first) > 1
+        if has_header:
             log.warning(f"{where} is read as a header in spite of `no_header`, since it holds {shown}.")
         return has_header
     kind = kind_of_row(first, body, config)

@@ -24,11 +24,12 @@ _decoder = json.JSONDecoder(strict=False)  # a raw tab in a string has only one 
 
 
 def read(file: TextFile, config: TableConfig, splits: Sequence[str]) -> Table:
-    top, is_list = [value for _, value in islice(_lines(file), 20)], file.start().lstrip().startswith("[")
+    top = [value for _, value in islice(_lines(file), 20)]
+    is_list = file.start().lstrip().startswith("[")
     if is_list:  # one list, unless each line is a list of cells
         by_line = len(top) > 1 and isinstance(top[0], list) and not _is_list_of(top[0], dict | list)
     else:
-        by_line = (len(top) > 1 and isinstance(top[0], dict)) or sum(isinstance(each, dict) for each in top) > 0.9 * 20
+        by_line = (len(top) > 1 and isinstance(top[0], dict)) or sum(isinstance(item, dict) for item in top) > 0.9 * 20
     if by_line:
         return _table(file.name, lambda: _lines(file), "line", config)
     first = [] if is_list else [value for _, value in islice(_stream(file), 2)]
@@ -58,7 +59,8 @@ def _table(name: str, values: Callable[[], Values], unit: str, config: TableConf
 
 def _lines(file: TextFile) -> Values:
     for number, line in enumerate(file.lines(), 1):
-        if not (line := line.strip()):
+        line = line.strip()
+        if not line:
             continue
         try:
             value, end = _decoder.raw_decode(line)
@@ -77,28 +79,33 @@ def _lines(file: TextFile) -> Values:
 def _stream(file: TextFile) -> Iterator[tuple[int, Cell]]:
     """The items of a list, or values that follow one another, without loading the whole file."""
     with file.open() as text:
-        buffer, line = text.read(2**16), 1
+        buffer = text.read(2**16)
+        line = 1
         in_list = buffer.lstrip().startswith("[")
-        at = buffer.index("[") + 1 if in_list else 0
+        position = buffer.index("[") + 1 if in_list else 0
         counted = 0
         while True:
-            at = _BETWEEN.match(buffer, at).end()  # type: ignore[union-attr]
-            line, counted = line + buffer.count("\n", counted, at), at
-            if in_list and buffer.startswith("]", at):
-                in_list, at = False, at + 1
+            position = _BETWEEN.match(buffer, position).end()  # type: ignore[union-attr]
+            line = line + buffer.count("\n", counted, position)
+            counted = position
+            if in_list and buffer.startswith("]", position):
+                in_list = False
+                position = position + 1
                 continue
             try:
-                value, at = _decoder.raw_decode(buffer, at)
+                value, position = _decoder.raw_decode(buffer, position)
             except RecursionError:
                 raise _too_deep(file.name, line) from None
             except ValueError as error:
-                rest = buffer[at:]
+                rest = buffer[position:]
                 more = text.read(max(len(rest), 2**16)) if len(rest) <= limits.RECORD_CHARS else ""
                 if not more and not rest and not in_list:
                     return
                 if not more:
-                    raise _broken(file, line, rest, error, at) from None
-                buffer, at, counted = rest + more, 0, 0
+                    raise _broken(file, line, rest, error, position) from None
+                buffer = rest + more
+                position = 0
+                counted = 0
             else:
                 yield line, value
 
@@ -112,7 +119,10 @@ def _broken(file: TextFile, line: int, rest: str, error: ValueError, start: int)
             f"{limits.RECORD_CHARS:,} characters. Save the rows as JSON Lines, or as a plain list."
         )
     line += rest.count("\n", 0, fault)
-    place = log.excerpt(rest[fault:].partition("\n")[0][:26]) if rest[fault:].strip() else "the end of the file"
+    if rest[fault:].strip():
+        place = log.excerpt(rest[fault:].partition("\n")[0][:26])
+    else:
+        place = "the end of the file"
     return InputError(f"{file.name}, line {line}: not valid JSON ({message}) at {place}. Correct it.")
 
 

@@ -28,7 +28,7 @@ def from_frame(frame: "DataFrame", name: str) -> Table:
     def arrow_types() -> dict[str, object]:
         import pyarrow as pa
 
-        typed = ((column, frame.iloc[:, at]) for at, column in enumerate(columns))
+        typed = ((column, frame.iloc[:, index]) for index, column in enumerate(columns))
         return {column: pa.array(values).type for column, values in typed if values.dtype.kind in "biufmM"}
 
     return Table(name, columns, records, "row", arrow_types=arrow_types)
@@ -64,7 +64,9 @@ def from_list(items: Sequence[object], name: str) -> Table:
         item = _with_lists(item)
         if not isinstance(item, tuple | list) or chats.messages_of(item):
             return {"text": item}
-        return {"text": item[0], "pair": item[1]} if len(item) == 2 else Malformed("not a text or a pair")
+        if len(item) == 2:
+            return {"text": item[0], "pair": item[1]}
+        return Malformed("not a text or a pair")
 
     return from_records(name, lambda: enumerate(map(record, items), 1), "row")
 

@@ -41,7 +41,8 @@ def read(source: File) -> Table:
 def read_arrow(source: File) -> Table:
     """The stream format, which `datasets` saves."""
     with _opened(source) as stream:
-        reader, size = pa.ipc.open_stream(stream), 0
+        reader = pa.ipc.open_stream(stream)
+        size = 0
         for batch in reader:
             size += sum(map(_decoded_size, batch.columns))
             limits.check_unpacked(source.name, size, source.limit)
@@ -70,7 +71,7 @@ def _to_python(column: pa.Array) -> list[Cell]:
         return list(column.to_pylist())
     except (OverflowError, ValueError):  # nanoseconds without pandas, and years past 9999
         if len(column) > 1:
-            return [value for at in range(len(column)) for value in _to_python(column.slice(at, 1))]
+            return [value for row in range(len(column)) for value in _to_python(column.slice(row, 1))]
     value = Unconverted(" ".join(column.to_string(skip_new_lines=True)[1:-1].split()))
     value.scalar = column[0]
     return [value]
@@ -79,14 +80,17 @@ def _to_python(column: pa.Array) -> list[Cell]:
 def _check_decoded_size(source: File, stream: IO[bytes]) -> None:
     """A repeated value is stored once, so the sizes in the metadata say little. Count them without decoding them."""
     metadata = pq.ParquetFile(stream).metadata
-    groups = [metadata.row_group(at) for at in range(metadata.num_row_groups)]
-    chunks = [(metadata.schema.column(at), group.column(at)) for group in groups for at in range(group.num_columns)]
+    groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
+    chunks = [
+        (metadata.schema.column(index), group.column(index)) for group in groups for index in range(group.num_columns)
+    ]
     stored = (max(chunk.total_uncompressed_size, chunk.num_values * max(kind.length, 1)) for kind, chunk in chunks)
     limits.check_unpacked(source.name, sum(stored), source.limit)
     texts = {chunk.path_in_schema for _, chunk in chunks if chunk.physical_type == "BYTE_ARRAY"}
     # Arrow can't keep prefix-encoded texts encoded, so it gets only a few at a time.
     delta = {chunk.path_in_schema for _, chunk in chunks if any("DELTA" in name for name in chunk.encodings)} & texts
-    file, size = pq.ParquetFile(stream, read_dictionary=texts - delta, buffer_size=2**20, pre_buffer=False), 0
+    file = pq.ParquetFile(stream, read_dictionary=texts - delta, buffer_size=2**20, pre_buffer=False)
+    size = 0
     for group in range(len(groups)):
         for batch in file.iter_batches(16 if delta else 65_536, [group]):
             size += sum(map(_decoded_size, batch.columns))
@@ -98,7 +102,9 @@ def _decoded_size(array: pa.Array) -> int:
         return int(pc.sum(pc.binary_length(array.dictionary).take(array.indices)).as_py() or 0)
     if pa.types.is_struct(array.type):
         return sum(map(_decoded_size, array.flatten()))
-    return _decoded_size(array.values) if pa.types.is_nested(array.type) else int(array.nbytes)
+    if pa.types.is_nested(array.type):
+        return _decoded_size(array.values)
+    return int(array.nbytes)
 
 
 def column_types(table: Table, columns: list[str]) -> dict[str, pa.DataType]:

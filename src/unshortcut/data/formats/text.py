@@ -51,19 +51,23 @@ class TextFile:
 
     def __init__(self, source: File | Path, encoding: str | None = None, *, warn: bool = True) -> None:
         self.source = File.at(source.expanduser()) if isinstance(source, Path) else source
-        self.name, self.encoding, self.is_guessed = self.source.name, encoding or "utf-8", False
+        self.name = self.source.name
+        self.encoding = encoding or "utf-8"
+        self.is_guessed = False
         head = self._head()
         # UTF-16 with no byte-order mark is also valid UTF-8, with zero bytes.
         tried = [encoding] if encoding and b"\0" in head else ["utf-8", encoding or _EXCEL_ENCODING]
         decoded = UnicodeDammit(head, user_encodings=tried)
-        text, found = decoded.unicode_markup or "", decoded.original_encoding
+        text = decoded.unicode_markup or ""
+        found = decoded.original_encoding
         if text.count("\0") > len(head) / 10:
             fix = "Save it as UTF-8, or give `encoding='utf-16-le'`."
             raise InputError(f"{self.name} is not text, or is UTF-16 with no byte-order mark. {fix}")
         if found and found.startswith("utf"):
             self.encoding = found
         elif not encoding and found == _EXCEL_ENCODING and not _NOT_WESTERN.search(head):
-            self.encoding, self.is_guessed = found, True
+            self.encoding = found
+            self.is_guessed = True
             if warn:
                 word = log.excerpt(next(word for word in text.split(" ") if not word.isascii()))
                 log.warning(

@@ -22,7 +22,8 @@ from unshortcut.errors import InputError, first_line, listed, quoted, suggestion
 
 def read(file: File, config: TableConfig) -> Table:
     with _opened(file) as book:
-        sheets, has_formulas = [page.title for page in book.worksheets], _has_formulas(file)
+        sheets = [page.title for page in book.worksheets]
+        has_formulas = _has_formulas(file)
     sheet = _only_table(file, sheets, config) if config.sheet is None else config.sheet
     if sheet not in sheets:
         raise InputError(f"{file.name} has no sheet {quoted(sheet)}. {suggestion(sheet, sheets)}")
@@ -62,9 +63,9 @@ def _rows(file: File, sheet: str, has_formulas: bool = False) -> grid.Grid:
         blank = 0  # formatted but empty rows often trail a sheet; they count only with data below
         for number, (cells, typed) in enumerate(zip(pages[0].iter_rows(), formulas, strict=False), 1):
             values = [unescape(cell.value) if isinstance(cell.value, str) else cell.value for cell in cells]
-            for at, formula in enumerate(typed):
-                if formula is not None and values[at] is None and cells[at].data_type != "str":  # "str" gave ""
-                    values[at] = Uncomputed(getattr(formula, "text", formula))
+            for index, formula in enumerate(typed):
+                if formula is not None and values[index] is None and cells[index].data_type != "str":  # "str" gave ""
+                    values[index] = Uncomputed(getattr(formula, "text", formula))
             if all(value is None for value in values):
                 blank += 1
                 continue

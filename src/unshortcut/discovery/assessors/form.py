@@ -63,7 +63,9 @@ def _sign_of_pattern(pattern: Pattern, texts: Sequence[str]) -> Sign | None:
     if _is_in_fixed_place(pattern, befores, afters) or _is_in_fixed_place(pattern, afters, befores):
         return _FIXED_PLACE
     grown_words = [part for part in grown_parts if not _is_mark(part)]
-    return _TEMPLATE if len(grown_words) + len(phrase_words) >= _FEWEST_TEMPLATE_WORDS else None
+    if len(grown_words) + len(phrase_words) >= _FEWEST_TEMPLATE_WORDS:
+        return _TEMPLATE
+    return None
 
 
 def _surroundings(pattern: Pattern, text: str) -> Surroundings | None:

@@ -24,4 +24,6 @@ class Independence(Assessor):
             return None
         side = self.examples.columns.texts.index(suspect.column)
         sampled_rows = suspect.rows[:: len(suspect.rows) // _MOST_ROWS + 1]
-        return _INDEPENDENT if self._test.whole_phrase(AddOn(side, phrase, sampled_rows)) else None
+        if self._test.whole_phrase(AddOn(side, phrase, sampled_rows)):
+            return _INDEPENDENT
+        return None

@@ -75,20 +75,23 @@ class PairEdit(Edit):
     def case(self, row: Row, draw: random.Random) -> Case | None:
         """The change in one text breaks the match. The control makes it in both, and keeps the match."""
         row = self.start(row, draw) if self.self_paired else row
-        if not (edited := self.change(row, draw)):
+        edited = self.change(row, draw)
+        if not edited:
             return None
         hypothesis = 1 - self.table.premise
         return Case(row, with_text(row, hypothesis, edited[hypothesis]), edited)
 
 
 class Reorder(PairEdit):
-    name, probed_as = "order", "reorder one text"
+    name = "order"
+    probed_as = "reorder one text"
     rewrite = rewrites.reorder
     rows_per_example = 0.2
 
 
 class ReorderCopy(Reorder):
-    name, probed_as = "self-pair", "reorder a copy of the text"
+    name = "self-pair"
+    probed_as = "reorder a copy of the text"
     rows_per_example = 0.45
     self_paired = 1.0
 
@@ -188,7 +191,8 @@ class EntailmentEdit(PairEdit):
 class EmbedPremise(EntailmentEdit):
     """The control embeds it harmlessly."""
 
-    name, probed_as = "embedding", "embed the text in a condition or claim"
+    name = "embedding"
+    probed_as = "embed the text in a condition or claim"
     uses = ("probe", "repair")
     rewrite = rewrites.embed
     rows_per_example = 0.2

@@ -52,8 +52,8 @@ class Lexicon:
         self._common = {*common, *markup, *(ENGLISH if self.is_english else ())}
         # By kind and by the word before. Each use is listed, so that common words are drawn more.
         self._uses: dict[tuple[str, str], list[tuple[str, str]]] = defaultdict(list)
-        self._rows = {word: at for at, word in enumerate(counts)}
-        columns = {word: at for at, word in enumerate(sorted(self._common))}
+        self._rows = {word: index for index, word in enumerate(counts)}
+        columns = {word: index for index, word in enumerate(sorted(self._common))}
         contexts = np.zeros((len(counts), 2, len(columns) + 1), np.float32)
         for text, parts in zip(texts, split, strict=True):
             keys = [word.lower() for word in parts]
@@ -63,7 +63,7 @@ class Lexicon:
             for previous, unit in pairwise(self.units(text)):
                 if unit.kind:
                     self._uses[self._place(previous, unit)].append((unit.key, text[unit.start : unit.end]))
-        self.has_names = sum(len(own) for (kind, _), own in self._uses.items() if kind == "name") >= len(texts) / 2
+        self.has_names = sum(len(uses) for (kind, _), uses in self._uses.items() if kind == "name") >= len(texts) / 2
         clauses = (self.as_clause(text) for text in texts if len(text) < 60)
         self.statements = list(islice(filter(None, clauses), 2000))
         vectors = np.sqrt(contexts.reshape(len(counts), -1))
@@ -72,7 +72,8 @@ class Lexicon:
     def units(self, text: str) -> list[Unit]:
         found: list[Unit] = []
         for match in _WORD.finditer(text):
-            word, (start, end) = match[0], match.span()
+            word = match[0]
+            (start, end) = match.span()
             kind = self._kind(word, is_first=not found)
             if kind == "name" and found and found[-1].kind == "name" and text[found[-1].end : start] == " ":
                 start = found.pop().start
@@ -81,7 +82,8 @@ class Lexicon:
 
     def as_clause(self, text: str) -> str | None:
         """A plain statement as it would stand inside another sentence. None for any other text."""
-        if not _STATEMENT.fullmatch(text := text.strip()):
+        text = text.strip()
+        if not _STATEMENT.fullmatch(text):
             return None
         first = self.units(text)[0]
         keeps_case = first.kind == "name" or first.key.partition("'")[0] == "i"

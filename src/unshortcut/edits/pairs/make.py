@@ -14,7 +14,7 @@ from unshortcut.edits.base import Edit, Row
 from unshortcut.edits.pairs.edits import PairEdit
 from unshortcut.edits.treatment import Finding
 
-MOST_MADE = 0.75  # made rows for each real one, so that a run takes under twice as long
+MOST_MADE = 0.75  # synthetic rows for each real one, so that a run takes under twice as long
 
 
 class _Made(NamedTuple):
@@ -30,7 +30,8 @@ def make_counter_pairs(edits: Sequence[Edit], seed: int, epochs: int = 1, most: 
     scale = most / max(sum(edit.rows_per_example for edit in makers), most)
     by_epoch: list[list[_Made]] = [[] for _ in range(epochs)]
     for edit in makers:
-        draw, rows_each = random.Random(f"{edit.name} {seed}"), len(edit.made_from(("", ""), ("", "")))
+        draw = random.Random(f"{edit.name} {seed}")
+        rows_each = len(edit.made_from(("", ""), ("", "")))
         wanted = int(scale * edit.rows_per_example * len(edit.examples) / rows_each)
         drawn = [list(islice(_edited(edit, draw), wanted)) for _ in range(epochs)]
         for made, changes in zip(by_epoch, drawn, strict=True):
@@ -45,7 +46,7 @@ def describe_made(made: Examples, edits: Sequence[Edit]) -> Finding:
 
 
 def prior_offsets(made: Examples, edits: Sequence[Edit]) -> Floats | None:
-    """Two of three made rows are mismatches. Where those differ by a word, as paraphrases do, a model would learn to
+    """Two of three synthetic rows are mismatches. Where those differ by a word, as paraphrases do, a model would learn to
     doubt real matches. So these rows' offsets are their own log prior odds."""
     by_a_word = [edit for edit in edits if isinstance(edit, PairEdit) and edit.differs_by_a_word]
     chosen = np.isin(list(made.edits or ()), [edit.name for edit in by_a_word])
@@ -58,14 +59,15 @@ def _edited(edit: PairEdit, draw: random.Random) -> Iterator[tuple[int, Row, Row
     """Each usable row once, in random order: its position, the pair, and the edited pair."""
     examples, order = edit.examples, list(range(len(edit.examples)))
     draw.shuffle(order)
-    for at in order:
-        row = tuple(texts[at] for texts in examples.sides)
+    for position in order:
+        row = tuple(texts[position] for texts in examples.sides)
         if draw.random() < edit.self_paired:
             row = edit.start(row, draw)
-        elif examples.labels[at] != edit.table.match:
+        elif examples.labels[position] != edit.table.match:
             continue
-        if edited := edit.change(row, draw):
-            yield at, row, edited
+        edited = edit.change(row, draw)
+        if edited:
+            yield position, row, edited
 
 
 def _as_examples(examples: Examples, match: int, made: list[_Made]) -> Examples:

@@ -49,13 +49,16 @@ def reorder(pair: Pair, lexicon: Lexicon, draw: random.Random) -> Pair | None:
     options = list(combinations(draw.sample(shared, min(len(shared), _MOST_CANDIDATES)), 2))
     draw.shuffle(options)
     for ours, theirs in options:
-        first, second = units[0][ours[0]], units[0][theirs[0]]
+        first = units[0][ours[0]]
+        second = units[0][theirs[0]]
         if first.kind != second.kind or not lexicon.are_alike(first.key, second.key, first.kind):
             continue
-        if not any(_order_is_free(own, *sorted(places)) for own, *places in zip(units, ours, theirs, strict=True)):
+        if not any(
+            _order_is_free(text_units, *sorted(places)) for text_units, *places in zip(units, ours, theirs, strict=True)
+        ):
             edited = (
-                _trade(text, own[one], own[other])
-                for text, own, one, other in zip(pair, units, ours, theirs, strict=True)
+                _trade(text, text_units[first_place], text_units[other])
+                for text, text_units, first_place, other in zip(pair, units, ours, theirs, strict=True)
             )
             return next(edited), next(edited)
     return None
@@ -64,7 +67,8 @@ def reorder(pair: Pair, lexicon: Lexicon, draw: random.Random) -> Pair | None:
 def move_harmlessly(pair: Pair, lexicon: Lexicon, draw: random.Random) -> Pair | None:
     """The two sides of "and" or "or" trade places in one text, which keeps its meaning."""
     side = draw.randrange(2)
-    units = lexicon.units(text := pair[side])
+    text = pair[side]
+    units = lexicon.units(text)
     triples = zip(units, units[1:], units[2:], strict=False)
     options = [
         (left, right)
@@ -89,7 +93,9 @@ def substitute(pair: Pair, lexicon: Lexicon, draw: random.Random) -> Pair | None
     for places in draw.sample(late, min(len(late), 3)):
         new = lexicon.substitute(units[short][places[short] - 1], units[short][places[short]], draw)
         if new and not any(new.lower() in text.lower() for text in pair):
-            edited = (_put(text, own[at], new) for text, own, at in zip(pair, units, places, strict=True))
+            edited = (
+                _put(text, text_units[place], new) for text, text_units, place in zip(pair, units, places, strict=True)
+            )
             return next(edited), next(edited)
     return None
 
@@ -99,7 +105,7 @@ def negate(pair: Pair, lexicon: Lexicon, draw: random.Random, word: str = "not")
     units = [lexicon.units(text) for text in pair]
     if any(map(_is_negated, units)):
         return None
-    first, second = (next((unit for unit in own if unit.key in _AUXILIARIES), None) for own in units)
+    first, second = (next((unit for unit in text_units if unit.key in _AUXILIARIES), None) for text_units in units)
     if not first or not second or first.key != second.key:
         return None
     if not _predicate(units[0], first) & _predicate(units[1], second):
@@ -122,7 +128,8 @@ def embed_harmlessly(pair: Pair, lexicon: Lexicon, draw: random.Random) -> Pair 
 
 def omit(pair: Pair, lexicon: Lexicon, draw: random.Random) -> Pair | None:
     """The hypothesis loses an aside or a short prepositional phrase, so that it says less and still follows."""
-    if _is_negated(lexicon.units(text := pair[1])) or not (found := list(_OPTIONAL.finditer(text))):
+    text = pair[1]
+    if _is_negated(lexicon.units(text)) or not (found := list(_OPTIONAL.finditer(text))):
         return None
     start, end = draw.choice(found).span()
     return pair[0], text[:start] + text[end:]
@@ -148,12 +155,12 @@ def _is_negated(units: list[Unit]) -> bool:
 
 def _shared(units: Sequence[list[Unit]]) -> list[tuple[int, int]]:
     """The places of the content words that each text has exactly once."""
-    counts = [Counter(unit.key for unit in own) for own in units]
-    second = {unit.key: at for at, unit in enumerate(units[1])}
+    counts = [Counter(unit.key for unit in text_units) for text_units in units]
+    second = {unit.key: place for place, unit in enumerate(units[1])}
     return [
-        (at, second[unit.key])
-        for at, unit in enumerate(units[0])
-        if unit.kind and all(own[unit.key] == 1 for own in counts)
+        (place, second[unit.key])
+        for place, unit in enumerate(units[0])
+        if unit.kind and all(text_counts[unit.key] == 1 for text_counts in counts)
     ]
 
 
@@ -166,9 +173,10 @@ def _order_is_free(units: list[Unit], first: int, second: int) -> bool:
     )
 
 
-def _trade(text: str, one: Unit, other: Unit) -> str:
-    first, second = sorted((one, other), key=lambda unit: unit.start)
-    earlier, later = text[first.start : first.end], text[second.start : second.end]
+def _trade(text: str, traded: Unit, other: Unit) -> str:
+    first, second = sorted((traded, other), key=lambda unit: unit.start)
+    earlier = text[first.start : first.end]
+    later = text[second.start : second.end]
     if first.start == 0 and first.kind != "name":
         earlier = earlier.lower()
     return _put(_put(text, second, earlier), first, later)

@@ -2,6 +2,7 @@
 
 import math
 import random
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -24,16 +25,32 @@ def find_match_class(examples: Examples) -> int | None:
     if examples.pairs is None or not task_of(examples).exclusive:
         return None
     sample = examples.take(splits.sample(examples.labels, _SAMPLE, 0))
-    questions = [np.mean([text.rstrip().endswith("?") for text in texts]) for texts in sample.sides]
-    if abs(questions[0] - questions[1]) > 0.5 or any(len(set(texts)) < len(sample) / 20 for texts in sample.sides):
-        return None  # questions and their answers, or texts and their topics
-    sets = ([{word for word in words(text) if word.isalnum()} for text in texts] for texts in sample.sides)
-    overlap = np.array([len(a & b) / max(min(len(a), len(b)), 1) for a, b in zip(*sets, strict=True)])
-    counts, high = np.bincount(sample.labels, minlength=len(sample.classes)), overlap >= np.quantile(overlap, 0.7)
-    gains = np.bincount(sample.labels[high], minlength=len(counts)) / high.sum() - counts / len(sample)
-    named = [at for at, name in enumerate(sample.classes) if labels.key(name) in _MATCH_NAMES]
+    first_texts, second_texts = sample.sides
+    if abs(_question_share(first_texts) - _question_share(second_texts)) > 0.5:
+        return None  # questions and their answers
+    if min(len(set(first_texts)), len(set(second_texts))) < len(sample) / 20:
+        return None  # texts and their topics
+    overlaps = np.array(list(map(_overlap_coefficient, first_texts, second_texts)))
+    is_high = overlaps >= np.quantile(overlaps, 0.7)
+    shares = np.bincount(sample.labels, minlength=len(sample.classes)) / len(sample)
+    shares_where_high = np.bincount(sample.labels[is_high], minlength=len(sample.classes)) / is_high.sum()
+    gains = shares_where_high - shares
+    named = [label for label, name in enumerate(sample.classes) if labels.key(name) in _MATCH_NAMES]
     match = named[0] if named else int(gains.argmax())
-    return match if gains[match] > 0.05 and overlap[sample.labels == match].mean() >= 0.5 else None
+    if gains[match] > 0.05 and overlaps[sample.labels == match].mean() >= 0.5:
+        return match
+    return None
+
+
+def _question_share(texts: Sequence[str]) -> float:
+    return float(np.mean([text.rstrip().endswith("?") for text in texts]))
+
+
+def _overlap_coefficient(first_text: str, second_text: str) -> float:
+    """The share of the shorter text's words that the other has."""
+    first = set(filter(str.isalnum, words(first_text)))
+    second = set(filter(str.isalnum, words(second_text)))
+    return len(first & second) / max(min(len(first), len(second)), 1)
 
 
 class PairTable:

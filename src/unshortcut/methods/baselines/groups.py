@@ -146,16 +146,19 @@ class Dfr(GroupSelection):
     about: str = "DFR: refits the last layer on balanced groups"
 
     def stages(self, job: Job) -> Stages:
-        model, train, dev = job.model, job.rows, job.dev
-        groups, seed = self.groups(train), job.settings.seed
+        model = job.model
+        train = job.rows
+        dev = job.dev
+        groups = self.groups(train)
+        seed = job.settings.seed
         held = np.zeros(len(train), bool)
         for members in (np.flatnonzero(groups == group) for group in np.unique(groups)):
             held[members[splits.sample(groups[members], int(_DFR_SHARE * len(members)), seed)]] = True
         yield Stage(Treatment(train), rows=np.flatnonzero(~held))
-        rows, groups = train.take(np.flatnonzero(held)), groups[held]
-        x, dev_x = (
-            model.features(model.tokenize(each), "Reading the rows").cpu().numpy() for each in (rows, dev.examples)
-        )
+        rows = train.take(np.flatnonzero(held))
+        groups = groups[held]
+        x = model.features(model.tokenize(rows), "Reading the rows").cpu().numpy()
+        dev_x = model.features(model.tokenize(dev.examples), "Reading the rows").cpu().numpy()
 
         def worst_group(head: np.ndarray) -> float:
             p = torch.from_numpy(dev_x @ head[:, :-1].T + head[:, -1]).softmax(1).numpy()
@@ -170,12 +173,16 @@ class Dfr(GroupSelection):
 
 def _balanced_head(x: np.ndarray, labels: Indices, groups: Indices, strength: float, seed: int) -> np.ndarray:
     """The mean of L1 logistic regressions on subsets with equal groups: [classes, width + 1], the intercept last."""
-    scaler, random, heads = StandardScaler().fit(x), np.random.default_rng(seed), []
+    scaler = StandardScaler().fit(x)
+    random = np.random.default_rng(seed)
+    heads = []
     members = [np.flatnonzero(groups == group) for group in np.unique(groups)]
     for _ in range(_DFR_REPEATS):
-        rows = np.concatenate([random.choice(own, min(map(len, members)), replace=False) for own in members])
+        rows = np.concatenate(
+            [random.choice(group_members, min(map(len, members)), replace=False) for group_members in members]
+        )
         model = OneVsRestClassifier(_lasso(strength, seed)).fit(scaler.transform(x[rows]), labels[rows])
-        heads.append([np.r_[each.coef_[0], each.intercept_] for each in model.estimators_])
+        heads.append([np.r_[estimator.coef_[0], estimator.intercept_] for estimator in model.estimators_])
     head = np.mean(heads, axis=0)
     head = np.r_[-head, head] / 2 if len(head) == 1 else head
     weight = head[:, :-1] / scaler.scale_
@@ -185,4 +192,6 @@ def _balanced_head(x: np.ndarray, labels: Indices, groups: Indices, strength: fl
 def _lasso(strength: float, seed: int) -> LogisticRegression:
     model = LogisticRegression(C=strength, solver="liblinear", random_state=seed)
     # scikit-learn 1.8 replaced `penalty` with `l1_ratio`.
-    return model.set_params(penalty="l1") if model.get_params().get("penalty") == "l2" else model.set_params(l1_ratio=1)
+    if model.get_params().get("penalty") == "l2":
+        return model.set_params(penalty="l1")
+    return model.set_params(l1_ratio=1)

@@ -55,7 +55,9 @@ class ProductOfExperts(Debiased):
     def forward(self, step: Step) -> Tensor:
         logits = step.logits + self.strength(step.progress) * self.log_b[step.rows]
         losses = step.cross_entropy(logits)
-        return losses + self.plain_weight * Loss.forward(self, step) if self.plain_weight else losses
+        if self.plain_weight:
+            return losses + self.plain_weight * Loss.forward(self, step)
+        return losses
 
     @classmethod
     def with_retrospection(cls) -> type[Objective] | None:

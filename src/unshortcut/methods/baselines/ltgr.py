@@ -29,8 +29,11 @@ class Attribution(Source):
     replaceable = False
 
     def __call__(self, job: Job) -> Bias:
-        train, engine, settings = job.rows, job.engine, job.settings
-        labels, steps = job.labels, settings.gradient_steps
+        train = job.rows
+        engine = job.engine
+        settings = job.settings
+        labels = job.labels
+        steps = settings.gradient_steps
 
         def attributions(name: str, stop_after: int | None) -> tuple[Classifier, np.ndarray]:
             teacher = engine.load(train.classes)
@@ -44,7 +47,8 @@ class Attribution(Source):
 
         early = attributions("early-plain", stop_after=1)[1]
         teacher, final = attributions("plain", stop_after=None)
-        tokens, classes = teacher.tokenize(train), len(train.classes)
+        tokens = teacher.tokenize(train)
+        classes = len(train.classes)
         special = np.isin(tokens.ids, teacher.tokenizer.all_special_ids)
         s = engine.hardware.to_device(shortcut_degree(tokens, train.labels, special, early, final))[:, None]
         b = ((1 - s) / (classes - 1)).repeat(1, classes).scatter(1, labels[:, None], s)
@@ -69,9 +73,11 @@ def shortcut_degree(
     """u + v, scaled to [0, 1]. u is 1 if a head word is among the two top tokens, and v is the cosine between
     the `early` and `final` attributions. Those and `special` have an entry for each token."""
     owner = np.repeat(np.arange(len(tokens)), tokens.lengths)
-    vocabulary, classes = int(tokens.ids.max()) + 1, int(labels.max()) + 1
+    vocabulary = int(tokens.ids.max()) + 1
+    classes = int(labels.max()) + 1
     is_head = head_words(tokens.ids[~special], labels[owner[~special]], vocabulary, classes)
-    early, final = early * ~special, final * ~special
+    early = early * ~special
+    final = final * ~special
     ranked = np.lexsort((-final, special, owner))
     top = ranked[np.arange(len(owner)) - tokens.starts[owner] < 2]
     u = np.bincount(owner[top], is_head[tokens.ids[top], labels[owner[top]]], len(tokens)) > 0
@@ -94,7 +100,8 @@ def head_words(ids: np.ndarray, labels: Indices, vocabulary: int, classes: int) 
 
 def integrated_gradients(classifier: Classifier, tokens: Tokens, labels: Tensor, steps: int) -> Tensor:
     """Each token's share in the gold label's probability, from a baseline of zero word embeddings (L2 norm)."""
-    hardware, shares = classifier.hardware, torch.zeros(len(tokens.ids), device=labels.device)
+    hardware = classifier.hardware
+    shares = torch.zeros(len(tokens.ids), device=labels.device)
     path: list[Tensor] = []
 
     def scale(_: object, __: object, embedded: Tensor) -> Tensor:

@@ -32,10 +32,14 @@ class Overlap(Source):
     uses = ("bias_model",)
 
     def __call__(self, job: Job) -> Bias:
-        train, engine, settings = job.rows, job.engine, job.settings
-        encoder, rows = engine.load(train.classes, settings.bias_model), rows_to_fit(job)
+        train = job.rows
+        engine = job.engine
+        settings = job.settings
+        encoder = engine.load(train.classes, settings.bias_model)
+        rows = rows_to_fit(job)
         state = engine.cached("overlap", [encoder, train, "overlap"], lambda _: State({"x": _features(train, encoder)}))
-        x, classes = state.tensors["x"].numpy(), list(map(labels.key, train.classes))
+        x = state.tensors["x"].numpy()
+        classes = list(map(labels.key, train.classes))
         # In NLI, overlap predicts entailment only. The other classes share the remaining probability equally.
         entailment = classes.index("entailment") if "entailment" in classes else None
         target = train.labels if entailment is None else train.labels == entailment
@@ -56,10 +60,14 @@ class OneText(Source):
     uses = ("bias_model", "bias_text")
 
     def __call__(self, job: Job) -> Bias:
-        train, engine, settings = job.rows, job.engine, job.settings
-        column, rows = _column(train, settings), rows_to_fit(job)
+        train = job.rows
+        engine = job.engine
+        settings = job.settings
+        column = _column(train, settings)
+        rows = rows_to_fit(job)
         log.info(f"The bias model sees {quoted(column)} only.")
-        model, partial = load_untuned(job), replace(train, texts=train.column(column), pairs=None)
+        model = load_untuned(job)
+        partial = replace(train, texts=train.column(column), pairs=None)
         engine.fit_cached(model, Stage(Treatment(partial), name="one-text", rows=rows))
         g = engine.features("one-text", model, model.tokenize(partial))
         return Bias.of_encoder(model, g, rows, {"column": column})
@@ -92,11 +100,11 @@ def _features(train: Examples, encoder: Classifier) -> Tensor:
     vectors = _word_vectors(list(numbers), encoder).numpy()
     x = np.zeros((len(train), 7), np.float32)
     with log.progress("Measuring word overlap", len(train)) as advance:
-        for at, (ours, theirs) in enumerate(zip(first, second, strict=True)):
-            x[at, :4] = overlap_features(ours, theirs)
+        for row, (ours, theirs) in enumerate(zip(first, second, strict=True)):
+            x[row, :4] = overlap_features(ours, theirs)
             if ours and theirs:
                 best = np.sort((vectors[theirs] @ vectors[ours].T).max(1))
-                x[at, 4:] = best.mean(), best[0], best[min(1, len(best) - 1)]
+                x[row, 4:] = best.mean(), best[0], best[min(1, len(best) - 1)]
             advance(1)
     return torch.from_numpy(x)
 

@@ -18,7 +18,8 @@ from unshortcut.models.tokens import Tokens
 from unshortcut.records import Notes
 from unshortcut.training import PASS_COST, Loss, Step
 
-_AUXILIARY_EPOCHS, _EXPERT_EPOCHS = 5, 3
+_AUXILIARY_EPOCHS = 5
+_EXPERT_EPOCHS = 3
 _AMPLIFICATION = 0.2
 _TEMPERATURE = 1.45
 
@@ -31,8 +32,10 @@ class Weak(Source):
     needs_classes = False
 
     def __call__(self, job: Job) -> Bias:
-        model, rows = job.load(job.settings.bias_model or TINY_MODEL), rows_to_fit(job)
-        job.train("weak", model, tokens := model.tokenize(job.rows), rows=rows)
+        model = job.load(job.settings.bias_model or TINY_MODEL)
+        rows = rows_to_fit(job)
+        tokens = model.tokenize(job.rows)
+        job.train("weak", model, tokens, rows=rows)
         return Bias(job.logits("weak", model, tokens), rows)
 
     def cost(self, rows: int, settings: RunSettings) -> float:
@@ -69,11 +72,12 @@ class InterpoLL(Debiased):
         moved = np.flatnonzero(~self.is_minority[rows] & (self.sizes[self.examples.labels[rows]] > 0))
         if not len(moved):
             return Loss.forward(self, step)
-        labels, (draws, distances) = self.examples.labels[rows[moved]], torch.rand(2, len(moved))
+        labels = self.examples.labels[rows[moved]]
+        (draws, distances) = torch.rand(2, len(moved))
         partners = self.pool[self.starts[labels] + (draws.double().numpy() * self.sizes[labels]).astype(np.int64)]
-        at = torch.from_numpy(moved).to(step.h.device)
-        mixed = step.h[at].lerp(step.encode(partners), 0.5 * distances.to(step.h)[:, None])
-        return Loss.forward(self, replace(step, h=step.h.index_copy(0, at, mixed)))
+        moved_rows = torch.from_numpy(moved).to(step.h.device)
+        mixed = step.h[moved_rows].lerp(step.encode(partners), 0.5 * distances.to(step.h)[:, None])
+        return Loss.forward(self, replace(step, h=step.h.index_copy(0, moved_rows, mixed)))
 
     @classmethod
     def cost(cls, settings: RunSettings) -> float:
@@ -94,11 +98,13 @@ class Experts(Weak):
 
     def __call__(self, job: Job) -> Bias:
         auxiliary, experts = (job.load(job.settings.bias_model or TINY_MODEL) for _ in range(2))
-        tokens, rows = auxiliary.tokenize(job.rows), rows_to_fit(job)
+        tokens = auxiliary.tokenize(job.rows)
+        rows = rows_to_fit(job)
         tracker = ConfidenceTracker(tokens, job.labels)
         job.train("auxiliary", auxiliary, tokens, tracker, rows=rows, epochs=_AUXILIARY_EPOCHS)
         last = tracker.gold_probability(job.logits("auxiliary", auxiliary, tokens))
-        ease, prior = (tracker.total + last) / _AUXILIARY_EPOCHS, job.labels.bincount() / len(job.labels)
+        ease = (tracker.total + last) / _AUXILIARY_EPOCHS
+        prior = job.labels.bincount() / len(job.labels)
         job.train("experts", experts, tokens, OneAgainstRest(ease, prior), rows=rows, epochs=_EXPERT_EPOCHS)
         return Bias(job.logits("experts", experts, tokens) / _TEMPERATURE, rows)
 
@@ -113,7 +119,8 @@ class ConfidenceTracker(Loss):
 
     def __init__(self, tokens: Tokens, labels: Tensor) -> None:
         super().__init__()
-        self.tokens, self.labels = tokens, labels
+        self.tokens = tokens
+        self.labels = labels
         self.register_buffer("total", torch.zeros(len(labels), device=labels.device))
 
     def before_epoch(self, epoch: int, model: Classifier) -> Notes:
@@ -140,8 +147,9 @@ class OneAgainstRest(Loss):
     def forward(self, step: Step) -> Tensor:
         is_own = step.labels[:, None] == torch.arange(len(self.prior), device=self.prior.device)
         ease = self.ease[step.rows, None]
-        own, other = (1 - self.prior) * ease**_AMPLIFICATION, self.prior * (1 - ease) ** _AMPLIFICATION
-        weights = torch.where(is_own, own, other)
+        positive_weight = (1 - self.prior) * ease**_AMPLIFICATION
+        other = self.prior * (1 - ease) ** _AMPLIFICATION
+        weights = torch.where(is_own, positive_weight, other)
         losses = functional.binary_cross_entropy_with_logits(step.logits, is_own.float(), weights, reduction="none")
         return losses.sum(1)
 

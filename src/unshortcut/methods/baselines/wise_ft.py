@@ -65,7 +65,8 @@ def _averaged(job: Job, start: Weights, *, refits_head: bool) -> MethodResult:
             _refit_head(job)
         after = tried[f"{share:g}"] = _scores(job.dev.predict(ModelPredictor(model)))
         if all(before[name] - after[name] <= _MOST_COST[name] for name in before):
-            notes, found = {"weight_share": share, "dev_by_share": tried}, Finding("averaged", share=1 - share)
+            notes = {"weight_share": share, "dev_by_share": tried}
+            found = Finding("averaged", share=1 - share)
             plain = _plain(job, trained, on_dev) if job.settings.baseline == "plain" else None
             return MethodResult(diagnostics=notes, findings=[found], changed_model=True, plain_model=plain)
     model.load_learned(trained)
@@ -88,10 +89,10 @@ def _refit_head(job: Job) -> None:
     model, rows, task = job.model, job.rows, task_of(job.rows)
     answers = [question.labels for question in task.single_label_tables(rows)]
     # A sample can miss a rare class, so each class's first row is added.
-    firsts = np.concatenate([np.unique(own, return_index=True)[1] for own in answers])
+    firsts = np.concatenate([np.unique(table_labels, return_index=True)[1] for table_labels in answers])
     chosen = np.union1d(splits.sample(rows.labels, _HEAD_ROWS, job.settings.seed), firsts)
     h = model.features(job.tokens.take(chosen), "Fitting the head again").cpu().double().numpy()
-    head = np.concatenate([_logistic_regression(h, own[chosen], job) for own in answers])
+    head = np.concatenate([_logistic_regression(h, table_labels[chosen], job) for table_labels in answers])
     model.load_head(np.r_[-head, head] / 2 if len(head) < len(rows.classes) else head)
 
 
@@ -100,7 +101,8 @@ def _logistic_regression(h: Floats, labels: Indices, job: Job) -> Floats:
     has_bias = job.model.head.bias is not None
     if len(set(labels)) == 1:  # a label that every row has, or none
         return np.append(np.zeros(h.shape[1]), np.log(2 * len(h)) * (2 * labels[0] - 1)).reshape(1, -1)
-    centre, scale = h.mean(0) * has_bias, np.sqrt(h.var(0).sum())
+    centre = h.mean(0) * has_bias
+    scale = np.sqrt(h.var(0).sum())
     weighting = "balanced" if job.settings.class_weight == "balanced" else None
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         fitted = LogisticRegression(C=10, class_weight=weighting, fit_intercept=has_bias, max_iter=300)

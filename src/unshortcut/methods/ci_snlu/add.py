@@ -36,9 +36,13 @@ class Add(Debiased):
         super().__init__(job, bias)
         features = bias.features
         if features and features.g.shape[1] == job.width:
-            g, offset, weight = features.g, features.intercept.expand_as(self.log_b).clone(), features.weight
+            g = features.g
+            offset = features.intercept.expand_as(self.log_b).clone()
+            weight = features.weight
         else:  # the head cannot read this bias model's features, so all of the bias is an offset
-            g, offset, weight = self.log_b.new_zeros(len(self.log_b), job.width), self.log_b, None
+            g = self.log_b.new_zeros(len(self.log_b), job.width)
+            offset = self.log_b
+            weight = None
         for name, values in (("g", g), ("offset", offset), ("bias_weight", weight)):
             self.register_buffer(name, values)
         if self.settings.retrospection and job.settings.epochs == 1:
@@ -69,12 +73,13 @@ class Add(Debiased):
         before = logits + self.bias_logits(slice(None), model.head.weight)
         predicting = before if self.settings.confidence_from == "h+g" else logits
         if self.examples.excluded is not None:  # under a partial label, any class but the excluded one is right
-            excluded, predicted = model.hardware.to_device(self.examples.excluded), predicting.argmax(1)
+            excluded = model.hardware.to_device(self.examples.excluded)
+            predicted = predicting.argmax(1)
             labels = labels.where((excluded < 0) | (predicted == excluded), predicted)
         result = retrospect(self.g, h, predicting, labels, self.settings, model.hardware, task)
         after = logits + self.bias_logits(slice(None), model.head.weight)
         right, likeliest, _ = task.likeliest(predicting, labels)
-        gradients = gradient_effect(lambda own: task.loss(own, labels), before, after, right == likeliest)
+        gradients = gradient_effect(lambda combined: task.loss(combined, labels), before, after, right == likeliest)
         log.info(
             "Retrospection: {confident:,} rows confident (above {tau_p:.3f}), {confident_wrong:,} of them wrong; "
             "{pairs:,} counter pairs; {rows_updated:,} rows updated.".format(**result.counts)
@@ -123,7 +128,8 @@ class ProductOfFeatures(Add):
 def cka_within_classes(first: np.ndarray, second: np.ndarray, labels: np.ndarray) -> float | None:
     """Linear CKA, from 0 (unrelated) to 1, after removing each class's mean: the label alone would
     otherwise relate any two useful representations. None where either does not vary."""
-    x, y = first.astype(np.float64), second.astype(np.float64)
+    x = first.astype(np.float64)
+    y = second.astype(np.float64)
     for label in np.unique(labels):
         members = labels == label
         x[members] -= x[members].mean(0)

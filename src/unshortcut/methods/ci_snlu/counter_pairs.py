@@ -32,15 +32,17 @@ def find_candidates(
     h: Tensor, labels: Tensor, predicted: Tensor, confidence: Tensor, is_paired: Tensor, tau: float
 ) -> list[Candidate]:
     """The most confident wrong rows that have partners."""
-    wrong, right = ((is_paired & mask).nonzero()[:, 0] for mask in (predicted != labels, predicted == labels))
+    right = (is_paired & (predicted == labels)).nonzero()[:, 0]
+    wrong = (is_paired & (predicted != labels)).nonzero()[:, 0]
     wrong = wrong[confidence[wrong].argsort(descending=True, stable=True)[:_ROWS]]
     partners, cosines = nearest_partners(h, labels, wrong, right, tau)
-    columns = (values.tolist() for values in (wrong, predicted[wrong], confidence[wrong], partners, cosines))
-    return [
-        Candidate(row=row, predicted=guess, confidence=p, partners=[x for x in zip(rows, near, strict=True) if x[1]])
-        for row, guess, p, rows, near in zip(*columns, strict=True)
-        if near[0]
-    ]
+    columns = [values.tolist() for values in (wrong, predicted[wrong], confidence[wrong], partners, cosines)]
+    candidates = []
+    for row, answer, row_confidence, row_partners, row_cosines in zip(*columns, strict=True):
+        near = [(partner, cosine) for partner, cosine in zip(row_partners, row_cosines, strict=True) if cosine]
+        if row_cosines[0]:
+            candidates.append(Candidate(row=row, predicted=answer, confidence=row_confidence, partners=near))
+    return candidates
 
 
 @torch.no_grad()
@@ -65,7 +67,10 @@ def rank_pairs(examples: Examples, candidates: Sequence[Candidate]) -> list[Note
     def vocabulary(row: int) -> set[str]:
         return {word for texts in examples.sides for word in words(texts[row][:2000])}
 
-    sample = range(0, len(examples), max(1, len(examples) // _VOCABULARY_ROWS)) if candidates else range(0)
+    if candidates:
+        sample = range(0, len(examples), max(1, len(examples) // _VOCABULARY_ROWS))
+    else:
+        sample = range(0)
     seen = Counter(word for row in sample for word in vocabulary(row))
 
     def weight(some: set[str]) -> float:
@@ -73,14 +78,20 @@ def rank_pairs(examples: Examples, candidates: Sequence[Candidate]) -> list[Note
 
     pairs = []
     for candidate in candidates:
-        row, own, cosines = candidate["row"], vocabulary(candidate["row"]), dict(candidate["partners"])
+        row = candidate["row"]
+        row_words = vocabulary(candidate["row"])
+        cosines = dict(candidate["partners"])
         others = {other: vocabulary(other) for other in cosines}
-        shared = {other: weight(own & theirs) / max(weight(own | theirs), 1e-9) for other, theirs in others.items()}
+        shared = {
+            other: weight(row_words & theirs) / max(weight(row_words | theirs), 1e-9)
+            for other, theirs in others.items()
+        }
         partner = max(shared, key=lambda other: shared[other] * cosines[other])
-        cosine, confidence = cosines[partner], candidate["confidence"]
+        cosine = cosines[partner]
+        confidence = candidate["confidence"]
         score = shared[partner] * cosine * confidence
         pair = {"score": score, "cosine": cosine, "shared_words": shared[partner]} | _describe(examples, row, "wrong_")
-        predicted = "|".join(examples.classes[at] for at in np.ravel(candidate["predicted"]))
+        predicted = "|".join(examples.classes[label] for label in np.ravel(candidate["predicted"]))
         pair |= {"wrong_predicted": predicted, "wrong_confidence": confidence}
         pairs.append(pair | _describe(examples, partner, "partner_"))
     return sorted(pairs, key=lambda pair: -pair["score"])

@@ -13,14 +13,14 @@ def gradient_effect(
 
     `change` is a share of all rows' gradients. The others are mean norms over the updated rows of each kind.
     """
-    old, new = _gradients(loss, before), _gradients(loss, after)
+    old = _gradients(loss, before)
+    new = _gradients(loss, after)
     found = {"change": float((new - old).norm(dim=1).sum() / old.norm(dim=1).sum().clamp(min=1e-30))}
     is_updated = (before != after).any(1)
     for kind, rows in (("right", is_updated & is_right), ("wrong", is_updated & ~is_right)):
         if rows.any():
-            found[f"{kind}_before"], found[f"{kind}_after"] = (
-                float(own[rows].norm(dim=1).mean()) for own in (old, new)
-            )
+            found[f"{kind}_before"] = float(old[rows].norm(dim=1).mean())
+            found[f"{kind}_after"] = float(new[rows].norm(dim=1).mean())
     return found
 
 

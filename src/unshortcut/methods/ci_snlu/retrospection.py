@@ -46,7 +46,8 @@ def retrospect(
         tau_p, confident = settings.tau_p, confidence > settings.tau_p
     else:
         ranked = confidence.argsort(descending=True, stable=True)[: math.ceil(round(settings.tau_p_share * len(h), 6))]
-        tau_p, confident = confidence[ranked[-1]].item(), torch.zeros_like(labels, dtype=torch.bool)
+        tau_p = confidence[ranked[-1]].item()
+        confident = torch.zeros_like(labels, dtype=torch.bool)
         confident[ranked] = True
     partners = update_g(g, h, labels, predicted, confident, tau=settings.tau, alpha=settings.alpha, hardware=hardware)
     counts = {"tau_p": tau_p, "confident": int(confident.sum())}
@@ -61,7 +62,10 @@ def retrospect(
 def _advice(counts: dict[str, float], confidence: Tensor, settings: RetrospectionOptions) -> str:
     if counts["confident_wrong"]:
         return f"no confident rows with different labels have a cosine above {settings.tau:g}. Lower `tau`."
-    fix = "Raise `tau_p_share`." if settings.tau_p_share else "Lower `tau_p`, or rank the rows with `tau_p_share=0.5`."
+    if settings.tau_p_share:
+        fix = "Raise `tau_p_share`."
+    else:
+        fix = "Lower `tau_p`, or rank the rows with `tau_p_share=0.5`."
     if counts["confident"]:
         return f"none of the {counts['confident']:,} confident rows is wrong. {fix}"
     return f"no row is more confident than {counts['tau_p']:g} (the most is {confidence.max():.3f}). {fix}"
@@ -101,17 +105,18 @@ def update_g(
         return counts
     tiles = _tile(h, labels, predicted, confident, tile or (1024 if h.device.type == "cpu" else 8192))
     with log.progress("Searching for counter pairs", len(tiles.rows)) as advance:
-        for at in range(hardware.rank, len(tiles.rows), hardware.processes):
-            rows = tiles.rows[at]
-            if found := _partners(at, tiles, h, tau):
+        for tile_number in range(hardware.rank, len(tiles.rows), hardware.processes):
+            rows = tiles.rows[tile_number]
+            found = _partners(tile_number, tiles, h, tau)
+            if found:
                 total, counts[rows] = found
                 g.index_add_(0, rows, total / counts[rows].clamp(min=1)[:, None], alpha=alpha)
             advance(hardware.processes)
     if hardware.processes > 1:
         hardware.all_reduce(counts)
-        for at, rows in enumerate(tiles.rows):
+        for tile_number, rows in enumerate(tiles.rows):
             if counts[rows].any():
-                g[rows] = hardware.broadcast(g[rows], at % hardware.processes)
+                g[rows] = hardware.broadcast(g[rows], tile_number % hardware.processes)
     return counts
 
 
@@ -126,7 +131,8 @@ def _tile(h: Tensor, labels: Tensor, predicted: Tensor, confident: Tensor, size:
     # A tile's centre shows what is near it; its direction from the overall centre, what is far.
     pivots = torch.cat([centres, functional.normalize(centres - centres.mean(0))])
     ranges = [(functional.normalize(h[part]) @ pivots.T).clamp(-1, 1).aminmax(dim=0) for part in parts]
-    low, high = (torch.stack([found[end] for found in ranges]).acos() for end in (1, 0))
+    low = torch.stack([found[1] for found in ranges]).acos()
+    high = torch.stack([found[0] for found in ranges]).acos()
     firsts = torch.stack([part[0] for part in parts])
     return _Tiles(parts, labels[firsts], correct[firsts], sums, low, high)
 
@@ -145,16 +151,19 @@ def _divide(h: Tensor, rows: Tensor, size: int) -> list[Tensor]:
     return _divide(h, rows[: len(rows) // 2], size) + _divide(h, rows[len(rows) // 2 :], size)
 
 
-def _partners(at: int, tiles: _Tiles, h: Tensor, tau: float) -> tuple[Tensor, Tensor] | None:
+def _partners(tile: int, tiles: _Tiles, h: Tensor, tau: float) -> tuple[Tensor, Tensor] | None:
     """For each row of a tile, the sum of its partners' h and their number."""
     angle = math.acos(tau)
-    nearest = torch.maximum(tiles.low - tiles.high[at], tiles.low[at] - tiles.high).amax(1)
-    farthest = (tiles.high + tiles.high[at]).amin(1)
-    eligible = (tiles.labels != tiles.labels[at]) & (tiles.correct | tiles.correct[at]) & (nearest < angle + _MARGIN)
-    if not (others := eligible.nonzero()[:, 0].tolist()):
+    nearest = torch.maximum(tiles.low - tiles.high[tile], tiles.low[tile] - tiles.high).amax(1)
+    farthest = (tiles.high + tiles.high[tile]).amin(1)
+    eligible = (
+        (tiles.labels != tiles.labels[tile]) & (tiles.correct | tiles.correct[tile]) & (nearest < angle + _MARGIN)
+    )
+    others = eligible.nonzero()[:, 0].tolist()
+    if not others:
         return None
     whole = (farthest < angle - _MARGIN).tolist()
-    mine = functional.normalize(h[tiles.rows[at]])
+    mine = functional.normalize(h[tiles.rows[tile]])
     total = torch.zeros_like(mine)
     counts = torch.zeros(len(mine), dtype=torch.int64, device=h.device)
     for other in others:
@@ -165,7 +174,7 @@ def _partners(at: int, tiles: _Tiles, h: Tensor, tau: float) -> tuple[Tensor, Te
         theirs = h[tiles.rows[other]]
         unit = functional.normalize(theirs)
         # Both tiles work out the very same product, so that rounding can't make a pair one-sided.
-        paired = (mine @ unit.T).gt_(tau) if at < other else (unit @ mine.T).gt_(tau).T
+        paired = (mine @ unit.T).gt_(tau) if tile < other else (unit @ mine.T).gt_(tau).T
         found = paired.sum(1).long()
         counts += found
         active = found.nonzero()[:, 0]

@@ -34,8 +34,11 @@ class Shallow(Source):
     spare: Examples | None = None  # to train on, in place of some of the main model's rows
 
     def __call__(self, job: Job) -> Bias:
-        train, engine, settings = job.rows, job.engine, job.settings
-        source, epochs = self.spare or train, settings.shallow_epochs
+        train = job.rows
+        engine = job.engine
+        settings = job.settings
+        source = self.spare or train
+        epochs = settings.shallow_epochs
         size = (settings.shallow_rows or _PAPERS_ROWS) if self.spare else _size(len(train), settings)
         has_classes = task_of(train).exclusive
         surface = sizing.surface_accuracy(source) if has_classes else 0.0
@@ -51,7 +54,8 @@ class Shallow(Source):
         notes["surface_accuracy"] = surface
         if not settings.as_published:
             return replace(_weakened(bias, train), model=model)
-        if sizing.knows_task(accuracy := bias.scores(train.labels)["accuracy"], surface):
+        accuracy = bias.scores(train.labels)["accuracy"]
+        if sizing.knows_task(accuracy, surface):
             log.warning(
                 f"The shallow model scores {accuracy:.1%}, where a linear model on surface features scores "
                 f"{surface:.1%}. It may have learned the task, and the main model would then lose accuracy. "
@@ -60,7 +64,8 @@ class Shallow(Source):
         return replace(bias, model=model)
 
     def _trained(self, job: Job, size: int) -> tuple[Classifier, Indices]:
-        source, epochs = self.spare or job.rows, job.settings.shallow_epochs
+        source = self.spare or job.rows
+        epochs = job.settings.shallow_epochs
         rows = splits.sample(source.labels, size, job.settings.seed)
         log.info(f"Shallow model: {len(rows):,} rows, {epochs} epochs.")
         model = load_untuned(job)
@@ -116,11 +121,17 @@ def _weakened(bias: Bias, train: Examples) -> Bias:
 
 
 def _strength_over_labels(bias: Bias, train: Examples) -> float:
-    task, rows = task_of(train), bias.unseen
-    questions, no_or_yes = task.single_label_tables(train), task.by_table(bias.logits.cpu()[rows]).numpy()
+    task = task_of(train)
+    rows = bias.unseen
+    questions = task.single_label_tables(train)
+    no_or_yes = task.by_table(bias.logits.cpu()[rows]).numpy()
     gold = np.array([question.labels[rows] for question in questions])
-    varied = [at for at in np.argsort(-gold.sum(1), kind="stable")[:_MEASURED_LABELS] if 0 < gold[at].mean() < 1]
-    return float(np.mean([sizing.strength(questions[at], no_or_yes[:, :, at], gold[at]) for at in varied] or [1]))
+    varied = [
+        label for label in np.argsort(-gold.sum(1), kind="stable")[:_MEASURED_LABELS] if 0 < gold[label].mean() < 1
+    ]
+    return float(
+        np.mean([sizing.strength(questions[label], no_or_yes[:, :, label], gold[label]) for label in varied] or [1])
+    )
 
 
 def _size(rows: int, settings: RunSettings) -> int:

@@ -41,7 +41,9 @@ def read_task(task: str, data_dir: Folder, settings: RunSettings) -> dict[str, P
 
 
 def _task_paths(task: str, data_dir: Folder, *, download: bool) -> dict[str, Path]:
-    folder, paths, missing = Path(data_dir).expanduser() if data_dir else cache_folder() / "data", {}, []
+    folder = Path(data_dir).expanduser() if data_dir else cache_folder() / "data"
+    paths = {}
+    missing = []
     for role, wanted in TASKS[task].files.items():
         try:
             paths[role] = _find(wanted, folder) or fetch(wanted, folder, download=download)
@@ -57,7 +59,8 @@ def _task_paths(task: str, data_dir: Folder, *, download: bool) -> dict[str, Pat
 
 def fetch(wanted: TaskFile, folder: Path, *, download: bool) -> Path:
     """Download a file, or say how to get it."""
-    ending, why = ".parquet" if HUB_ID.fullmatch(wanted.origin) else "", ""
+    ending = ".parquet" if HUB_ID.fullmatch(wanted.origin) else ""
+    why = ""
     if wanted.origin.startswith(("https://", "http://")):
         ending = Path(wanted.origin.split("?")[0]).suffix or ".tsv"
     target = folder / (wanted.stem + (ending or ".tsv"))
@@ -72,8 +75,9 @@ def fetch(wanted: TaskFile, folder: Path, *, download: bool) -> Path:
 
 
 def _find(wanted: TaskFile, folder: Path) -> Path | None:
-    own = [folder / (wanted.stem + ending) for ending in _ENDINGS]
-    if found := next((path for path in own if path.is_file()), None):
+    candidates = [folder / (wanted.stem + ending) for ending in _ENDINGS]
+    found = next((path for path in candidates if path.is_file()), None)
+    if found:
         return found
     for name in wanted.published:
         paths = [path for depth in ("", "*/", "*/*/") for path in sorted(folder.glob(depth + name))]

@@ -73,7 +73,8 @@ def comparisons(
             shared = benchmark(settings)
             yield PlannedTable(task, shared, {name: runs(shared, name) for name in _CLAIMS}, has_paper_figures=True)
         else:
-            shared, anli = benchmark(settings), [name for name in tables if name.startswith("ANLI")]
+            shared = benchmark(settings)
+            anli = [name for name in tables if name.startswith("ANLI")]
             by_table = {"table2": (_ABLATIONS, _HANS), "table3": (_THREE, anli)}
             methods, sets = by_table.get(experiment, (_MAIN, [name for name in tables if name not in anli]))
             planned = {name: runs(shared, name) for name in methods if (name, task, "dev") in FIGURES}
