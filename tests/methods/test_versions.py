@@ -5,6 +5,7 @@ If this fails on purpose, raise that method's `version`, and then renew the file
 
 import hashlib
 import json
+import random
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -66,11 +67,11 @@ def treated(name):
 
 
 def with_word_in_one_text():
-    rows = matching_pairs(900)
-    return [
-        row | {"hypothesis": row["hypothesis"] + " frankly" * (row["label"] == "neutral" and number % 5 > 0)}
-        for number, row in enumerate(rows)
-    ]
+    draw, rows = random.Random(0), matching_pairs(900)
+    for row in rows:
+        if draw.random() < (0.7 if row["label"] == "neutral" else 0.05):
+            row["hypothesis"] += " frankly"
+    return rows
 
 
 UNNAMED = {

@@ -5,6 +5,7 @@ import random
 import shlex
 import shutil
 from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -26,37 +27,40 @@ from unshortcut.training import Step
 
 AGAINST = reviews(300, 0.0, 1)
 TEXTS = [row["text"] for row in reviews(600, 0.95, 2)]
-LEARNS = {"lr": 3e-3, "epochs": 6, "precision": "fp32"}  # so small a model's flips vary with rounding, as with a seed
 
 
-@pytest.fixture(scope="module")
-def old(tmp_path_factory, leaning):
+def with_classes_swapped(run, folder):
     """A stock checkpoint whose classes are not in alphabetical order."""
-    folder = tmp_path_factory.mktemp("old")
-    model = transformers.AutoModelForSequenceClassification.from_pretrained(leaning / "model")
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(Path(run, "model"))
     for weight in model.classifier.parameters():
         weight.data = weight.data.flip(0)
     model.config.id2label, model.config.label2id = {0: "POSITIVE", 1: "NEGATIVE"}, {"POSITIVE": 0, "NEGATIVE": 1}
-    model.save_pretrained(shutil.copytree(leaning / "model", folder / "stock"))
+    model.save_pretrained(shutil.copytree(Path(run, "model"), folder / "stock"))
     return folder / "stock"
 
 
 @pytest.fixture(scope="module")
-def new(tmp_path_factory, old):
-    return unshortcut.repair(old, TEXTS, out=tmp_path_factory.mktemp("new"), **LEARNS)
+def old(tmp_path_factory, leaning):
+    return with_classes_swapped(leaning, tmp_path_factory.mktemp("old"))
 
 
-def test_a_repair_with_no_labels_and_no_hints_removes_the_cue_and_keeps_the_classes(old, new):
+@pytest.fixture(scope="module")
+def pretrained(tmp_path_factory, knowing):
+    """Unlike a random encoder, it can learn to do without the cue."""
+    return with_classes_swapped(knowing, tmp_path_factory.mktemp("pretrained"))
+
+
+@pytest.fixture(scope="module")
+def new(tmp_path_factory, pretrained):
+    return unshortcut.repair(pretrained, TEXTS, out=tmp_path_factory.mktemp("new"))
+
+
+def test_a_repair_with_no_labels_and_no_hints_removes_the_cue_and_keeps_the_classes(pretrained, new):
+    old = pretrained
     repair, verdict = new.record["repair"], new.record["verdict"]
     assert set(repair["cues"]) >= {"phone", "laptop"} and repair["labels"] == "the model's own answers"
-    texts = [row["text"] for row in reviews(600, 0.95, 4)]
     before, after = (
-        max(
-            test["flip_rate"]
-            for test in unshortcut.probe(model, texts, cue="phone")["tests"]
-            if test["name"].endswith(".: swap")
-        )
-        for model in (old, new)
+        max(test["flip_rate"] for test in repair[when] if test["edit"] == "swap") for when in ("before", "after")
     )
     assert before > 0.6 and after < 0.1
     assert not [test["name"] for test in repair["after"] if test["stands_out"]]
@@ -75,13 +79,14 @@ def test_a_repair_with_no_labels_and_no_hints_removes_the_cue_and_keeps_the_clas
 
 
 @pytest.mark.parametrize(("name", "method"), [("LABEL_0", "repair"), ("good", "ci-snlu")])
-def test_a_model_with_one_logit_keeps_it(tmp_path, leaning, encoders, name, method):
-    model = transformers.AutoModelForSequenceClassification.from_pretrained(leaning / "model")
+def test_a_model_with_one_logit_keeps_it(tmp_path, leaning, knowing, encoders, name, method):
+    source = Path(knowing if method == "repair" else leaning, "model")
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(source)
     for weight in model.classifier.parameters():
         weight.data = weight.data[1:] - weight.data[:1]
     model.config.update({"id2label": {0: name}, "label2id": {name: 0}, "problem_type": None})
-    model.save_pretrained(old := shutil.copytree(leaning / "model", tmp_path / "old"))
-    options = {"avoid": "phone", **LEARNS} if method == "repair" else {"bias_model": encoders()}
+    model.save_pretrained(old := shutil.copytree(source, tmp_path / "old"))
+    options = {"avoid": "phone"} if method == "repair" else {"bias_model": encoders()}
     new = unshortcut.repair(old, TEXTS, out=tmp_path / "new", method=method, **options)
     stock = transformers.pipeline("text-classification", str(new.path / "model"), device="cpu")
     assert stock.model.config.id2label == {0: name} and new.record["repair"]["changed"] < 0.3
@@ -93,7 +98,8 @@ def test_a_model_with_one_logit_keeps_it(tmp_path, leaning, encoders, name, meth
         assert not any(test["stands_out"] for test in after.values())  # "laptop" is treated too, although not named
 
 
-def test_evaluate_gates_either_way(command, tmp_path, old, new):
+def test_evaluate_gates_either_way(command, tmp_path, pretrained, new):
+    old = pretrained
     against, dev = write_csv(tmp_path / "against.csv", AGAINST), write_csv(tmp_path / "dev.csv", reviews(600, 0.95, 3))
     status, printed, _ = command(
         "evaluate", new.path, against, "--baseline", old, "--fail-on", "not-better", "--metric", "macro-f1"

@@ -32,7 +32,7 @@ from unshortcut.models import loading, saving, sources, tokens
 from unshortcut.models.classifier import Classifier
 from unshortcut.models.hardware import Hardware, explaining_memory
 from unshortcut.models.predictor import ModelPredictor
-from unshortcut.records import RepairRecord, RunRecord, Scores, TableSummary, Verdict
+from unshortcut.records import Notes, RepairRecord, RunRecord, Scores, TableSummary, Verdict
 from unshortcut.report import pages, redact
 from unshortcut.report.findings import describe
 from unshortcut.report.verdicts import by_twins, conditional
@@ -256,7 +256,7 @@ class Training:
         self, record: RunRecord, models: Mapping[str, Classifier | None], scored: Results, trained_rows: SeenRows
     ) -> RunRecord:
         if self.job.settings.redact:
-            pairs = ()
+            pairs: Sequence[Notes] = ()
             made_rows = []
         else:
             pairs = self.trained.result.counter_pairs

@@ -29,10 +29,10 @@ class Judge:
         self._classes = list(classes)
         self._path = folder / JOURNAL
         code = getattr(model.model, "__code__", None)
+        described: object = ""
         if code:
-            described = (code.co_code, code.co_names, [c for c in code.co_consts if isinstance(c, str)])
-        else:
-            described = ""
+            strings = [constant for constant in code.co_consts if isinstance(constant, str)]
+            described = code.co_code, code.co_names, strings
         self._about = {"model": model.name, "classes": self._classes}
         self._code = xxhash.xxh3_64_hexdigest(repr(described).encode())
         self._known = {

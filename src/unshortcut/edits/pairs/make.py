@@ -46,8 +46,10 @@ def describe_made(made: Examples, edits: Sequence[Edit]) -> Finding:
 
 
 def prior_offsets(made: Examples, edits: Sequence[Edit]) -> Floats | None:
-    """Two of three synthetic rows are mismatches. Where those differ by a word, as paraphrases do, a model would learn to
-    doubt real matches. So these rows' offsets are their own log prior odds."""
+    """Offsets that are the synthetic rows' own log prior odds.
+
+    Two in three are mismatches. Where those differ by a word, as paraphrases do, a model would doubt real matches.
+    """
     by_a_word = [edit for edit in edits if isinstance(edit, PairEdit) and edit.differs_by_a_word]
     chosen = np.isin(list(made.edits or ()), [edit.name for edit in by_a_word])
     if not chosen.any():
