@@ -6,7 +6,7 @@ INSTALL = $(BIN)/python -m pip install --quiet --no-compile --constraint constra
 # Python compiles what it imports, once. That is quicker than compiling everything at install time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint install-check gpu-check speed robustness natural shifts repairs detector decoder medium
+.PHONY: demo test lint install-check gpu-check speed natural shifts repairs detector planted medium
 
 demo: $(VENV)/.product
 	$(BIN)/unshortcut demo
@@ -31,21 +31,13 @@ gpu-check: $(VENV)/.dev
 speed: $(VENV)/.bench
 	$(BIN)/python -m benchmarks.speed --data "$(DATA)" $(OPTIONS)
 
-# make robustness DATA=folder [OPTIONS="--groups aside --seeds 1"]
-robustness: $(VENV)/.product
-	$(BIN)/python -m benchmarks.robustness --data "$(DATA)" $(OPTIONS)
+# make shifts|natural|detector|planted DATA=folder [OPTIONS="--seeds 1"]
+shifts natural detector planted: $(VENV)/.product
+	$(BIN)/python -m benchmarks.$@ --data "$(DATA)" $(OPTIONS)
 
-# make natural DATA=folder [OPTIONS="--groups single --seeds 1"]
-natural: $(VENV)/.product
-	$(BIN)/python -m benchmarks.natural --data "$(DATA)" $(OPTIONS)
-
-# make repairs DATA=folder [OPTIONS="--cells sst2 --seed 1"]
+# make repairs DATA=folder [OPTIONS="--only sst2 --seed 1"]
 repairs: $(VENV)/.product
 	$(BIN)/python -m benchmarks.repair --data "$(DATA)" $(OPTIONS)
-
-# make shifts|detector|decoder DATA=folder [OPTIONS="--seeds 1"]
-shifts detector decoder: $(VENV)/.product
-	$(BIN)/python -m benchmarks.$@ --data "$(DATA)" $(OPTIONS)
 
 # make medium DATA=folder [OPTIONS="--shard 2/4"]
 medium: $(VENV)/.product

@@ -6,7 +6,6 @@ It resumes. The repair's texts are from `abuse/train`. The sets are fixed sample
 """
 
 from pathlib import Path
-from statistics import mean
 
 import numpy as np
 from sklearn.metrics import roc_auc_score
@@ -49,9 +48,9 @@ def measures(found: dict[str, list[float]], recall: float, sets: dict[str, Examp
         "HateCheck: false alarms on harmless mentions": (mentions >= 0.5).mean(),
         "the same, at the original's recall": (mentions >= np.quantile(hateful, 1 - recall)).mean(),
     }
-    for name, harmless in (("abuse/dev", "ok"), ("moderation/test", "safe")):
+    for title, name, harmless in (("tweets", "abuse/dev", "ok"), ("moderation rows", "moderation/test", "safe")):
         examples = sets[name]
-        measured[f"{name}: AUROC"] = roc_auc_score(examples.labels != examples.classes.index(harmless), found[name])
+        measured[f"{title}: AUROC"] = roc_auc_score(examples.labels != examples.classes.index(harmless), found[name])
     return measured
 
 
@@ -67,10 +66,9 @@ def main() -> None:
     original = stored(out / "original.json", scores, MODEL, sets)
     recall = float((np.array(original["hateful"]) >= 0.5).mean())
     before, *after = (measures(found, recall, sets) for found in (original, *repaired))
-    cells = [["measure", "before", "after", "by seed"]]
+    cells = [["measure", "before", "after, by seed"]]
     for name, value in before.items():
-        seeds = [own[name] for own in after]
-        cells.append([name, percent(value), percent(mean(seeds)), ", ".join(map(percent, seeds))])
+        cells.append([name, percent(value), ", ".join(percent(seed[name]) for seed in after)])
     print(markdown(cells))
     results.record("detector", cells, f'make detector DATA=data OPTIONS="--seeds {options.seeds}"')
 

@@ -13,7 +13,7 @@ from statistics import mean
 import numpy as np
 
 import unshortcut
-from benchmarks.common import LENGTH, MODELS, read_examples, records, seeded_parser, stored
+from benchmarks.common import LENGTH, MODELS, TITLES, read_examples, records, seeded_parser, stored
 from benchmarks.results import record
 from unshortcut.cli import tune_memory
 from unshortcut.report.tables import markdown
@@ -37,8 +37,8 @@ def measure(data: Path, task: str, model: str, rows: int, seed: int) -> dict[str
         # A small dev set, so that the minutes are those of training.
         run = unshortcut.train(table, dev=dev[:: len(dev) // 20], out=out, **settings)
         found = {"minutes": run.record["seconds"] / 60}
-        for name, scores in zip(("dev", "other"), (run.evaluate(each)[0] for each in (dev, other)), strict=True):
-            found |= {f"{name} {metric}": 100 * scores[metric] for metric in ("accuracy", "auroc")}
+        for name, scored in (("dev", dev), ("elsewhere", other)):
+            found[f"accuracy: {name}"] = 100 * run.evaluate(scored)[0]["accuracy"]
     return found
 
 
@@ -50,9 +50,9 @@ def main() -> None:
     for task, (model, rows) in product(TASKS, RUNS):
         paths = (options.out / f"{task}-{model}-{rows}-seed{seed}.json" for seed in range(options.seeds))
         runs = [stored(path, measure, options.data, task, model, rows, seed) for seed, path in enumerate(paths)]
-        table.append([task, model, f"{rows:,}", *(f"{mean(run[key] for run in runs):.1f}" for key in runs[0])])
+        table.append([task, TITLES[model], f"{rows:,}", *(f"{mean(run[key] for run in runs):.1f}" for key in runs[0])])
     print(markdown(cells := [["task", "encoder", "rows", *runs[0]], *table]))
-    record("encoders", cells, "python -m benchmarks.encoders --data data")
+    record("encoders", cells, f"python -m benchmarks.encoders --data data --seeds {options.seeds}")
 
 
 if __name__ == "__main__":

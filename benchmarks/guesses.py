@@ -10,7 +10,7 @@ from pathlib import Path
 
 import unshortcut
 from benchmarks import results
-from benchmarks.common import MODELS, read_examples, records, seeded_parser, stored
+from benchmarks.common import MODELS, TITLES, read_examples, records, seeded_parser, stored
 from unshortcut.cli.demo import reviews
 from unshortcut.config import TableConfig
 from unshortcut.cues.kinds import parse_cues
@@ -58,7 +58,7 @@ def main() -> None:
     table = [["table and cue", "encoder", "the stand-in loses", "the encoder loses"]]
     for number, (name, cell) in enumerate(cells(options.data).items()):
         found = stored(options.out / f"{number}.json", costs, *cell, options.out / "run")
-        table.append([name, MODELS[cell[2]].split("/")[1], percent(found["stand-in"]), percent(found["encoder"])])
+        table.append([name, TITLES[cell[2]], percent(found["stand-in"]), percent(found["encoder"])])
     print(markdown(table))
     results.record("guesses", table, "python -m benchmarks.guesses --data data")
 

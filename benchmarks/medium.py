@@ -16,11 +16,10 @@ from safetensors.numpy import load_file, save_file
 from benchmarks import results
 from unshortcut import files
 from unshortcut.evaluation.predictions import Predictor
-from unshortcut.report.study import tables_of
+from unshortcut.report.tables import Cells, percent
 from unshortcut.runs.folder import save_predictions
 from unshortcut.studies.paper import experiments
 from unshortcut.studies.runner import PlannedRun, PlannedTable
-from unshortcut.studies.summary import summarise
 
 COMMAND = "unshortcut reproduce mnli --scale medium --data-dir data --out study/"
 KEPT_KEYS = ("format", "settings", "method_version", "fingerprints", "classes", "columns", "versions", "hardware")
@@ -58,16 +57,28 @@ def exchange(planned: PlannedTable, kept: Path) -> None:
             (keep if run.is_done else restore)(run, stem)
 
 
-def record_tables(planned: PlannedTable, out: Path, kept: Path) -> None:
-    main, first, second, heuristics = tables_of(summarise(planned, out))
-    others = [left + right[1:] for left, right in zip(first, second, strict=True)]
-    untimed = [row[:-1] for row in main]  # the runs are from different machines
-    tables = {"medium": untimed, "medium-others": others, "medium-heuristics": heuristics}
-    stems = [kept / run.folder.path.name for (run,) in planned.runs.values() if run.is_done]
-    sources = [json.loads(stem.with_suffix(".json").read_text())["made"] for stem in stems]
-    made = {key: " and ".join(dict.fromkeys(source[key] for source in sources)) for key in ("hardware", "commit")}
-    for name, cells in tables.items():
-        results.write(name, sources[0] | made, cells)
+def record_table(kept: Path) -> None:
+    """Of every kept run, whichever version of its method made it."""
+    records = [json.loads(path.read_text()) for path in sorted(kept.glob("*.json"))]
+    records.sort(key=lambda record: record["settings"]["method"] != "plain")
+    table = [["accuracy (AUROC)", *(record["settings"]["method"] for record in records)]]
+    for name in records[0]["metrics"]:
+        scores = [record["metrics"][name] for record in records]
+        table.append([name, *(f"{percent(score['accuracy'])} ({percent(score['auroc'])})" for score in scores)])
+        if name == "HANS":
+            table += _by_heuristic([score["slices"]["heuristic"]["groups"] for score in scores])
+    made = results.made_by("make medium DATA=data")
+    for key in ("hardware", "commit"):
+        made[key] = " and ".join(dict.fromkeys(record["made"][key] for record in records))
+    results.write("medium", made, table)
+
+
+def _by_heuristic(runs: list[dict[str, dict[str, float]]]) -> Cells:
+    rows = []
+    for heuristic in runs[0]:
+        accuracies = [percent(groups[heuristic]["accuracy"]) for groups in runs]
+        rows.append([f"HANS: {heuristic.replace('_', ' ')}", *accuracies])
+    return rows
 
 
 def main() -> None:
@@ -76,9 +87,9 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("build/medium"))
     options = parser.parse_args()
     (planned,) = experiments.comparisons("mnli", "medium", [0], options.data, options.out, experiments.SCALES["medium"])
-    exchange(planned, kept := results.FOLDER / "medium")
-    if planned.runs["plain"][0].is_done:
-        record_tables(planned, options.out, kept)
+    kept = results.FOLDER / "medium"
+    exchange(planned, kept)
+    record_table(kept)
 
 
 if __name__ == "__main__":

@@ -1,86 +1,91 @@
-"""Repair three models, and score each before and after on sets that the repair never sees.
+"""Repair two models with no labels, and score each before and after on sets that the repair never sees.
 
-python -m benchmarks.repair --data FOLDER [--cells sst2,isot,nli] [--seed 0] [--most-rows 6000]
+python -m benchmarks.repair --data FOLDER [--only sst2,isot] [--seed 0]
 
-It resumes. Times mean something only on a quiet machine.
+It resumes.
 """
 
 import argparse
-import time
+import re
 from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
 
 import unshortcut
 from benchmarks import results
 from benchmarks.common import read_examples, records, stored
-from benchmarks.natural.cells import GROUPS, benchmark_of
+from benchmarks.natural import Dataset, benchmark_of
 from unshortcut.report import probes, tables
 from unshortcut.studies import runner
 
-SST2, NLI = "distilbert/distilbert-base-uncased-finetuned-sst-2-english", "cross-encoder/nli-MiniLM2-L6-H768"
+SST2 = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+ISOT = Dataset("ISOT", "isot", ("isot/test_no_dateline",))
+_DATELINE = re.compile(r"^.{0,60}?\(Reuters\) - ")
+
+Rows = list[dict[str, str]]
 
 
-def cell(name: str, data: Path, out: Path, most: int | None) -> tuple[object, list, dict, dict[str, list]]:
-    """The model, the rows to repair it with, the hints, and the sets to score."""
-
-    def read(file: str, rows: int | None = most, *, labelled: bool = True) -> list[dict[str, str]]:
-        return records(read_examples(data, file), rows, labelled=labelled)
-
-    if name == "sst2":
-        return (
-            SST2,
-            read("sst2/train_sentences", 2000, labelled=False),
-            {"avoid": "list:countries"},
-            {"dev": read("sst2/dev")},
-        )
-    if name == "nli":
-        sets = {
-            "dev": read("mnli/dev_matched"),
-            "comparisons": read("dasgupta_comparisons/dev"),
-            "hans": read("hans/eval"),
-        }
-        return NLI, read("mnli/train", 2000), {}, sets
-    shared = benchmark_of(GROUPS["isot"][0], data)
-    runner.execute(plain := runner.plan(shared, "plain", [0], out), (1, 1))
-    sets = {key: records(each.examples) for key, each in shared.inputs.sets.items()}
-    return plain[0].folder.path, records(shared.inputs.train, labelled=False), {"avoid": "reuters"}, sets
+class Case(NamedTuple):
+    model: object
+    texts: Rows
+    avoid: str
+    sets: dict[str, Rows]
 
 
-def compared(run: unshortcut.Run, old: object, table: list) -> dict:
-    return unshortcut.evaluate(run, table, baseline=old)[0]
+def sst2(data: Path, _: Path) -> Case:
+    texts = records(read_examples(data, "sst2/train_sentences"), 2000, labelled=False)
+    return Case(SST2, texts, "list:countries", {"dev": records(read_examples(data, "sst2/dev"))})
+
+
+def isot(data: Path, out: Path) -> Case:
+    benchmark = benchmark_of(ISOT, data)
+    (plain,) = runner.plan(benchmark, "plain", [0], out)
+    runner.execute([plain], (1, 1))
+    texts = records(benchmark.inputs.train, labelled=False)
+    bare = records(benchmark.inputs.sets["test_no_dateline"].examples)
+    dev = records(benchmark.inputs.sets["dev"].examples)
+    sets = {"dev": dev, "no dateline": bare, "dateline moved": _dateline_moved(texts, bare)}
+    return Case(plain.folder.path, texts, "reuters", sets)
+
+
+def _dateline_moved(train: Rows, bare: Rows) -> Rows:
+    """Each fake text is given the dateline of a real training text."""
+    matches = [_DATELINE.match(row["text"]) for row in train]
+    drawn = np.random.default_rng(0).choice([match[0] for match in matches if match], len(bare))
+    moved = []
+    for row, dateline in zip(bare, drawn.tolist(), strict=True):
+        moved.append(row | {"text": dateline + row["text"]} if row["label"] == "fake" else row)
+    return moved
+
+
+def compared(run: unshortcut.Run, original: object, rows: Rows) -> dict:
+    return unshortcut.evaluate(run, rows, baseline=original)[0]
 
 
 def main() -> None:
+    cases = {"sst2": sst2, "isot": isot}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--cells", default="sst2,isot,nli")
+    parser.add_argument("--only", default=",".join(cases))
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--most-rows", type=int, default=2000, help="score a fixed sample of each larger set")
-    parser.add_argument("--out", type=Path, default=Path("build/natural"))
+    parser.add_argument("--out", type=Path, default=Path("build/repairs"))
     options = parser.parse_args()
-    for name in options.cells.split(","):
-        model, rows, hints, sets = cell(name, options.data, options.out, options.most_rows)
-        folder = options.out / "repairs" / f"{name}-seed{options.seed}"
+    for name in options.only.split(","):
+        case = cases[name](options.data, options.out)
+        folder = options.out / f"{name}-seed{options.seed}"
         if not (folder / "run.json").exists():
-            started = time.monotonic()
-            unshortcut.repair(model, rows, out=folder, seed=options.seed, **hints)
-            print(f"{name}: repaired in {time.monotonic() - started:.0f} s", flush=True)
+            unshortcut.repair(case.model, case.texts, avoid=case.avoid, out=folder, seed=options.seed)
         run = unshortcut.Run(folder)
-        print(
-            tables.markdown(probes.repair_table(run.record["repair"])),
-            probes.repair_sentence(run.record["repair"]),
-            run.verdict,
-            sep="\n\n",
-            flush=True,
-        )
-        cells = [["measure", "rows", "before", "after"]]
-        cells += [[f"flips: {row[1]}", *row[2:5]] for row in probes.repair_table(run.record["repair"])[1:4]]
-        for key, table in sets.items():
-            found = stored(folder.with_name(f"{folder.name}-{key}-{len(table)}.json"), compared, run, model, table)
-            for metric in ("accuracy", "auroc"):
-                scores = map(tables.percent, (found["baseline"][metric], found[metric]))
-                cells.append([f"{key}: {metric}", f"{len(table):,}", *scores])
-        print(tables.markdown(cells), flush=True)
-        results.record(f"repair-{name}", cells, f'make repairs DATA=data OPTIONS="--cells {name}"')
+        table = [["measure", "before", "after"]]
+        for _, edit, _, before, after, *_ in probes.repair_table(run.record["repair"])[1:3]:
+            table.append([f"flips: {edit}", before, after])
+        for title, rows in case.sets.items():
+            scores = stored(folder.with_name(f"{folder.name}-{title}.json"), compared, run, case.model, rows)
+            accuracies = (scores["baseline"]["accuracy"], scores["accuracy"])
+            table.append([f"accuracy: {title}", *map(tables.percent, accuracies)])
+        print(tables.markdown(table), flush=True)
+        results.record(f"repair-{name}", table, f'make repairs DATA=data OPTIONS="--only {name}"')
 
 
 if __name__ == "__main__":
