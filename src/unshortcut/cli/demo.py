@@ -10,7 +10,7 @@ from unshortcut.commands.arguments import output_folder
 from unshortcut.config import TINY_MODEL
 from unshortcut.data import Record, writing
 from unshortcut.errors import InputError
-from unshortcut.report import findings, probes, tables
+from unshortcut.report import findings, probes
 
 # Each one's rows, and how often the cue is right.
 _TABLES = {"train": (3000, 0.95), "dev": (1000, 0.95), "traffic": (2000, 0.5), "test": (1000, 0.5)}
@@ -59,9 +59,9 @@ def demo(*, out: str | None = None) -> None:
         f"'{SIGN_OFFS['negative']}' In the traffic and its test set, the sign-off says nothing."
     )
     paths = {name: folder / f"synthetic-{name}.csv" for name in _TABLES}
-    made = {name: reviews(rows, agreement, seed) for seed, (name, (rows, agreement)) in enumerate(_TABLES.items())}
-    traffic_labels = {row["text"]: row.pop("label") for row in made["traffic"]}
-    for name, rows in made.items():
+    tables = {name: reviews(rows, agreement, seed) for seed, (name, (rows, agreement)) in enumerate(_TABLES.items())}
+    traffic_labels = {row["text"]: row.pop("label") for row in tables["traffic"]}
+    for name, rows in tables.items():
         writing.write(paths[name], rows, dict.fromkeys(rows[0]))
 
     def generator(texts: list[str]) -> list[str]:

@@ -8,7 +8,7 @@ from unshortcut.data import Examples
 from unshortcut.edits import one_text, spans, style, terms
 from unshortcut.edits.base import Edit, Use
 from unshortcut.edits.pairs import edits as pairs
-from unshortcut.edits.pairs.make import describe_made, make_counter_pairs
+from unshortcut.edits.pairs.make import describe_pairs, make_counter_pairs
 from unshortcut.edits.treatment import Treatment
 
 EDITS: list[type[Edit]] = [
@@ -38,7 +38,7 @@ def with_counter_pairs(examples: Examples, seed: int, epochs: int) -> Treatment:
     """The rows, and counter pairs of every kind that suits them."""
     cues = [Overlap(), Words(examples.columns.text), Phrase("not")]
     edits = [edit for edit in edits_against(cues, examples, "training") if not edit.keeps_label]
-    made = make_counter_pairs(edits, seed, epochs)
-    if not made:
+    synthetic = make_counter_pairs(edits, seed, epochs)
+    if not synthetic:
         return Treatment(examples)
-    return Treatment(examples, findings=(describe_made(made[0], edits),)).extended(made)
+    return Treatment(examples, findings=(describe_pairs(synthetic[0], edits),)).extended(synthetic)

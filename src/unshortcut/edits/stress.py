@@ -26,9 +26,9 @@ def stress_set(
     if edited.rows() != dev.rows():
         return edited, class_map
     sample = edited.take(splits.sample(edited.labels, _MOST_PAIRS, 0))
-    made = make_counter_pairs(edits_against(cues, sample, "stress"), seed=0)
-    if not made or (match := find_match_class(sample)) is None:
+    synthetic = make_counter_pairs(edits_against(cues, sample, "stress"), seed=0)
+    if not synthetic or (match := find_match_class(sample)) is None:
         return None
     others = [output for output in range(classes) if output not in class_map[match]]
     names = dev.classes[match], f"not {dev.classes[match]}"
-    return made[0].relabelled((made[0].labels != match).astype(np.int64), names), [class_map[match], others]
+    return synthetic[0].relabelled((synthetic[0].labels != match).astype(np.int64), names), [class_map[match], others]

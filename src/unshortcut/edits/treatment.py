@@ -54,13 +54,13 @@ class Treatment:
     def examples_of(self, epoch: int) -> Examples:
         return (self.examples, *self.redrawn)[epoch % (1 + len(self.redrawn))]
 
-    def extended(self, made: Sequence[Examples], own_offsets: NDArray[np.floating] | None = None) -> "Treatment":
+    def extended(self, synthetic: Sequence[Examples], own_offsets: NDArray[np.floating] | None = None) -> "Treatment":
         """With more rows, given for each epoch. They get the mean weight, and no offsets but their own."""
-        first, *later = (self.examples_of(epoch).concat(rows) for epoch, rows in enumerate(made))
-        offsets = None if self.offsets is None else np.pad(self.offsets, ((0, len(made[0])), (0, 0)))
+        first, *later = (self.examples_of(epoch).concat(rows) for epoch, rows in enumerate(synthetic))
+        offsets = None if self.offsets is None else np.pad(self.offsets, ((0, len(synthetic[0])), (0, 0)))
         if own_offsets is not None:
             offsets = np.pad(own_offsets, ((len(self.examples), 0), (0, 0))) + (0 if offsets is None else offsets)
-        weights = None if self.weights is None else np.pad(self.weights, (0, len(made[0])), "mean")
+        weights = None if self.weights is None else np.pad(self.weights, (0, len(synthetic[0])), "mean")
         return Treatment(first, offsets, weights, None, self.findings, tuple(later))
 
     def cues(self, *kinds: FindingKind) -> list[str]:

@@ -15,7 +15,7 @@ from unshortcut.discovery.assessors import find_replacements
 from unshortcut.discovery.audit import Audit
 from unshortcut.discovery.survey import Survey
 from unshortcut.edits.base import Edit
-from unshortcut.edits.pairs.make import describe_made, make_counter_pairs
+from unshortcut.edits.pairs.make import describe_pairs, make_counter_pairs
 from unshortcut.edits.registry import edits_against
 from unshortcut.edits.terms import SwapTerms
 from unshortcut.edits.treatment import Finding, Treatment
@@ -65,9 +65,9 @@ class Repair(Method):
         findings = [Finding("stand_ins", [cue.spec for cue in stand_ins])] if stand_ins else []
         copying, pairing = _edits([*cues, *stand_ins], train)
         rows = shuffled = train.take(np.array(draw.sample(range(len(train)), len(train))))
-        for made in make_counter_pairs(pairing, job.settings.seed, most=1):
-            rows = rows.concat(replace(made, targets=np.eye(len(train.classes))[made.labels]))
-            findings.append(describe_made(made, pairing))
+        for synthetic in make_counter_pairs(pairing, job.settings.seed, most=1):
+            rows = rows.concat(replace(synthetic, targets=np.eye(len(train.classes))[synthetic.labels]))
+            findings.append(describe_pairs(synthetic, pairing))
         detector = Detector(job, shuffled, [edit.cue for edit in copying if isinstance(edit, SwapTerms)])
         trained = np.arange(len(rows))
         copies = np.full(len(rows), -1)
@@ -125,14 +125,14 @@ def _copied(
         answers = job.model.task.probabilities(_logits("fragments", fragments, job), job.model.classes)
         rows = rows.concat(replace(fragments, targets=answers))
     by_cue = [[edit for edit in edits if edit.cue == cue] for cue in dict.fromkeys(edit.cue for edit in edits)]
-    made = []
+    synthetic = []
     for position, row in enumerate(rows.rows()):
         copies = draw.choice(draw.choice(by_cue)).copies(row, draw)
         if copies[0] != copies[1]:
-            made.append((position, *copies))
-    if not made:
+            synthetic.append((position, *copies))
+    if not synthetic:
         raise InputError(f"No row of {rows.name} has a term to swap. Add some, or check `avoid`.")
-    origins, *texts = zip(*made, strict=True)
+    origins, *texts = zip(*synthetic, strict=True)
     first, second = (
         replace(rows.with_rows(copy_texts, origins), edits=["copy"] * len(copy_texts)) for copy_texts in texts
     )

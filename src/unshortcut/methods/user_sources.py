@@ -29,9 +29,8 @@ class Known(Source):
         settings = job.settings
         cues = parse_cues(settings.avoid, train)
         task = task_of(train)
-        logits = task.offsets(train, lambda question: cue_logits(question, cues))
-        if not task.exclusive:  # a label that is too rare to fit keeps its prior
-            logits = np.where(logits.any(0), logits, task.initial_bias(train))
+        offsets = task.offsets(train, lambda question: cue_logits(question, cues))
+        logits = task.with_priors(offsets, train)
         return Bias(engine.hardware.to_device(logits.astype(np.float32)), notes={"avoid": list(settings.avoid)})
 
     def check(self, train: Examples, settings: RunSettings) -> None:

@@ -29,12 +29,16 @@ _TITLES = {
 }
 
 
-def verdict_of(comparison: Comparison, name: str, baseline: str, *, is_made: bool = False, lender: str = "") -> Verdict:
+def verdict_of(
+    comparison: Comparison, name: str, baseline: str, *, is_stress_set: bool = False, lender: str = ""
+) -> Verdict:
     """`name` is that of the set that decides, and `lender` of the one whose positive rows were added to it."""
     ruling = comparison.ruling()
     gain = comparison.gain
     metric = str(comparison.metric)
-    verdict = Verdict(outcome=ruling.outcome, baseline=baseline, set=name, made=is_made, metric=metric, scope=_SCOPE)
+    verdict = Verdict(
+        outcome=ruling.outcome, baseline=baseline, set=name, made=is_stress_set, metric=metric, scope=_SCOPE
+    )
     opening = f"{_OPENINGS[ruling.outcome]} {baseline}"
     if ruling.outcome == "no clear difference" and sign(gain) > 0:
         opening = f"A higher score than {baseline}, but no clear difference in skill"
@@ -50,7 +54,7 @@ def verdict_of(comparison: Comparison, name: str, baseline: str, *, is_made: boo
     verdict |= {"auroc_gain": comparison.auroc_gain, "only_shift": ruling.only_shift, "threshold_alone": None}
     if metric not in THRESHOLD_FREE and not comparison.is_agreement:
         verdict["threshold_alone"] = score_with_best_threshold(comparison.judged.theirs[0], comparison.measured)
-    where = "a stress set made from dev by editing the cue" if is_made else f"'{name}'"
+    where = "a stress set made from dev by editing the cue" if is_stress_set else f"'{name}'"
     if comparison.hard is not None:
         where += ", with easy and hard rows weighted equally,"
     sentence = f"{opening}: {_title(comparison)} on {where} goes from {theirs:.1%} to {ours:.1%} ({in_words(change)})"

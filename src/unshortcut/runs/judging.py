@@ -102,12 +102,12 @@ def in_classes_of(name: str, baseline: Predictor, classes: Sequence[str], table:
 
 
 def make_stress_set(dev: EvalSet, cues: Sequence[Cue], classes: int) -> EvalSet | None:
-    made = stress_set(dev.examples, dev.class_map, cues, classes)
-    if not made:
+    stress = stress_set(dev.examples, dev.class_map, cues, classes)
+    if not stress:
         return None
-    same_rows = made[0].classes == dev.examples.classes and len(made[0]) == len(dev.examples)
+    same_rows = stress[0].classes == dev.examples.classes and len(stress[0]) == len(dev.examples)
     return EvalSet(
-        *made,
+        *stress,
         {name: groups for name, groups in dev.slices.items() if same_rows and name not in ("difficulty", "groups")},
     )
 
@@ -121,7 +121,7 @@ def judge(
     settings: Settings,
     dev: str | None,
     *,
-    is_made: bool = False,
+    is_stress_set: bool = False,
 ) -> Verdict:
     """By the set `name`, with the cost on the set `dev`. Where they are one, its easy and hard rows weigh the same."""
 
@@ -147,7 +147,7 @@ def judge(
         labelled_by=table.examples.labelled_by,
     )
     lender = detection.get("positives_from", "") if detection else ""
-    return verdict_of(comparison, name, baseline, is_made=is_made, lender=lender)
+    return verdict_of(comparison, name, baseline, is_stress_set=is_stress_set, lender=lender)
 
 
 def _detector_metric(settings: Settings) -> str:

@@ -32,7 +32,7 @@ class Trained:
     result: MethodResult = field(default_factory=MethodResult)
     epochs: list[EpochRecord] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
-    made: list[Examples] = field(default_factory=list)  # by epoch, where a stage had made or edited rows
+    synthetic: list[Examples] = field(default_factory=list)  # by epoch, where a stage had made or edited rows
     on_dev: Predictions | None = None  # of the model as it now is, if they are at hand
     chosen_epoch: int | None = None
     is_plain: bool = False  # whether it came to ordinary fine-tuning
@@ -90,7 +90,7 @@ def train_stages(
             break
         report(stage.treatment.findings)
         if stage.treatment.examples.edits:
-            trained.made = [stage.treatment.examples, *stage.treatment.redrawn]
+            trained.synthetic = [stage.treatment.examples, *stage.treatment.redrawn]
         trained.is_plain = number == 1 and stage.is_plain(examples)
         _train_stage(model, stage, dev, engine, trained, by_group=method.selects_by_worst_group)
     report(trained.result.findings)

@@ -7,7 +7,7 @@ import numpy as np
 
 from unshortcut import log
 from unshortcut.config import LabelMap, TableConfig
-from unshortcut.data import Columns, Examples, Expected, TableLike, answers_file, labels, open_table
+from unshortcut.data import Columns, Examples, TableLike, answers_file, labels, open_table
 from unshortcut.data.copies import SeenRows, copied_in
 from unshortcut.data.label_sets import rarest_labels
 from unshortcut.errors import InputError, quoted
@@ -48,8 +48,7 @@ def read_answers(
     """In a model's `classes`."""
     config = TableConfig(encoding=settings.encoding)
     table = answers_file.unguarded(open_table(source, config, "the answers"))
-    # A review of a multi-label model asks about one label, and so gives one class per row.
-    like = Expected(columns, classes, strict=False, multi_label=False if task.exclusive else None)
+    like = task.expected_answers(columns, classes, strict=False)
     examples = labelled_rows(table, config, like, [*extra_columns(settings), answers_file.DRAWN]).examples
     if len(examples) < fewest:
         raise InputError(f"{examples.name} has {len(examples)} answers, and `answers` needs {fewest}. Label more.")

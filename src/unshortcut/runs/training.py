@@ -36,7 +36,7 @@ from unshortcut.records import Notes, RepairRecord, RunRecord, Scores, TableSumm
 from unshortcut.report import pages, redact
 from unshortcut.report.findings import describe
 from unshortcut.report.verdicts import by_twins, conditional
-from unshortcut.runs import made
+from unshortcut.runs import synthetic_rows
 from unshortcut.runs.folder import FORMAT, Identity, RunFolder, save_predictions, save_trained_rows
 from unshortcut.runs.inputs import Inputs
 from unshortcut.runs.judging import Results, SetResult, in_classes_of, judge, make_stress_set, score_sets
@@ -168,9 +168,11 @@ class Training:
             self.theirs = score_sets(baseline, sets, settings, tuned_on=tuned_on)
         verdicts = []
         for name in [name for name in self.sets if name != "dev"] or ["dev"]:
-            is_made = name not in self.inputs.sets
-            verdict = judge(name, self.sets[name], self.ours, self.theirs, title, settings, "dev", is_made=is_made)
-            if is_made and not cues_are_named:
+            is_stress_set = name not in self.inputs.sets
+            verdict = judge(
+                name, self.sets[name], self.ours, self.theirs, title, settings, "dev", is_stress_set=is_stress_set
+            )
+            if is_stress_set and not cues_are_named:
                 plan = self.trained.result.plan
                 specs = (plan and plan.unasked) or [cue.spec for cue in self._stress_cues]
                 verdict = conditional(verdict, redact.cues(specs) if settings.redact else specs)
@@ -238,8 +240,8 @@ class Training:
             record["fingerprints"]["word model's"] = result.plan.word_model
         if result.causes:
             record["causes"] = list(result.causes)
-        if trained.made:
-            record["made_rows"] = dict(Counter(filter(None, trained.made[0].edits or ())))
+        if trained.synthetic:
+            record["made_rows"] = dict(Counter(filter(None, trained.synthetic[0].edits or ())))
         if trained.chosen_epoch:
             record["chosen_epoch"] = trained.chosen_epoch
         return cast(RunRecord, {**record, **job.model.task.stored()})
@@ -257,10 +259,10 @@ class Training:
     ) -> RunRecord:
         if self.job.settings.redact:
             pairs: Sequence[Notes] = ()
-            made_rows = []
+            synthetic = []
         else:
             pairs = self.trained.result.counter_pairs
-            made_rows = self.trained.made
+            synthetic = self.trained.synthetic
         with self.folder.finishing(record) as staging:
             for name, model in models.items():
                 if model:
@@ -273,9 +275,9 @@ class Training:
             save_trained_rows(staging, trained_rows)
             if pairs:
                 writing.write(staging / "counter_pairs.csv", pairs, dict.fromkeys(pairs[0]))
-            if made_rows:
-                writing.write(staging / "made_rows.jsonl", made.made_rows(made_rows), {})
-            shown = made.samples(made_rows[0], self.job.rows) if made_rows else {}
+            if synthetic:
+                writing.write(staging / "made_rows.jsonl", synthetic_rows.records_of(synthetic), {})
+            shown = synthetic_rows.samples(synthetic[0], self.job.rows) if synthetic else {}
             files.write_text(staging / "report.html", pages.run_page(record, pairs, shown))
         return self.folder.read()
 

@@ -45,25 +45,7 @@ _MAIN = """if __name__ == "__main__":
 
 def serving_example(runtime: Runtime, task: Task, rule: str, output: int | None) -> str:
     """It holds no name of a class, so nothing that a model's author wrote becomes code."""
-    body = ["logits = forward(windows(text, pair))", *_combining(task, rule, output), _deciding(task)]
+    combining = task.strongest_code(output) if rule == "max" else ["scores = logits.mean(0)"]
+    body = ["logits = forward(windows(text, pair))", *combining, f"return {task.answer_code()}"]
     classify = "def classify(text, pair=None):\n" + "".join(f"    {line}\n" for line in body)
     return "\n\n".join([_HEAD + runtime.example, _ONE_WINDOW if rule == "first" else _WINDOWS, classify, _MAIN])
-
-
-def _combining(task: Task, rule: str, output: int | None) -> list[str]:
-    if rule != "max":
-        return ["scores = logits.mean(0)"]
-    if task.is_score:
-        return [f"scores = logits.{'max' if output else 'min'}(0)"]
-    if not task.exclusive:
-        return ["scores = logits.max(0)"]
-    return [f"lead = logits[:, {output}] - np.delete(logits, {output}, 1).max(1)", "scores = logits[lead.argmax()]"]
-
-
-def _deciding(task: Task) -> str:
-    if task.is_score:
-        return "return bool(scores[0] > 0)"
-    if task.exclusive:
-        return "return names[scores.argmax()]"
-    is_given = 'p >= config.get("thresholds", {}).get(name, 0.5)'
-    return f"return [name for name, p in zip(names, 1 / (1 + np.exp(-scores))) if {is_given}]"

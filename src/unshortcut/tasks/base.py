@@ -33,6 +33,10 @@ class Task(ABC):
     def expected(self, columns: Columns | None, classes: Collection[str], *, strict: bool) -> Expected:
         """How to read a table that a model of this task is scored on."""
 
+    def expected_answers(self, columns: Columns | None, classes: Collection[str], *, strict: bool) -> Expected:
+        """How to read a table that may answer only one of the model's questions."""
+        return self.expected(columns, classes, strict=strict)
+
     @abstractmethod
     def single_label_tables(self, examples: Examples) -> list[Examples]:
         """The table as tables with one class per row."""
@@ -70,6 +74,16 @@ class Task(ABC):
         If `corrected`, a label replaces the target that contradicts it. The caller gives them the model's classes.
         """
 
+    @abstractmethod
+    def for_trainer(
+        self, examples: Examples, offsets: Floats | None, outputs: Indices, size: int
+    ) -> tuple[np.ndarray, Floats]:
+        """The labels and offsets as a `Trainer` takes them, where our classes are these `outputs` of `size`."""
+
+    def with_priors(self, offsets: Floats, examples: Examples) -> Floats:
+        """The logits of a bias model, from `offsets`."""
+        return offsets
+
     def bounded(self, offsets: "Tensor") -> "Tensor":
         """The offsets in a range that keeps the loss finite."""
         return offsets
@@ -96,6 +110,14 @@ class Task(ABC):
     def strongest(self, by_window: Floats, deciding: int) -> Floats:
         """A text's probabilities under the rule "max", from those of its windows."""
         return np.asarray(by_window[deciding])
+
+    @abstractmethod
+    def strongest_code(self, output: int | None) -> list[str]:
+        """`strongest` as lines of NumPy, which set `scores` from the windows' `logits`."""
+
+    @abstractmethod
+    def answer_code(self) -> str:
+        """`decide` and `answer` as a NumPy expression of `scores`, the outputs' `names` and the model's `config`."""
 
     def recentred(self, output: int) -> tuple[float, "Task"]:
         """The logit from which a class is given, and this task with that moved to 0."""

@@ -54,6 +54,10 @@ class MultiLabel(Task):
     def expected(self, columns: Columns | None, classes: Collection[str], *, strict: bool) -> Expected:
         return Expected(columns, classes, strict, multi_label=True)
 
+    def expected_answers(self, columns: Columns | None, classes: Collection[str], *, strict: bool) -> Expected:
+        """A review asks about one label, and so gives one class per row."""
+        return Expected(columns, classes, strict, multi_label=None)
+
     def single_label_tables(self, examples: Examples) -> list[Examples]:
         return [examples.one_label(label) for label in range(len(examples.classes))]
 
@@ -94,6 +98,20 @@ class MultiLabel(Task):
         targets = np.where((sets != self.decide(given)) & corrected, sets, given)
         return replace(examples, labels=rarest_labels(sets), label_sets=sets, targets=targets)
 
+    def for_trainer(
+        self, examples: Examples, offsets: Floats | None, outputs: Indices, size: int
+    ) -> tuple[np.ndarray, Floats]:
+        targets = np.zeros((len(examples), size))
+        targets[:, outputs] = self.targets(examples)
+        placed = np.zeros_like(targets)
+        if offsets is not None:
+            placed[:, outputs] = offsets
+        return targets, placed
+
+    def with_priors(self, offsets: Floats, examples: Examples) -> Floats:
+        """A label that was too rare to fit keeps its prior."""
+        return np.where(offsets.any(0), offsets, self.initial_bias(examples))
+
     def initial_bias(self, examples: Examples) -> Floats:
         """Each label's log-odds. From zero, a rare label is learned slowly."""
         shares = (examples.label_matrix().sum(0) + 0.5) / (len(examples) + 1)
@@ -119,6 +137,13 @@ class MultiLabel(Task):
 
     def strongest(self, by_window: Floats, deciding: int) -> Floats:
         return np.asarray(by_window.max(0))
+
+    def strongest_code(self, output: int | None) -> list[str]:
+        return ["scores = logits.max(0)"]
+
+    def answer_code(self) -> str:
+        is_given = 'p >= config.get("thresholds", {}).get(name, 0.5)'
+        return f"[name for name, p in zip(names, 1 / (1 + np.exp(-scores))) if {is_given}]"
 
     def recentred(self, output: int) -> tuple[float, Task]:
         thresholds = list(self.thresholds)

@@ -15,6 +15,8 @@ from unshortcut.tasks.predictions import Predictions
 if TYPE_CHECKING:
     from torch import Tensor
 
+_LEAST_PROBABILITY = 1e-6  # of a class under an offset, so that the loss stays finite
+
 
 @dataclass(frozen=True)
 class SingleLabel(Task):
@@ -60,12 +62,26 @@ class SingleLabel(Task):
         answers = given.argmax(1)
         size = given.shape[1]
         if class_map:
-            allowed = np.array([[output in outputs for output in range(size)] for outputs in class_map])[
-                examples.labels
-            ]
-            answers = np.where(allowed, given, -1).argmax(1)
+            allowed_by_label = np.array([np.isin(np.arange(size), outputs) for outputs in class_map])
+            answers = np.where(allowed_by_label[examples.labels], given, -1).argmax(1)
         is_replaced = (answers != given.argmax(1)) & corrected
         return replace(examples, labels=answers, targets=np.where(is_replaced[:, None], np.eye(size)[answers], given))
+
+    def for_trainer(
+        self, examples: Examples, offsets: Floats | None, outputs: Indices, size: int
+    ) -> tuple[np.ndarray, Floats]:
+        placed = np.zeros((len(examples), size))
+        if offsets is not None:
+            log_probabilities = offsets - np.logaddexp.reduce(offsets, axis=1, keepdims=True)
+            placed[:, outputs] = log_probabilities.clip(np.log(_LEAST_PROBABILITY)) + np.log(len(outputs))
+        return outputs[examples.labels], placed
+
+    def strongest_code(self, output: int | None) -> list[str]:
+        lead = f"lead = logits[:, {output}] - np.delete(logits, {output}, 1).max(1)"
+        return [lead, "scores = logits[lead.argmax()]"]
+
+    def answer_code(self) -> str:
+        return "names[scores.argmax()]"
 
     def bounded(self, offsets: "Tensor") -> "Tensor":
         from unshortcut.tasks.losses import floored_log_probabilities
@@ -119,6 +135,12 @@ class OneScore(SingleLabel):
     """A single logit, which is that of its class against the rest."""
 
     is_score = True
+
+    def strongest_code(self, output: int | None) -> list[str]:
+        return ["scores = logits.max(0)" if output else "scores = logits.min(0)"]
+
+    def answer_code(self) -> str:
+        return "bool(scores[0] > 0)"
 
     def classes(self, outputs: Sequence[str]) -> list[str]:
         return ["0", "1"] if outputs[0] == "LABEL_0" else [f"not {outputs[0]}", outputs[0]]

@@ -4,7 +4,7 @@ import numpy as np
 
 from unshortcut import log
 from unshortcut.arrays import Flags, Floats, Indices
-from unshortcut.data import Examples, Expected, TableLike, copies, labels, open_table, read_examples
+from unshortcut.data import Examples, TableLike, copies, labels, open_table, read_examples
 from unshortcut.data.checks import check_labelled
 from unshortcut.discovery.sources import source_column
 from unshortcut.errors import InputError, quoted
@@ -75,7 +75,7 @@ def _read(given: GivenModel, source: TableLike, positive: Positive, settings: Ca
     """Label 1 marks the positive rows. Each text counts once, and none that the model was trained on."""
     model = given.predictor
     table = open_table(source, settings)
-    like = Expected(given.columns, model.classes, multi_label=False if model.task.exclusive else None)
+    like = model.task.expected_answers(given.columns, model.classes, strict=True)
     examples = read_examples(table, settings, like, [settings.source] if settings.source else ()).examples
     if not examples.classes and settings.false_alarms and not label_column(table, settings, given.columns):
         log.warning(f"{examples.name} has no labels, so every row is taken to be harmless.")

@@ -56,8 +56,10 @@ def evaluate_tables(
                 records[key]["baseline"] = theirs[key].scores
         if baseline:
             dev = name if avoid else None
-            is_made = bool(avoid)
-            records[key]["verdict"] = judge(key, sets[key], ours, theirs, baseline.name, settings, dev, is_made=is_made)
+            is_stress_set = bool(avoid)
+            records[key]["verdict"] = judge(
+                key, sets[key], ours, theirs, baseline.name, settings, dev, is_stress_set=is_stress_set
+            )
             treated = model.record["settings"].get("avoid") if model.record and not avoid else None
             if treated and records[key]["verdict"]["outcome"] == "worse":
                 log.info(
@@ -102,8 +104,8 @@ def _read(
         classes = classes_of(model.predictor, texts.examples)
         task = model.predictor.task
     like = task.expected(columns, classes, strict=is_alone)
-    if settings.positive and not task.exclusive:  # one label can be scored on a table of either kind
-        like = Expected(columns, classes, is_alone)
+    if settings.positive:
+        like = task.expected_answers(columns, classes, strict=is_alone)
     parsed = {name: read_labelled(source, settings, name, like, settings.slice) for name, source in sources.items()}
     check_names_are_used(settings, [table.examples.columns for table in parsed.values()])
     return parsed

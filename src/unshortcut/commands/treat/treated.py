@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
-from scipy.special import log_softmax
 
 from unshortcut import extras, log
 from unshortcut.config import TableConfig
@@ -58,15 +57,7 @@ class TreatedData:
             weights = np.ones(rows)
         else:
             weights = treatment.weights / treatment.weights.mean()
-        offsets = np.zeros((rows, len(self.classes)))
-        if task_of(examples).exclusive:
-            targets = ids[examples.labels]
-        else:
-            targets = np.zeros_like(offsets)
-            targets[:, ids] = task_of(examples).targets(examples)
-            offsets[:, ids] = 0 if treatment.offsets is None else treatment.offsets
-        if task_of(examples).exclusive and treatment.offsets is not None:
-            offsets[:, ids] = np.maximum(log_softmax(treatment.offsets, axis=1), np.log(1e-6)) + np.log(len(ids))
+        targets, offsets = task_of(examples).for_trainer(examples, treatment.offsets, ids, len(self.classes))
         excluded = np.full(rows, -1) if examples.excluded is None else examples.excluded
         self._columns |= {
             "label": targets.tolist(),
@@ -117,19 +108,13 @@ class TreatedData:
 def _numbering(table: Table, examples: Examples) -> tuple[list[str], np.ndarray]:
     """The classes, and where ours are among them. A table's own numbers are kept: its dev set has them."""
     column = examples.columns.label or ""
-    if not task_of(examples).exclusive or column not in (*table.columns, *table.nested):
+    if examples.label_sets is not None or column not in (*table.columns, *table.nested):
         order = table.class_names.get(column) or label_columns(table, column)
-        order = order if set(examples.classes) <= set(order) else examples.classes
-        return list(order), np.array([order.index(name) for name in examples.classes])
-    firsts = examples.origin[np.unique(examples.labels, return_index=True)[1]]
-    first_rows = dict(zip(firsts.tolist(), examples.classes, strict=True))
-    cells = {
-        first_rows[position]: labels.spelling(record[column])  # type: ignore[index]
-        for position, (_, record) in enumerate(table.records())
-        if position in first_rows
-    }
+        if not set(examples.classes) <= set(order):
+            order = examples.classes
+        return _in_order(order, examples)
     names = list(table.class_names.get(column, ()))
-    numbers = [int(cell) if (cell := cells[name]).isdecimal() else -1 for name in examples.classes]
+    numbers = _numbers_in_table(table, column, examples)
     if names and all(0 <= number < len(names) for number in numbers):
         return names, np.array(numbers)
     if sorted(numbers) == list(range(len(numbers))):
@@ -137,13 +122,27 @@ def _numbering(table: Table, examples: Examples) -> tuple[list[str], np.ndarray]
     if min(numbers) >= 0 and max(numbers) < _LARGEST_NUMBER:
         log.info(f"{table.name}: the labels keep their numbers, so the model needs {max(numbers) + 1} outputs.")
         return list(map(str, range(max(numbers) + 1))), np.array(numbers)
-    order = sorted(examples.classes)  # as `datasets` and scikit-learn number names
-    if all(map(labels.is_number, order)):
-        order = list(examples.classes)
-        log.warning(
-            f"{table.name}: the labels {listed(order)} are numbered from 0. Use `encode` for your other tables."
-        )
-    return order, np.array([order.index(name) for name in examples.classes])
+    if all(map(labels.is_number, examples.classes)):
+        fix = "Use `encode` for your other tables."
+        log.warning(f"{table.name}: the labels {listed(examples.classes)} are numbered from 0. {fix}")
+        return _in_order(examples.classes, examples)
+    return _in_order(sorted(examples.classes), examples)  # as `datasets` and scikit-learn number names
+
+
+def _in_order(order: Sequence[str], examples: Examples) -> tuple[list[str], np.ndarray]:
+    return list(order), np.array([order.index(name) for name in examples.classes])
+
+
+def _numbers_in_table(table: Table, column: str, examples: Examples) -> list[int]:
+    """What the first row of each class has in the label column. It is -1 where that is no whole number."""
+    _, first_rows = np.unique(examples.labels, return_index=True)
+    positions = examples.origin[first_rows].tolist()
+    numbers = dict.fromkeys(positions, -1)
+    for position, (_, record) in enumerate(table.records()):
+        if position in numbers and isinstance(record, dict):
+            cell = labels.spelling(record[column])
+            numbers[position] = int(cell) if cell.isdecimal() else -1
+    return list(numbers.values())
 
 
 def _carried(table: Table, examples: Examples) -> dict[str, str]:

@@ -19,6 +19,7 @@ from unshortcut.errors import InputError, listed, quoted
 Values = Iterator[tuple[int, Cell]]  # each with its line or row number
 
 _BETWEEN = re.compile(r"[\s,]*")
+_SAVE_APART = "Save each as a file of its own."
 _ROWS_KEYS = ("rows", "data", "records", "items", "examples", "common_examples", "results")
 _decoder = json.JSONDecoder(strict=False)  # a raw tab in a string has only one meaning
 
@@ -130,46 +131,69 @@ def _unwrap(name: str, value: Cell, splits: Sequence[str], depth: int = 0) -> li
     """The rows under a key, or in one of pandas' layouts. None where the object is itself a row."""
     if not isinstance(value, dict) or not value:
         return None
-    parts = list(value.values())
     if isinstance(value.get("columns"), list) and _is_list_of(value.get("data"), list):
-        columns = unique_names(value["columns"])
-        rows = ((row, isinstance(row, list) and len(row) == len(columns)) for row in value["data"])
-        return [dict(zip(columns, row, strict=True)) if fits else row for row, fits in rows]
+        return _under_header(value["columns"], value["data"])
     tables = [key for key, part in value.items() if _is_list_of(part, dict | list)]
+    if len(tables) > 1 and any(key.lower() in SPLIT_NAMES for key in tables):
+        return list(value[choose_split(name, tables, splits, _SAVE_APART)])
     if len(tables) > 1:
-        fix = "Save each as a file of its own."
-        if any(key.lower() in SPLIT_NAMES for key in tables):
-            return list(value[choose_split(name, tables, splits, fix)])
-        usual = [key for key in tables if key in _ROWS_KEYS] or [key for key in tables if _has_texts(value[key])]
-        if len(usual) != 1:
-            raise InputError(f"{name} holds several tables ({listed(tables)}). {fix}")
-        log.info(f"{name}: reading {quoted(usual[0])}, and not {listed(key for key in tables if key not in usual)}.")
-        tables = usual
-    texts = [key for key, part in value.items() if isinstance(part, str) and key != "label"]
-    if tables and not grid.named_cells(texts, TableConfig()):  # with a text of its own, it is one row
+        tables = [_usual_table(name, value, tables)]
+    strings = [key for key, part in value.items() if isinstance(part, str) and key != "label"]
+    has_own_text = bool(grid.named_cells(strings, TableConfig()))  # and is then one row
+    if tables and not has_own_text:
         return list(value[tables[0]])
-    if all(isinstance(part, list) for part in parts):
-        is_by_class = not grid.named_cells(list(value), TableConfig()) and all(
-            is_prose(list(map(str, part))) for part in parts
-        )
-        if is_by_class and len(set(map(len, parts))) > 1:  # of one length, they could be the two texts of pairs
-            return [{"text": text, "label": label} for label, texts in value.items() for text in texts]
-        if len(set(map(len, parts))) == 1:
-            return [dict(zip(value, row, strict=True)) for row in zip(*parts, strict=True)]
-    objects = [part for part in parts if isinstance(part, dict)]
-    holders = [
-        part
-        for part in objects
-        if any(map(_has_texts, part.values())) or any(_is_list_of(part.get(key), dict) for key in _ROWS_KEYS)
-    ]
-    if len(holders) == 1 and not depth and not grid.named_cells(texts, TableConfig()):
+    if all(isinstance(part, list) for part in value.values()):
+        return _from_lists(value)
+    objects = [part for part in value.values() if isinstance(part, dict)]
+    holders = [part for part in objects if _holds_a_table(part)]
+    if len(holders) == 1 and not depth and not has_own_text:
         return _unwrap(name, holders[0], splits, 1)
-    if len(objects) < len(parts):
+    if len(objects) < len(value):
         return None
-    index = {row: None for part in parts for row in part}
-    if all(row.isdigit() for row in index):  # {"text": {"0": ..., "1": ...}, ...}
-        return [{column: part.get(row) for column, part in value.items()} for row in index]
-    return parts
+    return _from_objects(value)
+
+
+def _under_header(header: list[Cell], rows: list[Cell]) -> list[Cell]:
+    """{"columns": [...], "data": [[...], ...]}"""
+    columns = unique_names(header)
+    records: list[Cell] = []
+    for row in rows:
+        if isinstance(row, list) and len(row) == len(columns):
+            records.append(dict(zip(columns, row, strict=True)))
+        else:
+            records.append(row)
+    return records
+
+
+def _usual_table(name: str, value: dict[str, Cell], tables: list[str]) -> str:
+    """The one key that is named like a table's rows, or else the one that has texts."""
+    usual = [key for key in tables if key in _ROWS_KEYS] or [key for key in tables if _has_texts(value[key])]
+    if len(usual) != 1:
+        raise InputError(f"{name} holds several tables ({listed(tables)}). {_SAVE_APART}")
+    log.info(f"{name}: reading {quoted(usual[0])}, and not {listed(key for key in tables if key not in usual)}.")
+    return usual[0]
+
+
+def _from_lists(lists: dict[str, list[Cell]]) -> list[Cell] | None:
+    """{"text": [...], "label": [...]}, or texts by class. Lists of one length could be pairs, so they are columns."""
+    if len(set(map(len, lists.values()))) == 1:
+        return [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]
+    are_texts = all(is_prose(list(map(str, cells))) for cells in lists.values())
+    if are_texts and not grid.named_cells(list(lists), TableConfig()):
+        return [{"text": text, "label": label} for label, texts in lists.items() for text in texts]
+    return None
+
+
+def _holds_a_table(value: dict[str, Cell]) -> bool:
+    return any(map(_has_texts, value.values())) or any(_is_list_of(value.get(key), dict) for key in _ROWS_KEYS)
+
+
+def _from_objects(objects: dict[str, dict[str, Cell]]) -> list[Cell]:
+    """{"text": {"0": ..., "1": ...}, ...}, or one row under each key."""
+    index = dict.fromkeys(row for part in objects.values() for row in part)
+    if all(row.isdigit() for row in index):
+        return [{column: cells.get(row) for column, cells in objects.items()} for row in index]
+    return list(objects.values())
 
 
 def _has_texts(rows: Cell) -> bool:

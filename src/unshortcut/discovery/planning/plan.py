@@ -19,7 +19,7 @@ from unshortcut.data import Examples, splits
 from unshortcut.discovery.audit import Audit, Shortcut, audited_rows
 from unshortcut.discovery.survey import Survey
 from unshortcut.edits.base import Edit
-from unshortcut.edits.pairs.make import describe_made, make_counter_pairs, prior_offsets
+from unshortcut.edits.pairs.make import describe_pairs, make_counter_pairs, prior_offsets
 from unshortcut.edits.registry import kinds_against
 from unshortcut.edits.treatment import Finding, Treatment
 from unshortcut.records import Notes
@@ -98,7 +98,7 @@ class Plan:
         pairs_by_epoch = make_counter_pairs(pair_edits, seed, epochs)
         if not pairs_by_epoch:
             return treatment
-        findings = [*self.findings, describe_made(pairs_by_epoch[0], pair_edits)]
+        findings = [*self.findings, describe_pairs(pairs_by_epoch[0], pair_edits)]
         findings.sort(key=lambda finding: finding.kind in ("undo", "suspects"))  # those two stay last
         treatment = replace(treatment, findings=tuple(findings))
         return treatment.extended(pairs_by_epoch, prior_offsets(pairs_by_epoch[0], pair_edits))

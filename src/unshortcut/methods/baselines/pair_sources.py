@@ -95,18 +95,21 @@ def _column(train: Examples, settings: RunSettings) -> str:
 
 def _features(train: Examples, encoder: Classifier) -> Tensor:
     """Four features of shared words, and the mean, lowest and second lowest of each word's best cosine."""
-    numbers: dict[str, int] = defaultdict(count().__next__)
-    first, second = ([[numbers[word] for word in words(text)] for text in texts] for texts in train.sides)
-    vectors = _word_vectors(list(numbers), encoder).numpy()
-    x = np.zeros((len(train), 7), np.float32)
+    word_ids: dict[str, int] = defaultdict(count().__next__)
+    sides = []
+    for texts in train.sides:
+        sides.append([[word_ids[word] for word in words(text)] for text in texts])
+    vectors = _word_vectors(list(word_ids), encoder).numpy()
+    features = np.zeros((len(train), 7), np.float32)
     with log.progress("Measuring word overlap", len(train)) as advance:
-        for row, (ours, theirs) in enumerate(zip(first, second, strict=True)):
-            x[row, :4] = overlap_features(ours, theirs)
-            if ours and theirs:
-                best = np.sort((vectors[theirs] @ vectors[ours].T).max(1))
-                x[row, 4:] = best.mean(), best[0], best[min(1, len(best) - 1)]
+        for row, (first, second) in enumerate(zip(*sides, strict=True)):
+            features[row, :4] = overlap_features(first, second)
+            if first and second:
+                cosines = vectors[second] @ vectors[first].T
+                best = np.sort(cosines.max(1))
+                features[row, 4:] = best.mean(), best[0], best[min(1, len(best) - 1)]
             advance(1)
-    return torch.from_numpy(x)
+    return torch.from_numpy(features)
 
 
 @torch.no_grad()

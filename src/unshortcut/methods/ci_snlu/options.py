@@ -23,7 +23,7 @@ class AddOptions(MethodOptions):
     features: Literal["cls", "pooler"] | None = setting(
         None, "What h is in ci-snlu: the top layer's first token, or the pooler's output. Default: cls if as published."
     )
-    counter_pairs: bool = switch(False, "Add made counter pairs to ci-snlu, or to another add method.")
+    counter_pairs: bool = switch(False, "Add synthetic counter pairs to ci-snlu, or to another add method.")
     retrospection: bool = switch(False, "Add retrospection to an add or poe method. ci-snlu always has it.")
     keep_bias_model: bool = switch(False, "Keep the shallow model in the run, for `with_bias`.")
 
