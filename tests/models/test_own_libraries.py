@@ -107,7 +107,7 @@ def test_every_form_of_a_model_scores_as_its_own_library_does(tmp_path, encoders
 
 
 @pytest.mark.filterwarnings("ignore:fan_in_fan_out")
-@pytest.mark.parametrize(("kind", "form"), [*zip(KINDS, cycle(FORMS)), *zip(KINDS[::-1], FORMS, strict=False)])
+@pytest.mark.parametrize(("kind", "form"), [*zip(KINDS, cycle(FORMS)), *zip(reversed(KINDS), FORMS, strict=False)])
 def test_every_kind_and_every_form_of_a_model_is_the_same_after_an_empty_repair(tmp_path, encoders, kind, form):
     folder = build(tmp_path / "model", encoders, kind)
     given, model = in_form(form, folder, tmp_path / "adapter")

@@ -65,11 +65,12 @@ class Hardware:
     def length_multiple(self, hidden_size: int) -> int:
         """Batches come in few lengths wherever a kernel is compiled and kept for each shape.
 
-        Accelerators do that, and so does oneDNN in bf16. The narrower the model, the less the padding costs.
+        Accelerators do that, and so does oneDNN. The narrower the model, the less the padding costs.
+        The shapes also decide dropout's draws, so a stored run resumes exactly only while they stay.
         """
         if self.device.type != "cpu":
             return 32
-        if self.is_cpu_in_fp32 or not torch.is_grad_enabled():
+        if not torch.is_grad_enabled():
             return 1
         if hidden_size <= 256:
             return 32

@@ -155,9 +155,11 @@ def _narrows(node: Any) -> bool:
     """Whether it is a product with a weight that has more inputs than outputs."""
     if node.get_type_name() != "MatMul" or node.get_input_partial_shape(1).is_dynamic:
         return False
-    inputs = node.get_input_partial_shape(0)[-1]
-    outputs = node.get_output_partial_shape(0)[-1]
-    return bool(inputs.get_length() > outputs.get_length())
+    weight_shape = node.get_input_partial_shape(1).to_shape()
+    inputs, outputs = list(weight_shape)[-2:]
+    if node.get_transpose_b():
+        inputs, outputs = outputs, inputs
+    return bool(inputs > outputs)
 
 
 RUNTIMES: dict[str, Runtime] = {runtime.name: runtime for runtime in (Onnx(), OpenVino())}
