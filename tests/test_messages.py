@@ -6,7 +6,6 @@ import shlex
 from pathlib import Path
 
 import pytest
-import typer
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -47,7 +46,7 @@ def test_a_suggested_value_reaches_the_shell_as_text(cues):
 
 
 def test_every_argument_that_a_message_names_is_a_flag():
-    known = {flag.partition(":")[0] for command in typer.main.get_command(app).commands for flag in flags(command)}
+    known = {flag.partition(":")[0] for command in app if not command.startswith("-") for flag in flags(command)}
     source = "\n".join(path.read_text() for path in Path(unshortcut.__file__).parent.rglob("*.py"))
     strings = re.findall(r'"([^"\n]*)"', re.sub(r'""".*?"""|#.*?\n', "", source, flags=re.DOTALL))
     named = {as_flags(f"`{name}`") for text in strings for name in re.findall(r"`([a-z_]+)[`=]", text)}

@@ -110,7 +110,8 @@ def test_a_style_is_offset_only_if_the_encoder_can_see_it(tmp_path, quick):
     rows = questions(600, shouted)
     assert "question2 is all upper case" in offset_cues(treat(examples_of(rows)))
     bias = unshortcut.train(rows, out=tmp_path, **quick | {"method": "auto"}).record["bias"]  # an uncased encoder
-    assert not bias["offset"] and "upper case" in bias["reasons"][1] and "case" not in " ".join(bias["suspects"])
+    assert not bias["offset"] and "case" not in " ".join(bias["suspects"])
+    assert any("upper case" in reason for reason in bias["reasons"])
 
 
 def test_the_styles_that_a_tokenizer_erases():

@@ -17,6 +17,7 @@ from scipy.special import softmax
 import unshortcut
 from tests.helpers import examples_of, matching_pairs, reviews, weights, write_csv
 from unshortcut import GateFailed, InputError, UnshortcutError
+from unshortcut.cli.demo import QUALITIES
 from unshortcut.cues.kinds import parse_cues
 from unshortcut.cues.matcher import words
 from unshortcut.edits.terms import SwapTerms
@@ -27,6 +28,14 @@ from unshortcut.training import Step
 
 AGAINST = reviews(300, 0.0, 1)
 TEXTS = [row["text"] for row in reviews(600, 0.95, 2)]
+
+
+def is_of_one_mood(text):
+    return sum(not set(words(text)).isdisjoint(qualities.split()) for qualities in QUALITIES.values()) == 1
+
+
+# A model that knows the task is sure of these, so a flip is the cue's doing and no close call.
+CLEAR_TEXTS = [row["text"] for row in reviews(1200, 0.95, 2) if is_of_one_mood(row["text"])]
 
 
 def with_classes_swapped(run, folder):
@@ -52,7 +61,7 @@ def pretrained(tmp_path_factory, knowing):
 
 @pytest.fixture(scope="module")
 def new(tmp_path_factory, pretrained):
-    return unshortcut.repair(pretrained, TEXTS, out=tmp_path_factory.mktemp("new"))
+    return unshortcut.repair(pretrained, CLEAR_TEXTS, out=tmp_path_factory.mktemp("new"))
 
 
 def test_a_repair_with_no_labels_and_no_hints_removes_the_cue_and_keeps_the_classes(pretrained, new):
@@ -87,7 +96,7 @@ def test_a_model_with_one_logit_keeps_it(tmp_path, leaning, knowing, encoders, n
     model.config.update({"id2label": {0: name}, "label2id": {name: 0}, "problem_type": None})
     model.save_pretrained(old := shutil.copytree(source, tmp_path / "old"))
     options = {"avoid": "phone"} if method == "repair" else {"bias_model": encoders()}
-    new = unshortcut.repair(old, TEXTS, out=tmp_path / "new", method=method, **options)
+    new = unshortcut.repair(old, CLEAR_TEXTS, out=tmp_path / "new", method=method, **options)
     stock = transformers.pipeline("text-classification", str(new.path / "model"), device="cpu")
     assert stock.model.config.id2label == {0: name} and new.record["repair"]["changed"] < 0.3
     ours = [list(row["probabilities"].values())[1] for row in new.predict(TEXTS[:9])]

@@ -223,6 +223,14 @@ def test_an_int8_export_that_harms_spares_layers_or_writes_nothing(leaning, tmp_
         unshortcut.export(leaning, int8=True, out=tmp_path / "b")
 
 
+def test_openvino_spares_the_second_product_of_each_feed_forward_block(leaning, tmp_path):
+    unshortcut.export(leaning, format="openvino", out=tmp_path)
+    graph = runtimes._openvino_core().read_model(tmp_path / "openvino_model.xml")
+    config = json.loads((tmp_path / "config.json").read_text())
+    spared = [sorted(node.get_input_shape(1)) for node in graph.get_ops() if runtimes._narrows(node)]
+    assert spared.count([config["hidden_size"], config["intermediate_size"]]) == config["num_hidden_layers"]
+
+
 def test_an_export_replaces_no_file_of_the_users(leaning, tmp_path):
     shutil.copy(leaning / "model" / "config.json", tmp_path)
     with pytest.raises(InputError, match="in the way"):
