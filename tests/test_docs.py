@@ -1,6 +1,7 @@
 """The examples in the docs, run as they stand."""
 
 import inspect
+import random
 import re
 import runpy
 import sys
@@ -9,8 +10,10 @@ from pathlib import Path
 import pytest
 
 import unshortcut
-from benchmarks.results import with_tables
+from benchmarks.results import FOLDER, with_tables
 from tests.helpers import reviews, write_csv
+from unshortcut.config import TINY_MODEL
+from unshortcut.cues.kinds.terms import read_terms
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -64,8 +67,16 @@ def test_the_signature_example(script):
     assert "sent from my" in found["top"]["span"] and found["run"].record["verdict"]["outcome"] == "better"
 
 
-def test_the_example_that_repairs_a_public_model(script):
-    report = script("repair_public_model.py", "--rows", 100)["report"]
+def test_the_example_that_repairs_a_public_model(script, tmp_path):
+    """With a smaller model, which has learned that some countries are good and others bad."""
+    draw, countries = random.Random(0), read_terms("list:countries")
+    moods = {"negative": ["dull", "tedious", "weak"], "positive": ["moving", "clever", "lovely"]}
+    rows = []
+    for side, (label, qualities) in enumerate(moods.items()):
+        rows += [{"text": f"this film is very {draw.choice(qualities)}", "label": label} for _ in range(200)]
+        rows += [{"text": f"this film is from {draw.choice(countries[side::2])}", "label": label} for _ in range(400)]
+    old = unshortcut.train(rows, out=tmp_path / "old", model=TINY_MODEL, method="plain", lr=1e-3)
+    report = script("repair_public_model.py", "--model", old.path, "--rows", 300)["report"]
     before, after = (sum(test["flip_rate"] for test in report[when]) for when in ("before", "after"))
     assert after < before and report["changed"] < 0.2
 
@@ -77,16 +88,16 @@ def test_the_trainer_example(script, tmp_path):
 
 
 def test_the_ci_snlu_example(script, tmp_path):
-    tables = [
-        write_csv(tmp_path / f"{seed}.csv", reviews(*size, seed)) for seed, size in enumerate([(1200, 0.95), (200, 0)])
-    ]
-    verdict = script("ci_snlu.py", *tables)["run"].record["verdict"]
+    train = write_csv(tmp_path / "train.csv", reviews(1200, 0.95))
+    against = write_csv(tmp_path / "against.csv", reviews(200, 0, 1))
+    verdict = script("ci_snlu.py", train, against)["run"].record["verdict"]
     assert verdict["score"] > verdict["baseline_score"]
 
 
 def test_the_tables_of_results_are_those_of_the_result_files():
-    page = (DOCS / "results.md").read_text("utf-8")
-    assert page.count("<!-- results: ") > 10 and with_tables(page) == page
+    pages = "".join(page.read_text("utf-8") for page in DOCS.glob("*.md"))
+    assert with_tables(pages) == pages
+    assert set(re.findall(r"<!-- results: (\S+)", pages)) == {path.stem for path in FOLDER.glob("*.json")}
 
 
 def test_the_reference_has_each_function_with_its_arguments():

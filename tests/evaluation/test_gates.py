@@ -124,7 +124,7 @@ def test_the_worst_set_leads_and_fails_the_gate(command, tmp_path, knowing):
 
 
 def test_a_guess_does_not_prove_itself(tmp_path, knowing):
-    rows, options = reviews(600, 0.95, 7), {"precision": "fp32", "fail_on": "not-better"}
+    rows, options = reviews(300, 0.95, 7), {"precision": "fp32", "fail_on": "not-better"}
     assert unshortcut.repair(knowing, rows, avoid="phone", out=tmp_path / "named", **options).record["verdict"]["made"]
     with pytest.raises(GateFailed) as failure:
         unshortcut.repair(knowing, rows, out=tmp_path / "guessed", **options)

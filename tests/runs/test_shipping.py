@@ -5,6 +5,7 @@ import runpy
 import shutil
 import signal
 from itertools import pairwise
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -21,6 +22,7 @@ from unshortcut import InputError, UnshortcutError, signals
 from unshortcut.evaluation import budgets
 from unshortcut.models import windows
 from unshortcut.serving import runtimes
+from unshortcut.serving.graph import write_graph
 from unshortcut.serving.predictor import ExportedPredictor
 
 ROWS = reviews(900, 0.5, 7)
@@ -28,6 +30,21 @@ TEXTS = [row["text"] for row in ROWS]
 HARMLESS = [row["text"] for row in ROWS if row["label"] == "positive"]
 LONG = [" ".join(TEXTS[start : start + 12]) for start in range(0, 60, 12)]
 FLAG = {"positive": "negative"}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def one_graph_for_each_model(tmp_path_factory):
+    """PyTorch's exporter takes seconds, and gives the same graph each time."""
+    folders = {}
+
+    def write_once(model, path):
+        if model.name not in folders:
+            folders[model.name] = tmp_path_factory.mktemp("graph")
+            write_graph(model, folders[model.name] / path.name)
+        shutil.copytree(folders[model.name], path.parent, dirs_exist_ok=True)
+
+    with mock.patch("unshortcut.commands.export.checking.write_graph", write_once):
+        yield
 
 
 def flagged_by_pipeline(folder, texts, label, multi_label=False):

@@ -294,8 +294,10 @@ class Classifier(nn.Module):
         stock_h = self.stock.features(trial, rows)
         # The gradient of a weight below the first layer has passed through every layer.
         lowest_weight = next(weight for weight in self.model.base_model.parameters() if weight.ndim == 1)
-        (fast_gradient,) = torch.autograd.grad(fast_h.square().sum(), lowest_weight)
-        (stock_gradient,) = torch.autograd.grad(stock_h.square().sum(), lowest_weight)
+        # A last norm fixes the length and the mean of h, so their gradients would be only rounding.
+        direction = torch.arange(fast_h.shape[1], device=fast_h.device).sin()
+        (fast_gradient,) = torch.autograd.grad((fast_h * direction).sum(), lowest_weight)
+        (stock_gradient,) = torch.autograd.grad((stock_h * direction).sum(), lowest_weight)
         if not (_is_close(fast_h, stock_h) and _is_close(fast_gradient, stock_gradient)):
             return False
         precision = self.hardware.precision
