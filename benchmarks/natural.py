@@ -2,7 +2,7 @@
 
 python -m benchmarks.natural --data FOLDER [--only identity,groups,fever] [--seeds 3]
 
-It resumes, and several copies can share --out.
+It resumes.
 """
 
 from collections.abc import Mapping

@@ -2,7 +2,7 @@
 
 python -m benchmarks.strength --data FOLDER [--model tiny] [--features pooler] [--confidence-from h] [--seeds 2]
 
-It resumes, and several copies can share --out.
+It resumes.
 """
 
 import argparse
