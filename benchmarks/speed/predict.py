@@ -17,7 +17,8 @@ from benchmarks.common import BATCH, MODELS, read_examples, records
 from benchmarks.speed.turns import Turns, alone, alternate
 from unshortcut.report.tables import Cells
 
-TARGETS = {"predict": 1.25, "predict, int8 export": 2.0}  # times OpenVINO. With bf16 hardware, the second is 1.6
+# Times OpenVINO. With bf16 hardware, an int8 export's is 1.6.
+TARGETS = {"predict": 1.25, "predict, int8 for OpenVINO": 2.0, "predict, int8 for ONNX Runtime": 2.0}
 TURNS = 2
 CHECKED_ROWS = 600
 
@@ -41,7 +42,8 @@ CASES = {
 def run(options: Any) -> Cells:
     table = [["model and rows", "contender", "rows a second", "times OpenVINO", "peak MB", "changed answers"]]
     for title, case in CASES.items():
-        graph, int8 = exported(case, options.data, options.out)
+        folder = exported(case, options.data, options.out)
+        graph = folder / "model.onnx"
         rows = records(read_examples(options.data, case.timed), round(case.rows * options.scale), labelled=False)
         found = alternate(
             {
@@ -50,7 +52,8 @@ def run(options: Any) -> Cells:
                 "OpenVINO": (_openvino, case.model, graph, rows, 2),
                 "OpenVINO, one stream": (_openvino, case.model, graph, rows, 1),
                 "predict": (_ours, case.model, rows),
-                "predict, int8 export": (_ours, int8, rows),
+                "predict, int8 for OpenVINO": (_ours, folder / "openvino", rows),
+                "predict, int8 for ONNX Runtime": (_ours, folder / "onnx", rows),
             }
         )
         one_stream = found.pop("OpenVINO, one stream")
@@ -65,16 +68,17 @@ def run(options: Any) -> Cells:
     return table
 
 
-def exported(case: Case, data: Path, out: Path) -> tuple[Path, Path]:
-    """The peers' graph, from PyTorch's exporter as it is, and our int8 export. Both are kept for the next run."""
+def exported(case: Case, data: Path, out: Path) -> Path:
+    """The folder of the peers' graph, from PyTorch's exporter as it is, and of our int8 exports. It is kept."""
     folder = out / Path(case.model).name
     folder.mkdir(parents=True, exist_ok=True)
     if not (folder / "model.onnx").exists():
         alone(_export_graph, case.model, folder / "model.onnx")
-    if not (folder / "int8" / "export.json").exists():
-        check = records(read_examples(data, case.check), CHECKED_ROWS, labelled=case.model == MODELS["nli"])
-        alone(_export_int8, case.model, check, folder / "int8")
-    return folder / "model.onnx", folder / "int8"
+    check = records(read_examples(data, case.check), CHECKED_ROWS, labelled=case.model == MODELS["nli"])
+    for runtime in ("openvino", "onnx"):
+        if not (folder / runtime / "export.json").exists():
+            alone(_export_int8, case.model, runtime, check, folder / runtime)
+    return folder
 
 
 def _export_graph(_: Turns, name: str, path: Path) -> None:
@@ -87,8 +91,8 @@ def _export_graph(_: Turns, name: str, path: Path) -> None:
     torch.onnx.export(model, (), path, kwargs=sample, dynamic_shapes=shapes, dynamo=True)
 
 
-def _export_int8(_: Turns, name: str, check: Rows, out: Path) -> None:
-    print(unshortcut.export(name, format="openvino", int8=True, check=check, out=out))
+def _export_int8(_: Turns, name: str, runtime: str, check: Rows, out: Path) -> None:
+    print(unshortcut.export(name, format=runtime, int8=True, check=check, out=out))
 
 
 def _pipeline(turns: Turns, name: str, rows: Rows) -> dict[str, Any]:
