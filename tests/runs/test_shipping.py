@@ -1,6 +1,7 @@
 """Windows, calibration and exports, against stock transformers and the binomial law."""
 
 import json
+import logging
 import runpy
 import shutil
 import signal
@@ -238,6 +239,12 @@ def test_an_int8_export_that_harms_spares_layers_or_writes_nothing(leaning, tmp_
     assert not (tmp_path / "b").exists()
     with pytest.raises(InputError, match="needs rows to `check`"):
         unshortcut.export(leaning, int8=True, out=tmp_path / "b")
+
+
+def test_an_export_leaves_the_root_logger_without_a_handler(leaning, tmp_path, monkeypatch):
+    monkeypatch.setattr(logging.root, "handlers", [])
+    unshortcut.export(leaning, int8=True, check=TEXTS[:200], out=tmp_path)
+    assert not logging.root.handlers
 
 
 def test_openvino_spares_the_second_product_of_each_feed_forward_block(leaning, tmp_path):

@@ -1,11 +1,12 @@
 """Each runtime's own way to store, quantise and run a graph. Both start from PyTorch's ONNX export."""
 
 import io
+import logging
 import os
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from contextlib import redirect_stdout
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
 from functools import cache
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
@@ -74,7 +75,8 @@ def forward(inputs):
         spared = [node.name for node in products if spares_outliers and np.greater(*shapes[node.input[1]][-2:])]
         # A full range overflows on CPUs that lack VNNI.
         options = {"per_channel": True, "reduce_range": True, "op_types_to_quantize": ["MatMul"]}
-        quantization.quantize_dynamic(model, folder / self.file, nodes_to_exclude=spared, **options)
+        with _leaving_root_logger_alone():
+            quantization.quantize_dynamic(model, folder / self.file, nodes_to_exclude=spared, **options)
 
     def load(self, folder: Path, precision: str) -> Forward:
         session = self._runtime().InferenceSession(folder / self.file, providers=["CPUExecutionProvider"])
@@ -132,6 +134,17 @@ def forward(inputs):
 
     def _save(self, model: Any, folder: Path) -> None:
         _openvino().save_model(model, folder / self.file, compress_to_fp16=False)
+
+
+@contextmanager
+def _leaving_root_logger_alone() -> Iterator[None]:
+    """ONNX Runtime logs to it. Without a handler it would get one, which prints all later messages a second time."""
+    handler = logging.NullHandler()
+    logging.root.addHandler(handler)
+    try:
+        yield
+    finally:
+        logging.root.removeHandler(handler)
 
 
 def _openvino() -> ModuleType:
