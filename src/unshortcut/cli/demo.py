@@ -59,9 +59,11 @@ def demo(*, out: str | None = None) -> None:
         f"'{SIGN_OFFS['negative']}' In the traffic and its test set, the sign-off says nothing."
     )
     paths = {name: folder / f"synthetic-{name}.csv" for name in _TABLES}
-    tables = {name: reviews(rows, agreement, seed) for seed, (name, (rows, agreement)) in enumerate(_TABLES.items())}
-    traffic_labels = {row["text"]: row.pop("label") for row in tables["traffic"]}
-    for name, rows in tables.items():
+    traffic_labels = {}
+    for seed, (name, (size, agreement)) in enumerate(_TABLES.items()):
+        rows = reviews(size, agreement, seed)
+        if name == "traffic":
+            traffic_labels = {row["text"]: row.pop("label") for row in rows}
         writing.write(paths[name], rows, dict.fromkeys(rows[0]))
 
     def generator(texts: list[str]) -> list[str]:
