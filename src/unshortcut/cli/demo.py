@@ -10,7 +10,7 @@ from unshortcut.commands.arguments import output_folder
 from unshortcut.config import TINY_MODEL
 from unshortcut.data import Record, writing
 from unshortcut.errors import InputError
-from unshortcut.report import findings, probes
+from unshortcut.report import findings, probes, tables
 
 # Each one's rows, and how often the cue is right.
 _TABLES = {"train": (3000, 0.95), "dev": (1000, 0.95), "traffic": (2000, 0.5), "test": (1000, 0.5)}
