@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, ClassVar, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from unshortcut.arrays import Flags, Floats, Indices
 from unshortcut.data import Columns, Examples, Expected
@@ -76,7 +77,7 @@ class Task(ABC):
 
     @abstractmethod
     def for_trainer(
-        self, examples: Examples, offsets: Floats | None, outputs: Indices, size: int
+        self, examples: Examples, offsets: NDArray[np.floating] | None, outputs: Indices, size: int
     ) -> tuple[np.ndarray, Floats]:
         """The labels and offsets as a `Trainer` takes them, where our classes are these `outputs` of `size`."""
 

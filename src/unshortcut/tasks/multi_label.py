@@ -7,6 +7,7 @@ from itertools import compress
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from unshortcut.arrays import Flags, Floats, Indices
 from unshortcut.data import Columns, Examples, Expected
@@ -99,7 +100,7 @@ class MultiLabel(Task):
         return replace(examples, labels=rarest_labels(sets), label_sets=sets, targets=targets)
 
     def for_trainer(
-        self, examples: Examples, offsets: Floats | None, outputs: Indices, size: int
+        self, examples: Examples, offsets: NDArray[np.floating] | None, outputs: Indices, size: int
     ) -> tuple[np.ndarray, Floats]:
         targets = np.zeros((len(examples), size))
         targets[:, outputs] = self.targets(examples)

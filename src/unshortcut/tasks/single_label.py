@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from unshortcut.arrays import Flags, Floats, Indices
 from unshortcut.data import Columns, Examples, Expected
@@ -68,7 +69,7 @@ class SingleLabel(Task):
         return replace(examples, labels=answers, targets=np.where(is_replaced[:, None], np.eye(size)[answers], given))
 
     def for_trainer(
-        self, examples: Examples, offsets: Floats | None, outputs: Indices, size: int
+        self, examples: Examples, offsets: NDArray[np.floating] | None, outputs: Indices, size: int
     ) -> tuple[np.ndarray, Floats]:
         placed = np.zeros((len(examples), size))
         if offsets is not None:
