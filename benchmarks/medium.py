@@ -51,7 +51,7 @@ def restore(run: PlannedRun, stem: Path) -> None:
 
 
 def exchange(planned: PlannedTable, kept: Path) -> None:
-    for run in (run for runs in planned.runs.values() for run in runs):
+    for run in planned.all_runs:
         stem = kept / run.folder.path.name
         if run.is_done != stem.with_suffix(".json").exists():
             (keep if run.is_done else restore)(run, stem)

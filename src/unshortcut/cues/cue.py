@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
 import numpy as np
 
 from unshortcut.arrays import Indices
+from unshortcut.cues.matcher import words
 from unshortcut.cues.spans import Finder
 from unshortcut.cues.views import Feature, View
 from unshortcut.data import Examples
@@ -106,3 +107,9 @@ def group_rows(examples: Examples, cues: Sequence[Cue]) -> dict[str, Indices]:
         specs = listed(cue.spec for cue in cues)
         raise InputError(f"`avoid` {specs} makes {len(groups):,} groups. Bin its values first.")
     return {name: np.array(groups[name]) for name in sorted(groups)}
+
+
+def words_in(cues: Iterable[Cue]) -> set[str]:
+    """The words of their terms."""
+    terms = [term for cue in cues for term in cue.terms]
+    return {word for term in terms for word in words(term)}

@@ -8,10 +8,9 @@ from scipy import stats
 
 from unshortcut.arrays import Floats, Indices
 from unshortcut.cues import linear
-from unshortcut.cues.cue import Cue
+from unshortcut.cues.cue import Cue, words_in
 from unshortcut.cues.kinds import Overlap, Words
 from unshortcut.cues.kinds.measures import LENGTH_DIFFERENCE
-from unshortcut.cues.matcher import words
 from unshortcut.cues.views import Matrix, View, presence
 from unshortcut.data import splits
 from unshortcut.discovery import thresholds
@@ -37,7 +36,7 @@ class Survey:
         self.embed = embed
         self.source = source
         self.audit, self.examples, self.keep, self.erased_styles = audit, audit.examples, keep, erased_styles
-        self.kept_words = {word for cue in keep for term in cue.terms for word in words(term)}
+        self.kept_words = words_in(keep)
 
     @cached_property
     def text_views(self) -> list[View]:

@@ -95,10 +95,11 @@ def in_classes_of(name: str, baseline: Predictor, classes: Sequence[str], table:
             f"`baseline` {name} has no class {classes[positions.index([])]!r}, only {listed(baseline.classes)}. "
             "Give its classes the table's names (id2label in its config.json)."
         )
-    return replace(
-        table,
-        class_map=[sorted({position for output in ours for position in positions[output]}) for ours in table.class_map],
-    )
+    class_map = []
+    for outputs in table.class_map:
+        baseline_outputs = {position for output in outputs for position in positions[output]}
+        class_map.append(sorted(baseline_outputs))
+    return replace(table, class_map=class_map)
 
 
 def make_stress_set(dev: EvalSet, cues: Sequence[Cue], classes: int) -> EvalSet | None:

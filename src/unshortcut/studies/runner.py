@@ -56,6 +56,10 @@ class PlannedTable(NamedTuple):
     x: dict[str, float] | None = None  # for a sweep: each label's place on the axis
     has_paper_figures: bool = False
 
+    @property
+    def all_runs(self) -> list[PlannedRun]:
+        return [run for runs in self.runs.values() for run in runs]
+
 
 def choose_methods(methods: str | Sequence[object], *, with_oracle: bool) -> list[object]:
     """The methods to run: plain first, since the others are compared with it."""

@@ -23,7 +23,7 @@ def run_study(name: str, comparisons: list[PlannedTable], out: Path, shard: tupl
     lock = FileLock(out / "runs" / ".lock")  # shards that share the folder take turns with the results
     with files.writing(out), lock if (out / "runs").is_dir() else nullcontext():
         outputs.check_free()
-    execute([run for table in comparisons for runs in table.runs.values() for run in runs], shard, dry_run=dry_run)
+    execute([run for table in comparisons for run in table.all_runs], shard, dry_run=dry_run)
     if dry_run or not log.is_main_process():
         tables = []
     else:

@@ -69,7 +69,7 @@ def summarise(comparison: PlannedTable, out: Path) -> StudyTable:
         "score": "F1" if benchmark.positive else "accuracy",
         "sets": names,
         "methods": methods,
-        "missing": sum(not run.is_done for runs in comparison.runs.values() for run in runs),
+        "missing": sum(not run.is_done for run in comparison.all_runs),
         "title": comparison.title,
         "x": comparison.x,
     }

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+LEAST_PROBABILITY = 1e-6  # under an offset. An exact 0 or 1 would make a loss infinite, or a batch's weights sum to 0
+
 
 class Task(ABC):
     rows_have: ClassVar[str]  # for messages

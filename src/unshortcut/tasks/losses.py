@@ -5,6 +5,8 @@ import math
 from torch import Tensor
 from torch.nn import functional
 
+from unshortcut.tasks.base import LEAST_PROBABILITY
+
 
 def cross_entropy(logits: Tensor, targets: Tensor, excluded: Tensor | None = None, smoothing: float = 0.0) -> Tensor:
     """Of each row. For a partial label, it is that of all the classes but the excluded one together."""
@@ -21,5 +23,4 @@ def binary_cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
 
 
 def floored_log_probabilities(logits: Tensor) -> Tensor:
-    """No probability is under 1e-6: an exact 0 or 1 would make a loss infinite, or a batch's weights sum to 0."""
-    return logits.float().log_softmax(1).clamp(min=math.log(1e-6)).log_softmax(1)
+    return logits.float().log_softmax(1).clamp(min=math.log(LEAST_PROBABILITY)).log_softmax(1)

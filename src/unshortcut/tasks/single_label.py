@@ -10,13 +10,11 @@ from numpy.typing import NDArray
 from unshortcut.arrays import Flags, Floats, Indices
 from unshortcut.data import Columns, Examples, Expected
 from unshortcut.data.labels import ClassMap
-from unshortcut.tasks.base import T, Task
+from unshortcut.tasks.base import LEAST_PROBABILITY, T, Task
 from unshortcut.tasks.predictions import Predictions
 
 if TYPE_CHECKING:
     from torch import Tensor
-
-_LEAST_PROBABILITY = 1e-6  # of a class under an offset, so that the loss stays finite
 
 
 @dataclass(frozen=True)
@@ -74,7 +72,7 @@ class SingleLabel(Task):
         placed = np.zeros((len(examples), size))
         if offsets is not None:
             log_probabilities = offsets - np.logaddexp.reduce(offsets, axis=1, keepdims=True)
-            placed[:, outputs] = log_probabilities.clip(np.log(_LEAST_PROBABILITY)) + np.log(len(outputs))
+            placed[:, outputs] = log_probabilities.clip(np.log(LEAST_PROBABILITY)) + np.log(len(outputs))
         return outputs[examples.labels], placed
 
     def strongest_code(self, output: int | None) -> list[str]:

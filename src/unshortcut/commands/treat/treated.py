@@ -108,7 +108,7 @@ class TreatedData:
 def _numbering(table: Table, examples: Examples) -> tuple[list[str], np.ndarray]:
     """The classes, and where ours are among them. A table's own numbers are kept: its dev set has them."""
     column = examples.columns.label or ""
-    if examples.label_sets is not None or column not in (*table.columns, *table.nested):
+    if not task_of(examples).exclusive or column not in (*table.columns, *table.nested):
         order = table.class_names.get(column) or label_columns(table, column)
         if not set(examples.classes) <= set(order):
             order = examples.classes

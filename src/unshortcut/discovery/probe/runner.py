@@ -6,7 +6,7 @@ from itertools import compress
 from typing import NamedTuple
 
 from unshortcut import log
-from unshortcut.cues.cue import Cue
+from unshortcut.cues.cue import Cue, words_in
 from unshortcut.cues.kinds import TermList
 from unshortcut.cues.kinds.terms import LISTS
 from unshortcut.cues.matcher import words
@@ -166,7 +166,8 @@ class Probe:
         return cues
 
     def _is_english(self) -> bool:
-        sampled_words = [word for row in self.sample.rows[:200] for text in row for word in words(text[:2000])]
+        texts = [text[:2000] for row in self.sample.rows[:200] for text in row]
+        sampled_words = [word for text in texts for word in words(text)]
         return sum(word in ENGLISH for word in sampled_words) > 0.1 * len(sampled_words)
 
     def _tests_of_general_cues(self, cues: Sequence[Cue]) -> Iterator[PlannedTest]:
@@ -179,7 +180,7 @@ class Probe:
     def _tests_of_found_phrases(
         self, named_edits: Sequence[Edit], cues: Sequence[Cue], keep: Sequence[Cue]
     ) -> Iterator[PlannedTest]:
-        kept_words = {word for cue in keep for term in cue.terms for word in words(term)}
+        kept_words = words_in(keep)
         candidates = find_candidates(self.sample, named_edits)
         candidates = [candidate for candidate in candidates if kept_words.isdisjoint(words(candidate.span))]
         phrases = [candidate.cue.text for candidate in candidates]
