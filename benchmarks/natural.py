@@ -26,6 +26,7 @@ from unshortcut.report.study import format_interval
 from unshortcut.report.tables import Cells, markdown, percent
 from unshortcut.runs.inputs import assemble, read_labelled
 from unshortcut.studies import runner
+from unshortcut.studies.execution import Execution
 from unshortcut.studies.summary import read_predictions
 from unshortcut.tasks import Predictions
 
@@ -100,7 +101,7 @@ def predictions_of(
 ) -> dict[str, list[Predictions]]:
     """For each set, those of each seed."""
     runs = runner.plan(benchmark, method, list(range(seeds)), out, avoid=avoid)
-    runner.execute(runs, (1, 1))
+    Execution().make(runs)
     by_seed = read_predictions(runs).values()
     return {name: [sets[name] for sets in by_seed] for name in benchmark.inputs.sets}
 

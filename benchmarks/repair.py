@@ -18,6 +18,7 @@ from benchmarks.common import read_examples, records, stored
 from benchmarks.natural import Dataset, benchmark_of
 from unshortcut.report import probes, tables
 from unshortcut.studies import runner
+from unshortcut.studies.execution import Execution
 
 SST2 = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 ISOT = Dataset("ISOT", "isot", ("isot/test_no_dateline",))
@@ -41,7 +42,7 @@ def sst2(data: Path, _: Path) -> Case:
 def isot(data: Path, out: Path) -> Case:
     benchmark = benchmark_of(ISOT, data)
     (plain,) = runner.plan(benchmark, "plain", [0], out)
-    runner.execute([plain], (1, 1))
+    Execution().make([plain])
     texts = records(benchmark.inputs.train, labelled=False)
     bare = records(benchmark.inputs.sets["test_no_dateline"].examples)
     dev = records(benchmark.inputs.sets["dev"].examples)

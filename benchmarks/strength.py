@@ -24,6 +24,7 @@ from unshortcut.report.study import format_interval
 from unshortcut.report.tables import Cells, markdown
 from unshortcut.runs.inputs import Inputs, assemble
 from unshortcut.studies import runner
+from unshortcut.studies.execution import Execution
 from unshortcut.studies.summary import BySeed, prior_corrected, read_predictions
 from unshortcut.tasks import Predictions
 
@@ -112,7 +113,7 @@ def _inputs(train: Examples, sets: dict[str, Examples], settings: RunSettings) -
 def _predictions(benchmark: runner.Benchmark, method: str, seeds: list[int], options: argparse.Namespace) -> BySeed:
     reading = {"features": options.features, "confidence_from": options.confidence_from} if method == "ci-snlu" else {}
     runs = runner.plan(benchmark, method, seeds, options.out, **reading)
-    runner.execute(runs, (1, 1))
+    Execution().make(runs)
     return read_predictions(runs)
 
 

@@ -71,6 +71,7 @@ def test_train_evaluate_and_predict(command, tmp_path, table, quick):
         ("predict OUT TABLE --out p.txt", ".csv"),
         ("compare --task mnlu --out OUT", "Did you mean 'mnli'"),
         ("compare TABLE --out OUT --shard 0/2", "from 1 to N"),
+        ("compare TABLE --out OUT --jobs 0", "--jobs must be a whole number from 1 up"),
         ("reproduce table9 --out OUT", "table1"),
         ("audit TABLE --export w.csv", "--avoid"),
         ("trian", "train"),

@@ -38,6 +38,10 @@ class Interrupted(KeyboardInterrupt):
         super().__init__(advice)
         self.number = number
 
+    def __reduce__(self) -> tuple[type["Interrupted"], tuple[int, str]]:
+        """So that it comes back whole from a worker process."""
+        return Interrupted, (self.number, str(self))
+
 
 def quoted(value: object, width: int = 60) -> str:
     """A user's value, quoted and cut to fit in a message."""

@@ -52,6 +52,18 @@ def test_the_source_column_is_found_as_the_audit_finds_it(tmp_path, quick):
         compare(source="sight")
 
 
+def test_runs_that_are_made_at_once_equal_those_made_in_turn(tmp_path, table, quick):
+    compare = functools.partial(unshortcut.compare, table, methods="ci-snlu", seeds=1, cache=False, **quick)
+    for jobs in (1, 2):
+        compare(out=tmp_path / str(jobs), jobs=jobs)
+    assert len(made(tmp_path / "2")) == 2
+    for name in made(tmp_path / "1"):
+        in_turn, at_once = (RunFolder(tmp_path / jobs / "runs" / "table" / name).read_predictions() for jobs in "12")
+        np.testing.assert_array_equal(at_once["dev"].probabilities, in_turn["dev"].probabilities)
+    with pytest.raises(InputError, match="`max_length` must lie in"):  # only a worker loads the model
+        compare(out=tmp_path / "failed", jobs=2, max_length=100_000)
+
+
 def test_a_study_makes_only_what_is_new(tmp_path, table, quick):
     (source := tmp_path / "mine.py").write_text(
         "from unshortcut.extend import Objective\nclass Mine(Objective):\n    pass\n"

@@ -25,6 +25,7 @@ def compare(
     dev: TableLike | None = None,
     challenge: TableLike | None = None,
     source: str | None = None,
+    jobs: int = 1,
     shard: str | None = None,
     download_only: bool = False,
     dry_run: bool = False,
@@ -43,7 +44,8 @@ def compare(
         dev: A table to score after each epoch. Default: a held-out part of the training table.
         challenge: Tables on which shortcuts fail.
         source: A column that says where each row is from. Each source is held out in turn.
-        shard: I/N makes every Nth run, from the Ith on, for jobs that share `out`.
+        jobs: How many runs to make at once, each in its own process. One GPU has room for several.
+        shard: I/N makes every Nth run, from the Ith on, for commands that share `out`.
         download_only: Fetch the models and files, and stop.
         dry_run: Say how many runs there are to make, and stop.
         config: A TOML file of settings. Those that are given directly win.
@@ -68,13 +70,14 @@ def compare(
         )
     with log.reporting(quiet=options.quiet, redact=options.redact):
         from unshortcut.studies import planted, runner, sources, study
+        from unshortcut.studies.execution import Execution
         from unshortcut.studies.paper import downloads, experiments
 
         if download_only:
             downloads.download_all([paper_task] if paper_task else [], data_dir, options)
             return StudyTables()
         folder = output_folder(place)
-        part = runner.parse_shard(shard)
+        execution = Execution.parse(shard, jobs, dry_run=dry_run)
         chosen = runner.choose_methods(methods, with_oracle=task == "planted")
         if paper_task:
             tables = downloads.read_task(paper_task, data_dir, options)
@@ -96,7 +99,7 @@ def compare(
             runner.PlannedTable(title, shared, runner.plan_all(shared, chosen, numbers, folder))
             for title, shared in benchmarks.items()
         ]
-        return StudyTables(study.run_study("compare", comparisons, folder, part, dry_run=dry_run))
+        return StudyTables(study.run_study("compare", comparisons, folder, execution))
 
 
 def _require_classes(train: Examples) -> None:

@@ -19,6 +19,7 @@ def reproduce(
     scale: Scale = "paper",
     seeds: int | None = None,
     data_dir: PathLike | None = None,
+    jobs: int = 1,
     shard: str | None = None,
     download_only: bool = False,
     dry_run: bool = False,
@@ -35,7 +36,8 @@ def reproduce(
             and small is BERT-tiny on 20,000.
         seeds: How many seeds. Default: by the scale.
         data_dir: Where the tasks' files are. Default: downloaded to the cache.
-        shard: I/N makes every Nth run, from the Ith on, for jobs that share `out`.
+        jobs: How many runs to make at once, each in its own process. One GPU has room for several.
+        shard: I/N makes every Nth run, from the Ith on, for commands that share `out`.
         download_only: Fetch the models and files, and stop.
         dry_run: Say how many runs there are to make, and stop.
         config: A TOML file of settings. Those that are given directly win.
@@ -48,7 +50,8 @@ def reproduce(
             raise InputError(f"There is no {name} {quoted(value)}. {suggestion(str(value), get_args(kind))}")
     values = study_settings(config, settings, 1 if seeds is None else seeds)
     with log.reporting(quiet=bool(values.get("quiet"))):
-        from unshortcut.studies import runner, study
+        from unshortcut.studies import study
+        from unshortcut.studies.execution import Execution
         from unshortcut.studies.paper import downloads, experiments
 
         values = experiments.SCALES[scale] | values
@@ -57,7 +60,7 @@ def reproduce(
             downloads.download_all(experiments.tasks_of(experiment), data_dir, options)
             return StudyTables()
         folder = output_folder(*with_stored_paths(config, out=out))
-        part = runner.parse_shard(shard)
+        execution = Execution.parse(shard, jobs, dry_run=dry_run)
         numbers = range(options.seed, options.seed + (seeds or experiments.SEEDS[scale]))
         comparisons = list(experiments.comparisons(experiment, scale, numbers, data_dir, folder, values))
-        return StudyTables(study.run_study(experiment, comparisons, folder, part, dry_run=dry_run))
+        return StudyTables(study.run_study(experiment, comparisons, folder, execution))

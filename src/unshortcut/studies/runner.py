@@ -1,4 +1,4 @@
-"""Plan a study's runs, and make those that its folder doesn't hold yet."""
+"""Plan a study's runs, and find those that its folder already holds."""
 
 import json
 import re
@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import xxhash
 
-from unshortcut import log, migrations
-from unshortcut.errors import Busy, InputError, quoted
+from unshortcut import migrations
+from unshortcut.errors import InputError
 from unshortcut.methods import registry
 from unshortcut.methods.base import Method
 from unshortcut.methods.lookup import find_method
@@ -20,7 +20,6 @@ from unshortcut.methods.settings import RunSettings
 from unshortcut.models.sources import model_fingerprint
 from unshortcut.runs.folder import RunFolder
 from unshortcut.runs.inputs import Inputs
-from unshortcut.runs.train import train
 from unshortcut.runs.training import model_fingerprints
 
 
@@ -136,31 +135,3 @@ def _fits(folder: RunFolder, method: Method, inputs: Inputs, models: dict[str, s
     # A run that scored some of its training rows can't be compared row by row with one that did not.
     same &= all(record["metrics"][name]["rows"] == len(table.examples) for name, table in inputs.sets.items())
     return same and migrations.method_version(record) == method.version
-
-
-def parse_shard(shard: str | None) -> tuple[int, int]:
-    found = re.fullmatch(r"(\d+)/(\d+)", shard or "1/1")
-    if not found or not 1 <= int(found[1]) <= int(found[2]):
-        raise InputError(f"`shard` takes I/N with I from 1 to N, such as 2/8, not {quoted(shard)}.")
-    return int(found[1]), int(found[2])
-
-
-def execute(runs: Sequence[PlannedRun], shard: tuple[int, int], *, dry_run: bool = False) -> None:
-    """A run that another process holds is left to it."""
-    unique = list({run.folder.path: run for run in runs}.values())
-    mine = [run for run in unique[shard[0] - 1 :: shard[1]] if not run.is_done]
-    done = sum(run.is_done for run in unique)
-    counts = f"{len(unique)} runs: {done} are done, and this command makes {len(mine)}"
-    log.info(f"The study has {counts}.", even_if_quiet=True)
-    for number, run in enumerate(mine, 1):
-        if dry_run or run.is_done:
-            continue
-        log.info(f"Run {number} of {len(mine)}: {run.folder.path}")
-        try:
-            with log.reporting(quiet=run.method.settings.quiet):
-                train(run.inputs, run.folder, run.method)
-        except Busy:
-            log.info("Another process is making that run; going on to the next.")
-        except InputError:
-            if not run.is_done:  # or another process has just finished it
-                raise

@@ -11,20 +11,21 @@ from unshortcut.files import Outputs
 from unshortcut.records import Study
 from unshortcut.report import pages, plots, redact, tables
 from unshortcut.report import study as study_tables
+from unshortcut.studies.execution import Execution
 from unshortcut.studies.paper.tasks import FINDINGS
-from unshortcut.studies.runner import PlannedTable, execute
+from unshortcut.studies.runner import PlannedTable
 from unshortcut.studies.summary import summarise
 
 FORMAT = 1
 
 
-def run_study(name: str, comparisons: list[PlannedTable], out: Path, shard: tuple[int, int], *, dry_run: bool) -> Study:
+def run_study(name: str, comparisons: list[PlannedTable], out: Path, execution: Execution) -> Study:
     outputs = Outputs(out, f"{name}.json", "tables", _file_names(name), out / "runs" / f".{name}.partial")
     lock = FileLock(out / "runs" / ".lock")  # shards that share the folder take turns with the results
     with files.writing(out), lock if (out / "runs").is_dir() else nullcontext():
         outputs.check_free()
-    execute([run for table in comparisons for run in table.all_runs], shard, dry_run=dry_run)
-    if dry_run or not log.is_main_process():
+    execution.make([run for table in comparisons for run in table.all_runs])
+    if execution.dry_run or not log.is_main_process():
         tables = []
     else:
         tables = [summarise(table, out) for table in comparisons]

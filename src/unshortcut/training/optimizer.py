@@ -160,5 +160,4 @@ def _clip(gradients: list[Tensor]) -> None:
     """In place. torch's own function takes parameters, and so can't reach the rows of a sparse gradient."""
     norm = torch.nn.utils.get_total_norm(gradients)
     excess = ((norm + 1e-6) / LARGEST_NORM).clamp(min=1)
-    for gradient in gradients:
-        gradient.div_(excess)
+    torch._foreach_div_(gradients, excess)  # a few kernels on a GPU, and not one for each gradient

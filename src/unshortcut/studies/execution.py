@@ -1,0 +1,91 @@
+"""Make the runs that a study's folder doesn't hold yet: one after another, or several at once."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from joblib import Parallel, delayed
+
+from unshortcut import log
+from unshortcut.errors import Busy, InputError, UnshortcutError, quoted
+from unshortcut.runs.train import train
+from unshortcut.studies.runner import PlannedRun
+
+
+@dataclass(frozen=True)
+class Execution:
+    """Which of a study's runs this command makes, and how many at a time."""
+
+    shard: int = 1
+    shards: int = 1
+    jobs: int = 1
+    dry_run: bool = False
+
+    @classmethod
+    def parse(cls, shard: str | None, jobs: int, *, dry_run: bool) -> Self:
+        found = re.fullmatch(r"(\d+)/(\d+)", shard or "1/1")
+        if not found or not 1 <= int(found[1]) <= int(found[2]):
+            raise InputError(f"`shard` takes I/N with I from 1 to N, such as 2/8, not {quoted(shard)}.")
+        if not isinstance(jobs, int) or jobs < 1:
+            raise InputError(f"`jobs` must be a whole number from 1 up, not {quoted(jobs)}.")
+        if jobs > 1 and int(os.environ.get("WORLD_SIZE", "1")) > 1:
+            raise InputError("Under torchrun, all the processes work on one run. Leave `jobs` out.")
+        return cls(int(found[1]), int(found[2]), jobs, dry_run)
+
+    def make(self, runs: Sequence[PlannedRun]) -> None:
+        unique = list({run.folder.path: run for run in runs}.values())
+        mine = [run for run in unique[self.shard - 1 :: self.shards] if not run.is_done]
+        done = sum(run.is_done for run in unique)
+        counts = f"{len(unique)} runs: {done} are done, and this command makes {len(mine)}"
+        log.info(f"The study has {counts}.", even_if_quiet=True)
+        if self.dry_run:
+            return
+        jobs = min(self.jobs, len(mine))
+        if jobs > 1:
+            for number, outcome in enumerate(_make_at_once(mine, jobs), 1):
+                log.info(f"Run {number} of {len(mine)}: {outcome}")
+            return
+        for number, run in enumerate(mine, 1):
+            log.info(f"Run {number} of {len(mine)}: {run.folder.path}")
+            if not _make(run):
+                log.info("Another process is making that run; going on to the next.")
+
+
+def _make(run: PlannedRun) -> bool:
+    """Whether it is finished. A run that another process holds is left to it."""
+    try:
+        if not run.is_done:
+            with log.reporting(quiet=run.method.settings.quiet):
+                train(run.inputs, run.folder, run.method)
+    except Busy:
+        return False
+    except InputError:
+        if not run.is_done:  # or another process has just finished it
+            raise
+    return True
+
+
+def _make_at_once(runs: Sequence[PlannedRun], jobs: int) -> Iterator[str]:
+    """Yields what became of each run, as it ends. joblib divides the CPU's threads among the processes."""
+    # The longest start first, so that none is left to run alone at the end.
+    longest_first = sorted(runs, key=lambda run: -run.method.cost(len(run.inputs.train)) * len(run.inputs.train))
+    pool = Parallel(jobs, return_as="generator_unordered", batch_size=1, max_nbytes=None)
+    try:
+        yield from pool(delayed(_make_quietly)(run, Path.cwd(), log.wording.get()) for run in longest_first)
+    except BrokenExecutor as error:
+        raise UnshortcutError(
+            "A run's process was killed, most likely for lack of memory. Run again with fewer `jobs` to go on."
+        ) from error
+
+
+def _make_quietly(run: PlannedRun, working_folder: Path, wording: Callable[[str], str]) -> str:
+    """In a worker, whose progress would mix with the others'."""
+    os.chdir(working_folder)  # a worker may be left from an earlier study
+    log.wording.set(wording)
+    with log.reporting(quiet=True, redact=run.method.settings.redact):
+        is_finished = _make(run)
+    return f"finished {run.folder.path}" if is_finished else f"another process is making {run.folder.path}"
