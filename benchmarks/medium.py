@@ -67,9 +67,7 @@ def record_table(kept: Path) -> None:
         table.append([name, *(f"{percent(score['accuracy'])} ({percent(score['auroc'])})" for score in scores)])
         if name == "HANS":
             table += _by_heuristic([score["slices"]["heuristic"]["groups"] for score in scores])
-    made = results.made_by("make medium DATA=data")
-    for key in ("hardware", "commit"):
-        made[key] = " and ".join(dict.fromkeys(record["made"][key] for record in records))
+    made = results.made_by_all("make medium DATA=data", [record["made"] for record in records])
     results.write("medium", made, table)
 
 

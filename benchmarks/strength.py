@@ -1,41 +1,46 @@
-"""CI-sNLU at its default strength: how much of a planted word's harm it undoes, and its cost with nothing planted.
+"""CI-sNLU at its default strength, in each reading of the paper: how much of a planted word's harm it undoes, and its
+cost with nothing planted.
 
-python -m benchmarks.strength --data FOLDER [--model tiny] [--features pooler] [--confidence-from h] [--seeds 2]
+python -m benchmarks.strength --data FOLDER [--model minilm] [--tasks MNLI,QQP,FEVER] [--seeds 2] [--jobs 1]
 
 It resumes.
 """
 
 import argparse
 import random
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import chain, product
 from pathlib import Path
+from statistics import mean
 
 import numpy as np
 
 from benchmarks import results
 from benchmarks.common import LENGTH, MODELS, read_examples, sampled, seeded_parser
-from benchmarks.natural import mean_score
 from unshortcut.data import Examples, ParsedTable
 from unshortcut.data.copies import SeenRows
-from unshortcut.evaluation.intervals import difference
-from unshortcut.evaluation.metrics import accuracy, auroc, balanced_accuracy, measure
+from unshortcut.evaluation.metrics import accuracy, balanced_accuracy, measure
 from unshortcut.methods.settings import RunSettings
-from unshortcut.report.study import format_interval
-from unshortcut.report.tables import Cells, markdown
+from unshortcut.report.tables import Cells, markdown, percent
 from unshortcut.runs.inputs import Inputs, assemble
 from unshortcut.studies import runner
 from unshortcut.studies.execution import Execution
-from unshortcut.studies.summary import BySeed, prior_corrected, read_predictions
-from unshortcut.tasks import Predictions
+from unshortcut.studies.summary import LEAST_GAP, prior_corrected, read_predictions
 
 TRAINING_ROWS = 10_000
 SCORED_ROWS = 2500  # of dev, with a planted word
 AGREEMENT = 0.95
+READINGS = {
+    f"{features}, {confidence_from}": {"features": features, "confidence_from": confidence_from}
+    for features, confidence_from in product(("pooler", "cls"), ("h+g", "h"))
+}
 TASKS = {
     "QQP": ("qqp/train", "qqp/dev"),
     "MNLI": ("mnli/train", "mnli/dev_matched"),
     "FEVER": ("fever/train", "fever/dev"),
 }
+Runs = dict[str, list[runner.PlannedRun]]  # by the title of their row, for each seed
 
 # Ordinary words, so that some also occur in the text by themselves.
 _WORDS = (
@@ -61,12 +66,12 @@ def planted(examples: Examples, words: list[str], agreement: float, seed: int) -
     return examples.with_texts(side, texts)
 
 
-def with_a_planted_word(options: argparse.Namespace) -> Iterator[list[str]]:
+def with_a_planted_word(options: argparse.Namespace) -> Runs:
     """Each seed draws its own words. The oracle has them at random."""
     train, dev = _tables("QQP", options.data)
     dev = dev.take(np.flatnonzero(~SeenRows.of(train).found_in(dev)))  # before a word can tell copies apart
     dev = sampled(dev, SCORED_ROWS)
-    worse_sides = {"plain": [], "oracle": [], "ci-snlu": []}
+    runs: Runs = defaultdict(list)
     for seed in range(options.seeds):
         words = random.Random(f"word {seed}").sample(_WORDS.split(), len(train.classes))
         agreements = {"dev": AGREEMENT, "against": 0, "with": 1}
@@ -75,26 +80,22 @@ def with_a_planted_word(options: argparse.Namespace) -> Iterator[list[str]]:
         biased = _inputs(planted(train, words, AGREEMENT, seed), sets, settings)
         oracle = _inputs(planted(train, words, 1 / len(words), seed), sets, settings)
         benchmark = runner.Benchmark(f"qqp-word-{options.model}", biased, settings, oracle=oracle)
-        for method, sides in worse_sides.items():
-            sides.append(_worse_side(_predictions(benchmark, method, [seed], options)[seed]))
-    for method in ("oracle", "ci-snlu"):
-        yield _compared(f"QQP, a planted word: {method}", worse_sides[method], worse_sides["plain"])
+        runs["oracle"] += runner.plan(benchmark, "oracle", [seed], options.out)
+        for title, planned in _plain_and_readings(benchmark, [seed], options.out).items():
+            runs[title] += planned
+    return runs
 
 
-def with_nothing_planted(options: argparse.Namespace) -> Iterator[list[str]]:
-    """Where the classes are imbalanced, plain is corrected for the prior, as CI-sNLU corrects itself."""
-    seeds = list(range(options.seeds))
-    for task in TASKS:
-        train, dev = _tables(task, options.data)
-        settings = _settings(options, 0)
-        inputs = _inputs(train, {"dev": dev}, settings)
-        benchmark = runner.Benchmark(f"{task.lower()}-{options.model}", inputs, settings)
-        plain = _predictions(benchmark, "plain", seeds, options)
-        plain = prior_corrected(plain, list(train.class_counts().values())) or plain
-        ours = _predictions(benchmark, "ci-snlu", seeds, options)
-        yield _compared(
-            f"{task}: ci-snlu", [ours[seed]["dev"] for seed in seeds], [plain[seed]["dev"] for seed in seeds]
-        )
+def with_nothing_planted(task: str, options: argparse.Namespace) -> Runs:
+    train, dev = _tables(task, options.data)
+    settings = _settings(options, 0)
+    benchmark = runner.Benchmark(f"{task.lower()}-{options.model}", _inputs(train, {"dev": dev}, settings), settings)
+    return _plain_and_readings(benchmark, range(options.seeds), options.out)
+
+
+def _plain_and_readings(benchmark: runner.Benchmark, seeds: Sequence[int], out: Path) -> Runs:
+    readings = {title: runner.plan(benchmark, "ci-snlu", seeds, out, **given) for title, given in READINGS.items()}
+    return {"plain": runner.plan(benchmark, "plain", seeds, out), **readings}
 
 
 def _tables(task: str, data: Path) -> tuple[Examples, Examples]:
@@ -110,39 +111,49 @@ def _inputs(train: Examples, sets: dict[str, Examples], settings: RunSettings) -
     return assemble(ParsedTable(train), {name: ParsedTable(examples) for name, examples in sets.items()}, settings)
 
 
-def _predictions(benchmark: runner.Benchmark, method: str, seeds: list[int], options: argparse.Namespace) -> BySeed:
-    reading = {"features": options.features, "confidence_from": options.confidence_from} if method == "ci-snlu" else {}
-    runs = runner.plan(benchmark, method, seeds, options.out, **reading)
-    Execution().make(runs)
-    return read_predictions(runs)
+def _planted_scores(runs: list[runner.PlannedRun]) -> list[float]:
+    """For each seed, the worse of the two sets."""
+    by_seed = read_predictions(runs).values()
+    return [min(measure(balanced_accuracy, sets[side]) for side in ("against", "with")) for sets in by_seed]
 
 
-def _worse_side(sets: dict[str, Predictions]) -> Predictions:
-    return min(sets["against"], sets["with"], key=lambda side: measure(balanced_accuracy, side))
+def _dev_accuracy(runs: Runs, title: str) -> str:
+    """Where the classes are imbalanced, plain is corrected for the prior, as CI-sNLU corrects itself."""
+    if title not in runs:
+        return ""
+    by_seed = read_predictions(runs[title])
+    if title == "plain":
+        by_seed = prior_corrected(by_seed, list(runs[title][0].inputs.train.class_counts().values())) or by_seed
+    return ", ".join(percent(measure(accuracy, sets["dev"])) for sets in by_seed.values())
 
 
-def _compared(title: str, ours: list[Predictions], plain: list[Predictions]) -> list[str]:
-    row = [title]
-    for metric in (accuracy, auroc):
-        row += [mean_score(metric, plain), format_interval(difference(ours, plain, metric))]
-    return row
+def tabulated(with_word: Runs, by_task: dict[str, Runs]) -> Cells:
+    scores = {title: _planted_scores(runs) for title, runs in with_word.items()}
+    plain = mean(scores["plain"])
+    gap = mean(scores["oracle"]) - plain
+    table = [["by seed", "planted word: score", "recovery", *(f"{task}: dev" for task in by_task)]]
+    for title in ("plain", "oracle", *READINGS):
+        recovery = f"{100 * (mean(scores[title]) - plain) / gap:.0f}" if gap >= LEAST_GAP else ""
+        on_dev = [_dev_accuracy(runs, title) for runs in by_task.values()]
+        table.append([title, ", ".join(map(percent, scores[title])), recovery, *on_dev])
+    return table
 
 
 def main() -> None:
     parser = seeded_parser(__doc__, "build/strength")
     parser.set_defaults(seeds=2)
-    parser.add_argument("--model", default="tiny", choices=MODELS)
-    parser.add_argument("--features", default="pooler")
-    parser.add_argument("--confidence-from", default="h+g")
+    parser.add_argument("--model", default="minilm", choices=MODELS)
+    parser.add_argument("--tasks", default=",".join(TASKS), help="to train with nothing planted, separated by commas")
+    parser.add_argument("--jobs", type=int, default=1, help="how many runs to make at once")
     options = parser.parse_args()
-    table: Cells = [["table and method", "plain: accuracy", "change", "plain: AUROC", "change"]]
-    table += with_a_planted_word(options)
-    table += with_nothing_planted(options)
+    with_word = with_a_planted_word(options)
+    by_task = {task: with_nothing_planted(task, options) for task in options.tasks.split(",")}
+    planned = [runs for table in (with_word, *by_task.values()) for runs in table.values()]
+    Execution(jobs=options.jobs).make(list(chain.from_iterable(planned)))
+    table = tabulated(with_word, by_task)
     print(markdown(table))
-    flags = f"--model {options.model} --features {options.features} --confidence-from {options.confidence_from}"
-    results.record(
-        f"strength-{options.model}", table, f"python -m benchmarks.strength --data data {flags} --seeds {options.seeds}"
-    )
+    flags = f"--model {options.model} --tasks {options.tasks} --seeds {options.seeds}"
+    results.record(f"strength-{options.model}", table, f"python -m benchmarks.strength --data data {flags}")
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from typing import Any
 
 from unshortcut.report.tables import Cells, markdown
 
@@ -21,7 +22,13 @@ def record(name: str, cells: Cells, command: str) -> None:
 
 def made_by(command: str) -> dict[str, object]:
     commit = subprocess.run(["git", "rev-parse", "--short", "HEAD"], capture_output=True, text=True, cwd=FOLDER).stdout
-    return {"format": 1, "command": command, "hardware": _processor(), "commit": commit.strip()}
+    return {"format": 1, "command": command, "hardware": _hardware(), "commit": commit.strip()}
+
+
+def made_by_all(command: str, parts: list[dict[str, Any]]) -> dict[str, object]:
+    """For a table whose parts were measured at different times. Each part has the keys of `made_by`."""
+    joined = {key: " and ".join(dict.fromkeys(part[key] for part in parts)) for key in ("hardware", "commit")}
+    return {"format": 1, "command": command, **joined}
 
 
 def write(name: str, made: dict[str, object], cells: Cells) -> None:
@@ -41,6 +48,10 @@ def with_tables(page: str) -> str:
     return _MARKED.sub(table, page)
 
 
-def _processor() -> str:
+def _hardware() -> str:
+    import torch
+
+    if torch.cuda.is_available():
+        return torch.cuda.get_device_name()
     described = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else ""
     return found[1] if (found := re.search(r"model name\s*: (.*)", described)) else platform.processor()

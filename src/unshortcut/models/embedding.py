@@ -1,10 +1,16 @@
-"""Texts as vectors of length 1: the mean of a model's last layer."""
+"""Texts as vectors of length 1: the means of two of a model's layers.
+
+The last layer has kept what its training needed. An inner one still has the style and wording that a new source may
+need.
+"""
 
 from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
+from transformers.utils import ModelOutput
 
 from unshortcut import log
 from unshortcut.arrays import Floats
@@ -22,6 +28,7 @@ from unshortcut.traffic.teacher import Encoded
 
 _BATCH_TOKENS = 2048
 _TEXT_TOKENS = 128
+_INNER_DEPTH = 2 / 3
 
 
 class SentenceEncoder:
@@ -37,24 +44,24 @@ class SentenceEncoder:
         self._encoder = encoder.to(self.hardware.device)
 
     def of_rows(self, examples: Examples, most_tokens: int = _TEXT_TOKENS) -> Floats:
-        """For pairs: how the two texts' vectors differ and agree."""
+        """[2 layers, rows, width]. For pairs: how the two texts' vectors differ and agree."""
         title = "Reading the rows with the sentence encoder"
         first, *others = (self._vectors(texts, min(most_tokens, _TEXT_TOKENS), title) for texts in examples.sides)
         if others:
-            return np.column_stack([np.abs(first - others[0]), first * others[0] * first.shape[1] ** 0.5])
+            return np.concatenate([np.abs(first - others[0]), first * others[0] * first.shape[2] ** 0.5], axis=2)
         return first
 
     @torch.no_grad()
     def _vectors(self, texts: Sequence[str], most_tokens: int, title: str | None) -> Floats:
         tokens = tokenize(self._tokenizer, texts, None, limit=most_tokens)
-        vectors = np.zeros((len(texts), self._encoder.config.hidden_size), np.float32)
+        vectors = np.zeros((2, len(texts), self._encoder.config.hidden_size), np.float32)
         with log.progress(title, len(texts)) as advance:
             for rows in tokens.batches(_BATCH_TOKENS):
                 padded = tokens.padded(rows, self._tokenizer.pad_token_id)
                 inputs = {name: self.hardware.to_device(values) for name, values in padded.items()}
                 with self.hardware.autocast(self.hardware.precision):
-                    states = self._encoder(**inputs).last_hidden_state
-                vectors[rows] = _unit_mean(states, inputs["attention_mask"]).cpu().numpy()
+                    output = self._encoder(**inputs, output_hidden_states=True)
+                vectors[:, rows] = _layer_means(output, inputs["attention_mask"]).cpu().numpy()
                 advance(len(rows))
         return vectors
 
@@ -64,13 +71,13 @@ def encode_rows(model: Predictor, examples: Examples, encoder: SentenceEncoder |
     if isinstance(model, ModelPredictor):
         logits, states = _logits_and_vectors(model.model, model.model.tokenize(examples), f"Reading {examples.name}")
         probabilities = model.task.probabilities(logits.cpu().double().numpy(), model.model.classes)
-        vectors = [states.cpu().numpy()]
+        vectors = list(states.cpu().numpy())
     else:
         probabilities = model.predict_proba(examples)
         vectors = [probabilities]
     if encoder:
         length = model.model.training_length if isinstance(model, ModelPredictor) else None
-        vectors.append(encoder.of_rows(examples, length or _TEXT_TOKENS))
+        vectors.extend(encoder.of_rows(examples, length or _TEXT_TOKENS))
     return Encoded(examples, probabilities, vectors)
 
 
@@ -78,21 +85,23 @@ def encode_rows(model: Predictor, examples: Examples, encoder: SentenceEncoder |
 def _logits_and_vectors(model: Classifier, tokens: Tokens, title: str) -> tuple[Tensor, Tensor]:
     """From one pass over the rows."""
     hardware = model.hardware
-    states = []
     logits = torch.zeros(len(tokens), len(model.classes), device=hardware.device)
-    vectors = torch.zeros(len(tokens), model.model.config.get_text_config().hidden_size, device=hardware.device)
-    with model.model.base_model.register_forward_hook(lambda _, inputs, output: states.append(output[0])):
-        for rows in model.batches(tokens, title):
-            places = hardware.to_device(rows)
-            with hardware.autocast(hardware.precision):
-                logits[places] = model.stock.logits(tokens, rows).float() * model.stock.h_scale
-            vectors[places] = _unit_mean(
-                states.pop(), hardware.to_device(tokens.attention_mask(rows, model.stock.padding))
-            )
+    vectors = torch.zeros(2, len(tokens), model.model.config.get_text_config().hidden_size, device=hardware.device)
+    for rows in model.batches(tokens, title):
+        places = hardware.to_device(rows)
+        with hardware.autocast(hardware.precision):
+            output = model.model(**model.stock.inputs(tokens, rows), output_hidden_states=True)
+        logits[places] = output.logits.float() * model.stock.h_scale
+        vectors[:, places] = _layer_means(output, hardware.to_device(tokens.attention_mask(rows, model.stock.padding)))
     if model.stock.h_scale != 1:  # the head's weights are scaled, and its intercept is not
         logits -= (model.stock.h_scale - 1) * model.head.bias
     return hardware.all_reduce(logits), hardware.all_reduce(vectors)
 
 
-def _unit_mean(states: Tensor, mask: Tensor) -> Tensor:
-    return torch.nn.functional.normalize((states.float() * mask[..., None]).sum(1))
+def _layer_means(output: ModelOutput, mask: Tensor) -> Tensor:
+    """[2, rows, width]: of the inner layer, and of the last."""
+    layers = output.get("hidden_states") or output["decoder_hidden_states"]
+    # Inside a decoder, the first token's state is so long that it would be all of the mean.
+    inner = normalize(layers[round(_INNER_DEPTH * (len(layers) - 1))].float(), dim=2)
+    states = torch.stack([inner, layers[-1].float()])
+    return normalize((states * mask[..., None]).sum(2), dim=2)

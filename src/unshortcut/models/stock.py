@@ -38,7 +38,7 @@ class StockForward:
 
     def logits(self, tokens: Tokens, rows: Indices) -> Tensor:
         """For one of `groups`."""
-        return self.model(**self._inputs(tokens, rows)).logits  # type: ignore[no-any-return]
+        return self.model(**self.inputs(tokens, rows)).logits  # type: ignore[no-any-return]
 
     def features(self, tokens: Tokens, rows: Indices, *, by_length: bool = False) -> Tensor:
         """h, the vector that the head reads, for any rows."""
@@ -78,7 +78,7 @@ class StockForward:
         last_places = (is_read * np.arange(is_read.shape[1])).argmax(1)
         return states[self.hardware.to_device(np.arange(len(rows))), self.hardware.to_device(last_places)]
 
-    def _inputs(self, tokens: Tokens, rows: Indices) -> dict[str, Tensor]:
+    def inputs(self, tokens: Tokens, rows: Indices) -> dict[str, Tensor]:
         inputs = tokens.padded(rows, self.pad_token_id, self.padding)
         return {name: self.hardware.to_device(values) for name, values in inputs.items()}
 

@@ -72,7 +72,7 @@ def _by_cue(training: Examples, answers: Examples, predicted: Indices) -> Iterat
 
 
 def _by_topic(training: Encoded, answered: Encoded, is_mistake: Flags) -> Iterator[_Group]:
-    """Around each mistake: the like mistakes that are about the same thing, by the last of the encoders."""
+    """Around each mistake: the like mistakes that are about the same thing, by the last encoder's last layer."""
     vectors = answered.vectors[-1]
     predicted = answered.probabilities.argmax(1)
     centred = normalize(vectors - vectors.mean(0))  # what all the traffic shares is no topic

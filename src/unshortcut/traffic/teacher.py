@@ -39,7 +39,7 @@ class Encoded(NamedTuple):
 
     examples: Examples
     probabilities: Floats  # the model's own
-    vectors: Sequence[Floats]  # from each encoder: [rows, width]
+    vectors: Sequence[Floats]  # from each encoder's inner and last layer: [rows, width]
 
     def take(self, rows: Indices) -> "Encoded":
         return Encoded(self.examples.take(rows), self.probabilities[rows], [view[rows] for view in self.vectors])
