@@ -5,6 +5,7 @@ import json
 import random
 import shlex
 import zlib
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -24,10 +25,12 @@ from unshortcut.cues.kinds import Phrase, TermList
 from unshortcut.cues.kinds.terms import LISTS, read_terms
 from unshortcut.cues.matcher import Matcher, words
 from unshortcut.discovery.probe import testing
+from unshortcut.discovery.probe.answers import Answers
 from unshortcut.discovery.probe.sample import Sample
 from unshortcut.discovery.probe.testing import matched_p_value
 from unshortcut.edits.spans import Insert, Remove
 from unshortcut.edits.terms import SwapInFrames, frames
+from unshortcut.models.predictor import ModelPredictor
 from unshortcut.runs.predictors import GivenModel
 
 ROWS = reviews(200, 0.5)  # the sign-off says nothing about the label here
@@ -369,3 +372,13 @@ def test_one_viral_text_is_no_artefact():
     texts = [*viral, *(row["text"].rpartition(" Sent")[0] for row in reviews(300))]
     found = unshortcut.probe(lambda asked: ["ab"["river" in text or "great" in text] for text in asked], texts)
     assert found["rows"] == 301 and not any("river" in test["span"] for test in found["tests"])
+
+
+def test_rows_with_the_same_tokens_are_scored_once(leaning):
+    model = GivenModel(leaning, HardwareConfig()).predictor
+    rows = [("great battery",), ("GREAT  battery",), ("battery great",), ("great\nbattery",)]
+    table = examples_of(reviews(20))
+    with mock.patch.object(ModelPredictor, "logits", autospec=True, side_effect=ModelPredictor.logits) as logits:
+        probabilities, _ = Answers(model, table)(rows)
+    assert [len(call.args[1]) for call in logits.call_args_list] == [2]
+    np.testing.assert_allclose(probabilities, model.predict_proba(table.with_rows(rows)), atol=1e-6)

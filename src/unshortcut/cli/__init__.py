@@ -1,5 +1,6 @@
 """The `unshortcut` command: a thin layer over the Python API."""
 
+import atexit
 import ctypes
 import gc
 import io
@@ -46,6 +47,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 def run() -> None:
     """The program. It owns its process, so it may change what a library call must leave alone."""
     tune_memory()
+    atexit.register(gc.freeze)  # or Python's last collections would take most of a second over torch's objects
     with signals.interruptible([signal.SIGTERM]):  # Ctrl-C is left as the shell set it
         main()
 

@@ -1,6 +1,6 @@
 """`Predictor`, and the sets that it is scored on."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Protocol
@@ -44,6 +44,10 @@ class Predictor(Protocol):
     def for_answers(self) -> "Predictor":
         """A quicker form, if it has one, whose answers are the same although its scores are rounded."""
         return self
+
+    def input_keys(self, examples: Examples) -> Sequence[Hashable]:
+        """For each row, a key. Rows with one key are the same to it, and so get the same probabilities."""
+        return examples.rows()
 
     def threshold_of(self, output: int) -> float | None:
         """The probability from which it gives a class, where that is one number."""

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
-from transformers.utils import ModelOutput
+from transformers.utils.generic import ModelOutput
 
 from unshortcut import log
 from unshortcut.arrays import Floats

@@ -1,5 +1,6 @@
 """A trained classifier as a `Predictor`."""
 
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -82,6 +83,9 @@ class ModelPredictor(Predictor):
 
     def tokenize(self, examples: Examples) -> Tokens:
         return self.model.tokenize(examples, whole=True)
+
+    def input_keys(self, examples: Examples) -> Sequence[Hashable]:
+        return self.tokenize(examples).row_keys()
 
     def _logits_of(self, tokens: Tokens, title: str) -> Tensor:
         if self.rounding and (self.rounding.is_measured or len(tokens) >= 4 * _FIRST_TRIAL):

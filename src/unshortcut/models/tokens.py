@@ -78,6 +78,11 @@ class Tokens:
         is_real = np.arange(lengths.max()) < lengths[:, None]
         return np.asarray(is_real[:, ::-1] if side == "left" else is_real)
 
+    def row_keys(self) -> list[bytes]:
+        """Equal only for rows that have the same tokens."""
+        values = self.ids if self.segments is None else np.column_stack([self.ids, self.segments])
+        return [values[start:end].tobytes() for start, end in zip(self.starts, self.starts + self.lengths, strict=True)]
+
     def fingerprint(self) -> str:
         digest = xxhash.xxh3_128()
         for values in (self.ids, self.lengths, self.segments):

@@ -1,6 +1,7 @@
 """An exported folder as a `Predictor`."""
 
 import json
+from collections.abc import Hashable, Sequence
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
@@ -45,6 +46,9 @@ class ExportedPredictor(Predictor):
 
     def tokenize(self, examples: Examples) -> Tokens:
         return tokenize(self.tokenizer, *examples.both_sides)
+
+    def input_keys(self, examples: Examples) -> Sequence[Hashable]:
+        return self.tokenize(examples).row_keys()
 
     def probabilities_of(self, tokens: Tokens, title: str) -> Floats:
         def with_logits(rows: Indices) -> tuple[Indices, Floats]:

@@ -1,6 +1,6 @@
 """A model's answers, and how an edit changes them."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from itertools import compress
 from typing import NamedTuple
 
@@ -40,16 +40,25 @@ class Answers:
     def __init__(self, model: Predictor, usual: Examples) -> None:
         self.model = model
         self._usual = usual
-        self._known: dict[Row, tuple[Floats, Flags]] = {}
+        self._keys: dict[Row, Hashable] = {}
+        self._known: dict[Hashable, tuple[Floats, Flags]] = {}
         self._spread: Floats | None = None  # of each class's logit over the usual rows
 
     def __call__(self, rows: Sequence[Row]) -> tuple[Floats, Flags]:
         """Their probabilities, and the classes that they are given."""
-        while new_rows := [row for row in dict.fromkeys(rows) if row not in self._known]:
-            self._ask(new_rows)
-        probabilities = np.array([self._known[row][0] for row in rows])
-        decisions = np.array([self._known[row][1] for row in rows])
+        keys = self._keys_of(rows)
+        while new_rows := {key: row for key, row in zip(keys, rows, strict=True) if key not in self._known}:
+            self._ask(list(new_rows.values()))
+        probabilities = np.array([self._known[key][0] for key in keys])
+        decisions = np.array([self._known[key][1] for key in keys])
         return probabilities, decisions
+
+    def _keys_of(self, rows: Sequence[Row]) -> list[Hashable]:
+        """An edit of the case, of spaces or past the token limit may leave what the model reads as it was."""
+        new_rows = [row for row in dict.fromkeys(rows) if row not in self._keys]
+        if new_rows:
+            self._keys.update(zip(new_rows, self.model.input_keys(self._usual.with_rows(new_rows)), strict=True))
+        return [self._keys[row] for row in rows]
 
     def _ask(self, rows: list[Row]) -> None:
         """A function names its classes as it goes. A new one voids all the earlier answers."""
@@ -63,7 +72,7 @@ class Answers:
             self._spread = None
         decisions = self.model.decide(examples, probabilities)
         for row, row_probabilities, row_decisions in zip(rows, probabilities, decisions, strict=True):
-            self._known[row] = row_probabilities, row_decisions
+            self._known[self._keys[row]] = row_probabilities, row_decisions
 
     def labels(self, rows: Sequence[Row]) -> list[str]:
         _, decisions = self(rows)

@@ -10,6 +10,7 @@ but that have different labels, expose a shortcut. With h for the model's featur
 4. Predict from h alone, which is a stock checkpoint. `WithBias` predicts from h + g instead.
 """
 
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -33,6 +34,9 @@ class WithBias(ModelPredictor):
 
     def for_answers(self) -> ModelPredictor:
         return self
+
+    def input_keys(self, examples: Examples) -> Sequence[Hashable]:
+        return examples.rows()  # the bias model may have another tokenizer
 
     @torch.no_grad()
     def logits(self, examples: Examples) -> Tensor:
