@@ -7,13 +7,14 @@ import argparse
 from pathlib import Path
 
 from benchmarks import results
-from benchmarks.speed import commands, pairs, predict, releases, training
+from benchmarks.speed import commands, pairs, predict, releases, traffic, training
 from unshortcut.report.tables import markdown
 
 PARTS = {
     "commands": commands.run,
     "training": training.run,
     "predict": predict.run,
+    "traffic": traffic.run,
     "releases": releases.run,
     "pairs": pairs.run,
 }
@@ -21,7 +22,7 @@ PARTS = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="a folder with mnli/, abuse/ and sst2/")
+    parser.add_argument("--data", type=Path, required=True, help="a folder with mnli/, abuse/, crisis/ and sst2/")
     parser.add_argument("--only", default=",".join(PARTS), help="parts to run, separated by commas")
     parser.add_argument("--models", default="tiny,minilm,distilroberta,base", help="for `training`: the encoders")
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the steps and rows that are timed")

@@ -18,7 +18,7 @@ from unshortcut.methods.base import Method
 from unshortcut.methods.job import Job
 from unshortcut.methods.result import MethodResult, Stages
 from unshortcut.models.classifier import Classifier
-from unshortcut.models.embedding import SentenceEncoder, encode_rows
+from unshortcut.models.embedding import INNER_DEPTH, SentenceEncoder, encode_rows
 from unshortcut.models.loading import is_narrow
 from unshortcut.models.predictor import ModelPredictor
 from unshortcut.models.sources import model_fingerprint
@@ -110,7 +110,7 @@ class _Lesson:
         old_rows = traffic.old_rows
         if old_rows:
             old_rows = old_rows.take(splits.sample(old_rows.labels, _MOST_OLD_ROWS, self._seed))
-        self.identity = [job.model.fingerprint(), traffic.fingerprints(), _encoder_fingerprint(job)]
+        self.identity = [job.model.fingerprint(), traffic.fingerprints(), _encoder_fingerprint(job), INNER_DEPTH]
         self._classes = tuple(job.rows.classes)
         self._new = _encoded(job, "traffic", new_rows)
         self._old = _encoded(job, "old rows", old_rows) if old_rows else None
@@ -166,7 +166,7 @@ def _encoded(job: Job, name: str, examples: Examples) -> Encoded:
         arrays = [encoded.probabilities, *encoded.vectors]
         return State({str(number): torch.from_numpy(values) for number, values in enumerate(arrays)})
 
-    decided_by = [job.model, job.model.tokenize(examples), _encoder_fingerprint(job)]
-    tensors = job.engine.cached(f"{name}-vectors", decided_by, compute).tensors
+    decided_by = [job.model, job.model.tokenize(examples), _encoder_fingerprint(job), INNER_DEPTH]
+    tensors = job.engine.cached(f"{name}-layers", decided_by, compute).tensors
     probabilities, *vectors = (tensors[number].numpy() for number in sorted(tensors))
     return Encoded(examples, probabilities, vectors)

@@ -28,7 +28,7 @@ from unshortcut.traffic.teacher import Encoded
 
 _BATCH_TOKENS = 2048
 _TEXT_TOKENS = 128
-_INNER_DEPTH = 2 / 3
+INNER_DEPTH = 2 / 3
 
 
 class SentenceEncoder:
@@ -102,6 +102,6 @@ def _layer_means(output: ModelOutput, mask: Tensor) -> Tensor:
     """[2, rows, width]: of the inner layer, and of the last."""
     layers = output.get("hidden_states") or output["decoder_hidden_states"]
     # Inside a decoder, the first token's state is so long that it would be all of the mean.
-    inner = normalize(layers[round(_INNER_DEPTH * (len(layers) - 1))].float(), dim=2)
+    inner = normalize(layers[round(INNER_DEPTH * (len(layers) - 1))].float(), dim=2)
     states = torch.stack([inner, layers[-1].float()])
     return normalize((states * mask[..., None]).sum(2), dim=2)
