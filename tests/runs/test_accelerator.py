@@ -24,6 +24,23 @@ def test_a_run_learns_what_it_does_on_the_cpu(tmp_path, ci_snlu, encoders, devic
         assert run.record["epochs"][0]["loss"] == pytest.approx(cpu.record["epochs"][0]["loss"], rel=0.1)
 
 
+@pytest.mark.parametrize("kind", ["bert", "llama"])
+def test_gradient_checkpointing_in_half_precision_learns_the_same(tmp_path, quick, encoders, kind, device):
+    """The second pass must choose the attention kernel that the first did."""
+    settings = quick | {"model": encoders(kind, **NO_DROPOUT), "method": "plain", "precision": "bf16", "device": device}
+    usual = unshortcut.train(reviews(200), out=tmp_path / "usual", **settings)
+    saving = unshortcut.train(reviews(200), out=tmp_path / "saving", gradient_checkpointing=True, **settings)
+    assert saving.record["epochs"][0]["loss"] == pytest.approx(usual.record["epochs"][0]["loss"], rel=0.02)
+
+
+def test_answers_repair_a_model_on_its_traffic(tmp_path, leaning, device):
+    traffic = reviews(500, 0.1, 7)
+    settings = {"lr": 3e-3, "word_model": "none", "trained_on": reviews(1200, 0.95), "device": device}
+    run = unshortcut.repair(leaning, [row["text"] for row in traffic], answers=traffic[:100], out=tmp_path, **settings)
+    result = run.evaluate(reviews(300, 0.1, 8), baseline=leaning)[0]
+    assert result["accuracy"] > result["baseline"]["accuracy"] + 0.3
+
+
 def test_the_fast_path_equals_the_stock_one(tmp_path, ci_snlu, device):
     model, examples, _ = parts_of(prepared(tmp_path, pairs(40), **ci_snlu, device=device))
     tokens, rows = model.tokenize(examples), np.arange(40)
