@@ -125,33 +125,43 @@ def _defaults(model: Classifier, asked: Mapping[str, object], has_answers: bool)
 
 def _prepared(old: ModelPredictor, rows: RepairRows, settings: RunSettings, exact_split: bool) -> tuple[Inputs, Method]:
     """The table in the model's classes, and the method with the cues to repair."""
-    table = rows.table
+    class_map = labels.match(rows.table.examples, old.classes, settings.label_map)
+    examples, spare = _used_and_spare(rows, settings)
     scored = rows.scored
-    class_map = labels.match(table.examples, old.classes, settings.label_map)
-    most = settings.max_rows or (texts_to_learn_from(rows.old_rows) if rows.answers else _USUAL_ROWS)
-    order = np.random.default_rng(settings.seed).permutation(len(table.examples))
-    examples, spare = (table.examples.take(np.sort(part)) for part in np.split(order, [most]))
     if not old.task.exclusive and 0 < len(class_map) < len(old.classes) and "dev" not in scored:
         # The model's own answers fill in the other labels, and must not count as right ones.
         examples, held = splits.hold_out(examples, settings.dev_share, settings.seed, exact=exact_split)
         scored = {"dev": ParsedTable(held), **scored}
-    is_default = settings.method == "repair"
-    avoid = settings.avoid or (_found_cues(old, examples, settings) if is_default and not rows.answers else ())
-    if is_default or not (labelled := _in_classes(examples, class_map, old.classes)):
-        is_trained_on = bool(avoid) or not is_default  # if not, the model's answers are all that is needed of it
-        scorer = old if is_trained_on else old.for_answers()
-        labelled = _with_targets(scorer, examples, class_map, parse_cues(avoid, examples, must_occur=False))
-    if not is_default:  # every other method is defined on labels
-        labelled = replace(labelled, targets=None)
-    settings = replace(settings, avoid=avoid, max_rows=None)
+    if settings.method == "repair" and not settings.avoid and not rows.answers:
+        settings = replace(settings, avoid=_found_cues(old, examples, settings))
+    settings = replace(settings, max_rows=None)
+    parsed = ParsedTable(_to_learn(old, examples, class_map, settings), rows.table.skipped)
     label_map = map_for_scored_sets(settings.label_map, [other.examples for other in scored.values()])
-    parsed = ParsedTable(labelled, table.skipped)
     inputs = split(parsed, scored, replace(settings, label_map=label_map), exact=exact_split)
-    if avoid and inputs.sets["dev"].examples.has_model_labels:
+    if settings.avoid and inputs.sets["dev"].examples.has_model_labels:
         inputs = _with_own_answers_on_dev(old, inputs)
     method = find_method(settings.method, settings).for_repair(_usable_spare(spare, class_map, old.classes))
     method.check(inputs.train)
     return inputs, method
+
+
+def _used_and_spare(rows: RepairRows, settings: RunSettings) -> tuple[Examples, Examples]:
+    """A random sample of the table, and the rest."""
+    examples = rows.table.examples
+    usual_size = texts_to_learn_from(rows.old_rows) if rows.answers else _USUAL_ROWS
+    order = np.random.default_rng(settings.seed).permutation(len(examples))
+    used, spare = np.split(order, [settings.max_rows or usual_size])
+    return examples.take(np.sort(used)), examples.take(np.sort(spare))
+
+
+def _to_learn(old: Predictor, examples: Examples, class_map: labels.ClassMap, settings: RunSettings) -> Examples:
+    """With soft targets for the method `repair`. Every other method is defined on labels."""
+    cues = parse_cues(settings.avoid, examples, must_occur=False)
+    if settings.method == "repair":
+        # Without cues these rows are not trained on, and the model's answers are all that is needed.
+        return _with_targets(old if settings.avoid else old.for_answers(), examples, class_map, cues)
+    labelled = _in_classes(examples, class_map, old.classes) or _with_targets(old, examples, class_map, cues)
+    return replace(labelled, targets=None)
 
 
 def _with_own_answers_on_dev(old: Predictor, inputs: Inputs) -> Inputs:
