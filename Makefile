@@ -6,7 +6,7 @@ INSTALL = $(BIN)/python -m pip install --quiet --no-compile --constraint constra
 # Python compiles what it imports, once. That is quicker than compiling everything at install time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint install-check gpu-check speed natural shifts repairs detector planted medium
+.PHONY: demo test lint install-check gpu-check speed natural shifts repairs detector planted claims
 
 demo: $(VENV)/.product
 	$(BIN)/unshortcut demo
@@ -39,11 +39,14 @@ shifts natural detector planted: $(VENV)/.product
 repairs: $(VENV)/.product
 	$(BIN)/python -m benchmarks.repair --data "$(DATA)" $(OPTIONS)
 
-# make medium DATA=folder [OPTIONS="--shard 2/4"]
-medium: $(VENV)/.product
-	$(BIN)/python -m benchmarks.medium --data "$(DATA)"
-	$(BIN)/unshortcut reproduce mnli --scale medium --data-dir "$(DATA)" --out build/medium $(OPTIONS)
-	$(BIN)/python -m benchmarks.medium --data "$(DATA)"
+# make claims DATA=folder [SCALE=paper] [SEEDS=3] [OPTIONS="--jobs 4"]
+SCALE ?= medium
+SEEDS ?= 1
+STUDY = --scale $(SCALE) --seeds $(SEEDS) --out build/claims/$(SCALE)
+claims: $(VENV)/.product
+	$(BIN)/python -m benchmarks.claims --data "$(DATA)" $(STUDY)
+	$(BIN)/unshortcut reproduce mnli --data-dir "$(DATA)" $(STUDY) $(OPTIONS)
+	$(BIN)/python -m benchmarks.claims --data "$(DATA)" $(STUDY)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

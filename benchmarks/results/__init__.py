@@ -22,7 +22,7 @@ def record(name: str, cells: Cells, command: str) -> None:
 
 def made_by(command: str) -> dict[str, object]:
     commit = subprocess.run(["git", "rev-parse", "--short", "HEAD"], capture_output=True, text=True, cwd=FOLDER).stdout
-    return {"format": 1, "command": command, "hardware": _hardware(), "commit": commit.strip()}
+    return {"format": 1, "command": command, "hardware": gpu_name() or _processor(), "commit": commit.strip()}
 
 
 def made_by_all(command: str, parts: list[dict[str, Any]]) -> dict[str, object]:
@@ -48,10 +48,12 @@ def with_tables(page: str) -> str:
     return _MARKED.sub(table, page)
 
 
-def _hardware() -> str:
-    import torch
+def gpu_name() -> str | None:
+    import torch  # only now, since the speed benchmarks' processes would count its memory
 
-    if torch.cuda.is_available():
-        return torch.cuda.get_device_name()
+    return torch.cuda.get_device_name() if torch.cuda.is_available() else None
+
+
+def _processor() -> str:
     described = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else ""
     return found[1] if (found := re.search(r"model name\s*: (.*)", described)) else platform.processor()

@@ -20,6 +20,12 @@ PARTS = {
 }
 
 
+def _command(part: str, options: argparse.Namespace, parser: argparse.ArgumentParser) -> str:
+    changed = [key for key in ("models", "scale") if getattr(options, key) != parser.get_default(key)]
+    flags = [f"--only {part}", *(f"--{key} {getattr(options, key)}" for key in changed)]
+    return f'make speed DATA=data OPTIONS="{" ".join(flags)}"'
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="a folder with mnli/, abuse/, crisis/ and sst2/")
@@ -31,7 +37,7 @@ def main() -> None:
     for name in options.only.split(","):
         table = PARTS[name](options)
         print(f"## {name}", markdown(table), "", sep="\n\n", flush=True)
-        results.record(f"speed-{name}", table, f'make speed DATA=data OPTIONS="--only {name}"')
+        results.record(f"speed-{name}{'-gpu' if results.gpu_name() else ''}", table, _command(name, options, parser))
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import unshortcut
-from benchmarks import medium
+from benchmarks import claims
 from tests.helpers import as_flags, pairs, reviews, write_csv
 from unshortcut import InputError
 from unshortcut.config import PAPER_MODEL, TINY_MODEL
@@ -239,7 +239,7 @@ def test_kept_runs_give_the_same_table_in_another_folder(tmp_path, published, en
         study = unshortcut.reproduce("mnli", seeds=1, data_dir=published, out=tmp_path / "a", shard=shard, **given)
     for out in (tmp_path / "a", tmp_path / "b"):
         (planned,) = experiments.comparisons("mnli", "paper", [0], published, out, given)
-        medium.exchange(planned, tmp_path / "kept")
+        claims.exchange(planned, tmp_path / "kept")
     ours, theirs = summarise(planned, tmp_path / "b"), study["tables"][0]
     assert [row["method"] for row in ours["methods"]] == ["plain", "ci-snlu", "ci-snlu +bias"]
     assert tables_of(ours) == tables_of(theirs)
