@@ -48,7 +48,8 @@ def _score(suite: Suite, cell: str, way: str, key: str = "auroc") -> float:
 
 def _by_way(suite: Suite) -> Cells:
     cells = [cell for cell in suite.cells if _seeds(suite, cell)]
-    table = [[f"mean of {len(cells)} shifts", "AUROC", "balanced accuracy", "AUROC on the old dev", "least gain"]]
+    runs = sum(len(_seeds(suite, cell)) for cell in cells)
+    table = [[f"mean of {runs} runs", "AUROC", "balanced accuracy", "AUROC on the old dev", "least gain"]]
     for way, title in _WAYS.items() if cells else ():
         keys = ("auroc", "balanced_accuracy", "dev_auroc")
         means = [mean(_score(suite, cell, way, key) for cell in cells) for key in keys]
@@ -58,11 +59,10 @@ def _by_way(suite: Suite) -> Cells:
 
 
 def _by_cell() -> Cells:
-    table = [["AUROC with 100 answers", "seeds", *_COLUMNS.values()]]
+    table = [["AUROC with 100 answers", *_COLUMNS.values()]]
     for suite in SUITES.values():
         for cell in suite.cells:
-            seeds = len(_seeds(suite, cell))
             title = cell if suite is SUITES["main"] else f"{cell}, {TITLES[suite.model]}"
-            if seeds:
-                table.append([title, str(seeds), *(percent(_score(suite, cell, way)) for way in _COLUMNS)])
+            if _seeds(suite, cell):
+                table.append([title, *(percent(_score(suite, cell, way)) for way in _COLUMNS)])
     return table

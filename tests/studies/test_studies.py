@@ -53,10 +53,13 @@ def test_the_source_column_is_found_as_the_audit_finds_it(tmp_path, quick):
 
 
 def test_runs_that_are_made_at_once_equal_those_made_in_turn(tmp_path, table, quick):
-    compare = functools.partial(unshortcut.compare, table, methods="ci-snlu", seeds=1, cache=False, **quick)
+    source = tmp_path / "mine.py"
+    source.write_text("from unshortcut.extend import Objective\nclass Mine(Objective):\n    pass\n")
+    methods = f"ci-snlu,{source}:Mine"
+    compare = functools.partial(unshortcut.compare, table, methods=methods, seeds=1, cache=False, **quick)
     for jobs in (1, 2):
         compare(out=tmp_path / str(jobs), jobs=jobs)
-    assert len(made(tmp_path / "2")) == 2
+    assert len(made(tmp_path / "2")) == 3
     for name in made(tmp_path / "1"):
         in_turn, at_once = (RunFolder(tmp_path / jobs / "runs" / "table" / name).read_predictions() for jobs in "12")
         np.testing.assert_array_equal(at_once["dev"].probabilities, in_turn["dev"].probabilities)

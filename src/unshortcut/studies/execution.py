@@ -11,9 +11,10 @@ from typing import Self
 from joblib import Parallel, delayed
 
 from unshortcut import log
-from unshortcut.errors import Busy, InputError, UnshortcutError, quoted
+from unshortcut.errors import Busy, InputError, UnshortcutError, first_line, quoted
 from unshortcut.runs.train import train
 from unshortcut.studies.runner import PlannedRun
+from unshortcut.user_code import object_from_file
 
 
 @dataclass(frozen=True)
@@ -73,19 +74,26 @@ def _make_at_once(runs: Sequence[PlannedRun], jobs: int) -> Iterator[str]:
     """Yields what became of each run, as it ends. joblib divides the CPU's threads among the processes."""
     # The longest start first, so that none is left to run alone at the end.
     longest_first = sorted(runs, key=lambda run: -run.method.cost(len(run.inputs.train)) * len(run.inputs.train))
-    pool = Parallel(jobs, return_as="generator_unordered", batch_size=1, max_nbytes=None)
+    own_methods = {run.method.name: run.method.code for run in runs if ".py:" in run.method.name}
+    start = {"initializer": _start_worker, "initargs": (Path.cwd(), log.wording.get(), own_methods)}
+    pool = Parallel(jobs, "loky", return_as="generator_unordered", batch_size=1, max_nbytes=None, **start)
     try:
-        yield from pool(delayed(_make_quietly)(run, Path.cwd(), log.wording.get()) for run in longest_first)
+        yield from pool(map(delayed(_make_quietly), longest_first))
     except BrokenExecutor as error:
-        raise UnshortcutError(
-            "A run's process was killed, most likely for lack of memory. Run again with fewer `jobs` to go on."
-        ) from error
+        fix = "It may have run out of memory: run again with fewer `jobs` to go on."
+        raise UnshortcutError(f"A run's process failed ({first_line(error)}). {fix}") from error
 
 
-def _make_quietly(run: PlannedRun, working_folder: Path, wording: Callable[[str], str]) -> str:
-    """In a worker, whose progress would mix with the others'."""
-    os.chdir(working_folder)  # a worker may be left from an earlier study
+def _start_worker(working_folder: Path, wording: Callable[[str], str], own_methods: dict[str, str]) -> None:
+    """joblib reuses a worker only for the same arguments, so `own_methods` have the fingerprints of their files."""
+    os.chdir(working_folder)
     log.wording.set(wording)
+    for reference in own_methods:  # so that their classes exist when a run arrives
+        object_from_file(reference)
+
+
+def _make_quietly(run: PlannedRun) -> str:
+    """In a worker, whose progress would mix with the others'."""
     with log.reporting(quiet=True, redact=run.method.settings.redact):
         is_finished = _make(run)
     return f"finished {run.folder.path}" if is_finished else f"another process is making {run.folder.path}"
