@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 import torch
 from sklearn.linear_model import LogisticRegression
-from transformers import AutoTokenizer
+from torch.nn.functional import normalize
+from transformers import AutoModel, AutoTokenizer
 
 import unshortcut
 from tests.helpers import examples_of, matching_pairs, reviews, same_weights, write_csv
@@ -18,6 +19,10 @@ from unshortcut.cues.linear import WeightedModel
 from unshortcut.errors import Interrupted
 from unshortcut.methods import adapt
 from unshortcut.methods.detector import Detector, shift_to_keep_recall
+from unshortcut.models.embedding import encode_rows
+from unshortcut.models.hardware import Hardware
+from unshortcut.models.loading import load_encoder
+from unshortcut.models.predictor import ModelPredictor
 from unshortcut.tasks import SingleLabel
 from unshortcut.training.loop import Loop
 
@@ -47,6 +52,20 @@ def test_the_teachers_linear_model_is_scikit_learns():
     reference = LogisticRegression(C=2, fit_intercept=False, tol=1e-8).fit(features, labels, sample_weight=weights)
     ours = WeightedModel(features.astype(np.float32), 3, 2.0).fit(labels, weights)
     np.testing.assert_allclose(ours, reference.predict_log_proba(features), atol=0.01)
+
+
+def test_the_teachers_vectors_are_the_stock_models_layers_without_padding(encoders):
+    folder = encoders(num_hidden_layers=3)
+    examples = examples_of(reviews(6))
+    model = load_encoder(folder, examples.classes, Hardware(torch.device("cpu")), 0)
+    vectors = encode_rows(ModelPredictor(model), examples, None).vectors
+    stock = AutoModel.from_pretrained(folder)
+    for row, text in enumerate(examples.texts):
+        with torch.no_grad():
+            layers = stock(**model.tokenizer(text, return_tensors="pt"), output_hidden_states=True).hidden_states
+        means = normalize(layers[2][0]).mean(0), layers[3][0].mean(0)
+        for ours, mean in zip(vectors, means, strict=True):
+            np.testing.assert_allclose(ours[row], mean / mean.norm(), atol=1e-5)
 
 
 @pytest.fixture(scope="module")
