@@ -2,6 +2,7 @@
 
 import os
 import re
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Self
 
 from joblib import Parallel, delayed
+from tqdm import tqdm
 
 from unshortcut import log
 from unshortcut.errors import Busy, InputError, UnshortcutError, first_line, quoted
@@ -88,6 +90,7 @@ def _start_worker(working_folder: Path, wording: Callable[[str], str], own_metho
     """joblib reuses a worker only for the same arguments, so `own_methods` have the fingerprints of their files."""
     os.chdir(working_folder)
     log.wording.set(wording)
+    tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a stopped worker would leave behind
     for reference in own_methods:  # so that their classes exist when a run arrives
         object_from_file(reference)
 
