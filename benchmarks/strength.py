@@ -20,13 +20,13 @@ from benchmarks import results
 from benchmarks.common import LENGTH, MODELS, read_examples, sampled, seeded_parser
 from unshortcut.data import Examples, ParsedTable
 from unshortcut.data.copies import SeenRows
-from unshortcut.evaluation.metrics import accuracy, balanced_accuracy, measure
+from unshortcut.evaluation.metrics import accuracy, measure
 from unshortcut.methods.settings import RunSettings
 from unshortcut.report.tables import Cells, markdown, percent
 from unshortcut.runs.inputs import Inputs, assemble
 from unshortcut.studies import runner
 from unshortcut.studies.execution import Execution
-from unshortcut.studies.summary import LEAST_GAP, prior_corrected, read_predictions
+from unshortcut.studies.summary import LEAST_GAP, planted_summary, prior_corrected, read_predictions
 
 TRAINING_ROWS = 10_000
 SCORED_ROWS = 2500  # of dev, with a planted word
@@ -112,9 +112,8 @@ def _inputs(train: Examples, sets: dict[str, Examples], settings: RunSettings) -
 
 
 def _planted_scores(runs: list[runner.PlannedRun]) -> list[float]:
-    """For each seed, the worse of the two sets."""
-    by_seed = read_predictions(runs).values()
-    return [min(measure(balanced_accuracy, sets[side]) for side in ("against", "with")) for sets in by_seed]
+    summary = planted_summary(read_predictions(runs), len(runs[0].inputs.train.classes))
+    return summary["score"]["by_seed"]
 
 
 def _dev_accuracy(runs: Runs, title: str) -> str:

@@ -1,6 +1,7 @@
 """The tables of the scores in results/shifts/. Each cell's score is the mean over the seeds that have every way."""
 
 import json
+from functools import cache
 from statistics import mean
 from typing import Any
 
@@ -36,6 +37,7 @@ def record() -> None:
         results.write(name, made, table)
 
 
+@cache
 def _seeds(suite: Suite, cell: str) -> list[dict[str, Any]]:
     pattern = suite.scores_file(cell, "*")
     kept = [json.loads(path.read_text()) for path in sorted(pattern.parent.glob(pattern.name))]

@@ -44,7 +44,7 @@ def compare(
         dev: A table to score after each epoch. Default: a held-out part of the training table.
         challenge: Tables on which shortcuts fail.
         source: A column that says where each row is from. Each source is held out in turn.
-        jobs: How many runs to make at once, each in its own process. One GPU has room for several.
+        jobs: How many runs to make at once, in separate processes. Several can share one GPU.
         shard: I/N makes every Nth run, from the Ith on, for commands that share `out`.
         download_only: Fetch the models and files, and stop.
         dry_run: Say how many runs there are to make, and stop.

@@ -36,7 +36,7 @@ def reproduce(
             and small is BERT-tiny on 20,000.
         seeds: How many seeds. Default: by the scale.
         data_dir: Where the tasks' files are. Default: downloaded to the cache.
-        jobs: How many runs to make at once, each in its own process. One GPU has room for several.
+        jobs: How many runs to make at once, in separate processes. Several can share one GPU.
         shard: I/N makes every Nth run, from the Ith on, for commands that share `out`.
         download_only: Fetch the models and files, and stop.
         dry_run: Say how many runs there are to make, and stop.

@@ -89,10 +89,11 @@ def _logits_and_vectors(model: Classifier, tokens: Tokens, title: str) -> tuple[
     vectors = torch.zeros(2, len(tokens), model.model.config.get_text_config().hidden_size, device=hardware.device)
     for rows in model.batches(tokens, title):
         places = hardware.to_device(rows)
+        inputs = model.stock.inputs(tokens, rows)
         with hardware.autocast(hardware.precision):
-            output = model.model(**model.stock.inputs(tokens, rows), output_hidden_states=True)
+            output = model.model(**inputs, output_hidden_states=True)
         logits[places] = output.logits.float() * model.stock.h_scale
-        vectors[:, places] = _layer_means(output, hardware.to_device(tokens.attention_mask(rows, model.stock.padding)))
+        vectors[:, places] = _layer_means(output, inputs["attention_mask"])
     if model.stock.h_scale != 1:  # the head's weights are scaled, and its intercept is not
         logits -= (model.stock.h_scale - 1) * model.head.bias
     return hardware.all_reduce(logits), hardware.all_reduce(vectors)
