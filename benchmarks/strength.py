@@ -1,23 +1,24 @@
-"""CI-sNLU at its default strength, in each reading of the paper: how much of a planted word's harm it undoes, and its
-cost with nothing planted.
+"""CI-sNLU's default, with each kind of h: how much of a planted word's harm it undoes, and its cost with none planted.
 
-python -m benchmarks.strength --data FOLDER [--model minilm] [--tasks MNLI,QQP,FEVER] [--seeds 2] [--jobs 1]
+python -m benchmarks.strength --data FOLDER [--model minilm] [--tasks MNLI,QQP,FEVER] [--features pooler,cls]
+    [--seeds 2] [--jobs 1]
 
-It resumes.
+It resumes from the scores in results/strength/, which it adds to. Delete those to measure again.
 """
 
 import argparse
+import json
 import random
-from collections import defaultdict
 from collections.abc import Sequence
-from itertools import chain, product
+from itertools import product
 from pathlib import Path
-from statistics import mean
+from typing import Any
 
 import numpy as np
 
 from benchmarks import results
 from benchmarks.common import LENGTH, MODELS, read_examples, sampled, seeded_parser
+from unshortcut import files
 from unshortcut.data import Examples, ParsedTable
 from unshortcut.data.copies import SeenRows
 from unshortcut.evaluation.metrics import accuracy, measure
@@ -26,21 +27,19 @@ from unshortcut.report.tables import Cells, markdown, percent
 from unshortcut.runs.inputs import Inputs, assemble
 from unshortcut.studies import runner
 from unshortcut.studies.execution import Execution
-from unshortcut.studies.summary import LEAST_GAP, planted_summary, prior_corrected, read_predictions
+from unshortcut.studies.summary import planted_summary, prior_corrected, read_predictions, recovery
 
 TRAINING_ROWS = 10_000
 SCORED_ROWS = 2500  # of dev, with a planted word
 AGREEMENT = 0.95
-READINGS = {
-    f"{features}, {confidence_from}": {"features": features, "confidence_from": confidence_from}
-    for features, confidence_from in product(("pooler", "cls"), ("h+g", "h"))
-}
+FEATURES = ("pooler", "cls")
+PLANTED = "planted"
 TASKS = {
     "QQP": ("qqp/train", "qqp/dev"),
     "MNLI": ("mnli/train", "mnli/dev_matched"),
     "FEVER": ("fever/train", "fever/dev"),
 }
-Runs = dict[str, list[runner.PlannedRun]]  # by the title of their row, for each seed
+Runs = dict[str, runner.PlannedRun]  # by the title of their row
 
 # Ordinary words, so that some also occur in the text by themselves.
 _WORDS = (
@@ -66,36 +65,33 @@ def planted(examples: Examples, words: list[str], agreement: float, seed: int) -
     return examples.with_texts(side, texts)
 
 
-def with_a_planted_word(options: argparse.Namespace) -> Runs:
+def with_a_planted_word(options: argparse.Namespace, seed: int) -> Runs:
     """Each seed draws its own words. The oracle has them at random."""
     train, dev = _tables("QQP", options.data)
     dev = dev.take(np.flatnonzero(~SeenRows.of(train).found_in(dev)))  # before a word can tell copies apart
     dev = sampled(dev, SCORED_ROWS)
-    runs: Runs = defaultdict(list)
-    for seed in range(options.seeds):
-        words = random.Random(f"word {seed}").sample(_WORDS.split(), len(train.classes))
-        agreements = {"dev": AGREEMENT, "against": 0, "with": 1}
-        sets = {name: planted(dev, words, agreement, seed + 1000) for name, agreement in agreements.items()}
-        settings = _settings(options, seed)
-        biased = _inputs(planted(train, words, AGREEMENT, seed), sets, settings)
-        oracle = _inputs(planted(train, words, 1 / len(words), seed), sets, settings)
-        benchmark = runner.Benchmark(f"qqp-word-{options.model}", biased, settings, oracle=oracle)
-        runs["oracle"] += runner.plan(benchmark, "oracle", [seed], options.out)
-        for title, planned in _plain_and_readings(benchmark, [seed], options.out).items():
-            runs[title] += planned
-    return runs
+    words = random.Random(f"word {seed}").sample(_WORDS.split(), len(train.classes))
+    agreements = {"dev": AGREEMENT, "against": 0, "with": 1}
+    sets = {name: planted(dev, words, agreement, seed + 1000) for name, agreement in agreements.items()}
+    settings = _settings(options, seed)
+    biased = _inputs(planted(train, words, AGREEMENT, seed), sets, settings)
+    oracle = _inputs(planted(train, words, 1 / len(words), seed), sets, settings)
+    benchmark = runner.Benchmark(f"qqp-word-{options.model}", biased, settings, oracle=oracle)
+    return _planned(benchmark, ("plain", "oracle"), seed, options)
 
 
-def with_nothing_planted(task: str, options: argparse.Namespace) -> Runs:
+def with_nothing_planted(task: str, options: argparse.Namespace, seed: int) -> Runs:
     train, dev = _tables(task, options.data)
-    settings = _settings(options, 0)
+    settings = _settings(options, seed)
     benchmark = runner.Benchmark(f"{task.lower()}-{options.model}", _inputs(train, {"dev": dev}, settings), settings)
-    return _plain_and_readings(benchmark, range(options.seeds), options.out)
+    return _planned(benchmark, ("plain",), seed, options)
 
 
-def _plain_and_readings(benchmark: runner.Benchmark, seeds: Sequence[int], out: Path) -> Runs:
-    readings = {title: runner.plan(benchmark, "ci-snlu", seeds, out, **given) for title, given in READINGS.items()}
-    return {"plain": runner.plan(benchmark, "plain", seeds, out), **readings}
+def _planned(benchmark: runner.Benchmark, baselines: Sequence[str], seed: int, options: argparse.Namespace) -> Runs:
+    runs = {method: runner.plan(benchmark, method, [seed], options.out)[0] for method in baselines}
+    for features in options.features.split(","):
+        runs[features] = runner.plan(benchmark, "ci-snlu", [seed], options.out, features=features)[0]
+    return runs
 
 
 def _tables(task: str, data: Path) -> tuple[Examples, Examples]:
@@ -111,30 +107,40 @@ def _inputs(train: Examples, sets: dict[str, Examples], settings: RunSettings) -
     return assemble(ParsedTable(train), {name: ParsedTable(examples) for name, examples in sets.items()}, settings)
 
 
-def _planted_scores(runs: list[runner.PlannedRun]) -> list[float]:
-    summary = planted_summary(read_predictions(runs), len(runs[0].inputs.train.classes))
-    return summary["score"]["by_seed"]
-
-
-def _dev_accuracy(runs: Runs, title: str) -> str:
-    """Where the classes are imbalanced, plain is corrected for the prior, as CI-sNLU corrects itself."""
-    if title not in runs:
-        return ""
-    by_seed = read_predictions(runs[title])
+def _score(task: str, title: str, run: runner.PlannedRun) -> float:
+    """Where the classes are imbalanced, plain's dev is corrected for the prior, as CI-sNLU corrects itself."""
+    by_seed = read_predictions([run])
+    if task == PLANTED:
+        return planted_summary(by_seed, len(run.inputs.train.classes))["score"]["mean"]
     if title == "plain":
-        by_seed = prior_corrected(by_seed, list(runs[title][0].inputs.train.class_counts().values())) or by_seed
-    return ", ".join(percent(measure(accuracy, sets["dev"])) for sets in by_seed.values())
+        by_seed = prior_corrected(by_seed, list(run.inputs.train.class_counts().values())) or by_seed
+    (sets,) = by_seed.values()
+    return measure(accuracy, sets["dev"])
 
 
-def tabulated(with_word: Runs, by_task: dict[str, Runs]) -> Cells:
-    scores = {title: _planted_scores(runs) for title, runs in with_word.items()}
-    plain = mean(scores["plain"])
-    gap = mean(scores["oracle"]) - plain
-    table = [["by seed", "planted word: score", "recovery", *(f"{task}: dev" for task in by_task)]]
-    for title in ("plain", "oracle", *READINGS):
-        recovery = f"{100 * (mean(scores[title]) - plain) / gap:.0f}" if gap >= LEAST_GAP else ""
-        on_dev = [_dev_accuracy(runs, title) for runs in by_task.values()]
-        table.append([title, ", ".join(map(percent, scores[title])), recovery, *on_dev])
+def _scores_file(model: str, task: str, title: str, seed: int | str) -> Path:
+    return results.FOLDER / "strength" / model / f"{task}.{title}.seed{seed}.json"
+
+
+def _kept(model: str, task: str = "*", title: str = "*") -> list[dict[str, Any]]:
+    pattern = _scores_file(model, task, title, "*")
+    return [json.loads(path.read_text()) for path in sorted(pattern.parent.glob(pattern.name))]
+
+
+def tabulated(model: str) -> Cells:
+    """Of all the kept scores. A cell has a figure for each seed."""
+
+    def scores(task: str, title: str) -> list[float]:
+        return [run["score"] for run in _kept(model, task, title)]
+
+    tasks = [task for task in TASKS if _kept(model, task)]
+    table = [["by seed", "planted word: score", "recovery", *(f"{task}: dev" for task in tasks)]]
+    for title in ("plain", "oracle", *FEATURES):
+        by_seed = zip(*(scores(PLANTED, name) for name in (title, "plain", "oracle")), strict=False)
+        recovered = [recovery(score, plain, oracle) for score, plain, oracle in by_seed]
+        recoveries = ", ".join("-" if share is None else f"{100 * share:.0f}" for share in recovered)
+        with_word, *on_dev = [", ".join(map(percent, scores(task, title))) for task in (PLANTED, *tasks)]
+        table.append([f"ci-snlu, {title}" if title in FEATURES else title, with_word, recoveries, *on_dev])
     return table
 
 
@@ -142,17 +148,24 @@ def main() -> None:
     parser = seeded_parser(__doc__, "build/strength")
     parser.set_defaults(seeds=2)
     parser.add_argument("--model", default="minilm", choices=MODELS)
-    parser.add_argument("--tasks", default=",".join(TASKS), help="to train with nothing planted, separated by commas")
+    parser.add_argument("--tasks", default="MNLI", help="to train with nothing planted, separated by commas")
+    parser.add_argument("--features", default=",".join(FEATURES), help="ci-snlu's, separated by commas")
     parser.add_argument("--jobs", type=int, default=1, help="how many runs to make at once")
     options = parser.parse_args()
-    with_word = with_a_planted_word(options)
-    by_task = {task: with_nothing_planted(task, options) for task in options.tasks.split(",")}
-    planned = [runs for table in (with_word, *by_task.values()) for runs in table.values()]
-    Execution(jobs=options.jobs).make(list(chain.from_iterable(planned)))
-    table = tabulated(with_word, by_task)
+    missing = {}
+    for seed, task in product(range(options.seeds), [PLANTED, *filter(None, options.tasks.split(","))]):
+        runs = with_a_planted_word(options, seed) if task == PLANTED else with_nothing_planted(task, options, seed)
+        for title, run in runs.items():
+            if not _scores_file(options.model, task, title, seed).exists():
+                missing[task, title, seed] = run
+    Execution(jobs=options.jobs).make(list(missing.values()))
+    command = f"python -m benchmarks.strength --data data --model {options.model}"
+    for (task, title, seed), run in missing.items():
+        kept = results.made_by(command) | {"score": _score(task, title, run)}
+        files.write_json(_scores_file(options.model, task, title, seed), kept)
+    table = tabulated(options.model)
     print(markdown(table))
-    flags = f"--model {options.model} --tasks {options.tasks} --seeds {options.seeds}"
-    results.record(f"strength-{options.model}", table, f"python -m benchmarks.strength --data data {flags}")
+    results.write(f"strength-{options.model}", results.made_by_all(command, _kept(options.model)), table)
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from unshortcut.studies.runner import PlannedRun, PlannedTable
 from unshortcut.tasks import Predictions
 
 PRIOR_CORRECTED = "plain, prior-corrected"
-LEAST_GAP = 0.1  # between the oracle and plain, for recovery to mean something
+_LEAST_GAP = 0.1  # between the oracle and plain, for recovery to mean something
 _IMBALANCE = 1.2  # the largest class against the smallest
 
 BySeed = dict[int, dict[str, Predictions]]  # a method's predictions, by seed and set
@@ -192,8 +192,13 @@ def planted_summary(by_seed: BySeed, classes: int) -> PlantedSummary:
     return {"score": _spread(scores), "chance": 1 / classes, "worst_group": worst_group, "recovery": None}
 
 
+def recovery(score: float, plain: float, oracle: float) -> float | None:
+    """The share of a planted cue's harm that is undone. None where the cue does too little harm to tell."""
+    return (score - plain) / (oracle - plain) if oracle - plain >= _LEAST_GAP else None
+
+
 def _add_recovery(planted: dict[str, PlantedSummary]) -> None:
     score = {label: row["score"]["mean"] for label, row in planted.items()}
-    if {"plain", "oracle"} <= score.keys() and (gap := score["oracle"] - score["plain"]) >= LEAST_GAP:
+    if {"plain", "oracle"} <= score.keys():
         for label, row in planted.items():
-            row["recovery"] = (score[label] - score["plain"]) / gap
+            row["recovery"] = recovery(score[label], score["plain"], score["oracle"])

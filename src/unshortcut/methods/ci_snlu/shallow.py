@@ -13,6 +13,7 @@ from unshortcut.errors import InputError
 from unshortcut.methods.bias import Bias, Source, load_untuned
 from unshortcut.methods.ci_snlu import sizing
 from unshortcut.methods.ci_snlu.options import ShallowOptions
+from unshortcut.methods.ci_snlu.strength import weakened, weakened_for_each_label
 from unshortcut.methods.job import Job
 from unshortcut.methods.settings import RunSettings
 from unshortcut.models.classifier import Classifier
@@ -22,7 +23,6 @@ from unshortcut.training import PASS_COST, Stage
 
 _PAPERS_ROWS = 2000
 _HELD_OUT_ROWS = 2000
-_MEASURED_LABELS = 5  # the commonest, since each takes an audit
 
 
 @dataclass(frozen=True)
@@ -49,11 +49,11 @@ class Shallow(Source):
         notes: Notes = {"shallow_rows": len(rows), "shallow_epochs": epochs}
         bias = Bias.of_encoder(model, g, rows[:0] if self.spare else rows, notes)
         if not has_classes:
-            strength = 1.0 if settings.as_published else _strength_over_labels(bias, train)
-            return replace(bias.for_each_label(train, strength), model=model)
+            bias = bias.for_each_label(train) if settings.as_published else weakened_for_each_label(bias, train)
+            return replace(bias, model=model)
         notes["surface_accuracy"] = surface
         if not settings.as_published:
-            return replace(_weakened(bias, train), model=model)
+            return replace(weakened(bias, train), model=model)
         accuracy = bias.scores(train.labels)["accuracy"]
         if sizing.knows_task(accuracy, surface):
             log.warning(
@@ -93,7 +93,7 @@ class Shallow(Source):
         return replace(self, spare=spare)
 
     def version(self, settings: RunSettings) -> int:
-        return 1 if settings.as_published else 2
+        return 1 if settings.as_published else 3
 
     def fingerprints(self, settings: RunSettings) -> dict[str, str]:
         return {"spare rows": self.spare.fingerprint()} if self.spare else {}
@@ -108,30 +108,6 @@ class Shallow(Source):
     def cost(self, rows: int, settings: RunSettings) -> float:
         sizes = 2 if settings.size_shallow else 1  # the smaller sizes add up to the largest, at most
         return sizes * _size(rows, settings) * settings.shallow_epochs / rows + PASS_COST
-
-
-def _weakened(bias: Bias, train: Examples) -> Bias:
-    """As published where a few cues account for what it knows. Otherwise calibrated, and weaker."""
-    rows = bias.unseen
-    strength = sizing.strength(train, bias.logits.cpu().numpy()[rows], train.labels[rows])
-    scores = bias.scores(train.labels)
-    log.info(f"Bias model: accuracy {scores['accuracy']:.1%}. It is used at {strength:.0%} of its strength.")
-    bias = replace(bias, notes=bias.notes | {"strength": strength, **scores})
-    return bias.calibrated(train.labels, balanced=True, strength=strength)
-
-
-def _strength_over_labels(bias: Bias, train: Examples) -> float:
-    task = task_of(train)
-    rows = bias.unseen
-    questions = task.single_label_tables(train)
-    no_or_yes = task.by_table(bias.logits.cpu()[rows]).numpy()
-    gold = np.array([question.labels[rows] for question in questions])
-    varied = [
-        label for label in np.argsort(-gold.sum(1), kind="stable")[:_MEASURED_LABELS] if 0 < gold[label].mean() < 1
-    ]
-    return float(
-        np.mean([sizing.strength(questions[label], no_or_yes[:, :, label], gold[label]) for label in varied] or [1])
-    )
 
 
 def _size(rows: int, settings: RunSettings) -> int:
