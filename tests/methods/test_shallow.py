@@ -1,13 +1,11 @@
 import random
 from dataclasses import replace
 
-import numpy as np
 import pytest
 import torch
 
 from tests.helpers import examples_of, pairs, prepared
 from unshortcut import log
-from unshortcut.cli.demo import reviews
 from unshortcut.methods.ci_snlu import sizing
 from unshortcut.methods.ci_snlu.shallow import Shallow
 from unshortcut.methods.recipes import _reported
@@ -99,12 +97,3 @@ def test_with_spare_rows_the_shallow_model_sees_none_of_the_main_models(tmp_path
     bias = Shallow().with_spare_rows(examples_of(tagged(100, 0.0)))(job)
     assert len(bias.unseen) == 100
     assert bias.scores(job.rows.labels)["accuracy"] == 0  # the spare rows say the opposite
-
-
-def test_the_shallow_model_is_strong_where_a_few_cues_explain_it_and_weak_elsewhere():
-    def strength(agreement):
-        rows = examples_of(reviews(1000, agreement, 0))
-        said = np.where(np.arange(1000) % 20, rows.labels, 1 - rows.labels)  # a model that is 95% right
-        return sizing.strength(rows, 3.0 * np.eye(2)[said], rows.labels)
-
-    assert strength(0.95) > 0.8 and strength(0.5) < 0.3

@@ -94,7 +94,7 @@ def shrunk_to_fit(bias: Bias, design: Floats, share: float) -> Bias:
     assert features is not None
     unseen = bias.unseen
     solver = np.zeros(design.T.shape, np.float32)
-    solver[:, unseen] = np.linalg.pinv(design[unseen].astype(float))
+    solver[:, unseen] = np.linalg.pinv(design[unseen].astype(float), rcond=1e-6)  # cues can be collinear
     coefficients = features.g.new_tensor(solver) @ features.g
     features.g.addmm_(features.g.new_tensor(design), coefficients, beta=share, alpha=1 - share)
     return replace(bias, logits=features.g @ features.weight.T + features.intercept)
