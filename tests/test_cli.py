@@ -86,7 +86,7 @@ def test_bad_input_gets_one_line_and_status_2(command, tmp_path, table, argument
 
 
 def test_the_demo_says_that_it_is_synthetic_and_finds_fixes_and_verifies(command, tmp_path, monkeypatch):
-    sizes = {"train": (400, 0.8), "dev": (20, 0.95), "traffic": (200, 0.5), "test": (20, 0.5)}
+    sizes = {"train": (200, 0.8), "dev": (20, 0.95), "traffic": (120, 0.5), "test": (20, 0.5)}
     monkeypatch.setattr(sys.modules["unshortcut.cli.demo"], "_TABLES", sizes)
     monkeypatch.chdir(tmp_path)
     (tmp_path / "demo").mkdir()

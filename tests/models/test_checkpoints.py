@@ -258,7 +258,17 @@ def test_a_hub_that_never_answers_does_not_hang_a_cached_model(tmp_path, table):
             "HF_ENDPOINT": f"http://127.0.0.1:{silent.getsockname()[1]}",
             "HF_HUB_ETAG_TIMEOUT": "1",
         }
-        arguments = ["train", table, "--model", TINY_MODEL, "--epochs", "1", "--max-rows", "30", "--out", tmp_path]
+        arguments = [
+            "train",
+            table,
+            "--model",
+            TINY_MODEL,
+            "--method=plain",
+            "--epochs=1",
+            "--max-rows=30",
+            "--out",
+            tmp_path,
+        ]
         done = subprocess.run(
             [sys.executable, "-m", "unshortcut", *arguments],
             env=environment | {"NO_PROXY": "*"},

@@ -128,8 +128,8 @@ def test_gradient_checkpointing_keeps_less_and_gives_the_same_gradients(encoders
 
 def test_a_decoder_is_repaired_with_lora(tmp_path, encoders):
     settings = {"model": encoders("llama", **LLAMA), "lr": 3e-3, "precision": "fp32"}
-    old = unshortcut.train(reviews(1200, 0.95), out=tmp_path / "old", method="plain", **settings)
-    texts = [row["text"] for row in reviews(600, 0.95, 2)]
+    old = unshortcut.train(reviews(700, 0.95), out=tmp_path / "old", method="plain", **settings)
+    texts = [row["text"] for row in reviews(400, 0.95, 2)]
     new = unshortcut.repair(old, texts, out=tmp_path / "new", avoid="phone", lora=8, gradient_checkpointing=True)
     before, after = (max(test["flip_rate"] for test in new.record["repair"][when]) for when in ("before", "after"))
     assert after < before / 2

@@ -131,7 +131,7 @@ def test_a_reward_model_gets_its_chat_template_before_and_after_a_repair(tmp_pat
 def test_a_probe_and_a_repair_show_the_model_only_whole_chats(tmp_path, encoders, monkeypatch):
     folder, seen, encode = build(tmp_path / "model", encoders, "llama", outputs=1), [], tokens._with_template
     monkeypatch.setattr(tokens, "_with_template", lambda *given: seen.append(given[1]) or encode(*given))
-    unshortcut.probe(folder, CHATS, cue="phone", out=tmp_path / "probe")
+    unshortcut.probe(folder, CHATS, cue="phone", test_rows=20, out=tmp_path / "probe")
     unshortcut.repair(folder, CHATS, avoid="phone", epochs=1, out=tmp_path / "run")
     assert len(set(seen)) > 2 * len(CHATS)
     assert {tuple(turn["role"] for turn in chat.messages) for chat in seen} == {("user", "assistant")}

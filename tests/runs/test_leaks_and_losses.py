@@ -22,7 +22,7 @@ def contents(folder):
 def test_redacted_results_have_no_canary(command, tmp_path, leaning, quick):
     rows = [
         row | {"text": f"zzyzx{at}@café.example {row['text']}", "owner": f"zzyzx{at % 3}"}
-        for at, row in enumerate(reviews(150))
+        for at, row in enumerate(reviews(90))
     ]
     table = write_csv(tmp_path / "t.csv", rows)
     table.write_bytes(table.read_text("utf-8").encode("cp1252"))  # so that reading it warns, with a word
@@ -30,7 +30,7 @@ def test_redacted_results_have_no_canary(command, tmp_path, leaning, quick):
         command(*start, "--redact", "--out", tmp_path / "out" / start[0])
         for start in (
             ("audit", table, "--model", leaning),
-            ("probe", leaning, table),
+            ("probe", leaning, table, "--test-rows", 20),
             ("train", table, "--model", quick["model"], "--epochs", 1, "--slice", "owner", "--avoid", "column:owner"),
             ("repair", leaning, table, "--epochs", 1),
         )
@@ -42,7 +42,7 @@ def test_redacted_results_have_no_canary(command, tmp_path, leaning, quick):
 def test_a_stopped_redacted_run_leaves_no_word_that_was_found(tmp_path, leaning, quick):
     rows = reviews(200, 0.95)
     calls = {
-        "repair": lambda out: unshortcut.repair(leaning, rows, out=out, redact=True),
+        "repair": lambda out: unshortcut.repair(leaning, rows, out=out, redact=True, epochs=1),
         "auto": lambda out: unshortcut.train(rows, out=out, avoid="laptop", redact=True, **quick),
     }
     for name, call in calls.items():

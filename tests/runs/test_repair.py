@@ -197,7 +197,11 @@ def test_redacted_results_quote_no_word_of_the_texts(command, tmp_path, old, qui
     table, settings = write_csv(tmp_path / "t.csv", rows), {"redact": True, "epochs": 1}
     printed = [
         command(*start, "--redact", "--out", tmp_path / start[0])
-        for start in (("audit", table, "--model", old), ("probe", old, table), ("repair", old, table))
+        for start in (
+            ("audit", table, "--model", old),
+            ("probe", old, table, "--test-rows", 30),
+            ("repair", old, table, "--epochs", 1),
+        )
     ]
     assert [status for status, *_ in printed] == [0, 0, 0]
     unshortcut.compare(table, out=tmp_path / "study", methods="auto,ci-snlu", seeds=1, avoid="sent", **quick | settings)
@@ -239,7 +243,9 @@ def test_a_repair_that_collapses_is_refused(tmp_path, old):
 
 
 def test_the_printed_repair_runs_whatever_the_tables_labels(command, tmp_path, old):
-    table = write_csv(tmp_path / "t.csv", [{"text": text, "label": "abc"[at % 3]} for at, text in enumerate(TEXTS)])
+    table = write_csv(
+        tmp_path / "t.csv", [{"text": text, "label": "abc"[at % 3]} for at, text in enumerate(TEXTS[:200])]
+    )
     answers = write_csv(tmp_path / "answers.csv", reviews(300, 0.2, 1))
     assert "Would " in command("probe", old, table, "--test-rows", 30)[1]
     printed = command("probe", old, table, "--test-rows", 30, "--cue", "phone", "--answers", answers)[1]

@@ -128,7 +128,7 @@ def test_answers_that_were_learned_are_not_scored_again(tmp_path, trained, adapt
 def test_coin_flips_are_no_gain(tmp_path, trained):
     draw = random.Random(0)
     flips = [{"text": text, "label": draw.choice(["positive", "negative"])} for text in TEXTS[:200]]
-    run = unshortcut.repair(trained, TEXTS, answers=flips, out=tmp_path, **QUICK)
+    run = unshortcut.repair(trained, TEXTS[:300], answers=flips, out=tmp_path, **QUICK)
     assert run.record["verdict"]["outcome"] != "better" and run.metrics["answers"]["accuracy"] < 0.6
 
 

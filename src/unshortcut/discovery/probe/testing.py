@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import chain, compress, islice, pairwise
 from operator import attrgetter
-from statistics import mean
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -263,7 +263,7 @@ def _moved_rate(group: Group) -> float:
 
 def _control_rate(group: Group, counts: Callable[[Change], bool]) -> float:
     """The share of the controls that count. One that is not yet scored does not."""
-    return sum(mean(map(counts, row.controls)) for row in group if row.controls) / max(len(group), 1)
+    return sum(fmean(map(counts, row.controls)) for row in group if row.controls) / max(len(group), 1)
 
 
 def _direction(before: str, group: Group) -> Direction:
