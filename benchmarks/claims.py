@@ -39,8 +39,9 @@ class Stored(Predictor):
 
 def keep(run: PlannedRun, stem: Path) -> None:
     record, sets = run.folder.read(), run.folder.read_predictions()
+    probabilities = {name: scored.probabilities.astype("float32") for name, scored in sets.items()}
     stem.parent.mkdir(parents=True, exist_ok=True)
-    save_file({name: own.probabilities.astype("float32") for name, own in sets.items()}, f"{stem}.safetensors")
+    save_file(probabilities, f"{stem}.safetensors")
     kept = {key: record[key] for key in KEPT_KEYS} | {"made": results.made_by(COMMAND)}
     files.write_json(stem.with_suffix(".json"), kept)
 
@@ -68,7 +69,7 @@ def record_table() -> None:
     table = [["encoder and method", "dev", "with +bias", "HANS", "HANS: AUROC", "ANLI", "pairs before epochs 2 and 3"]]
     made = []
     for (scale, encoder), (method, title) in product(ENCODERS.items(), METHODS.items()):
-        records = [json.loads(path.read_text()) for path in sorted((KEPT / scale).glob(f"{method}-seed*.json"))]
+        records = results.read_all(KEPT / scale / f"{method}-seed*.json")
         made += [record["made"] for record in records]
         if records:
             columns = zip(*map(_figures, records), strict=True)

@@ -7,9 +7,9 @@ It resumes from the scores in results/strength/, which it adds to. Delete those 
 """
 
 import argparse
-import json
 import random
 from collections.abc import Sequence
+from functools import cache
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -94,6 +94,7 @@ def _planned(benchmark: runner.Benchmark, baselines: Sequence[str], seed: int, o
     return runs
 
 
+@cache
 def _tables(task: str, data: Path) -> tuple[Examples, Examples]:
     train, dev = TASKS[task]
     return sampled(read_examples(data, train), TRAINING_ROWS), read_examples(data, dev)
@@ -123,8 +124,7 @@ def _scores_file(model: str, task: str, title: str, seed: int | str) -> Path:
 
 
 def _kept(model: str, task: str = "*", title: str = "*") -> list[dict[str, Any]]:
-    pattern = _scores_file(model, task, title, "*")
-    return [json.loads(path.read_text()) for path in sorted(pattern.parent.glob(pattern.name))]
+    return results.read_all(_scores_file(model, task, title, "*"))
 
 
 def tabulated(model: str) -> Cells:
@@ -135,12 +135,16 @@ def tabulated(model: str) -> Cells:
 
     tasks = [task for task in TASKS if _kept(model, task)]
     table = [["by seed", "planted word: score", "recovery", *(f"{task}: dev" for task in tasks)]]
+    plain_scores = scores(PLANTED, "plain")
+    oracle_scores = scores(PLANTED, "oracle")
     for title in ("plain", "oracle", *FEATURES):
-        by_seed = zip(*(scores(PLANTED, name) for name in (title, "plain", "oracle")), strict=False)
-        recovered = [recovery(score, plain, oracle) for score, plain, oracle in by_seed]
-        recoveries = ", ".join("-" if share is None else f"{100 * share:.0f}" for share in recovered)
-        with_word, *on_dev = [", ".join(map(percent, scores(task, title))) for task in (PLANTED, *tasks)]
-        table.append([f"ci-snlu, {title}" if title in FEATURES else title, with_word, recoveries, *on_dev])
+        planted_scores = scores(PLANTED, title)
+        recoveries = map(recovery, planted_scores, plain_scores, oracle_scores)
+        row = [f"ci-snlu, {title}" if title in FEATURES else title]
+        row.append(", ".join(map(percent, planted_scores)))
+        row.append(", ".join("-" if share is None else f"{100 * share:.0f}" for share in recoveries))
+        row += [", ".join(map(percent, scores(task, title))) for task in tasks]
+        table.append(row)
     return table
 
 

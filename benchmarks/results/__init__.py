@@ -31,6 +31,12 @@ def made_by_all(command: str, parts: list[dict[str, Any]]) -> dict[str, object]:
     return {"format": 1, "command": command, **joined}
 
 
+def read_all(pattern: Path) -> list[dict[str, Any]]:
+    """The kept results whose names match the path's last part, in order of name."""
+    paths = sorted(pattern.parent.glob(pattern.name))
+    return [json.loads(path.read_text()) for path in paths]
+
+
 def write(name: str, made: dict[str, object], cells: Cells) -> None:
     """With a row on each line, so that a change of results is easy to read."""
     rows = ",\n".join(f"  {json.dumps(row, ensure_ascii=False)}" for row in cells)

@@ -1,6 +1,5 @@
 """The tables of the scores in results/shifts/. Each cell's score is the mean over the seeds that have every way."""
 
-import json
 from functools import cache
 from statistics import mean
 from typing import Any
@@ -39,8 +38,7 @@ def record() -> None:
 
 @cache
 def _seeds(suite: Suite, cell: str) -> list[dict[str, Any]]:
-    pattern = suite.scores_file(cell, "*")
-    kept = [json.loads(path.read_text()) for path in sorted(pattern.parent.glob(pattern.name))]
+    kept = results.read_all(suite.scores_file(cell, "*"))
     return [seed for seed in kept if set(suite.ways) <= set(seed["ways"])]
 
 

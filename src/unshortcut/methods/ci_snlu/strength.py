@@ -6,7 +6,6 @@ that only costs accuracy. A strong encoder learns both from a few rows, so its f
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 import torch
@@ -44,10 +43,11 @@ class FewCues:
         by_model = max(linear.explained(logits, labels), _LEAST_EXPLAINED)
         return float(np.clip((by_cues / by_model) ** 2, _LEAST_STRENGTH, 1))
 
-    def columns(self) -> list[Matrix]:
+    def presence(self) -> list[Matrix]:
         """For each cue, whether each row has it: [rows, 1]. The audit may have read only a sample of the rows."""
-        features_of = cache(lambda cue: self._audit.view(cue).transform(self._train))
-        return [features_of(shortcut.cue)[:, [shortcut.index]] for shortcut in self._shortcuts]
+        cues = {shortcut.cue for shortcut in self._shortcuts}
+        features_by_cue = {cue: self._audit.view(cue).transform(self._train) for cue in cues}
+        return [features_by_cue[shortcut.cue][:, [shortcut.index]] for shortcut in self._shortcuts]
 
 
 def weakened(bias: Bias, train: Examples) -> Bias:
@@ -58,7 +58,8 @@ def weakened(bias: Bias, train: Examples) -> Bias:
     scores = bias.scores(train.labels)
     log.info(f"Bias model: accuracy {scores['accuracy']:.1%}. It is used at {strength:.0%} of its strength.")
     bias = replace(bias, notes=bias.notes | {"strength": strength, **scores})
-    return _weakest_beyond_cues(bias.calibrated(train.labels, balanced=True, strength=strength), [cues], strength)
+    bias = bias.calibrated(train.labels, balanced=True, strength=strength)
+    return _weakest_beyond_cues(bias, [cues], strength)
 
 
 def weakened_for_each_label(bias: Bias, train: Examples) -> Bias:
@@ -69,18 +70,26 @@ def weakened_for_each_label(bias: Bias, train: Examples) -> Bias:
     no_or_yes = task.by_table(bias.logits.cpu()[rows]).numpy()
     gold = np.array([question.labels[rows] for question in questions])
     commonest = np.argsort(-gold.sum(1), kind="stable")[:_MEASURED_LABELS]
-    cues = {label: FewCues(questions[label]) for label in commonest if 0 < gold[label].mean() < 1}
-    strengths = [own.strength(no_or_yes[:, :, label], gold[label]) for label, own in cues.items()]
+    varied_labels = [label for label in commonest if 0 < gold[label].mean() < 1]
+    cues_by_label = []
+    strengths = []
+    for label in varied_labels:
+        cues = FewCues(questions[label])
+        cues_by_label.append(cues)
+        strengths.append(cues.strength(no_or_yes[:, :, label], gold[label]))
     strength = float(np.mean(strengths or [_LEAST_STRENGTH]))
-    return _weakest_beyond_cues(bias.for_each_label(train, strength), list(cues.values()), strength)
+    bias = bias.for_each_label(train, strength)
+    return _weakest_beyond_cues(bias, cues_by_label, strength)
 
 
-def _weakest_beyond_cues(bias: Bias, cues: Sequence[FewCues], strength: float) -> Bias:
+def _weakest_beyond_cues(bias: Bias, cue_sets: Sequence[FewCues], strength: float) -> Bias:
     if np.isclose(strength, _LEAST_STRENGTH):
         return bias
     intercept = np.ones((len(bias.logits), 1), np.float32)
-    columns = [column for own in cues for column in own.columns()]
-    design = sparse.hstack([sparse.csr_array(intercept), *columns]).toarray()
+    columns = [sparse.csr_array(intercept)]
+    for cues in cue_sets:
+        columns += cues.presence()
+    design = sparse.hstack(columns).toarray()
     return shrunk_to_fit(bias, design, _LEAST_STRENGTH / strength)
 
 
